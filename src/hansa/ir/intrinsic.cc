@@ -83,7 +83,6 @@ const Type& tensors_of(const Type& type, bool (*accepts)(DType), std::string_vie
   return type;
 }
 
-bool is_real(DType dtype) { return is_integer(dtype) || is_floating(dtype); }
 bool is_inexact(DType dtype) { return is_floating(dtype) || is_complex(dtype); }
 
 template <typename Fn>

@@ -135,7 +135,7 @@ void register_backward_ops(OpRegistry& ops) {
            .infer = infer_same_shapes,
            .prepare = prepare_leaky_relu_grad});
   ops.add("ReciprocalGrad(y: T, dy: T) -> (z: T)",
-          binary_op(kFloatingTypes + kComplexTypes, []<typename T>(T y, T grad) {
+          binary_op(kInexactTypes, []<typename T>(T y, T grad) {
             if constexpr (kIsComplex<T>) y = std::conj(y);
             return -grad * y * y;
           }));
@@ -160,14 +160,13 @@ void register_activation_ops(OpRegistry& ops) {
               })));
   ops.add("MulNoNan(x: T, y: T) -> (z: T)",
           binary_op(
-              kFloatingTypes + kComplexTypes,
-              []<typename T>(T x, T y) { return y == T(0) ? T(0) : x * y; }, {},
+              kInexactTypes, []<typename T>(T x, T y) { return y == T(0) ? T(0) : x * y; }, {},
               [](const GradientContext& c) {
                 return std::vector{c.graph().apply("MulNoNan", {c.grad(), c.inputs[1]}),
                                    c.graph().apply("MulNoNan", {c.inputs[0], c.grad()})};
               }));
   ops.add("ClipByValue(t: T, clip_value_min: T, clip_value_max: T) -> (output: T)",
-          {.accepts = [](DType dtype) { return is_in(kRealTypes, dtype); },
+          {.accepts = is_real,
            .infer = infer_clip,
            .prepare = prepare_clip,
            .gradient = clip_gradient});

@@ -5,14 +5,13 @@
 #include "hansa/ops/container.h"
 #include "hansa/ops/elementwise.h"
 #include "hansa/ops/math.h"
+#include "hansa/ops/rules.h"
 
 namespace hansa::internal {
 namespace {
 
 using kernels::BinaryOp;
 using Grads = std::vector<Symbol>;
-
-constexpr auto kInexactTypes = kFloatingTypes + kComplexTypes;
 
 constexpr auto kPower = []<typename T>(T base, T exponent) {
   if constexpr (std::is_integral_v<T>) {
@@ -44,15 +43,8 @@ Grads power_gradient(const GradientContext& c) {
 }
 
 void infer_add_n(const OpCall& call) {
-  Shape shape = Shape::unknown_rank();
   if (call.inputs.empty()) throw ValueError("there is nothing to add");
-  for (const TensorInfo& input : call.inputs) {
-    const auto merged = shape.merge(input.shape);
-    if (!merged)
-      throw ValueError("the inputs have different shapes, {} and {}", shape, input.shape);
-    shape = *merged;
-  }
-  call.outputs[0].shape = shape;
+  call.outputs[0].shape = common_shape(call);
 }
 
 void add_containers(const KernelContext& c) {

@@ -2,6 +2,7 @@
 #include "hansa/ops/container.h"
 #include "hansa/ops/elementwise.h"
 #include "hansa/ops/math.h"
+#include "hansa/ops/rows.h"
 #include "hansa/ops/rules.h"
 #include "hansa/ops/strided.h"
 
@@ -14,15 +15,12 @@ Kernel broadcast_input(const OpCall& call, size_t input) {
               const KernelContext& c) { strided_copy(walk, c.input(input), 0, c.output()); }};
 }
 
-Kernel fill_with(const OpCall& call, const Tensor& scalar) {
-  const Shape& result = call.outputs[0].shape;
-  return {[scalar, walk = StridedWalk(result, {broadcast_strides({}, result)})](
-              const KernelContext& c) { strided_copy(walk, scalar, 0, c.output()); },
-          {{0, 0}}};
+Kernel fill_kernel(const Tensor& scalar) {
+  return {[scalar](const KernelContext& c) { fill_with(c.output(), scalar); }, {{0, 0}}};
 }
 
 Kernel prepare_zeros_like(const OpCall& call) {
-  if (call.dtype(0) != DType::kVariant) return fill_with(call, Tensor::zeros(call.dtype(0), {}));
+  if (call.dtype(0) != DType::kVariant) return fill_kernel(Tensor::zeros(call.dtype(0), {}));
   return {[](const KernelContext& c) { c.output() = zeros_like_value(c.input(0)); }};
 }
 
@@ -69,13 +67,12 @@ void register_fill_ops(OpRegistry& ops) {
        .infer = infer_like_input,
        .prepare = prepare_zeros_like,
        .gradient = no_gradient});
-  ops.add(
-      "OnesLike(x: T) -> (y: T)",
-      {.accepts = is_plain,
-       .infer = infer_like_input,
-       .prepare =
-           [](const OpCall& call) { return fill_with(call, Tensor::full(call.dtype(0), {}, 1)); },
-       .gradient = no_gradient});
+  ops.add("OnesLike(x: T) -> (y: T)",
+          {.accepts = is_plain,
+           .infer = infer_like_input,
+           .prepare =
+               [](const OpCall& call) { return fill_kernel(Tensor::full(call.dtype(0), {}, 1)); },
+           .gradient = no_gradient});
 }
 
 }  // namespace hansa::internal

@@ -37,8 +37,7 @@ int64_t range_length(const OpCall& call) {
 }
 
 void infer_range(const OpCall& call) {
-  if (!is_in(kRealTypes, call.dtype(0)))
-    throw TypeError("Range does not work on {}", call.dtype(0));
+  if (!is_real(call.dtype(0))) throw TypeError("Range does not work on {}", call.dtype(0));
   call.outputs[0].shape = {kUnknown};
   bool known = true;
   for (size_t input = 0; input < call.inputs.size(); ++input) {
@@ -164,7 +163,7 @@ void register_index_ops(OpRegistry& ops) {
            .gradient = no_gradient});
   ops.add("TopKV2(input: T, k: Tk) -> (values: T, indices: index_type)",
           {.defaults = {{"index_type", DType::kInt32}},
-           .accepts = [](DType dtype) { return is_in(kRealTypes, dtype); },
+           .accepts = is_real,
            .value_inputs = {1},
            .infer = infer_top_k,
            .prepare = prepare_top_k});

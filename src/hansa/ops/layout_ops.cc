@@ -2,6 +2,7 @@
 #include "hansa/graph/builder.h"
 #include "hansa/ops/math.h"
 #include "hansa/ops/rows.h"
+#include "hansa/ops/rules.h"
 #include "hansa/ops/strided.h"
 
 namespace hansa::internal {
@@ -48,13 +49,7 @@ std::vector<Symbol> transpose_gradient(const GradientContext& c) {
 
 void infer_pack(const OpCall& call) {
   if (call.inputs.empty()) throw ValueError("there is nothing to stack");
-  Shape shape = Shape::unknown_rank();
-  for (const TensorInfo& input : call.inputs) {
-    const auto merged = shape.merge(input.shape);
-    if (!merged)
-      throw ValueError("the inputs have different shapes, {} and {}", shape, input.shape);
-    shape = *merged;
-  }
+  const Shape shape = common_shape(call);
   if (!shape.has_rank()) return;
   const int axis = normalize_axis(call.attr<int64_t>("axis"), shape.rank() + 1);
   call.outputs[0].shape =

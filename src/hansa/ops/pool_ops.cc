@@ -70,7 +70,6 @@ std::vector<Symbol> average_gradient(const GradientContext& c) {
 
 void register_pool_ops(OpRegistry& ops) {
   const Attrs defaults = {{"data_format", "NHWC"}, {"explicit_paddings", AttrList{}}};
-  const auto is_real = [](DType dtype) { return is_floating(dtype) || is_integer(dtype); };
   ops.add("MaxPool(input: T) -> (output: T)",
           {.defaults = defaults,
            .accepts = is_real,

@@ -18,6 +18,17 @@ Tensor integer_tensor(DType dtype, const Shape& shape, const std::vector<int64_t
   return Tensor::of(shape, std::vector<int32_t>(values.begin(), values.end()));
 }
 
+Shape common_shape(const OpCall& call) {
+  Shape shape = Shape::unknown_rank();
+  for (const TensorInfo& input : call.inputs) {
+    const auto merged = shape.merge(input.shape);
+    if (!merged)
+      throw ValueError("the inputs have different shapes, {} and {}", shape, input.shape);
+    shape = *merged;
+  }
+  return shape;
+}
+
 std::optional<int64_t> scalar_integer(const OpCall& call, size_t input) {
   call.shape_of_rank(input, 0);
   const auto values = call.integers(input);

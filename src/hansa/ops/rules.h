@@ -10,6 +10,9 @@ namespace hansa::internal {
 /// The shape rule of an op whose only output is a scalar.
 void infer_scalar(const OpCall& call);
 
+/// The one shape that all inputs must have. Throws a `ValueError` if two disagree.
+Shape common_shape(const OpCall& call);
+
 /// The gradient rule of an op whose outputs do not vary smoothly with its inputs.
 std::vector<Symbol> no_gradient(const GradientContext& context);
 

@@ -256,7 +256,7 @@ void register_search_ops(OpRegistry& ops) {
                }});
   ops.add("HistogramFixedWidth(values: T, value_range: T, nbins: int32) -> (out: dtype)",
           {.defaults = {{"dtype", DType::kInt32}},
-           .accepts = [](DType dtype) { return is_in(kRealTypes, dtype); },
+           .accepts = is_real,
            .value_inputs = {2},
            .infer = infer_histogram,
            .prepare = [](const OpCall&) { return Kernel{histogram}; },

@@ -10,7 +10,6 @@ namespace {
 
 using Grads = std::vector<Symbol>;
 
-bool is_real(DType dtype) { return is_in(kRealTypes, dtype); }
 bool is_extreme(Combine combine) {
   return combine == Combine::kMinimum || combine == Combine::kMaximum;
 }

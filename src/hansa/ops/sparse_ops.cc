@@ -161,7 +161,7 @@ void multiply(const Shape& a, bool adjoint_a, bool adjoint_b, const KernelContex
   }
 }
 
-constexpr auto kProductTypes = kFloatingTypes + kComplexTypes + TypeSet<int32_t>();
+constexpr auto kProductTypes = kInexactTypes + TypeSet<int32_t>();
 
 Kernel prepare_product(const OpCall& call) {
   return {[run = dispatch(kProductTypes, call.dtype(1), []<typename T>() { return &multiply<T>; }),

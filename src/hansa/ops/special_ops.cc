@@ -11,8 +11,6 @@ namespace {
 
 using S = const Symbol&;
 
-constexpr auto kInexactTypes = kFloatingTypes + kComplexTypes;
-
 // For complex numbers too, these forms keep the precision of a small result.
 constexpr auto kExpm1 = []<typename T>(T z) {
   if constexpr (kIsComplex<T>) {

@@ -25,7 +25,7 @@ std::vector<Symbol> atan2_gradient(const GradientContext& c) {
 void register_trigonometric_ops(OpRegistry& ops) {
   const auto add = [&](std::string_view name, auto function, Symbol (*rule)(S, S, S)) {
     ops.add(fmt::format("{}(x: T) -> (y: T)", name),
-            unary_op(kFloatingTypes + kComplexTypes, function, {}, chain(rule)));
+            unary_op(kInexactTypes, function, {}, chain(rule)));
   };
   add(
       "Asin", [](auto x) { return std::asin(x); },

@@ -13,7 +13,6 @@ using kernels::BinaryOp;
 using kernels::UnaryOp;
 
 constexpr auto kSignedReals = kFloatingTypes + kSignedTypes;
-constexpr auto kInexactTypes = kFloatingTypes + kComplexTypes;
 
 constexpr auto kNegate = []<typename T>(T x) {
   if constexpr (std::is_integral_v<T>) {

@@ -154,8 +154,8 @@ void register_variable_ops(OpRegistry& ops) {
         infer_write(call);
       },
       [](const OpCall& call) {
-        return update_kernel(dispatch(kFloatingTypes + kComplexTypes, call.dtype(1),
-                                      []<typename T>() { return &descend<T>; }));
+        return update_kernel(
+            dispatch(kInexactTypes, call.dtype(1), []<typename T>() { return &descend<T>; }));
       });
 }
 

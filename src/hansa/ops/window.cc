@@ -48,6 +48,12 @@ kernels::WindowAxis resolve_axis(const Attrs& attrs, size_t index, kernels::Wind
   return axis;
 }
 
+void check_channels_last(const Attrs& attrs) {
+  const auto& format = get_attr<std::string>(attrs, "data_format");
+  if (format != "NHWC")
+    throw ValueError("only the data format NHWC is supported, got {:?}", format);
+}
+
 void check_rank_four(const Shape& shape, std::string_view what) {
   if (shape.has_rank() && shape.rank() != 4)
     throw ValueError("{} must have rank 4, got the shape {}", what, shape);
@@ -63,12 +69,6 @@ std::array<int64_t, 2> spatial_attr(const Attrs& attrs, std::string_view name) {
                      join(values, ","));
   }
   return {values[1], values[2]};
-}
-
-void check_channels_last(const Attrs& attrs) {
-  const auto& format = get_attr<std::string>(attrs, "data_format");
-  if (format != "NHWC")
-    throw ValueError("only the data format NHWC is supported, got {:?}", format);
 }
 
 kernels::Window resolve_window(const Attrs& attrs, const Shape& images, int64_t height,

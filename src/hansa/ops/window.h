@@ -19,7 +19,4 @@ Shape window_result(const kernels::Window& window, int64_t channels);
 /// An attribute with one positive entry per NHWC axis, of which the first and last are one.
 std::array<int64_t, 2> spatial_attr(const Attrs& attrs, std::string_view name);
 
-/// Throws a `ValueError` unless the attribute `data_format` is NHWC.
-void check_channels_last(const Attrs& attrs);
-
 }  // namespace hansa::internal

@@ -22,6 +22,7 @@ inline constexpr TypeSet<int8_t, int16_t, int32_t, int64_t> kSignedTypes;
 inline constexpr auto kIntegerTypes =
     kSignedTypes + TypeSet<uint8_t, uint16_t, uint32_t, uint64_t>();
 inline constexpr TypeSet<std::complex<float>, std::complex<double>> kComplexTypes;
+inline constexpr auto kInexactTypes = kFloatingTypes + kComplexTypes;
 inline constexpr auto kRealTypes = kFloatingTypes + kIntegerTypes;
 inline constexpr auto kNumericTypes = kRealTypes + kComplexTypes;
 inline constexpr auto kPlainTypes = kNumericTypes + TypeSet<bool>();

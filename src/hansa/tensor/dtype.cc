@@ -63,9 +63,8 @@ bool is_supported(DType dtype) { return traits(dtype).family != Family::kNone; }
 bool is_floating(DType dtype) { return traits(dtype).family == Family::kFloating; }
 bool is_integer(DType dtype) { return traits(dtype).family == Family::kInteger; }
 bool is_complex(DType dtype) { return traits(dtype).family == Family::kComplex; }
-bool is_numeric(DType dtype) {
-  return is_floating(dtype) || is_integer(dtype) || is_complex(dtype);
-}
+bool is_real(DType dtype) { return is_floating(dtype) || is_integer(dtype); }
+bool is_numeric(DType dtype) { return is_real(dtype) || is_complex(dtype); }
 bool is_plain(DType dtype) {
   return is_supported(dtype) && traits(dtype).family != Family::kObject;
 }

@@ -58,6 +58,8 @@ bool is_supported(DType dtype);
 bool is_floating(DType dtype);
 bool is_integer(DType dtype);
 bool is_complex(DType dtype);
+/// Integer or floating.
+bool is_real(DType dtype);
 /// Integer, floating or complex.
 bool is_numeric(DType dtype);
 /// Whether elements are plain bytes, as numbers and booleans are.
