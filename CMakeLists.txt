@@ -22,6 +22,7 @@ find_package(TBB REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_package(ZLIB REQUIRED)
 include(cmake/string-libraries.cmake)
+include(cmake/precompiled-headers.cmake)
 
 # Contraction stays off so that a result depends on the source, not on the optimiser's choices.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
@@ -40,8 +41,9 @@ target_link_libraries(hansa
           ${CMAKE_DL_LIBS}
           hansa::farmhash hansa::highwayhash hansa::re2
           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+hansa_precompile(hansa)
 set_source_files_properties(src/hansa/base/version.cc
-  PROPERTIES COMPILE_DEFINITIONS HANSA_VERSION="${PROJECT_VERSION}")
+  PROPERTIES COMPILE_DEFINITIONS HANSA_VERSION="${PROJECT_VERSION}" SKIP_PRECOMPILE_HEADERS ON)
 include(cmake/protos.cmake)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
@@ -51,6 +53,7 @@ target_include_directories(hansa_cli PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(hansa_cli PRIVATE hansa CLI11::CLI11)
 # Parsing a command line takes no time, and optimising CLI11's templates takes a lot.
 target_compile_options(hansa_cli PRIVATE -O0)
+hansa_precompile(hansa_cli <CLI/CLI.hpp>)
 
 include(cmake/install.cmake)
 

@@ -15,10 +15,11 @@ ROWS = [
     ["autodiff"],
     ["local"],
     ["engine", "language"],
-    ["formats", "compiler"],
+    ["formats", "compiler", "templates"],
     ["tensorflow"],
     ["data", "runtime"],
-    ["aggregators", "privacy"],
+    ["aggregators"],
+    ["privacy"],
     ["learning", "analytics"],
     ["cluster", "program"],
 ]

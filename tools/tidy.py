@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -10,10 +11,16 @@ from pathlib import Path
 from tools.check_layers import INCLUDE
 
 BUILD = Path("build")
+DATABASE = BUILD / "tidy" / "compile_commands.json"
+PRECOMPILED_HEADER = re.compile(r" -include \S*cmake_pch\.hxx")
 
 
 def compiled_sources() -> list[Path]:
-    commands = json.loads((BUILD / "compile_commands.json").read_text(encoding="utf-8"))
+    """Also writes their commands to `DATABASE`, less GCC's precompiled headers."""
+    text = (BUILD / "compile_commands.json").read_text(encoding="utf-8")
+    DATABASE.parent.mkdir(exist_ok=True)
+    DATABASE.write_text(PRECOMPILED_HEADER.sub("", text), encoding="utf-8")
+    commands = json.loads(text)
     sources = {Path(command["file"]).resolve().relative_to(Path.cwd()) for command in commands}
     return sorted(source for source in sources if not source.is_relative_to(BUILD))
 
@@ -56,7 +63,7 @@ def select(sources: list[Path], changed: set[Path], root: Path) -> list[Path]:
 
 def is_clean(source: Path) -> bool:
     # The compile commands are GCC's, so Clang may not know every flag.
-    command = ["clang-tidy-14", "--quiet", "-p", str(BUILD), str(source)]
+    command = ["clang-tidy-14", "--quiet", "-p", str(DATABASE.parent), str(source)]
     command += ["--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Qunused-arguments"]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
@@ -68,10 +75,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--base", default="", help="a commit; without one, read every source")
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("files", nargs="*", type=Path, help="read only these sources")
     options = parser.parse_args()
 
     sources = compiled_sources()
-    if options.base:
+    if options.files:
+        sources = options.files
+    elif options.base:
         sources = select(sources, changed_files(options.base), Path.cwd())
     print(f"clang-tidy: reading {len(sources)} sources", flush=True)
     with ThreadPoolExecutor(options.jobs) as pool:
