@@ -1,0 +1,48 @@
+// An aggregator is a recipe for an `AggregationProcess` of any type, so aggregators nest.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "hansa/templates/processes.h"
+
+namespace hansa::aggregators {
+
+struct Factory {
+  /// The types are unplaced. `weight` is set if and only if the factory is weighted.
+  using Make =
+      std::function<AggregationProcess(const Type& value, const std::optional<Type>& weight)>;
+
+  /// Throws a `TypeError` for a weight that is missing or unwanted, or a value that it cannot take.
+  AggregationProcess create(const Type& value, const std::optional<Type>& weight = {}) const;
+
+  Make make;
+  bool weighted = false;
+  /// Whether it adds noise for differential privacy, so that an algorithm must send nothing else
+  /// about its clients' weights. A factory around another takes this from the inner one.
+  bool is_private = false;
+};
+
+/// Its state and measurements are `<>`.
+Factory sum();
+
+struct MeanOptions {
+  /// Both are unweighted.
+  Factory value_sum = sum();
+  Factory weight_sum = sum();
+  /// With no weight at all, the mean is zero rather than NaN.
+  bool no_nan_division = false;
+};
+
+/// The weighted mean. The state is `<value_sum_process,weight_sum_process>`, and the measurements
+/// are `<mean_value,mean_weight>`.
+Factory mean(const MeanOptions& options = {});
+
+/// The state is that of the two sums, and the measurements are `<mean_value,mean_count>`. With no
+/// clients, the mean is NaN.
+Factory unweighted_mean(const Factory& value_sum = sum(), const Factory& count_sum = sum());
+
+/// Takes a weight, and ignores it.
+Factory as_weighted(const Factory& unweighted);
+
+}  // namespace hansa::aggregators
