@@ -78,8 +78,8 @@ TEST(Stages, UnusedWorkIsDropped) {
 
 TEST(Stages, FedAvgKeepsOnlyAFlagPerClient) {
   const learning::Model model = learning::sequential_classifier({4}, {learning::dense(3)});
-  const compiler::StagedProgram round =
-      compiler::compile(learning::build_weighted_fed_avg(model, learning::sgd()).next.expr());
+  const compiler::StagedProgram round = compiler::compile(
+      learning::build_fed_avg(model, {.report = learning::ClientReport::kRejected}).next.expr());
   ASSERT_EQ(round.stages.size(), 2U);
   ASSERT_EQ(round.stages[0].kept.size(), 1U);
   EXPECT_EQ(to_string(round.values[round.stages[0].kept[0]].type), "bool");

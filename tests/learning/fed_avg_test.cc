@@ -3,78 +3,65 @@
 
 #include "hansa/hansa.h"
 #include "hansa/runtime/plain_evaluator.h"
+#include "tests/learning/support.h"
 #include "tests/support/graphs.h"
+#include "tests/support/messages.h"
 
 namespace hansa::test {
 namespace {
 
 using namespace learning;
 
-/// One weight, which half the squared error pulls towards the mean of a batch.
-Model mean_model() {
-  return {Type::structure({{"w", DType::kFloat32}}), Type::tensor(DType::kFloat32, {kUnknown}),
-          [](const GraphBuilder& graph) {
-            return Symbols{{"w", zeros(graph, {DType::kFloat32})}};
-          },
-          [](const Symbols& weights, const Symbols& batch, bool) {
-            const Symbol losses = 0.5 * square(weights["w"] - batch);
-            return BatchOutput{reduce_mean(losses),
-                               cast(size_of(batch), DType::kFloat32),
-                               {{"loss", reduce_sum(losses)}}};
-          }};
-}
-
-Value cohort(const std::vector<std::vector<std::vector<float>>>& clients) {
-  std::vector<Value> members;
-  for (const auto& batches : clients) {
-    std::vector<Value> elements;
-    for (const std::vector<float>& batch : batches) elements.emplace_back(Tensor::vector(batch));
-    members.push_back(Value::sequence(elements, mean_model().batch));
-  }
-  return Value::clients(members);
-}
-
 Value first_round(const Value& clients, const Optimizer& server = sgd(1)) {
-  const LearningProcess process = build_weighted_fed_avg(mean_model(), sgd(0.5), server);
+  const LearningProcess process = build_fed_avg(mean_model(), {.client_optimizer = sgd(0.5),
+                                                               .server_optimizer = server,
+                                                               .report = ClientReport::kRejected});
   Runtime runtime;
   return runtime.run(process.next, Value::tuple({runtime.run(process.initialize), clients}));
+}
+
+bool is_flagged(const Value& round) {
+  return round["metrics"]["finalizer"]["update_non_finite"].item<int32_t>() == 1;
 }
 
 TEST(FedAvg, WeighsClientsByExamples) {
   // The first client goes 0, 1, 4.5 over three examples, and the third 0, -1 over one.
   const Value round = first_round(cohort({{{1, 3}, {8}}, {}, {{-2}}}));
-  EXPECT_FLOAT_EQ(round["state"]["weights"]["w"].item<float>(), (3 * 4.5F - 1) / 4);
-  EXPECT_EQ(to_string(round["metrics"]), "<train=<loss=7.875,examples=4>,update_non_finite=false>");
-  EXPECT_EQ(to_string(round["rejected"]), "{false,false,false}");
+  EXPECT_FLOAT_EQ(weight(round["state"]), (3 * 4.5F - 1) / 4);
+  EXPECT_EQ(to_string(round["metrics"]["client_work"]), "<train=<loss=7.875,examples=4>>");
+  EXPECT_FALSE(is_flagged(round));
+  EXPECT_EQ(to_string(round["clients"]), "{<rejected=false>,<rejected=false>,<rejected=false>}");
 }
 
 TEST(FedAvg, GivesANonFiniteUpdateWeightZeroAndReportsIt) {
   const Value round = first_round(
       cohort({{{std::nanf("")}}, {{4}}, {{1, std::numeric_limits<float>::infinity()}}}));
-  EXPECT_EQ(round["state"]["weights"]["w"].item<float>(), 2);
-  EXPECT_EQ(to_string(round["metrics"]), "<train=<loss=8,examples=1>,update_non_finite=false>");
-  EXPECT_EQ(to_string(round["rejected"]), "{true,false,true}");
+  EXPECT_EQ(weight(round["state"]), 2);
+  EXPECT_EQ(to_string(round["metrics"]["client_work"]), "<train=<loss=8,examples=1>>");
+  EXPECT_FALSE(is_flagged(round));
+  EXPECT_EQ(to_string(round["clients"]), "{<rejected=true>,<rejected=false>,<rejected=true>}");
 }
 
 TEST(FedAvg, KeepsItsStateInARoundWithNoWeight) {
   for (const Value& clients : {cohort({}), cohort({{}, {}}), cohort({{{std::nanf("")}}})}) {
     const Value round = first_round(clients, adam());
-    EXPECT_EQ(to_string(round["state"]),
-              "<weights=<w=0>,optimizer=<step=0,mean=<w=0>,variance=<w=0>>>");
-    EXPECT_FALSE(round["metrics"]["update_non_finite"].item<bool>());
+    EXPECT_EQ(weight(round["state"]), 0);
+    EXPECT_THAT(to_string(round["state"]["finalizer"]),
+                ::testing::EndsWith("step=0,accumulator=<w=0>,preconditioner=<w=0>>"));
+    EXPECT_TRUE(is_flagged(round));
   }
 }
 
 TEST(FedAvg, RefusesANonFiniteServerStep) {
   const Value round = first_round(cohort({{{1e30F}}}), sgd(1e30));
-  EXPECT_EQ(round["state"]["weights"]["w"].item<float>(), 0);
-  EXPECT_TRUE(round["metrics"]["update_non_finite"].item<bool>());
+  EXPECT_EQ(weight(round["state"]), 0);
+  EXPECT_TRUE(is_flagged(round));
 }
 
 TEST(Evaluation, AveragesOverExamples) {
-  const Value metrics =
-      Runtime().run(build_evaluation(mean_model()),
-                    Value::tuple({Value::tuple({1.0F}), cohort({{{1, 3}, {5}}, {}, {{-1}}})}));
+  const Value metrics = Runtime().run(build_evaluation(mean_model()),
+                                      Value::tuple({Value::tuple({Value::tuple({1.0F}), Value()}),
+                                                    cohort({{{1, 3}, {5}}, {}, {{-1}}})}));
   EXPECT_EQ(to_string(metrics), "<loss=3,examples=4>");
 }
 
@@ -146,10 +133,11 @@ TEST(FedAvg, Learns) {
   const Computation evaluate = build_evaluation(model);
   Runtime runtime({.seed = 1});
   Value state = runtime.run(process.initialize);
-  const Value before = runtime.run(evaluate, Value::tuple({state["weights"], clients}));
+  const Value before =
+      runtime.run(evaluate, Value::tuple({state["global_model_weights"], clients}));
   for (int round = 0; round < 40; ++round)
     state = runtime.run(process.next, Value::tuple({state, clients}))["state"];
-  const Value after = runtime.run(evaluate, Value::tuple({state["weights"], clients}));
+  const Value after = runtime.run(evaluate, Value::tuple({state["global_model_weights"], clients}));
   EXPECT_LT(after["loss"].item<double>(), before["loss"].item<double>() / 5);
   EXPECT_EQ(after["accuracy"].item<double>(), 1);
 }

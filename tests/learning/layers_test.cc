@@ -135,14 +135,15 @@ TEST(Layers, StartAsKerasDoes) {
   const Model model = sequential_classifier(
       {2}, {embedding(50, 8), attention({.num_heads = 4, .key_dim = 25}), batch_norm(),
             lstm({.units = 2, .return_sequences = true}), gru({.units = 40})});
-  const Value weights = Runtime({.seed = 1}).run(local_computation(model.initial_weights));
+  const Value all = Runtime({.seed = 1}).run(local_computation(model.initial_weights));
+  const Value& weights = all["trainable"];
   const auto largest = [&](std::string_view name) {
     return std::ranges::max(weights[name].tensor().values<float>());
   };
   EXPECT_NEAR(largest("embedding.embeddings"), 0.049, 0.001);
   EXPECT_NEAR(largest("attention.key.kernel"), std::sqrt(6.0 / (8 + 100)), 0.005);
   EXPECT_EQ(largest("batch_norm.gamma"), 1);
-  EXPECT_EQ(largest("batch_norm.moving_variance"), 1);
+  EXPECT_EQ(all["non_trainable"]["batch_norm.moving_variance"].tensor().values<float>()[0], 1);
   EXPECT_EQ(to_string(weights["lstm.bias"].tensor()), "[0,0,1,1,0,0,0,0]");
   for (const char* name : {"lstm.recurrent_kernel", "gru.recurrent_kernel"}) {
     const Tensor& kernel = weights[name].tensor();
@@ -198,12 +199,15 @@ TEST(BatchNorm, HasItsStatisticsAveragedWithoutTheOptimizers) {
   const Value state =
       runtime.run(process.next, Value::tuple({runtime.run(process.initialize), clients}))["state"];
   const auto weight = [&](const std::string& name) {
-    return state["weights"]["residual.batch_norm." + name].tensor().item<float>();
+    return state["global_model_weights"][name == "beta" ? "trainable" : "non_trainable"]
+                ["residual.batch_norm." + name]
+                    .tensor()
+                    .item<float>();
   };
   EXPECT_NEAR(weight("moving_mean"), (3 * 5.75 + 2 * 1) / 5, 1e-5);
   EXPECT_NEAR(weight("moving_variance"), (3 * 1.25 + 2 * 1) / 5, 1e-5);
   EXPECT_NE(weight("beta"), 0);
-  EXPECT_THAT(to_string(process.initialize.type().result().member()["optimizer"]),
+  EXPECT_THAT(to_string(process.initialize.type().result().member()["finalizer"]),
               ::testing::Not(HasSubstr("moving")));
 }
 

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "hansa/hansa.h"
+#include "hansa/learning/local_passes.h"
 #include "tests/support/graphs.h"
 #include "tests/support/messages.h"
 
@@ -22,8 +23,8 @@ TEST(Model, HasKerasNamesAndTheSizesOfMcMahansCnn) {
   int64_t parameters = 0;
   for (const Type& leaf : model.weights.leaves()) parameters += leaf.shape().elements();
   EXPECT_EQ(parameters, 1'663'370);
-  EXPECT_EQ(to_string(model.weights["conv2d_1.kernel"]), "float32[5,5,32,64]");
-  EXPECT_EQ(to_string(model.weights["dense.kernel"]), "float32[3136,512]");
+  EXPECT_EQ(to_string(model.weights["trainable"]["conv2d_1.kernel"]), "float32[5,5,32,64]");
+  EXPECT_EQ(to_string(model.weights["trainable"]["dense.kernel"]), "float32[3136,512]");
   EXPECT_EQ(to_string(model.batch), "<x=float32[?,28,28,1],y=int32[?]>");
 }
 
@@ -45,7 +46,8 @@ TEST(Model, NamesTheLayerThatDoesNotFit) {
 
 TEST(Model, StartsGlorotUniformWithZeroBiases) {
   const Model model = sequential_classifier({3, 3, 40}, {conv2d({.filters = 60}), flatten()});
-  const Value weights = Runtime({.seed = 1}).run(local_computation(model.initial_weights));
+  const Value weights =
+      Runtime({.seed = 1}).run(local_computation(model.initial_weights))["trainable"];
   const auto [low, high] = std::ranges::minmax(weights["conv2d.kernel"].tensor().values<float>());
   const double limit = std::sqrt(6.0 / (9 * 40 + 9 * 60));
   EXPECT_NEAR(low, -limit, limit / 500);
@@ -69,7 +71,10 @@ TEST(Model, HasGradientsThatAgreeWithFiniteDifferences) {
                                {"y", in[0].graph().constant(ints({2}, {2, 0}))}};
         for (size_t index = 0; index < in.size(); ++index)
           in[index].refine_shape(weights[index].shape());
-        return model.forward(Symbols::from_leaves(in, model.weights), batch, true).loss;
+        return model
+            .forward(Symbols::from_leaves(in, model.weights), model.initial_totals(in[0].graph()),
+                     batch, true)
+            .loss;
       },
       weights);
 }
@@ -89,7 +94,7 @@ TEST(Dropout, ZeroesAndRescalesOnlyInTraining) {
 /// One weight, from 1, after steps with these gradients.
 double after(const Optimizer& optimizer, const std::vector<double>& grads) {
   const auto steps = [&](Inputs in) {
-    OptimizerStep now{optimizer.initial_state(in[0]), in[0]};
+    OptimizerStep now{optimizer.initial_state(in[0].graph(), DType::kFloat64), in[0]};
     for (const double grad : grads)
       now = optimizer.next(now.state, now.weights, scalar_like(in[0], grad));
     return now.weights.symbol();
@@ -97,21 +102,53 @@ double after(const Optimizer& optimizer, const std::vector<double>& grads) {
   return run(steps, {Tensor::scalar(1.0)}).item<double>();
 }
 
+// Hyperparameters are kept as float32, so those here are exact in it.
 TEST(Optimizers, FollowTheirFormulas) {
   const std::vector<double> grads = {2, -1, 0.5};
-  EXPECT_NEAR(after(sgd(0.1), grads), 1 - 0.1 * 1.5, 1e-12);
-  EXPECT_NEAR(after(sgd(0.1, 0.5), grads), 1 - 0.1 * (2 + 0 + 0.5), 1e-12);
+  EXPECT_NEAR(after(sgd(0.125), grads), 1 - 0.125 * 1.5, 1e-12);
+  EXPECT_NEAR(after(sgd(0.125, 0.5), grads), 1 - 0.125 * (2 + 0 + 0.5), 1e-12);
+  EXPECT_NEAR(after(with_gradient_clipping(sgd(0.125), 0.75), grads), 1 - 0.125 * 0.5, 1e-12);
+  EXPECT_NEAR(after(with_weight_decay(sgd(0.5), 0.5), {2, -1}), -0.25 * 0.75 + 0.5, 1e-12);
   double weight = 1;
   double mean = 0;
   double variance = 0;
   for (int step = 1; step <= 3; ++step) {
     const double grad = grads[step - 1];
-    mean = 0.9 * mean + 0.1 * grad;
-    variance = 0.999 * variance + 0.001 * grad * grad;
-    weight -= 0.05 * std::sqrt(1 - std::pow(0.999, step)) / (1 - std::pow(0.9, step)) * mean /
-              (std::sqrt(variance) + 1e-7);
+    mean = 0.75 * mean + 0.25 * grad;
+    variance = 0.875 * variance + 0.125 * grad * grad;
+    weight -= 0.5 * std::sqrt(1 - std::pow(0.875, step)) / (1 - std::pow(0.75, step)) * mean /
+              (std::sqrt(variance) + 0.25);
   }
-  EXPECT_NEAR(after(adam({.learning_rate = 0.05}), grads), weight, 1e-12);
+  EXPECT_NEAR(after(adam({0.5, 0.75, 0.875, 0.25}), grads), weight, 1e-12);
+}
+
+TEST(Model, ScoresSequencesWithoutTheirPadding) {
+  const Model model = sequential_model(parse_type("<x=int32[?,3],y=int32[?,3]>"),
+                                       {embedding(4, 2), dense(4)}, Loss::kSoftmaxCrossEntropy);
+  Runtime runtime({.seed = 1});
+  const Value weights = runtime.run(local_computation(model.initial_weights));
+  const auto totals = [&](const Tensor& x, const Tensor& y) {
+    const Value batches = Value::sequence({Value::tuple({x, y})}, model.batch);
+    return runtime.run(evaluation_pass(model), Value::tuple({weights, batches}));
+  };
+  const Value whole = totals(ints({1, 3}, {0, 1, 2}), ints({1, 3}, {1, 2, 3}));
+  const Value padded =
+      totals(ints({2, 3}, {0, 1, 3, 2, 0, 0}), ints({2, 3}, {1, 2, -1, 3, -1, -1}));
+  EXPECT_EQ(padded["examples"].item<int64_t>(), 3);
+  EXPECT_NEAR(padded["loss"].item<double>(), whole["loss"].item<double>(), 1e-6);
+  EXPECT_EQ(padded["accuracy"].item<double>(), whole["accuracy"].item<double>());
+}
+
+TEST(Model, ScoresARegression) {
+  const Type batch = parse_type("<x=float32[?,1],y=float32[?]>");
+  const Model model = sequential_model(batch, {dense(1)}, Loss::kMeanSquaredError);
+  const Computation evaluate = build_evaluation(model);
+  const Value argument =
+      value_from_json("[[[[[2]],[1]],[]], [[[[[1],[2]],[0,6]]]]]", *evaluate.type().parameter());
+  EXPECT_EQ(to_string(Runtime().run(evaluate, argument)),
+            "<loss=5,mean_absolute_error=2,examples=2>");
+  EXPECT_THAT(message_of([&] { sequential_model(batch, {dense(2)}, Loss::kMeanSquaredError); }),
+              HasSubstr("must give 1 number per example"));
 }
 
 TEST(Optimizers, RefuseSettingsOutOfRange) {

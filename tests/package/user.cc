@@ -1,4 +1,5 @@
-#include <hansa/learning/fed_avg.h>
+#include <hansa/learning/algorithms.h>
+#include <hansa/learning/sequential.h>
 #include <hansa/runtime/runtime.h>
 
 int main() {
@@ -6,5 +7,7 @@ int main() {
   const learning::Model model = learning::sequential_classifier({3}, {learning::dense(2)});
   const learning::LearningProcess process = build_weighted_fed_avg(model, learning::sgd());
   const Value state = Runtime().run(process.initialize);
-  return state["weights"]["dense.kernel"].tensor().shape() == Shape{3, 2} ? 0 : 1;
+  return state["global_model_weights"]["trainable"]["dense.kernel"].tensor().shape() == Shape{3, 2}
+             ? 0
+             : 1;
 }

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "hansa/learning/model.h"
+#include "hansa/learning/sequential.h"
 #include "tests/program/quarters.h"
 #include "tests/support/messages.h"
 

@@ -10,7 +10,8 @@
 #include "hansa/compiler/compile.h"
 #include "hansa/engine/engine.h"
 #include "hansa/formats/graph_format.h"
-#include "hansa/learning/fed_avg.h"
+#include "hansa/learning/algorithms.h"
+#include "hansa/learning/sequential.h"
 #include "hansa/ops/builtin.h"
 #include "hansa/ops/math.h"
 

@@ -1,36 +1,110 @@
 #include "hansa/learning/evaluation.h"
 
 #include "hansa/language/federated.h"
-#include "hansa/learning/totals.h"
+#include "hansa/learning/client_work.h"
+#include "hansa/learning/local_passes.h"
+#include "hansa/local/leafwise.h"
 
 namespace hansa::learning {
+namespace {
 
-Computation build_evaluation(const Model& model) {
-  const Type totals = internal::totals_type(model);
-  const Type data = Type::sequence(model.batch);
-  const Computation start = local_computation(
-      [&](const GraphBuilder& graph) { return internal::zero_totals(totals, graph); });
-  const Computation add =
-      local_computation(Type::tuple({model.weights, totals, model.batch}),
-                        [&](const Symbols& weights, const Symbols& sums, const Symbols& batch) {
-                          return internal::add_batch(sums, model.forward(weights, batch, false));
-                        });
-  const Computation client = federated_computation(
-      Type::tuple({model.weights, data}), [&](const Traced& weights, const Traced& batches) {
-        const Computation step = federated_computation(
-            Type::tuple({totals, model.batch}),
-            [&](const Traced& sums, const Traced& batch) { return add(weights, sums, batch); });
-        return sequence_reduce(batches, start(), step);
+using internal::compute;
+
+/// Its state is `<<>,totals>`, as TFF's is: that of the sum, and the totals of all rounds.
+AggregationProcess metrics_over_rounds(const Model& model) {
+  const Type totals = totals_type(model);
+  const Computation initialize = internal::at_server_from([&](const GraphBuilder& graph) {
+    return Symbols::tuple({Symbols(), leafwise::zeros(graph, totals)});
+  });
+  const auto next = [&](const Traced& state, const Traced& values) {
+    const Traced output = compute({state[1], federated_sum(values)}, [&](const Symbols& in) {
+      const Symbols all = leafwise::add(in[0], in[1]);
+      return Symbols::tuple({Symbols::tuple({Symbols(), all}),
+                             Symbols::tuple({model.finalize(in[1]), model.finalize(all)})});
+    });
+    return measured_output(output[0], output[1], nothing_at_server());
+  };
+  return {initialize,
+          federated_computation(
+              {{"state", initialize.type().result()}, {"value", at_clients(totals)}}, next)};
+}
+
+ClientWorkProcess evaluation_work(const Model& model, const AggregationProcess& metrics) {
+  const Computation pass = evaluation_pass(model);
+  const auto next = [&](const Traced& state, const Traced& weights, const Traced& batches) {
+    const Traced output =
+        metrics.next(state, federated_map(pass, Traced::tuple({weights, batches})));
+    const Traced both = output["result"];
+    const Traced nothing = {{"update", Traced::tuple({})}, {"update_weight", 1.0F}};
+    return measured_output(
+        output["state"], federated_value(nothing, kClients),
+        federated_zip(
+            {{"eval", {{"current_round_metrics", both[0]}, {"total_rounds_metrics", both[1]}}}}));
+  };
+  return {metrics.initialize,
+          federated_computation({{"state", metrics.state_type()},
+                                 {"weights", at_clients(model.weights)},
+                                 {"client_data", at_clients(Type::sequence(model.batch))}},
+                                next)};
+}
+
+FinalizerProcess unchanging_finalizer(const Type& weights_type) {
+  const auto next = [](const Traced& state, const Traced& weights, const Traced&) {
+    return measured_output(state, weights, nothing_at_server());
+  };
+  return {stateless_initialize(), federated_computation({{"state", at_server(Type())},
+                                                         {"weights", at_server(weights_type)},
+                                                         {"update", at_server(Type())}},
+                                                        next)};
+}
+
+}  // namespace
+
+Computation sum_then_finalize(const Model& model) {
+  const Type totals = totals_type(model);
+  return federated_computation(at_clients(totals), [&](const Traced& values) {
+    return federated_map(local_computation(totals, model.finalize), federated_sum(values));
+  });
+}
+
+Computation build_evaluation(const Model& model, const EvaluationOptions& options) {
+  const Computation pass = evaluation_pass(model);
+  const Computation report =
+      options.metrics_aggregator ? *options.metrics_aggregator : sum_then_finalize(model);
+  std::vector<Field> parameter = {{"weights", at_server(model.weights)},
+                                  {"data", at_clients(Type::sequence(model.batch))}};
+  std::optional<WeightRoles> roles;
+  if (options.roles) roles = assign_roles(model, options.roles);
+  const bool has_local = roles && !roles->local.empty();
+  if (has_local) {
+    parameter.push_back(
+        {"client_state", at_clients(internal::initial_local_weights(*roles).type().result())});
+  }
+  const auto evaluate = [&](const Traced& argument) {
+    Traced weights = federated_broadcast(argument["weights"]);
+    if (has_local) {
+      weights = compute({weights, argument["client_state"]}, [&](const Symbols& in) {
+        return internal::with_local_weights(*roles, in[0], in[1]);
       });
-  return federated_computation(
-      {{"weights", at_server(model.weights)}, {"data", at_clients(data)}},
-      [&](const Traced& weights, const Traced& batches) {
-        const Traced sums =
-            federated_map(client, Traced::tuple({federated_broadcast(weights), batches}));
-        return federated_map(local_computation(totals, internal::report_means),
-                             federated_sum(sums));
-      },
-      "evaluate");
+    }
+    const Traced totals = federated_map(pass, Traced::tuple({weights, argument["data"]}));
+    Traced metrics = report(totals);
+    if (!options.per_client) return metrics;
+    return Traced{
+        {"metrics", metrics},
+        {"clients", compute({totals}, [&](const Symbols& in) { return model.finalize(in[0]); })}};
+  };
+  return federated_computation(Type::structure(parameter), evaluate, "evaluate");
+}
+
+LearningProcess build_fed_eval(const Model& model,
+                               const std::optional<DistributionProcess>& distributor,
+                               const std::optional<AggregationProcess>& metrics_process) {
+  return compose_learning_process(
+      local_computation(model.initial_weights),
+      distributor ? *distributor : build_broadcast_process(model.weights),
+      evaluation_work(model, metrics_process ? *metrics_process : metrics_over_rounds(model)),
+      aggregators::mean().create(Type(), DType::kFloat32), unchanging_finalizer(model.weights));
 }
 
 }  // namespace hansa::learning

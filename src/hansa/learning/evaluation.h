@@ -1,14 +1,35 @@
 // Federated evaluation.
 #pragma once
 
-#include "hansa/language/computation.h"
-#include "hansa/learning/model.h"
+#include <optional>
+
+#include "hansa/learning/processes.h"
+#include "hansa/learning/roles.h"
 
 namespace hansa::learning {
 
-/// `(<weights=W@SERVER,data={B*}@CLIENTS> -> <loss,accuracy,examples>@SERVER)`
+/// `({totals}@CLIENTS -> metrics@SERVER)`
+Computation sum_then_finalize(const Model& model);
+
+struct EvaluationOptions {
+  /// By default, `sum_then_finalize`.
+  std::optional<Computation> metrics_aggregator;
+  /// Whether the result is `<metrics=M@SERVER,clients={M}@CLIENTS>` rather than `M@SERVER`.
+  bool per_client = false;
+  /// If it makes tensors local, there is a third argument: the `client_state` of training.
+  RoleRule roles;
+};
+
+/// `(<weights=W@SERVER,data={B*}@CLIENTS> -> M@SERVER)`, where `M` is the model's metrics.
+Computation build_evaluation(const Model& model, const EvaluationOptions& options = {});
+
+/// Evaluation as a process, whose weights only `set_model_weights` changes. The client work's
+/// measurements are `<eval=<current_round_metrics,total_rounds_metrics>>`.
 ///
-/// The model's totals as float64 means over all examples (NaN if there are none), and their number.
-Computation build_evaluation(const Model& model);
+/// `metrics_process` takes the clients' totals, and its result is that pair of metrics. By default
+/// it sums and finalizes.
+LearningProcess build_fed_eval(const Model& model,
+                               const std::optional<DistributionProcess>& distributor = {},
+                               const std::optional<AggregationProcess>& metrics_process = {});
 
 }  // namespace hansa::learning

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <functional>
+#include <optional>
+#include <string>
 #include <vector>
 
-#include "hansa/learning/layers.h"
 #include "hansa/local/symbols.h"
 #include "hansa/types/type.h"
 
@@ -12,38 +13,40 @@ namespace hansa::learning {
 
 /// What a model makes of one batch.
 struct BatchOutput {
-  /// The float32 scalar that training lowers: the mean loss of the batch's examples.
+  /// The scalar that training lowers: the mean loss of the batch's examples.
   Symbol loss;
-  /// The number of examples, as a float32 scalar.
+  /// The number of examples, as an integer scalar.
   Symbol examples;
-  /// A struct of named float32 scalars, each a sum over the examples. The algorithms report each
-  /// divided by the number of examples.
+  /// The totals with this batch counted in.
   Symbols totals;
-  /// In training, a struct with the next value of each of the model's `non_trainable` weights.
-  Symbols updates;
+  /// The next values of the weights that are not trainable, such as moving statistics.
+  Symbols non_trainable;
+  /// Of the loss, in the structure of the trainable weights. If not set, Hansa derives them.
+  std::optional<Symbols> gradients;
 };
 
-/// A model is a pure function of its weights.
+/// A model is a pure function of its weights. Each function builds into its arguments' graph.
 struct Model {
-  /// A struct of float32 tensors.
+  /// `<trainable=T,non_trainable=N>`
   Type weights;
+  /// One for each tensor of `weights`, in order.
+  std::vector<std::string> weight_names;
   Type batch;
   std::function<Symbols(const GraphBuilder& graph)> initial_weights;
-  std::function<BatchOutput(const Symbols& weights, const Symbols& batch, bool training)> forward;
-  /// The fields of `weights` that no optimizer sees, such as the moving statistics of batch norm.
-  std::vector<std::string> non_trainable;
+
+  /// The totals, from which the metrics come, before any batch. Clients' totals are added up.
+  std::function<Symbols(const GraphBuilder& graph)> initial_totals;
+  std::function<BatchOutput(const Symbols& weights, const Symbols& totals, const Symbols& batch,
+                            bool training)>
+      forward;
+  /// From totals to a struct of named metrics.
+  std::function<Symbols(const Symbols& totals)> finalize;
+
+  /// The outputs for a batch's features. Training and evaluation do without it.
+  std::function<Symbols(const Symbols& weights, const Symbols& features)> predict;
 };
 
-/// A classifier whose last layer gives one logit per class, under softmax cross-entropy.
-///
-/// Batches are `<x=float32[?,...],y=int32[?]>`, where `example` is the shape of one row of `x`.
-/// Weights have Keras's names, in one flat struct: `dense.kernel`, `dense.bias`, `dense_1.kernel`.
-/// The totals are `loss` and `accuracy`.
-///
-/// If the layers do not fit, throws a `ValueError` that starts with "layers[INDEX] (KIND): ".
-Model sequential_classifier(const Shape& example, std::vector<LayerPtr> layers);
-
-/// The shape of what the layers make of one example. Throws as `sequential_classifier` does.
-Shape output_shape(const Shape& example, const std::vector<LayerPtr>& layers);
+/// The type of the model's totals.
+Type totals_type(const Model& model);
 
 }  // namespace hansa::learning

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hansa/data/idx_folder.h"
-#include "hansa/learning/model.h"
+#include "hansa/learning/sequential.h"
 #include "hansa/program/experiment.h"
 
 namespace hansa::program {

@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "hansa/base/random.h"
+#include "hansa/learning/algorithms.h"
 #include "hansa/learning/evaluation.h"
-#include "hansa/learning/fed_avg.h"
 #include "hansa/program/classifier.h"
 #include "hansa/program/sampling.h"
 #include "hansa/runtime/runtime.h"
@@ -42,7 +42,8 @@ Metrics to_metrics(const Value& means) {
 std::vector<std::string> flagged_ids(const Value& flags) {
   std::vector<std::string> ids;
   for (size_t position = 0; position < flags.size(); ++position) {
-    if (flags.client(position).item<bool>()) ids.push_back(flags.client_ids()[position]);
+    if (flags.client(position)["rejected"].item<bool>())
+      ids.push_back(flags.client_ids()[position]);
   }
   return ids;
 }
@@ -59,8 +60,9 @@ struct Training::State {
             settings.data.partition(*splits.train, derive_key(settings.seed, "partition")))),
         cohort_size(checked_cohort_size(settings.train, clients->size())),
         model(make_classifier(settings.model, splits)),
-        process(learning::build_weighted_fed_avg(model, settings.train.client_optimizer,
-                                                 settings.train.server_optimizer)),
+        process(learning::build_fed_avg(model, {.client_optimizer = settings.train.client_optimizer,
+                                                .server_optimizer = settings.train.server_optimizer,
+                                                .report = learning::ClientReport::kRejected})),
         server(runtime.run(process.initialize, std::nullopt, {.call_number = 0})) {
     if (splits.test) {
       evaluation = learning::build_evaluation(model);
@@ -81,14 +83,16 @@ struct Training::State {
                                      {.call_number = round, .on_progress = on_progress});
     server = output["state"];
     return {.round = round,
-            .train = to_metrics(output["metrics"]["train"]),
-            .rejected = flagged_ids(output["rejected"]),
-            .update_refused = output["metrics"]["update_non_finite"].item<bool>()};
+            .train = to_metrics(output["metrics"]["client_work"]["train"]),
+            .rejected = flagged_ids(output["clients"]),
+            .update_refused =
+                output["metrics"]["finalizer"]["update_non_finite"].item<int32_t>() != 0 &&
+                output["metrics"]["client_work"]["train"]["examples"].item<int64_t>() > 0};
   }
 
   Metrics evaluate(int64_t round) {
-    return to_metrics(
-        runtime.run(*evaluation, Value::tuple({server["weights"], test}), {.call_number = round}));
+    return to_metrics(runtime.run(*evaluation, Value::tuple({server["global_model_weights"], test}),
+                                  {.call_number = round}));
   }
 
   const Experiment experiment;
@@ -110,7 +114,9 @@ Training::Training(const Experiment& experiment, int threads)
 Training::~Training() = default;
 
 bool Training::is_finished() const { return state_->rounds_done >= state_->experiment.rounds; }
-const Value& Training::weights() const { return state_->server["weights"]; }
+const Value& Training::weights() const {
+  return state_->server["global_model_weights"]["trainable"];
+}
 const data::ClientData& Training::clients() const { return *state_->clients; }
 size_t Training::cohort_size() const { return state_->cohort_size; }
 int Training::threads() const { return state_->runtime.threads(); }

@@ -1,0 +1,83 @@
+#include "hansa/language/federated.h"
+#include "hansa/learning/algorithms.h"
+#include "hansa/learning/client_work.h"
+#include "hansa/learning/local_passes.h"
+#include "hansa/local/leafwise.h"
+
+namespace hansa::learning {
+
+using internal::compute;
+
+// The state is the optimizer's, the gradient aggregator's and, with a schedule, the round.
+ClientWorkProcess mime_lite_client_work(const Model& model, const TrainingOptions& options,
+                                        const aggregators::Factory& gradient_aggregator) {
+  const WeightRoles roles = assign_roles(model, options.roles);
+  internal::refuse_local(roles, "mime_lite");
+  if (options.aggregator.is_private && !gradient_aggregator.is_private) {
+    throw ValueError(
+        "mime_lite's gradients would bypass the privacy noise; use fed_avg, or give them a "
+        "private aggregator too and account for both");
+  }
+  const Type& trained = roles.trained.type();
+  const Optimizer& base = options.client_optimizer;
+  const internal::ClientRates rates(options, trained);
+  const bool scheduled = static_cast<bool>(options.client_learning_rate);
+  const AggregationProcess mean =
+      (gradient_aggregator.weighted ? gradient_aggregator
+                                    : aggregators::as_weighted(gradient_aggregator))
+          .create(trained, DType::kFloat32);
+
+  Optimizer unchanging = base;
+  unchanging.next = [&](const Symbols& state, const Symbols& weights, const Symbols& gradients) {
+    return OptimizerStep{state, base.next(state, weights, gradients).weights};
+  };
+  const Computation train = training_pass(model, unchanging, roles.trained);
+  const Computation full_gradient = gradient_pass(model, roles.trained);
+
+  internal::ClientRule rule{federated_computation([&] {
+    std::vector<Traced> state = {internal::at_server_from([&](const GraphBuilder& graph) {
+                                   return base.initial_state(graph, trained);
+                                 })(),
+                                 mean.initialize()};
+    if (scheduled) state.push_back(federated_value(int32_t{0}, kServer));
+    return federated_zip(Traced::tuple(state));
+  })};
+  rule.message = [&](const Symbols& state) {
+    const Symbols hparams = scheduled ? rates.hparams(state[2]) : Symbols();
+    return leafwise::with_field(hparams, "optimizer", rates.apply(state[0], hparams));
+  };
+  rule.passes = [&](const Traced& weights, const Traced& message, const Traced& batches,
+                    const Traced&) {
+    const Traced last = train(weights, message["optimizer"], batches);
+    return Traced{{"weights", last["weights"]},
+                  {"totals", last["totals"]},
+                  {"examples", last["examples"]},
+                  {"gradients", full_gradient(weights, batches)["gradients"]}};
+  };
+  rule.conclude = [&](const Symbols& weights, const Symbols&, const Symbols& last) {
+    internal::Outcome outcome = internal::change_between(roles, weights, last["weights"]);
+    outcome.extra = last["gradients"];
+    return outcome;
+  };
+  rule.advance = [&](const Traced& state, const Traced& gradients, const Traced& weight) {
+    const Traced aggregate = mean.next(state[1], gradients, weight);
+    return compute({state, aggregate["state"], aggregate["result"]}, [&](const Symbols& in) {
+      const GraphBuilder graph = in[2].leaves()[0].graph();
+      const Symbols& old = in[0][0];
+      const Symbols fresh = base.next(old, leafwise::zeros(graph, trained), in[2]).state;
+      const Symbol accepted = leafwise::all_finite(graph, Symbols::tuple({in[2], fresh}));
+      std::vector<Symbols> next = {leafwise::where(accepted, fresh, old), in[1]};
+      if (scheduled) next.push_back(rates.advance(in[0][2]));
+      return Symbols::tuple(next);
+    });
+  };
+  return internal::build_client_work(model, roles, options, rule);
+}
+
+LearningProcess build_mime_lite(const Model& model, const TrainingOptions& options,
+                                const aggregators::Factory& gradient_aggregator) {
+  return compose_training(model, mime_lite_client_work(model, options, gradient_aggregator),
+                          options);
+}
+
+}  // namespace hansa::learning

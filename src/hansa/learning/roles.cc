@@ -1,0 +1,75 @@
+#include "hansa/learning/roles.h"
+
+#include <algorithm>
+
+namespace hansa::learning {
+
+Subset::Subset(const Type& whole, std::vector<bool> chosen)
+    : chosen_(std::move(chosen)), type_(whole) {
+  const std::vector<Type> leaves = whole.leaves();
+  if (chosen_.size() != leaves.size())
+    throw ValueError("{} has {} tensors, not {}", whole, leaves.size(), chosen_.size());
+  if (is_whole()) return;
+  std::vector<Type> kept;
+  for (size_t index = 0; index < leaves.size(); ++index) {
+    if (chosen_[index]) kept.push_back(leaves[index]);
+  }
+  type_ = Type::tuple(kept);
+}
+
+Subset::Subset(const Type& whole) : Subset(whole, std::vector(whole.leaf_count(), true)) {}
+
+bool Subset::is_whole() const { return std::count(chosen_.begin(), chosen_.end(), false) == 0; }
+
+Symbols Subset::of(const Symbols& whole) const {
+  const std::vector<Symbol> leaves = whole.leaves();
+  std::vector<Symbol> kept;
+  for (size_t index = 0; index < chosen_.size(); ++index) {
+    if (chosen_[index]) kept.push_back(leaves.at(index));
+  }
+  return Symbols::from_leaves(kept, type_);
+}
+
+Symbols Subset::replace(const Symbols& whole, const Symbols& part) const {
+  std::vector<Symbol> leaves = whole.leaves();
+  const std::vector<Symbol> fresh = part.leaves();
+  if (leaves.size() != chosen_.size() || fresh.size() != type_.leaf_count())
+    throw TypeError("expected {} as a part of {}, got {}", type_, whole.type(), part.type());
+  auto next = fresh.begin();
+  for (size_t index = 0; index < chosen_.size(); ++index) {
+    if (chosen_[index]) leaves[index] = *next++;
+  }
+  return whole.with_leaves(leaves);
+}
+
+WeightRoles assign_roles(const Model& model, const RoleRule& rule) {
+  const std::vector<Type> leaves = model.weights.leaves();
+  if (rule && model.weight_names.size() != leaves.size()) {
+    throw ValueError("the model has {} tensors, but {} names", leaves.size(),
+                     model.weight_names.size());
+  }
+  const size_t trainable_count = model.weights["trainable"].leaf_count();
+  std::vector<bool> trained;
+  std::vector<bool> sent;
+  std::vector<bool> statistics;
+  std::vector<bool> local;
+  for (size_t index = 0; index < leaves.size(); ++index) {
+    const bool trainable = index < trainable_count;
+    Role role = rule ? rule(model.weight_names[index], trainable) : Role::kAveraged;
+    if (role == Role::kAveraged && !is_floating(leaves[index].dtype())) role = Role::kFrozen;
+    if (trainable) trained.push_back(role != Role::kFrozen);
+    (trainable ? sent : statistics).push_back(role == Role::kAveraged);
+    local.push_back(role == Role::kLocal);
+  }
+  if (std::count(sent.begin(), sent.end(), true) == 0) {
+    throw ValueError("there is nothing to train: {}",
+                     sent.empty() ? "the model has no trainable weights"
+                                  : "every trainable tensor is frozen or local");
+  }
+  return {{model.weights["trainable"], trained},
+          {model.weights["trainable"], sent},
+          {model.weights["non_trainable"], statistics},
+          {model.weights, local}};
+}
+
+}  // namespace hansa::learning

@@ -1,0 +1,97 @@
+#include "hansa/language/federated.h"
+#include "hansa/learning/algorithms.h"
+#include "hansa/learning/checks.h"
+#include "hansa/learning/client_work.h"
+#include "hansa/learning/local_passes.h"
+#include "hansa/local/leafwise.h"
+#include "hansa/ops/math.h"
+
+namespace hansa::learning {
+namespace {
+
+using internal::compute;
+
+/// Adds its state's `correction` to the gradients, and keeps their `sum` over `steps`.
+Optimizer corrected(const Optimizer& inner) {
+  return {[=](const GraphBuilder& graph, const Type& weights) {
+            return Symbols{{"optimizer", inner.initial_state(graph, weights)},
+                           {"correction", leafwise::zeros(graph, weights)},
+                           {"sum", leafwise::zeros(graph, weights)},
+                           {"steps", zeros(graph, {DType::kFloat64})}};
+          },
+          [=](const Symbols& state, const Symbols& weights, const Symbols& gradients) {
+            const OptimizerStep step = inner.next(state["optimizer"], weights,
+                                                  leafwise::add(gradients, state["correction"]));
+            return OptimizerStep{{{"optimizer", step.state},
+                                  {"correction", state["correction"]},
+                                  {"sum", leafwise::add(state["sum"], gradients)},
+                                  {"steps", state["steps"] + 1}},
+                                 step.weights};
+          }};
+}
+
+}  // namespace
+
+ClientWorkProcess scaffold_client_work(const Model& model, int64_t population,
+                                       const TrainingOptions& options) {
+  internal::check_count("population", population);
+  const WeightRoles roles = assign_roles(model, options.roles);
+  internal::refuse_local(roles, "scaffold");
+  if (options.aggregator.is_private) {
+    throw ValueError(
+        "scaffold's control variates would bypass the privacy noise; use fed_avg or fed_prox");
+  }
+  const Type& trained = roles.trained.type();
+  const internal::ClientRates rates(options, trained);
+  const Optimizer optimizer = corrected(options.client_optimizer);
+  const Computation pass = training_pass(model, optimizer, roles.trained);
+
+  internal::ClientRule rule{internal::at_server_from([&](const GraphBuilder& graph) {
+    return Symbols{{"rates", rates.initial(graph)}, {"control", leafwise::zeros(graph, trained)}};
+  })};
+  rule.initial_memory =
+      local_computation([&](const GraphBuilder& graph) { return leafwise::zeros(graph, trained); });
+  rule.message = [&](const Symbols& state) {
+    const Symbols hparams = rates.hparams(state["rates"]);
+    const Symbols message = {{"hparams", hparams}, {"control", state["control"]}};
+    if (!options.client_learning_rate) return message;
+    return leafwise::with_field(message, "learning_rate", hparams["learning_rate"]);
+  };
+  rule.passes = [&](const Traced& weights, const Traced& message, const Traced& batches,
+                    const Traced& control) {
+    const Traced state = compute({message, control}, [&](const Symbols& in) {
+      const GraphBuilder graph = in[1].leaves()[0].graph();
+      const Symbols first = leafwise::with_field(optimizer.initial_state(graph, trained),
+                                                 "optimizer", rates.start(graph, in[0]["hparams"]));
+      return leafwise::with_field(first, "correction", leafwise::subtract(in[0]["control"], in[1]));
+    });
+    return pass(weights, state, batches);
+  };
+  rule.conclude = [&](const Symbols& weights, const Symbols& control, const Symbols& last) {
+    internal::Outcome outcome = internal::change_between(roles, weights, last["weights"]);
+    const Symbol steps = last["optimizer"]["steps"];
+    outcome.memory =
+        leafwise::where(steps > 0, leafwise::scale(last["optimizer"]["sum"], 1 / steps), control);
+    outcome.extra = leafwise::subtract(outcome.memory, control);
+    return outcome;
+  };
+  rule.advance = [&](const Traced& state, const Traced& changes, const Traced&) {
+    return compute({state, federated_sum(changes)}, [&](const Symbols& in) {
+      const Symbols& old = in[0]["control"];
+      const Symbols fresh = map_leaves(old, in[1], [&](const Symbol& control, const Symbol& sum) {
+        return control + sum / static_cast<double>(population);
+      });
+      const Symbol accepted = leafwise::all_finite(old.leaves()[0].graph(), fresh);
+      return Symbols{{"rates", rates.advance(in[0]["rates"])},
+                     {"control", leafwise::where(accepted, fresh, old)}};
+    });
+  };
+  return internal::build_client_work(model, roles, options, rule);
+}
+
+LearningProcess build_scaffold(const Model& model, int64_t population,
+                               const TrainingOptions& options) {
+  return compose_training(model, scaffold_client_work(model, population, options), options);
+}
+
+}  // namespace hansa::learning
