@@ -17,5 +17,6 @@
 #include "hansa/ops/arrays.h"
 #include "hansa/ops/math.h"
 #include "hansa/ops/nn.h"
+#include "hansa/runtime/client_state_store.h"
 #include "hansa/runtime/runtime.h"
 #include "hansa/types/type_parser.h"

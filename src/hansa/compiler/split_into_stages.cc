@@ -13,8 +13,13 @@ class Scheduler {
       : program_(std::move(flat.header)), code_(std::move(flat.code)), stage_of_(code_.size()) {}
 
   StagedProgram run() && {
+    mark_fixed_values();
     schedule_early();
-    delay_client_work();
+    // Work that only the result needs must not pull the work for an aggregation into an earlier
+    // stage, whose whole cohort would then be kept.
+    delay_client_work(/*for_aggregations_only=*/true);
+    follow_inputs();
+    delay_client_work(/*for_aggregations_only=*/false);
     std::vector<Draft> drafts(*std::ranges::max_element(ready_) + 1);
     for (size_t index = 0; index < code_.size(); ++index) {
       Draft& draft = drafts[stage_of_[index]];
@@ -40,6 +45,19 @@ class Scheduler {
     std::vector<Aggregation> aggregations;
   };
 
+  void mark_fixed_values() {
+    const auto is_fixed = [&](ValueId id) { return program_.values[id].is_fixed; };
+    for (const auto& step : code_) {
+      const auto* placed = std::get_if<PlacedOperation>(&step);
+      if (placed == nullptr || placed->per_client ||
+          placed->operation.kind == Operation::Kind::kCountClients ||
+          !std::ranges::all_of(placed->operation.inputs, is_fixed)) {
+        continue;
+      }
+      for (const ValueId id : placed->operation.outputs) program_.values[id].is_fixed = true;
+    }
+  }
+
   void schedule_early() {
     // The extra entry gives a program with no values its one stage.
     ready_.resize(program_.values.size() + 1);
@@ -60,7 +78,7 @@ class Scheduler {
     }
   }
 
-  void delay_client_work() {
+  void delay_client_work(bool for_aggregations_only) {
     std::vector<int> first_need(program_.values.size(), kNever);
     for (size_t index = code_.size(); index-- > 0;) {
       const auto* placed = std::get_if<PlacedOperation>(&code_[index]);
@@ -68,11 +86,24 @@ class Scheduler {
         int stage = kNever;
         for (const ValueId id : placed->operation.outputs) stage = std::min(stage, first_need[id]);
         if (stage != kNever) stage_of_[index] = stage;
+        if (stage == kNever && for_aggregations_only) continue;
       }
       for (const ValueId id : placed != nullptr ? placed->operation.inputs
                                                 : std::get<Aggregation>(code_[index]).inputs) {
         first_need[id] = std::min(first_need[id], stage_of_[index]);
       }
+    }
+  }
+
+  /// Moves each client operation to the stage that makes its last input, if that is later.
+  void follow_inputs() {
+    std::vector<int> made_in(program_.values.size());
+    for (size_t index = 0; index < code_.size(); ++index) {
+      const auto* placed = std::get_if<PlacedOperation>(&code_[index]);
+      if (placed == nullptr || !placed->per_client) continue;
+      for (const ValueId id : placed->operation.inputs)
+        stage_of_[index] = std::max(stage_of_[index], made_in[id]);
+      for (const ValueId id : placed->operation.outputs) made_in[id] = stage_of_[index];
     }
   }
 

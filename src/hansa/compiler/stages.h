@@ -114,6 +114,8 @@ struct ValueInfo {
   Type type;
   /// Unplaced and all-equal values live at the server.
   bool per_client = false;
+  /// Whether it is a server value that depends on neither the argument nor the clients.
+  bool is_fixed = false;
 };
 
 struct StagedProgram {

@@ -1,5 +1,6 @@
 #include "hansa/runtime/client_stage.h"
 
+#include <atomic>
 #include <map>
 
 #include "hansa/base/random.h"
@@ -12,14 +13,24 @@ namespace {
 
 using compiler::Aggregation;
 
+int64_t bytes_to_send(const Tensor& tensor) {
+  if (is_plain(tensor.dtype())) return static_cast<int64_t>(tensor.bytes());
+  int64_t bytes = 0;
+  if (tensor.dtype() == DType::kString) {
+    for (const std::string& text : tensor.values<std::string>()) bytes += std::ssize(text);
+  }
+  return bytes;
+}
+
 class ClientStage {
  public:
-  ClientStage(const compiler::Stage& stage, CallState& call, size_t workers,
-              const Progress& on_progress)
+  ClientStage(const compiler::Stage& stage, const StageSinks& sinks, CallState& call,
+              size_t workers, const CallOptions& options)
       : stage_(stage),
+        sinks_(sinks),
         call_(call),
         ids_(call.arguments.client_ids()),
-        on_progress_(on_progress),
+        options_(options),
         trees_(stage, Aggregation::Kind::kTree),
         folds_(stage, Aggregation::Kind::kFold),
         collects_(stage, Aggregation::Kind::kCollect),
@@ -28,7 +39,9 @@ class ClientStage {
         fold_runners_(folds_.make_runners(call.program)),
         fold_state_(folds_.initial(call.store)),
         collected_(collects_.empty() ? 0 : ids_.size()) {
-    for (const compiler::ValueId id : stage.kept) call.store.clients[id].resize(ids_.size());
+    for (size_t index = 0; index < stage.kept.size(); ++index) {
+      if (!sinks.drops(index)) call.store.clients[stage.kept[index]].resize(ids_.size());
+    }
   }
 
   void work() {
@@ -39,6 +52,7 @@ class ClientStage {
     };
     // The finished subtrees of the current run, largest first, as the bits of a binary counter.
     std::vector<Tensors> subtrees;
+    int64_t sent = 0;
     while (const auto run = queue_.take()) {
       size_t position = run->first;
       try {
@@ -46,7 +60,7 @@ class ClientStage {
         for (size_t done = 1; done <= run->size; ++done) {
           position = run->first + done - 1;
           if (subtrees.size() == height) subtrees.emplace_back();
-          run_client(runner, position, subtrees[height++]);
+          run_client(runner, position, subtrees[height++], sent);
           for (size_t carry = done; carry % 2 == 0; carry /= 2, --height)
             merge(subtrees[height - 2], subtrees[height - 1]);
         }
@@ -56,10 +70,12 @@ class ClientStage {
         queue_.fail(position);
       }
     }
+    sent_ += sent;
   }
 
   void finish() {
     queue_.rethrow();
+    if (options_.traffic != nullptr) add_traffic(*options_.traffic);
     trees_.store_outputs(tree_.root() ? std::move(*tree_.root()) : trees_.initial(call_.store),
                          call_.store);
     folds_.store_outputs(std::move(fold_state_), call_.store);
@@ -69,7 +85,16 @@ class ClientStage {
  private:
   uint64_t key_of(size_t position) const { return derive_key(call_.random_key, ids_[position]); }
 
-  void run_client(RoutineRunner& runner, size_t position, Tensors& tree_inputs) {
+  void add_traffic(Traffic& traffic) const {
+    for (const compiler::ValueId id : stage_.client.captured) {
+      const compiler::ValueInfo& info = call_.program.staged.values[id];
+      if (!info.per_client && !info.is_fixed)
+        traffic.down += bytes_to_send(call_.store.server[id]) * std::ssize(ids_);
+    }
+    traffic.up += sent_;
+  }
+
+  void run_client(RoutineRunner& runner, size_t position, Tensors& tree_inputs, int64_t& sent) {
     Store& store = call_.store;
     auto parameter = runner.parameters().begin();
     for (const compiler::ValueId id : stage_.client.captured) {
@@ -81,8 +106,19 @@ class ClientStage {
                      [&] {
                        return runner.run({key_of(position), &call_.arguments, position});
                      });
-    auto kept = results.last(stage_.kept.size()).begin();
-    for (const compiler::ValueId id : stage_.kept) store.clients[id][position] = std::move(*kept++);
+    const std::span<Tensor> kept = results.last(stage_.kept.size());
+    if (options_.traffic != nullptr) {
+      for (const Tensor& input : results.first(results.size() - kept.size()))
+        sent += bytes_to_send(input);
+    }
+    for (const SunkField& field : sinks_.fields) field.feed(ids_[position], position, kept, store);
+    for (size_t index = 0; index < kept.size(); ++index) {
+      if (sinks_.drops(index)) {
+        kept[index].reset();
+      } else {
+        store.clients[stage_.kept[index]][position] = std::move(kept[index]);
+      }
+    }
     trees_.take_inputs(results, tree_inputs);
     if (!collects_.empty()) collects_.take_inputs(results, collected_[position]);
     if (!folds_.empty()) fold_in_order(position, results);
@@ -110,15 +146,16 @@ class ClientStage {
   }
 
   void report(size_t finished) {
-    if (!on_progress_) return;
+    if (!options_.on_progress) return;
     const std::lock_guard lock(progress_mutex_);
-    on_progress_(done_ += finished, ids_.size());
+    options_.on_progress(done_ += finished, ids_.size());
   }
 
   const compiler::Stage& stage_;
+  const StageSinks& sinks_;
   CallState& call_;
   const std::vector<std::string>& ids_;
-  const Progress& on_progress_;
+  const CallOptions& options_;
   Bundle trees_;
   Bundle folds_;
   Bundle collects_;
@@ -134,14 +171,15 @@ class ClientStage {
   std::vector<Tensors> collected_;
   std::mutex progress_mutex_;
   size_t done_ = 0;
+  std::atomic<int64_t> sent_ = 0;
 };
 
 }  // namespace
 
-void run_client_stage(const compiler::Stage& stage, CallState& call, ThreadPool& pool,
-                      const Progress& on_progress) {
+void run_client_stage(const compiler::Stage& stage, const StageSinks& sinks, CallState& call,
+                      ThreadPool& pool, const CallOptions& options) {
   const size_t workers = std::clamp<size_t>(call.arguments.client_ids().size(), 1, pool.size());
-  ClientStage run(stage, call, workers, on_progress);
+  ClientStage run(stage, sinks, call, workers, options);
   pool.run(static_cast<int>(workers), [&] { run.work(); });
   run.finish();
 }

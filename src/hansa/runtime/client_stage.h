@@ -1,11 +1,11 @@
 // Internal. Streams a cohort through one stage.
 #pragma once
 
-#include <functional>
 #include <vector>
 
 #include "hansa/base/threads.h"
 #include "hansa/runtime/routine_runner.h"
+#include "hansa/runtime/sinks.h"
 
 namespace hansa::internal {
 
@@ -23,11 +23,10 @@ struct CallState {
   Store store;
 };
 
-using Progress = std::function<void(size_t done, size_t total)>;
-
-/// Runs the stage's client routine once per client, and stores its aggregations' results and the
-/// values that it keeps. If several clients fail, the error is that of the first in the cohort.
-void run_client_stage(const compiler::Stage& stage, CallState& call, ThreadPool& pool,
-                      const Progress& on_progress);
+/// Runs the stage's client routine once per client, feeds the sinks, and stores its aggregations'
+/// results and the values that it keeps. If several clients fail, the error is that of the first in
+/// the cohort.
+void run_client_stage(const compiler::Stage& stage, const StageSinks& sinks, CallState& call,
+                      ThreadPool& pool, const CallOptions& options);
 
 }  // namespace hansa::internal

@@ -23,12 +23,17 @@ void run_server_stage(const compiler::Stage& stage, CallState& call) {
   for (const ValueId id : stage.server_outputs) call.store.server[id] = std::move(*result++);
 }
 
-/// The value of type `type` whose leaves are the first of `ids`.
-Value take_result(std::span<const ValueId>& ids, const Type& type, const CallState& call) {
+/// The value of type `type` whose leaves are the first of `ids`, with `<>` for the fields that
+/// `sinks` names.
+Value take_result(std::span<const ValueId>& ids, const Type& type, const CallState& call,
+                  const std::map<std::string, Sink>& sinks = {}) {
   if (type.is_struct() && !type.is_local()) {
     std::vector<std::pair<std::string, Value>> fields;
-    for (const Field& field : type.fields())
-      fields.emplace_back(field.name, take_result(ids, field.type, call));
+    for (const Field& field : type.fields()) {
+      const bool sunk = sinks.contains(field.name);
+      if (sunk) ids = ids.subspan(field.type.leaf_count());
+      fields.emplace_back(field.name, sunk ? Value() : take_result(ids, field.type, call));
+    }
     return Value::structure(std::move(fields));
   }
   const std::span<const ValueId> mine = ids.first(type.leaf_count());
@@ -94,6 +99,7 @@ Value Runtime::run(const Computation& computation, const std::optional<Value>& a
   const std::shared_ptr<const LoadedProgram> program = state_->load(computation.expr());
   const compiler::StagedProgram& staged = program->staged;
   internal::Arguments arguments(staged.type.parameter(), argument, options.clients);
+  const internal::SinkPlan sinks(staged, options.sinks);
   CallState call{
       *program, arguments,
       derive_key(state_->key, options.call_number ? *options.call_number : state_->calls++)};
@@ -102,17 +108,23 @@ Value Runtime::run(const Computation& computation, const std::optional<Value>& a
   auto leaf = arguments.server_leaves().begin();
   for (const ValueId id : staged.parameters) call.store.server[id] = std::move(*leaf++);
 
-  for (const compiler::Stage& stage : staged.stages) {
+  for (size_t index = 0; index < staged.stages.size(); ++index) {
+    const compiler::Stage& stage = staged.stages[index];
     run_server_stage(stage, call);
     if (stage.has_clients())
-      internal::run_client_stage(stage, call, state_->pool, options.on_progress);
+      internal::run_client_stage(stage, sinks.of_stage(index), call, state_->pool, options);
     for (const ValueId id : stage.released) {
       call.store.server[id].reset();
       call.store.clients[id] = std::vector<Tensor>();
     }
   }
+  for (const internal::SunkField& field : sinks.of_stage(staged.stages.size()).fields) {
+    const std::vector<std::string>& ids = arguments.client_ids();
+    for (size_t position = 0; position < ids.size(); ++position)
+      field.feed(ids[position], position, {}, call.store);
+  }
   std::span<const ValueId> results = staged.results;
-  return take_result(results, staged.type.result(), call);
+  return take_result(results, staged.type.result(), call, options.sinks);
 }
 
 }  // namespace hansa

@@ -3,8 +3,10 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "hansa/language/computation.h"
 #include "hansa/tensorflow/engine_options.h"
@@ -22,6 +24,20 @@ struct RuntimeOptions {
   EngineOptions engine;
 };
 
+/// Takes one client's value. Several worker threads may call it at once.
+using Sink = std::function<void(const std::string& id, const Value& member)>;
+
+/// The bytes of the tensors that cross between the server and the clients, summed over the clients.
+/// Sequences count for nothing.
+struct Traffic {
+  /// The server's values that clients use, once for each stage that uses them, and so the whole
+  /// table of a select. A value that depends on neither the argument nor the clients is part of the
+  /// program, and is not counted.
+  int64_t down = 0;
+  /// The inputs of aggregations.
+  int64_t up = 0;
+};
+
 struct CallOptions {
   /// The cohort's size. Needed only if the argument has no value per client to tell it.
   std::optional<int64_t> clients;
@@ -30,6 +46,11 @@ struct CallOptions {
   std::optional<uint64_t> call_number;
   /// Told how many clients of a stage are done, by one worker thread at a time.
   std::function<void(size_t done, size_t total)> on_progress;
+  /// For a `{T}@CLIENTS` field of the result, by name: what takes each client's value as soon as it
+  /// is made. The result then has `<>` there, and memory does not grow with the cohort.
+  std::map<std::string, Sink> sinks;
+  /// If set, the call's traffic is added to it.
+  Traffic* traffic = nullptr;
 };
 
 /// Compiles a computation to stages when it first sees it, and streams clients through them.
