@@ -84,7 +84,7 @@ TEST(BatchesTest, GathersStrings) {
 }
 
 TEST(BatchesTest, RefusesBadArguments) {
-  EXPECT_THROW(make_batches(pick({0}), {.batch_size = 0}), ValueError);
+  EXPECT_THROW(make_batches(pick({0}), {.batch_size = -1}), ValueError);
   EXPECT_THROW(make_batches(pick({0}), {.epochs = 0}), ValueError);
   EXPECT_THROW(make_batches(pick({kRows}), {}), ValueError);
   EXPECT_THROW(make_batches(pick({-1}), {}), ValueError);

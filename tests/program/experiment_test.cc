@@ -33,7 +33,7 @@ TEST_F(ExperimentTest, ReadsEveryKey) {
   EXPECT_EQ(experiment.train.local_epochs, 4);
   EXPECT_EQ(experiment.train.batch_size, 8);
   EXPECT_EQ(experiment.evaluate_every, 2);
-  EXPECT_EQ(experiment.data.partition(*experiment.data.read(false).train, 0).clients(), 10U);
+  EXPECT_EQ(experiment.data.read({}).train->size(), 10U);
 }
 
 TEST_F(ExperimentTest, HasDefaults) {
@@ -52,9 +52,8 @@ TEST_F(ExperimentTest, ShardsGoByLabel) {
   test::write_quarters(folder_ / "data", 200);
   const DataSettings data =
       read({"data.partition={kind='shards',clients=4,shards_per_client=1}"}).data;
-  const data::Partition partition = data.partition(*data.read(false).train, 0);
   std::set<int64_t> labels;
-  for (const int64_t row : partition.rows_of(0).to_integers()) labels.insert(row % 4);
+  for (const int64_t row : data.read({}).train->load(0).rows.to_integers()) labels.insert(row % 4);
   EXPECT_EQ(labels.size(), 1U);
 }
 

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "hansa/data/idx_folder.h"
 #include "hansa/program/sampling.h"
 #include "tests/program/quarters.h"
 
@@ -78,7 +79,7 @@ TEST_F(TrainingTest, OneBatchPerClientIsGradientDescent) {
         read({kSoftmaxRegression, "data.partition.clients=" + clients,
               "train.clients_per_round=" + clients, "train.batch_size=1000", "evaluate.every=1",
               "train.server_optimizer.learning_rate=0.5"});
-    const data::Splits splits = experiment.data.read(true);
+    const data::Splits splits = data::read_idx_folder(folder_ / "data");
     Training training(experiment, 2);
     std::vector<double> expected = parameters(training);
     const Reference before = softmax_regression(expected, *splits.train);

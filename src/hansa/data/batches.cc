@@ -51,29 +51,87 @@ Tensor gather(const Column& column, Rows rows, size_t count) {
   return batch;
 }
 
+/// Shifts and flips each image of `batch` by draws from `random`.
+Tensor augment(const Tensor& batch, const Augmentation& augmentation, Random& random) {
+  const int64_t height = batch.shape()[1];
+  const int64_t width = batch.shape()[2];
+  const int64_t channels = batch.shape()[3];
+  const int64_t crop = augmentation.crop;
+  Tensor result = Tensor::zeros(batch.dtype(), batch.shape());
+  const float* from = batch.data<float>();
+  float* to = result.mutable_data<float>();
+  for (int64_t image = 0; image < batch.shape()[0]; ++image) {
+    const int64_t down = static_cast<int64_t>(random.below(2 * crop + 1)) - crop;
+    const int64_t right = static_cast<int64_t>(random.below(2 * crop + 1)) - crop;
+    const bool flip = augmentation.flip && random.below(2) == 1;
+    const auto pixel = [&](int64_t y, int64_t x) {
+      return ((image * height + y) * width + x) * channels;
+    };
+    for (int64_t y = std::max<int64_t>(0, -down); y < std::min(height, height - down); ++y) {
+      for (int64_t x = std::max<int64_t>(0, -right); x < std::min(width, width - right); ++x) {
+        std::copy_n(from + pixel(y + down, x + right), channels,
+                    to + pixel(y, flip ? width - 1 - x : x));
+      }
+    }
+  }
+  return result;
+}
+
+bool augments(const Batching& batching) {
+  return batching.augmentation.crop != 0 || batching.augmentation.flip;
+}
+
 class BatchIterator : public Iterator {
  public:
   BatchIterator(const Examples& examples, const Batching& batching)
-      : examples_(examples), batching_(batching) {}
+      : examples_(examples),
+        batching_(batching),
+        batch_size_(batching.batch_size > 0 ? batching.batch_size : examples.rows.size()),
+        random_(derive_key(batching.shuffle_key.value_or(0), "augmentation")) {}
 
   bool next(std::vector<Tensor>& element) override {
     // Letting go of the last batch first lets this one have its memory, which is still in cache.
     element.clear();
+    if (batching_.steps && step_++ >= *batching_.steps) return false;
     if (pending_.empty() && !start_epoch()) return false;
-    const size_t count = std::min<size_t>(batching_.batch_size, pending_.size());
-    const bool consecutive = are_consecutive(pending_.first(count));
-    for (const Column& column : examples_.table->columns()) {
-      element.push_back(consecutive && !column.divisor
-                            ? column.values.rows(pending_.front(), static_cast<int64_t>(count))
-                            : gather(column, pending_, count));
+    if (batching_.steps && pending_.size() < batch_size_) {
+      make_batch(span_epochs().values<int64_t>(), batch_size_, element);
+    } else {
+      const size_t count = std::min(batch_size_, pending_.size());
+      make_batch(pending_, count, element);
+      pending_ = pending_.subspan(count);
     }
-    pending_ = pending_.subspan(count);
     return true;
   }
 
  private:
+  void make_batch(Rows rows, size_t count, std::vector<Tensor>& element) {
+    const bool consecutive = are_consecutive(rows.first(count));
+    for (const Column& column : examples_.table->columns()) {
+      element.push_back(consecutive && !column.divisor
+                            ? column.values.rows(rows.front(), static_cast<int64_t>(count))
+                            : gather(column, rows, count));
+      if (augments(batching_) && column.name == "x") {
+        element.back() = augment(element.back(), batching_.augmentation, random_);
+      }
+    }
+  }
+
+  /// The rows of a full batch that goes on into later epochs.
+  Tensor span_epochs() {
+    Tensor rows(DType::kInt64, {static_cast<int64_t>(batch_size_)});
+    for (int64_t& row : rows.mutable_values<int64_t>()) {
+      if (pending_.empty()) start_epoch();
+      row = pending_.front();
+      pending_ = pending_.subspan(1);
+    }
+    return rows;
+  }
+
   bool start_epoch() {
-    if (epoch_ == batching_.epochs || examples_.rows.size() == 0) return false;
+    if ((!batching_.steps && epoch_ == batching_.epochs) || examples_.rows.size() == 0) {
+      return false;
+    }
     if (batching_.shuffle_key) {
       shuffled_ = examples_.rows.clone();
       Random(derive_key(*batching_.shuffle_key, epoch_))
@@ -92,6 +150,9 @@ class BatchIterator : public Iterator {
 
   const Examples& examples_;
   const Batching& batching_;
+  const size_t batch_size_;
+  Random random_;
+  int64_t step_ = 0;
   int64_t epoch_ = 0;
   Tensor shuffled_;
   /// What is left of this epoch.
@@ -114,11 +175,30 @@ class BatchDataset : public Dataset {
 
 }  // namespace
 
-DatasetPtr make_batches(Examples examples, const Batching& batching) {
-  if (batching.batch_size < 1 || batching.epochs < 1) {
-    throw ValueError("the batch size and the number of epochs must be at least 1, got {} and {}",
-                     batching.batch_size, batching.epochs);
+void check_batching(const Batching& batching, const Type& batch_type) {
+  if (batching.batch_size < 0) {
+    throw ValueError("the batch size must be positive, or 0 for all of a client's examples, got {}",
+                     batching.batch_size);
   }
+  if (const int64_t count = batching.steps.value_or(batching.epochs); count < 1) {
+    throw ValueError("the number of {} must be at least 1, got {}",
+                     batching.steps ? "steps" : "epochs", count);
+  }
+  if (!augments(batching)) return;
+  const TensorSpec images = batch_type["x"].spec();
+  if (images.dtype != DType::kFloat32 || images.shape.rank() != 4) {
+    throw ValueError("crops and flips need images, float32[?,height,width,channels], but x is {}",
+                     images);
+  }
+  const int64_t side = std::min(images.shape[1], images.shape[2]);
+  if (batching.augmentation.crop < 0 || batching.augmentation.crop >= side) {
+    throw ValueError("the crop's padding must be from 0 to {}, for images of shape {}, got {}",
+                     side - 1, images.shape.slice(1), batching.augmentation.crop);
+  }
+}
+
+DatasetPtr make_batches(Examples examples, const Batching& batching) {
+  check_batching(batching, examples.table->batch_type());
   const int64_t size = examples.table->size();
   for (const int64_t row : examples.rows.values<int64_t>()) {
     if (row < 0 || row >= size) throw ValueError("a table of {} rows has no row {}", size, row);

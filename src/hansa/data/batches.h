@@ -9,18 +9,35 @@
 
 namespace hansa::data {
 
+/// Random changes to each image of the column `x`, whose batches are [?,height,width,channels].
+struct Augmentation {
+  /// Pads every side with so many zeros, and crops back to the image's size at a random place.
+  int64_t crop = 0;
+  /// Flips half of the images left to right.
+  bool flip = false;
+};
+
 struct Batching {
+  /// Zero means all of a client's examples in one batch.
   int64_t batch_size = 1;
   /// Passes over the examples. A batch never spans two, so the last of each may be short.
   int64_t epochs = 1;
   /// If set, each epoch has an order of its own, which depends on this key and the epoch's number.
   std::optional<uint64_t> shuffle_key;
+  /// If set, there are exactly so many batches, all full, from as many passes as that takes, and
+  /// `epochs` is unused. A client with fewer examples than a batch holds repeats some within it.
+  std::optional<int64_t> steps;
+  /// Drawn from `shuffle_key`.
+  Augmentation augmentation;
 };
 
 /// A dataset of the table's `batch_type`; it is empty if there are no examples. A batch is a view
 /// of the table where its rows are consecutive and need no conversion, and otherwise a copy.
 ///
-/// Throws a `ValueError` for a size below one, or a row that the table does not have.
+/// Throws a `ValueError` for a row that the table does not have, and as `check_batching` does.
 DatasetPtr make_batches(Examples examples, const Batching& batching);
+
+/// Throws a `ValueError` for a count out of range, or an augmentation of batches without images.
+void check_batching(const Batching& batching, const Type& batch_type);
 
 }  // namespace hansa::data

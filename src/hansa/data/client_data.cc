@@ -1,38 +1,122 @@
 #include "hansa/data/client_data.h"
 
+#include <map>
+
 #include "hansa/base/random.h"
+#include "hansa/data/cells.h"
 
 namespace hansa::data {
 namespace {
 
 class PartitionedTable : public ClientData {
  public:
-  PartitionedTable(TablePtr table, Partition partition)
-      : table_(std::move(table)), partition_(std::move(partition)) {}
+  PartitionedTable(TablePtr table, Partition partition, std::vector<std::string> ids)
+      : table_(std::move(table)), partition_(std::move(partition)), ids_(std::move(ids)) {}
 
   size_t size() const override { return partition_.clients(); }
-  std::string id(size_t client) const override { return std::to_string(client); }
+  std::string id(size_t client) const override {
+    return ids_.empty() ? std::to_string(client) : ids_.at(client);
+  }
   const Type& batch_type() const override { return table_->batch_type(); }
   Examples load(size_t client) const override { return {table_, partition_.rows_of(client)}; }
 
  private:
   TablePtr table_;
   Partition partition_;
+  std::vector<std::string> ids_;
 };
+
+class Subset : public ClientData {
+ public:
+  Subset(ClientDataPtr source, std::vector<size_t> clients)
+      : source_(std::move(source)), clients_(std::move(clients)) {}
+
+  size_t size() const override { return clients_.size(); }
+  std::string id(size_t client) const override { return source_->id(clients_.at(client)); }
+  const Type& batch_type() const override { return source_->batch_type(); }
+  Examples load(size_t client) const override { return source_->load(clients_.at(client)); }
+
+ private:
+  ClientDataPtr source_;
+  std::vector<size_t> clients_;
+};
+
+class Transformed : public ClientData {
+ public:
+  Transformed(ClientDataPtr source, Type batch_type, Transform transform)
+      : source_(std::move(source)),
+        type_(std::move(batch_type)),
+        transform_(std::move(transform)) {}
+
+  size_t size() const override { return source_->size(); }
+  std::string id(size_t client) const override { return source_->id(client); }
+  const Type& batch_type() const override { return type_; }
+  Examples load(size_t client) const override {
+    return transform_(source_->load(client), source_->id(client));
+  }
+
+ private:
+  ClientDataPtr source_;
+  Type type_;
+  Transform transform_;
+};
+
+void check_index(const ClientData& source, size_t client) {
+  if (client >= source.size()) {
+    throw ValueError("a population of {} has no client at index {}", source.size(), client);
+  }
+}
 
 }  // namespace
 
-ClientDataPtr partitioned(TablePtr table, Partition partition) {
-  return std::make_shared<PartitionedTable>(std::move(table), std::move(partition));
+ClientDataPtr partitioned(TablePtr table, Partition partition, std::vector<std::string> ids) {
+  if (!ids.empty() && ids.size() != partition.clients()) {
+    throw ValueError("expected an id for each of {} clients, got {}", partition.clients(),
+                     ids.size());
+  }
+  return std::make_shared<PartitionedTable>(std::move(table), std::move(partition), std::move(ids));
+}
+
+ClientDataPtr grouped(TablePtr table, std::string_view column) {
+  const Column& names = (*table)[column];
+  if (names.values.rank() != 1) {
+    throw ValueError("{}: expected one client id per example in '{}', got the shape {}",
+                     names.origin, column, names.values.shape());
+  }
+  std::map<std::string, int32_t> clients;
+  std::vector<const int32_t*> entries;
+  for (int64_t row = 0; row < table->size(); ++row) {
+    std::string id = internal::text_at(names, row);
+    if (id.empty()) throw ValueError("{}: the client's id is missing", names.place(row));
+    entries.push_back(&clients[std::move(id)]);
+  }
+  std::vector<std::string> ids;
+  for (auto& [id, index] : clients) {
+    index = static_cast<int32_t>(ids.size());
+    ids.push_back(id);
+  }
+  std::vector<int32_t> owners;
+  owners.reserve(entries.size());
+  for (const int32_t* index : entries) owners.push_back(*index);
+  Partition partition = partition_by_owner(owners, std::ssize(ids));
+  return partitioned(std::move(table), std::move(partition), std::move(ids));
+}
+
+ClientDataPtr subset(ClientDataPtr source, std::vector<size_t> clients) {
+  for (const size_t client : clients) check_index(*source, client);
+  return std::make_shared<Subset>(std::move(source), std::move(clients));
+}
+
+ClientDataPtr transformed(ClientDataPtr source, Type batch_type, Transform transform) {
+  return std::make_shared<Transformed>(std::move(source), std::move(batch_type),
+                                       std::move(transform));
 }
 
 Value cohort_batches(ClientDataPtr source, std::vector<size_t> cohort, const Batching& batching) {
   std::vector<std::string> ids;
   ids.reserve(cohort.size());
   for (const size_t client : cohort) {
-    if (client >= source->size()) {
-      throw ValueError("a population of {} has no client at index {}", source->size(), client);
-    }
+    check_index(*source, client);
     ids.push_back(source->id(client));
   }
   auto load = [source = std::move(source), cohort = std::move(cohort), batching](size_t position) {

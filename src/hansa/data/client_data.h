@@ -30,8 +30,19 @@ class ClientData {
 
 using ClientDataPtr = std::shared_ptr<const ClientData>;
 
-/// Clients "0", "1" and so on, who share one table.
-ClientDataPtr partitioned(TablePtr table, Partition partition);
+/// Clients who share one table. The ids default to "0", "1" and so on.
+ClientDataPtr partitioned(TablePtr table, Partition partition, std::vector<std::string> ids = {});
+
+/// A client for each value of a column of strings or whole numbers, in sorted order. Throws a
+/// `ValueError` for a row without a value.
+ClientDataPtr grouped(TablePtr table, std::string_view column);
+
+/// Some clients of `source`, by their indices.
+ClientDataPtr subset(ClientDataPtr source, std::vector<size_t> clients);
+
+/// Gives a client's new examples. It is called on each load, from any thread.
+using Transform = std::function<Examples(const Examples& examples, const std::string& id)>;
+ClientDataPtr transformed(ClientDataPtr source, Type batch_type, Transform transform);
 
 /// The batches of the clients in `cohort`, as a value of type `{B*}@CLIENTS` that loads each client
 /// when its turn comes. A client shuffles by `batching.shuffle_key` and its id, so its order does

@@ -1,59 +1,29 @@
 #include "hansa/data/idx_file.h"
 
-#include <zlib.h>
-
 #include <array>
-#include <cerrno>
-#include <memory>
-#include <system_error>
+
+#include "hansa/data/input.h"
 
 namespace hansa::data {
 namespace {
+
+using internal::Input;
 
 constexpr uint8_t kUnsignedBytes = 0x08;
 constexpr uint8_t kLastElementType = 0x0E;
 /// Deflate cannot shrink data by more.
 constexpr uint64_t kBestCompression = 1032;
 
-[[noreturn]] void fail_to_read() {
-  throw FileError("cannot read the file: {}", std::generic_category().message(errno));
+std::array<uint8_t, 4> read_header_word(Input& input) {
+  std::array<uint8_t, 4> word{};
+  if (input.read(word.data(), word.size()) < word.size()) {
+    throw ValueError("the file is cut off within its header; fetch it again");
+  }
+  return word;
 }
 
-/// The content of a plain or gzip file.
-class Input {
- public:
-  explicit Input(const std::filesystem::path& path) : file_(gzopen(path.c_str(), "rb"), gzclose) {
-    if (!file_) fail_to_read();
-    gzbuffer(file_.get(), 1 << 17);
-  }
-
-  bool is_compressed() { return gzdirect(file_.get()) == 0; }
-
-  /// Returns fewer than `count` only at the end.
-  size_t read(void* to, size_t count) {
-    const size_t got = gzfread(to, 1, count, file_.get());
-    int status = Z_OK;
-    gzerror(file_.get(), &status);
-    if (status == Z_ERRNO) fail_to_read();
-    if (status == Z_BUF_ERROR) throw ValueError("the gzip file is cut off; fetch it again");
-    if (status != Z_OK) throw ValueError("the gzip file is damaged; fetch it again");
-    return got;
-  }
-
-  std::array<uint8_t, 4> read_header_word() {
-    std::array<uint8_t, 4> word{};
-    if (read(word.data(), word.size()) < word.size()) {
-      throw ValueError("the file is cut off within its header; fetch it again");
-    }
-    return word;
-  }
-
- private:
-  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
-};
-
 Shape read_header(Input& input) {
-  const auto [first, second, type, rank] = input.read_header_word();
+  const auto [first, second, type, rank] = read_header_word(input);
   if (first != 0 || second != 0 || type < kUnsignedBytes || type > kLastElementType || rank == 0) {
     throw ValueError(
         "not an IDX file: expected it to start with 00 00 08 and a rank, got "
@@ -65,7 +35,7 @@ Shape read_header(Input& input) {
   }
   std::vector<int64_t> dims(rank);
   for (int64_t& dim : dims) {
-    for (const uint8_t byte : input.read_header_word()) dim = dim * 256 + byte;
+    for (const uint8_t byte : read_header_word(input)) dim = dim * 256 + byte;
   }
   return Shape(dims);
 }
@@ -84,6 +54,7 @@ Tensor read_tensor(const std::filesystem::path& path) {
   if (declared > on_disk * (input.is_compressed() ? kBestCompression : 1)) {
     fail_cut_off(shape, fmt::format("the whole file has only {}", on_disk));
   }
+  internal::check_expansion(on_disk, declared);
 
   // Asking for one byte too many finds surplus data, and makes zlib go on to the checksum.
   Tensor bytes(DType::kUInt8, {shape.elements() + 1});

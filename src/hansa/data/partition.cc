@@ -1,6 +1,8 @@
 #include "hansa/data/partition.h"
 
 #include <algorithm>
+#include <cmath>
+#include <map>
 #include <numeric>
 
 #include "hansa/base/limits.h"
@@ -50,7 +52,8 @@ Partition partition_shards(std::span<const int32_t> labels, int64_t clients,
   check_count(clients * shards_per_client, "shards");
 
   const auto examples = static_cast<int64_t>(labels.size());
-  Partition shards = partition_in_order(examples, clients * shards_per_client);
+  // The shuffle keeps the file's order within a label from showing in the shards.
+  Partition shards = partition_iid(examples, clients * shards_per_client, derive_key(key, "ties"));
   const std::span sorted = shards.rows.mutable_values<int64_t>();
   std::stable_sort(sorted.begin(), sorted.end(),
                    [&](int64_t a, int64_t b) { return labels[a] < labels[b]; });
@@ -67,6 +70,59 @@ Partition partition_shards(std::span<const int32_t> labels, int64_t clients,
     copy_elements(shards.rows, begin, partition.rows, dealt, size);
     dealt += size;
     if ((position + 1) % shards_per_client == 0) partition.bounds.push_back(dealt);
+  }
+  return partition;
+}
+
+Partition partition_dirichlet(std::span<const int32_t> labels, int64_t clients, double alpha,
+                              uint64_t key) {
+  check_count(clients, "clients");
+  if (!(alpha > 0) || !std::isfinite(alpha)) {
+    throw ValueError("alpha must be a positive number, got {}", alpha);
+  }
+  // Polya's urn gives exactly the distribution of drawing the proportions first. It costs a draw
+  // per example, whatever the numbers of clients and classes, and no alpha makes it underflow.
+  const double mass = alpha * static_cast<double>(clients);
+  std::map<int32_t, std::vector<int32_t>> urns;
+  std::vector<int32_t> owners(labels.size());
+  Random random(key);
+  for (size_t row = 0; row < labels.size(); ++row) {
+    std::vector<int32_t>& earlier = urns[labels[row]];
+    const double uniform = std::ldexp(static_cast<double>(random.bits() >> 11), -53);
+    const auto drawn = static_cast<double>(earlier.size());
+    owners[row] = uniform < drawn / (drawn + mass) ? earlier[random.below(earlier.size())]
+                                                   : static_cast<int32_t>(random.below(clients));
+    earlier.push_back(owners[row]);
+  }
+  Partition partition = partition_by_owner(owners, clients);
+  const std::span rows = partition.rows.mutable_values<int64_t>();
+  for (int64_t client = 0; client < clients; ++client) {
+    const int64_t begin = partition.bounds[client];
+    random.shuffle(rows.subspan(begin, partition.bounds[client + 1] - begin));
+  }
+  return partition;
+}
+
+Partition partition_quantity_skew(int64_t examples, int64_t clients, double alpha, uint64_t key) {
+  check_tensor_size(DType::kInt64, {examples});
+  return partition_dirichlet(std::vector<int32_t>(examples), clients, alpha, key);
+}
+
+Partition partition_by_owner(std::span<const int32_t> owners, int64_t clients) {
+  check_count(clients, "clients");
+  Partition partition{Tensor(DType::kInt64, {std::ssize(owners)}),
+                      std::vector<int64_t>(clients + 1)};
+  for (const int32_t owner : owners) {
+    if (owner < 0 || owner >= clients) {
+      throw ValueError("a population of {} has no client at index {}", clients, owner);
+    }
+    ++partition.bounds[owner];
+  }
+  // Each bound starts as its client's end, and has moved to its start once the rows are placed.
+  std::partial_sum(partition.bounds.begin(), partition.bounds.end(), partition.bounds.begin());
+  const std::span rows = partition.rows.mutable_values<int64_t>();
+  for (int64_t row = std::ssize(owners) - 1; row >= 0; --row) {
+    rows[--partition.bounds[owners[row]]] = row;
   }
   return partition;
 }

@@ -34,4 +34,16 @@ Partition partition_iid(int64_t examples, int64_t clients, uint64_t key);
 Partition partition_shards(std::span<const int32_t> labels, int64_t clients,
                            int64_t shards_per_client, uint64_t key);
 
+/// Label skew (Yurochkin et al. 2019): each class is shared among the clients in proportions of its
+/// own, drawn from a symmetric Dirichlet distribution. A smaller `alpha` means more skew.
+Partition partition_dirichlet(std::span<const int32_t> labels, int64_t clients, double alpha,
+                              uint64_t key);
+
+/// Examples at random, in sizes whose proportions are drawn from a symmetric Dirichlet
+/// distribution.
+Partition partition_quantity_skew(int64_t examples, int64_t clients, double alpha, uint64_t key);
+
+/// Gives example `i` to the client `owners[i]`, and keeps the examples' order.
+Partition partition_by_owner(std::span<const int32_t> owners, int64_t clients);
+
 }  // namespace hansa::data

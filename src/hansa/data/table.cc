@@ -1,6 +1,13 @@
 #include "hansa/data/table.h"
 
+#include <numeric>
+
 namespace hansa::data {
+
+std::string Column::place(int64_t row) const {
+  if (locate) return locate(row);
+  return fmt::format("{}{}example {}", origin, origin.empty() ? "" : ": ", row);
+}
 
 Table::Table(std::vector<Column> columns) : columns_(std::move(columns)) {
   if (columns_.empty()) throw ValueError("a table needs at least one column");
@@ -26,6 +33,48 @@ Table::Table(std::vector<Column> columns) : columns_(std::move(columns)) {
 
 const Column& Table::operator[](std::string_view name) const {
   return columns_[batch_type_.index_of(name)];
+}
+
+const Column* Table::find(std::string_view name) const {
+  for (const Column& column : columns_) {
+    if (column.name == name) return &column;
+  }
+  return nullptr;
+}
+
+Examples all_examples(TablePtr table) {
+  Tensor rows(DType::kInt64, {table->size()});
+  std::iota(rows.mutable_data<int64_t>(), rows.mutable_data<int64_t>() + rows.size(), int64_t{0});
+  return {std::move(table), std::move(rows)};
+}
+
+TablePtr concatenate(std::span<const Examples> parts) {
+  if (parts.empty()) throw ValueError("there are no examples to join");
+  const Table& first = *parts.front().table;
+  int64_t size = 0;
+  for (const Examples& part : parts) {
+    if (part.table->batch_type() != first.batch_type()) {
+      throw ValueError("{}: its examples are {}, but those of {} are {}",
+                       part.table->columns().front().origin, part.table->batch_type(),
+                       first.columns().front().origin, first.batch_type());
+    }
+    size += std::ssize(part.rows.values<int64_t>());
+  }
+  std::vector<Column> columns;
+  for (const Column& model : first.columns()) {
+    Tensor values(model.values.dtype(), model.values.shape().with_dim(0, size));
+    const int64_t width = values.shape().slice(1).elements();
+    int64_t filled = 0;
+    for (const Examples& part : parts) {
+      const Tensor& from = part.table->columns()[columns.size()].values;
+      HANSA_CHECK(from.dtype() == values.dtype());
+      for (const int64_t row : part.rows.values<int64_t>()) {
+        copy_elements(from, row * width, values, filled++ * width, width);
+      }
+    }
+    columns.push_back({model.name, std::move(values), model.divisor, model.origin});
+  }
+  return std::make_shared<const Table>(std::move(columns));
 }
 
 }  // namespace hansa::data

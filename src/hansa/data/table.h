@@ -1,6 +1,7 @@
 // Examples held in memory, column by column.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -22,6 +23,11 @@ struct Column {
   std::optional<float> divisor;
   /// Where the values came from, for messages: a file's path, say.
   std::string origin;
+  /// If set, it says where a row's value came from more exactly than `origin` and the row's number.
+  std::function<std::string(int64_t row)> locate;
+
+  /// Such as "a.csv: line 7, column 2 (age)", or "a.npz: example 6".
+  std::string place(int64_t row) const;
 };
 
 class Table {
@@ -34,6 +40,8 @@ class Table {
   const std::vector<Column>& columns() const { return columns_; }
   /// Throws a `TypeError` if there is no such column.
   const Column& operator[](std::string_view name) const;
+  /// Null if there is no such column.
+  const Column* find(std::string_view name) const;
   /// Such as `<x=float32[?,28,28,1],y=int32[?]>`.
   const Type& batch_type() const { return batch_type_; }
 
@@ -50,5 +58,11 @@ struct Examples {
   /// An int64 vector of the table's row numbers.
   Tensor rows;
 };
+
+/// Every row, in order.
+Examples all_examples(TablePtr table);
+
+/// A table of just these examples. The parts must have one batch type, and there must be some.
+TablePtr concatenate(std::span<const Examples> parts);
 
 }  // namespace hansa::data

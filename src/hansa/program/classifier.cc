@@ -19,29 +19,10 @@ learning::Model stack_layers(const ModelSettings& settings, const Shape& example
   }
 }
 
-void check_labels(const data::Column& column, int64_t classes, const ModelSettings& settings) {
-  const std::span labels = column.values.values<int32_t>();
-  const auto bad = std::find_if(labels.begin(), labels.end(),
-                                [&](int32_t label) { return label < 0 || label >= classes; });
-  if (bad == labels.end()) return;
-  throw ValueError(
-      "{}: the label {} of example {} is out of range: the last layer{} gives {} classes, numbered "
-      "from 0, and this file's labels go up to {}",
-      column.origin, *bad, bad - labels.begin(),
-      settings.layer_sources.empty() ? "" : " (" + settings.layer_sources.back() + ")", classes,
-      *std::max_element(labels.begin(), labels.end()));
-}
-
 }  // namespace
 
-learning::Model make_classifier(const ModelSettings& settings, const data::Splits& splits) {
-  const Shape example = (*splits.train)["x"].values.shape().slice(1);
-  learning::Model model = stack_layers(settings, example);
-  const int64_t classes = learning::output_shape(example, settings.layers)[-1];
-  for (const data::TablePtr& table : {splits.train, splits.test}) {
-    if (table) check_labels((*table)["y"], classes, settings);
-  }
-  return model;
+learning::Model make_classifier(const ModelSettings& settings, const data::Federation& data) {
+  return stack_layers(settings, data.encoding.shape);
 }
 
 }  // namespace hansa::program

@@ -1,22 +1,26 @@
-// The `[data]` table of an experiment.
+// The `[data]` table of an experiment. docs/data.md describes its keys.
 #pragma once
 
-#include <cstdint>
 #include <functional>
 
-#include "hansa/data/idx_folder.h"
-#include "hansa/data/partition.h"
+#include "hansa/data/federation.h"
 #include "hansa/program/setting.h"
 
 namespace hansa::program {
 
-/// Nothing is read until these functions are called.
+using data::DataRequest;
+
 struct DataSettings {
-  /// The tables have the features `x` and the int32 labels `y`.
-  std::function<data::Splits(bool with_test)> read;
-  std::function<data::Partition(const data::Table& train, uint64_t key)> partition;
+  /// Nothing is read until this is called.
+  std::function<data::Federation(const DataRequest&)> read;
+  /// What it reads. With another `path`, it serves `data::read_new_examples`.
+  data::Source source;
 };
 
 DataSettings read_data_settings(const Setting& table);
+
+/// The same settings, but for `format` and those of files, applied to tables that are in memory.
+/// `test` may be null.
+DataSettings read_data_settings(const Setting& table, data::TablePtr train, data::TablePtr test);
 
 }  // namespace hansa::program

@@ -40,6 +40,7 @@ class Setting {
   [[noreturn]] void fail(std::string_view problem) const;
 
   bool is_array() const { return std::holds_alternative<Array>(content_); }
+  bool is_integer() const { return std::holds_alternative<int64_t>(content_); }
 
   bool boolean() const;
   int64_t integer(int64_t least, int64_t most = std::numeric_limits<int64_t>::max()) const;

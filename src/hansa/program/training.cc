@@ -13,17 +13,20 @@
 namespace hansa::program {
 namespace {
 
-/// The test set as clients, so that threads can share it. The sizes are fixed, and so is the order
-/// of the sums. Batches are large enough for GEMM, and small enough for a convolution's cache.
-Value test_clients(const data::TablePtr& test) {
-  constexpr int64_t kBatchSize = 50;
-  constexpr int64_t kClientSize = 5 * kBatchSize;
-  const int64_t clients = (test->size() + kClientSize - 1) / kClientSize;
-  std::vector<size_t> everyone(clients);
+/// Batches are large enough for GEMM, and small enough for a convolution's cache.
+Value test_clients(const data::ClientDataPtr& test) {
+  std::vector<size_t> everyone(test->size());
   std::iota(everyone.begin(), everyone.end(), size_t{0});
-  return data::cohort_batches(
-      data::partitioned(test, data::partition_in_order(test->size(), clients)), std::move(everyone),
-      {.batch_size = kBatchSize});
+  return data::cohort_batches(test, std::move(everyone), {.batch_size = 50});
+}
+
+data::Federation read_data(const Experiment& settings) {
+  const data::Federation outline = settings.data.read({.seed = settings.seed, .with_test = false});
+  make_classifier(settings.model, outline);
+  return settings.data.read(
+      {.seed = settings.seed,
+       .with_test = settings.evaluate_every > 0,
+       .model_classes = learning::output_shape(outline.encoding.shape, settings.model.layers)[-1]});
 }
 
 size_t checked_cohort_size(const TrainSettings& train, size_t population) {
@@ -54,10 +57,8 @@ struct Training::State {
   State(const Experiment& settings, int threads)
       : experiment(settings),
         runtime({.threads = threads, .seed = settings.seed}),
-        splits(settings.data.read(settings.evaluate_every > 0)),
-        clients(data::partitioned(
-            splits.train,
-            settings.data.partition(*splits.train, derive_key(settings.seed, "partition")))),
+        splits(read_data(settings)),
+        clients(splits.train),
         cohort_size(checked_cohort_size(settings.train, clients->size())),
         model(make_classifier(settings.model, splits)),
         process(learning::build_fed_avg(model, {.client_optimizer = settings.train.client_optimizer,
@@ -97,7 +98,7 @@ struct Training::State {
 
   const Experiment experiment;
   Runtime runtime;
-  const data::Splits splits;
+  const data::Federation splits;
   const data::ClientDataPtr clients;
   const size_t cohort_size;
   const learning::Model model;

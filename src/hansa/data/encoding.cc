@@ -1,0 +1,307 @@
+#include "hansa/data/encoding.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <unordered_map>
+
+#include "hansa/base/suggest.h"
+#include "hansa/data/cells.h"
+
+namespace hansa::data {
+namespace internal {
+namespace {
+
+using Rows = std::span<const int64_t>;
+
+/// From names to their positions. It refers to the list that it was made from.
+class Index {
+ public:
+  explicit Index(const std::vector<std::string>& names) {
+    for (const std::string& name : names) positions_.emplace(name, positions_.size());
+  }
+
+  /// -1 if it is not there.
+  int32_t find(std::string_view name) const {
+    const auto found = positions_.find(name);
+    return found == positions_.end() ? -1 : found->second;
+  }
+
+ private:
+  std::unordered_map<std::string_view, int32_t> positions_;
+};
+
+[[noreturn]] void fail_missing(const Column& column, int64_t row) {
+  throw ValueError(
+      "{}: the value is missing; fill it in, or set `missing` to \"drop\", \"mean\", \"median\" or "
+      "\"zero\"",
+      column.place(row));
+}
+
+float narrow(double number, const Column& column, int64_t row) {
+  if (!(std::abs(number) <= std::numeric_limits<float>::max())) {
+    throw ValueError("{}: expected a finite number that float32 can hold, got {}",
+                     column.place(row), number);
+  }
+  return static_cast<float>(number);
+}
+
+/// Writes a feature of row `r` at `x + r * stride`.
+void encode_numbers(const Feature& feature, const Column& column, Rows rows, float* x,
+                    int64_t stride) {
+  std::vector<double> numbers(feature.width());
+  for (const int64_t row : rows) {
+    read_feature(feature, column, row, numbers);
+    for (size_t at = 0; at < numbers.size(); ++at) {
+      double number = numbers[at];
+      if (std::isnan(number)) {
+        if (feature.fill.empty()) fail_missing(column, row);
+        number = feature.fill[at % feature.fill.size()];
+      }
+      if (!feature.mean.empty()) {
+        const size_t axis = at % feature.mean.size();
+        number = (number - feature.mean[axis]) / feature.deviation[axis];
+      }
+      x[row * stride + at] = narrow(number, column, row);
+    }
+  }
+}
+
+void encode_category(const Encoding& encoding, const Feature& feature, const Column& column,
+                     Rows rows, float* x, int64_t stride) {
+  const Index index(feature.categories);
+  for (const int64_t row : rows) {
+    const std::string text = text_at(column, row);
+    if (const int32_t category = index.find(text); category >= 0) {
+      x[row * stride + category] = 1;
+    } else if (text.empty()) {
+      if (encoding.missing <= Missing::kDrop) fail_missing(column, row);
+    } else if (!encoding.ignore_unknown) {
+      throw ValueError(
+          "{}: the training data has no category {}{}; to encode such values as zeros, train with "
+          "`unknown_categories = \"ignore\"`",
+          column.place(row), quote(text), suggest(text, feature.categories));
+    }
+  }
+}
+
+Tensor encode_characters(const Encoding& encoding, const Column& column, Rows rows,
+                         int32_t padding) {
+  const Index index(encoding.classes);
+  const int64_t steps = encoding.shape.elements();
+  Tensor result = Tensor::full(DType::kInt32, {column.values.shape()[0], steps}, padding);
+  for (const int64_t row : rows) {
+    const std::string text = text_at(column, row);
+    const std::vector<std::string_view> characters = split_characters(text);
+    if (std::ssize(characters) > steps) {
+      throw ValueError("{}: expected at most {} characters, as in the training data, got {}",
+                       column.place(row), steps, characters.size());
+    }
+    int32_t* to = result.mutable_data<int32_t>() + row * steps;
+    for (const std::string_view character : characters) {
+      *to = index.find(character);
+      if (*to++ < 0) {
+        throw ValueError("{}: the character {} is not in the training data's vocabulary",
+                         column.place(row), quote(character));
+      }
+    }
+  }
+  return result;
+}
+
+Column encode_features(const Encoding& encoding, const Examples& raw) {
+  const Rows rows = raw.rows.values<int64_t>();
+  const Feature& first = encoding.features.front();
+  const Column& only = column_of(*raw.table, first);
+  const Shape shape = Shape{raw.table->size()}.concat(encoding.shape);
+  if (first.kind == Feature::Kind::kCharacters) {
+    return {"x", encode_characters(encoding, only, rows, 0), std::nullopt, only.origin};
+  }
+  if (encoding.features.size() == 1 && first.kind == Feature::Kind::kNumbers &&
+      first.mean.empty() && only.values.dtype() == DType::kUInt8) {
+    return {"x", only.values.reshaped(shape), static_cast<float>(first.divisor), only.origin};
+  }
+  Tensor x = Tensor::zeros(DType::kFloat32, shape);
+  if (x.size() == 0) return {"x", std::move(x), std::nullopt, only.origin};
+  float* start = x.mutable_data<float>();
+  for (const Feature& feature : encoding.features) {
+    // Columns usually come in the features' order, which saves a search through thousands.
+    const size_t position = &feature - encoding.features.data();
+    const std::vector<Column>& columns = raw.table->columns();
+    const bool in_order = position < columns.size() && columns[position].name == feature.name &&
+                          columns[position].values.rank() == 1 && feature.shape.is_scalar();
+    const Column& column = in_order ? columns[position] : column_of(*raw.table, feature);
+    if (feature.kind == Feature::Kind::kCategory) {
+      encode_category(encoding, feature, column, rows, start, encoding.shape.elements());
+    } else {
+      encode_numbers(feature, column, rows, start, encoding.shape.elements());
+    }
+    start += feature.width();
+  }
+  return {"x", std::move(x), std::nullopt, only.origin};
+}
+
+int32_t class_of(const Encoding& encoding, const Index& names, const std::string& text,
+                 const Column& column, int64_t row) {
+  if (const int32_t named = names.find(text); named >= 0) return named;
+  // "1.0" is the class "1".
+  const std::optional<double> number = parse_number(text);
+  if (number) {
+    if (const int32_t named = names.find(fmt::format("{}", *number + 0)); named >= 0) return named;
+  }
+  if (encoding.label == Encoding::Label::kIndex && number) {
+    throw ValueError(
+        "{}: the label {}{} is out of range: there are {} classes, numbered from 0; give the last "
+        "layer more units, or list the labels in `classes`",
+        column.locate ? column.place(row) : column.origin, text,
+        column.locate ? "" : fmt::format(" of example {}", row), encoding.classes.size());
+  }
+  throw ValueError("{}: the label {} is not one of the classes{}", column.place(row), quote(text),
+                   suggest(text, encoding.classes));
+}
+
+}  // namespace
+
+const Column& column_of(const Table& table, std::string_view name) {
+  if (const Column* column = table.find(name)) return *column;
+  return with_context([&] { return table.columns().front().origin; },
+                      [&]() -> const Column& {
+                        return table.columns()[find_name(names_of(table.batch_type()), name)];
+                      });
+}
+
+const Column& column_of(const Table& table, const Feature& feature) {
+  const Column& column = column_of(table, feature.name);
+  const Shape found = column.values.shape().slice(1);
+  const Shape expected = feature.kind == Feature::Kind::kNumbers ? feature.shape : Shape();
+  // Axes of size one aside, since a transposed image has the right number of elements too.
+  const auto squeezed = [](const Shape& shape) {
+    std::vector<int64_t> dims = shape.to_vector();
+    std::erase(dims, 1);
+    return dims;
+  };
+  if (found != expected && squeezed(found) != squeezed(expected)) {
+    throw ValueError("{}: expected examples of shape {} in '{}', got the shape {}", column.origin,
+                     expected, column.name, found);
+  }
+  return column;
+}
+
+void read_feature(const Feature& feature, const Column& column, int64_t row,
+                  std::span<double> numbers) {
+  if (column.values.dtype() == DType::kString) {
+    const std::string* texts = column.values.data<std::string>() + row * numbers.size();
+    for (double& number : numbers) {
+      const std::string& text = *texts++;
+      number = parse_number(text).value_or(std::numeric_limits<double>::quiet_NaN());
+      if (std::isnan(number) && !marks_missing(text)) {
+        throw ValueError("{}: expected a number, as in the training data, got {}",
+                         column.place(row), quote(text));
+      }
+    }
+  } else {
+    numbers_at(column, row, numbers);
+  }
+  for (double& number : numbers) {
+    if (std::isinf(number)) narrow(number, column, row);
+    number /= feature.divisor;
+  }
+}
+
+bool lacks_label(const Encoding& encoding, std::string_view text) {
+  return marks_missing(text) && std::find(encoding.classes.begin(), encoding.classes.end(), text) ==
+                                    encoding.classes.end();
+}
+
+Examples complete_examples(const Encoding& encoding, const Examples& raw, bool with_labels) {
+  std::vector<int64_t> rows = raw.rows.to_vector<int64_t>();
+  for (const Feature& feature : encoding.features) {
+    const Column& column = column_of(*raw.table, feature);
+    std::vector<double> numbers(feature.shape.elements());
+    std::erase_if(rows, [&](int64_t row) {
+      if (feature.kind != Feature::Kind::kNumbers) return text_at(column, row).empty();
+      read_feature(feature, column, row, numbers);
+      return std::any_of(numbers.begin(), numbers.end(), [](double n) { return std::isnan(n); });
+    });
+  }
+  if (with_labels && encoding.label != Encoding::Label::kCharacters) {
+    const Column& labels = column_of(*raw.table, Feature{.name = encoding.label_column});
+    std::erase_if(rows, [&](int64_t row) { return lacks_label(encoding, text_at(labels, row)); });
+  }
+  return {raw.table, Tensor::vector(rows)};
+}
+
+Tensor encode_labels(const Encoding& encoding, const Examples& raw) {
+  const Column& column = column_of(*raw.table, Feature{.name = encoding.label_column});
+  const Rows rows = raw.rows.values<int64_t>();
+  if (encoding.label == Encoding::Label::kCharacters) {
+    return encode_characters(encoding, column, rows, -1);
+  }
+  const bool regression = encoding.label == Encoding::Label::kNumber;
+  Tensor y = Tensor::zeros(regression ? DType::kFloat32 : DType::kInt32, {raw.table->size()});
+  const auto classes = static_cast<double>(encoding.classes.size());
+  // Made only if it is needed: a lazy source comes here for every client.
+  std::optional<Index> names;
+  for (const int64_t row : rows) {
+    if (encoding.label == Encoding::Label::kIndex && column.values.dtype() != DType::kString) {
+      double number = 0;
+      numbers_at(column, row, {&number, 1});
+      if (number >= 0 && number < classes && number == std::floor(number)) {
+        y.mutable_data<int32_t>()[row] = static_cast<int32_t>(number);
+        continue;
+      }
+    }
+    const std::string text = text_at(column, row);
+    if (lacks_label(encoding, text)) {
+      throw ValueError("{}: the label is missing{}; fill it in, or set `missing` to \"drop\"",
+                       column.place(row), text.empty() ? "" : " (" + quote(text) + ")");
+    }
+    if (!regression) {
+      if (!names) names.emplace(encoding.classes);
+      y.mutable_data<int32_t>()[row] = class_of(encoding, *names, text, column, row);
+    } else if (const std::optional<double> number = parse_number(text)) {
+      y.mutable_data<float>()[row] = narrow(*number, column, row);
+    } else {
+      throw ValueError("{}: a regression needs a number as its label, got {}", column.place(row),
+                       quote(text));
+    }
+  }
+  return y;
+}
+
+}  // namespace internal
+
+const std::vector<std::string>& missing_rule_names() {
+  static const std::vector<std::string> names = {"error", "drop", "zero", "mean", "median"};
+  return names;
+}
+
+int64_t Feature::width() const {
+  return kind == Kind::kCategory ? std::ssize(categories) : shape.elements();
+}
+
+Type Encoding::batch_type() const {
+  const bool is_text = features.at(0).kind == Feature::Kind::kCharacters;
+  const Shape batch = Shape{kUnknown}.concat(shape);
+  return Type::structure(
+      {{"x", Type::tensor(is_text ? DType::kInt32 : DType::kFloat32, batch)},
+       {"y", Type::tensor(label == Label::kNumber ? DType::kFloat32 : DType::kInt32,
+                          label == Label::kCharacters ? batch : Shape{kUnknown})}});
+}
+
+Examples encode(const Encoding& encoding, const Examples& raw, bool with_labels) {
+  int64_t width = 0;
+  for (const Feature& feature : encoding.features) width += feature.width();
+  if (encoding.features.empty() || width != encoding.shape.elements()) {
+    throw ValueError("the encoding's features make {} numbers, which do not fill its shape {}",
+                     width, encoding.shape);
+  }
+  std::vector<Column> columns = {internal::encode_features(encoding, raw)};
+  if (with_labels) {
+    columns.push_back({"y", internal::encode_labels(encoding, raw), std::nullopt,
+                       internal::column_of(*raw.table, encoding.label_column).origin});
+  }
+  return {std::make_shared<const Table>(std::move(columns)), raw.rows};
+}
+
+}  // namespace hansa::data

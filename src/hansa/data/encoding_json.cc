@@ -1,0 +1,139 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "hansa/base/nesting.h"
+#include "hansa/data/encoding.h"
+#include "hansa/data/limits.h"
+
+namespace hansa::data {
+namespace {
+
+using Json = nlohmann::json;
+using Names = std::vector<std::string>;
+
+constexpr int kVersion = 1;
+constexpr const char* kVersionKey = "hansa_encoding_version";
+
+Names feature_kinds() { return {"numbers", "category", "characters"}; }
+Names label_kinds() { return {"number", "index", "name", "characters"}; }
+
+template <typename Enum>
+std::string name_of(Enum value, const Names& names) {
+  return names.at(static_cast<size_t>(value));
+}
+
+template <typename Enum>
+Enum value_of(const Json& name, const Names& names) {
+  const auto found = std::find(names.begin(), names.end(), name.get<std::string>());
+  if (found == names.end())
+    throw ValueError("expected one of {}, got {}", join(names), name.dump());
+  return static_cast<Enum>(found - names.begin());
+}
+
+Shape shape_of(const Json& dims) {
+  Shape shape(dims.get<std::vector<int64_t>>());
+  if (shape.elements() < 1) throw ValueError("expected a shape with elements, got {}", shape);
+  check_tensor_size(DType::kFloat64, shape);
+  return shape;
+}
+
+Names distinct_names(const Json& list) {
+  auto names = list.get<Names>();
+  if (std::set(names.begin(), names.end()).size() < names.size()) {
+    throw ValueError("a list of classes or categories has one twice");
+  }
+  return names;
+}
+
+Feature feature_of(const Json& entry) {
+  const auto numbers = [&](const char* key) { return entry.value(key, std::vector<double>()); };
+  Feature feature{entry.at("name").get<std::string>(),
+                  value_of<Feature::Kind>(entry.at("kind"), feature_kinds()),
+                  shape_of(entry.at("shape")),
+                  entry.value("divisor", 1.0),
+                  numbers("fill"),
+                  numbers("mean"),
+                  numbers("deviation"),
+                  distinct_names(entry.value("categories", Json::array()))};
+  const size_t axis = feature.shape.is_scalar() ? 1 : feature.shape[-1];
+  const auto fits = [&](const std::vector<double>& list) {
+    return list.empty() || list.size() == axis;
+  };
+  if (!fits(feature.fill) || !fits(feature.mean) || feature.divisor == 0 ||
+      feature.mean.size() != feature.deviation.size()) {
+    throw ValueError("the statistics of '{}' do not fit its shape {}", feature.name, feature.shape);
+  }
+  return feature;
+}
+
+Encoding encoding_of(const Json& top) {
+  Encoding encoding{.shape = shape_of(top.at("shape")),
+                    .label_column = top.at("label_column").get<std::string>(),
+                    .label = value_of<Encoding::Label>(top.at("label"), label_kinds()),
+                    .classes = distinct_names(top.at("classes")),
+                    .missing = value_of<Missing>(top.at("missing"), missing_rule_names()),
+                    .ignore_unknown = top.at("ignore_unknown").get<bool>()};
+  int64_t width = 0;
+  for (const Json& entry : top.at("features")) {
+    width += encoding.features.emplace_back(feature_of(entry)).width();
+    if (encoding.features.back().kind == Feature::Kind::kCharacters &&
+        top.at("features").size() > 1) {
+      throw ValueError("a feature of characters must be the only one");
+    }
+  }
+  if (width != encoding.shape.elements()) {
+    throw ValueError("its features make {} numbers, but its shape is {}", width, encoding.shape);
+  }
+  return encoding;
+}
+
+}  // namespace
+
+std::string to_json(const Encoding& encoding) {
+  Json features = Json::array();
+  for (const Feature& feature : encoding.features) {
+    Json entry = {{"name", feature.name},
+                  {"kind", name_of(feature.kind, feature_kinds())},
+                  {"shape", feature.shape.to_vector()}};
+    if (feature.divisor != 1) entry["divisor"] = feature.divisor;
+    if (!feature.fill.empty()) entry["fill"] = feature.fill;
+    if (!feature.mean.empty()) entry["mean"] = feature.mean;
+    if (!feature.deviation.empty()) entry["deviation"] = feature.deviation;
+    if (!feature.categories.empty()) entry["categories"] = feature.categories;
+    features.push_back(std::move(entry));
+  }
+  const Json top = {{kVersionKey, kVersion},
+                    {"features", std::move(features)},
+                    {"shape", encoding.shape.to_vector()},
+                    {"label_column", encoding.label_column},
+                    {"label", name_of(encoding.label, label_kinds())},
+                    {"classes", encoding.classes},
+                    {"missing", name_of(encoding.missing, missing_rule_names())},
+                    {"ignore_unknown", encoding.ignore_unknown}};
+  try {
+    return top.dump(2) + "\n";
+  } catch (const Json::exception& error) {
+    throw ValueError("the names of columns, classes and categories must be UTF-8: {}",
+                     error.what());
+  }
+}
+
+Encoding parse_encoding(std::string_view json) {
+  try {
+    const Json top = Json::parse(json, [](int depth, Json::parse_event_t, Json&) {
+      check_nesting(depth, "the encoding", limits::kDataNesting);
+      return true;
+    });
+    if (top.at(kVersionKey) != kVersion) {
+      throw ValueError(
+          "the encoding has format version {}, but this Hansa reads only {}; upgrade it",
+          top.at(kVersionKey).dump(), kVersion);
+    }
+    return with_context([] { return "the encoding is damaged"; }, [&] { return encoding_of(top); });
+  } catch (const Json::exception& error) {
+    throw ValueError("the encoding is damaged: {}", error.what());
+  }
+}
+
+}  // namespace hansa::data

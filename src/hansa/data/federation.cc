@@ -1,0 +1,316 @@
+#include "hansa/data/federation.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+
+#include "hansa/base/random.h"
+#include "hansa/data/cells.h"
+#include "hansa/data/fitting.h"
+
+namespace hansa::data {
+namespace {
+
+using internal::Pass;
+
+Pass pass_over(const ClientDataPtr& clients) {
+  return [=](const auto& visit) {
+    for (size_t client = 0; client < clients->size(); ++client) visit(clients->load(client));
+  };
+}
+
+ClientDataPtr filtered(const ClientDataPtr& clients, Transform filter) {
+  return transformed(clients, clients->batch_type(), std::move(filter));
+}
+
+/// Examples that belong to clients, or else are a pool.
+struct Split {
+  ClientDataPtr clients;
+  /// All of them, if they are in memory.
+  Examples pool;
+
+  explicit operator bool() const { return clients || pool.table; }
+};
+
+/// Groups by the clients' column, where there is one, and drops incomplete examples if asked to.
+Split arrange(const RawSplit& raw, const Roles& roles, const Encoding& outline) {
+  if (!raw) return {};
+  Split split{raw.clients};
+  if (raw.table) {
+    split.pool = all_examples(raw.table);
+    const std::vector<std::string> names = internal::names_of(raw.batch_type());
+    if (!roles.client.empty() && internal::has_name(names, roles.client)) {
+      split.clients = grouped(raw.table, names[internal::find_name(names, roles.client)]);
+    }
+  }
+  if (outline.missing != Missing::kDrop) return split;
+  if (raw.table) split.pool = internal::complete_examples(outline, split.pool);
+  if (split.clients) {
+    split.clients = filtered(split.clients, [outline](const Examples& examples, const auto&) {
+      return internal::complete_examples(outline, examples);
+    });
+  }
+  return split;
+}
+
+/// Cuts examples in two, and always leaves some to train on.
+struct TestCut {
+  double fraction = 0;
+  uint64_t key = 0;
+  /// Text is tested on its end, since neighbouring sequences have much in common.
+  bool takes_last = false;
+
+  Examples operator()(const Examples& examples, std::string_view id, bool gives_test) const {
+    const int64_t size = examples.rows.shape()[0];
+    if (size == 0) return examples;
+    Random random(derive_key(key, id));
+    // Rounding to the nearest would leave a population of small clients without any test.
+    const double share = fraction * static_cast<double>(size);
+    const bool is_lucky = static_cast<double>(random.below(1 << 30)) < share * (1 << 30);
+    const int64_t count = std::min<int64_t>(share >= 1 ? std::llround(share) : is_lucky, size - 1);
+    Tensor rows = examples.rows.clone();
+    if (!takes_last) random.shuffle(rows.mutable_values<int64_t>());
+    rows = gives_test ? rows.rows(size - count, count) : rows.rows(0, size - count);
+    std::sort(rows.mutable_data<int64_t>(), rows.mutable_data<int64_t>() + rows.size());
+    return {examples.table, std::move(rows)};
+  }
+};
+
+/// What a partition goes by, for each of `pool`.
+std::vector<int32_t> partition_labels(const Encoding& encoding, const Examples& pool) {
+  const std::span rows = pool.rows.values<int64_t>();
+  std::vector<int32_t> labels(rows.size());
+  if (encoding.label == Encoding::Label::kCharacters) return labels;
+  const Tensor y = internal::encode_labels(encoding, pool);
+  if (y.dtype() == DType::kInt32) {
+    for (size_t at = 0; at < rows.size(); ++at) labels[at] = y.data<int32_t>()[rows[at]];
+    return labels;
+  }
+  std::vector<float> sorted;
+  for (const int64_t row : rows) sorted.push_back(y.data<float>()[row]);
+  std::sort(sorted.begin(), sorted.end());
+  for (size_t at = 0; at < rows.size(); ++at) {
+    const auto below = std::lower_bound(sorted.begin(), sorted.end(), y.data<float>()[rows[at]]);
+    labels[at] = static_cast<int32_t>(10 * (below - sorted.begin()) / std::ssize(sorted));
+  }
+  return labels;
+}
+
+/// `partition` numbers the examples of `pool`, not the rows of its table.
+ClientDataPtr deal(const Examples& pool, Partition partition) {
+  const std::span rows = pool.rows.values<int64_t>();
+  for (int64_t& row : partition.rows.mutable_values<int64_t>()) {
+    if (row < 0 || row >= std::ssize(rows)) throw ValueError("there is no example {} to deal", row);
+    row = rows[row];
+  }
+  return partitioned(pool.table, std::move(partition));
+}
+
+std::vector<size_t> choose_validation(const ClientData& clients, const Preparation& preparation,
+                                      uint64_t key) {
+  std::vector<size_t> chosen;
+  if (!preparation.validation_ids.empty()) {
+    std::set<std::string> wanted(preparation.validation_ids.begin(),
+                                 preparation.validation_ids.end());
+    for (size_t client = 0; client < clients.size(); ++client) {
+      if (wanted.erase(clients.id(client)) > 0) chosen.push_back(client);
+    }
+    if (!wanted.empty()) {
+      throw ValueError("there is no client {} to hold out for validation",
+                       internal::quote(*wanted.begin()));
+    }
+  } else if (preparation.validation_clients.value_or(0) > 0 ||
+             preparation.validation_fraction > 0) {
+    const double share = preparation.validation_fraction * static_cast<double>(clients.size());
+    const size_t count =
+        preparation.validation_clients.value_or(std::max<int64_t>(std::llround(share), 1));
+    chosen.resize(clients.size());
+    std::iota(chosen.begin(), chosen.end(), size_t{0});
+    Random(key).shuffle(std::span(chosen));
+    chosen.resize(std::min(count, clients.size()));
+    std::sort(chosen.begin(), chosen.end());
+  }
+  if (chosen.size() == clients.size()) {
+    throw ValueError("validation would hold out all {} clients, and leave none to train",
+                     clients.size());
+  }
+  return chosen;
+}
+
+/// Moves some of `train`'s clients to the result.
+ClientDataPtr hold_out(ClientDataPtr& train, const Preparation& preparation, uint64_t key) {
+  std::vector<size_t> held = choose_validation(*train, preparation, key);
+  if (held.empty()) return nullptr;
+  std::vector<size_t> kept;
+  for (size_t client = 0; client < train->size(); ++client) {
+    if (!std::binary_search(held.begin(), held.end(), client)) kept.push_back(client);
+  }
+  ClientDataPtr validation = subset(train, std::move(held));
+  train = subset(train, std::move(kept));
+  return validation;
+}
+
+/// The clients with their examples encoded: now into `table`, or if that is null, on each load.
+ClientDataPtr encoded(const ClientDataPtr& clients, const TablePtr& table,
+                      const std::shared_ptr<const Encoding>& encoding) {
+  if (!clients) return nullptr;
+  return transformed(clients, encoding->batch_type(), [=](const Examples& raw, const auto&) {
+    return table ? Examples{table, raw.rows} : encode(*encoding, raw);
+  });
+}
+
+ClientDataPtr without_empty_clients(const ClientDataPtr& clients) {
+  std::vector<size_t> kept;
+  for (size_t client = 0; client < clients->size(); ++client) {
+    if (clients->load(client).rows.size() > 0) kept.push_back(client);
+  }
+  return kept.empty() ? nullptr : subset(clients, std::move(kept));
+}
+
+/// The sizes are fixed, and so is the order of an evaluation's sums.
+ClientDataPtr in_pieces(const Examples& pool) {
+  constexpr int64_t kPiece = 250;
+  const int64_t size = pool.rows.shape()[0];
+  return size == 0 ? nullptr : deal(pool, partition_in_order(size, (size + kPiece - 1) / kPiece));
+}
+
+void check_preparation(const Preparation& preparation, const RawData& raw) {
+  for (const double share :
+       {preparation.test_fraction.value_or(0), preparation.validation_fraction}) {
+    if (!(share >= 0 && share < 1)) {
+      throw ValueError("a share to hold out must be at least 0 and below 1, got {}", share);
+    }
+  }
+  if (!(preparation.divide_by.value_or(1) > 0)) throw ValueError("`divide_by` must be positive");
+  if (std::set(preparation.classes.begin(), preparation.classes.end()).size() <
+      preparation.classes.size()) {
+    throw ValueError("`classes` lists a class twice");
+  }
+  if (preparation.partition && !raw.train.table) {
+    throw ValueError("its clients are read one at a time, so it cannot have a `partition`");
+  }
+  if (!preparation.partition && !raw.train.clients && raw.roles.client.empty()) {
+    throw ValueError(
+        "its examples belong to no clients; set `client_column`, or deal them with a `partition` "
+        "such as {{ kind = \"iid\", clients = 10 }}");
+  }
+  if (raw.train.table && raw.train.table->size() == 0) throw ValueError("it has no examples");
+}
+
+}  // namespace
+
+Federation federate(const RawData& raw, const Preparation& preparation,
+                    const DataRequest& request) {
+  const auto origin = [&] { return raw.origin; };
+  Encoding encoding = with_context(origin, [&] {
+    check_preparation(preparation, raw);
+    return internal::outline_encoding(raw, preparation);
+  });
+  const Split all = arrange(raw.train, raw.roles, encoding);
+  if (all.pool.table && all.pool.rows.size() == 0) {
+    throw ValueError("{}: every example has a missing value, so none is left", raw.origin);
+  }
+  const Pass whole = [&](const auto& visit) { visit(all.pool); };
+  internal::fit_vocabulary(encoding, raw, preparation, request,
+                           all.pool.table ? whole : pass_over(all.clients));
+
+  const TestCut cut{preparation.test_fraction.value_or(raw.test ? 0 : raw.test_fraction),
+                    derive_key(request.seed, "test"), raw.text != RawData::Text::kNone};
+  Split test = preparation.test_fraction ? Split() : arrange(raw.test, raw.roles, encoding);
+  ClientDataPtr train = all.clients;
+  if (preparation.partition) {
+    TestCut anywhere = cut;
+    anywhere.takes_last = false;
+    if (cut.fraction > 0) test = {nullptr, anywhere(all.pool, "", true)};
+    const Examples pool = cut.fraction > 0 ? anywhere(all.pool, "", false) : all.pool;
+    train = deal(pool, preparation.partition(partition_labels(encoding, pool),
+                                             derive_key(request.seed, "partition")));
+  }
+  const ClientDataPtr validation = with_context(
+      origin, [&] { return hold_out(train, preparation, derive_key(request.seed, "validation")); });
+  if (!preparation.partition && cut.fraction > 0) {
+    test = {
+        filtered(train, [=](const Examples& own, const auto& id) { return cut(own, id, true); }),
+        all.pool};
+    train =
+        filtered(train, [=](const Examples& own, const auto& id) { return cut(own, id, false); });
+  }
+  internal::fit_statistics(encoding, preparation.standardize, pass_over(train));
+
+  const auto shared = std::make_shared<const Encoding>(encoding);
+  const TablePtr table = all.pool.table ? encode(encoding, all.pool).table : nullptr;
+  Federation federation{.train = encoded(train, table, shared),
+                        .validation = encoded(validation, table, shared),
+                        .classes = encoding.classes,
+                        .encoding = encoding};
+  if (!test || !request.with_test) return federation;
+  if (!test.pool.table) {
+    federation.test = encoded(test.clients, nullptr, shared);
+  } else {
+    federation.test = encoded(
+        test.clients ? without_empty_clients(test.clients) : in_pieces(test.pool),
+        test.pool.table == all.pool.table ? table : encode(encoding, test.pool).table, shared);
+  }
+  federation.test_has_clients = federation.test && test.clients;
+  return federation;
+}
+
+Federation read_federation(const Source& source, const Preparation& preparation,
+                           const DataRequest& request) {
+  const bool with_test = request.with_test && !preparation.test_fraction;
+  return federate(read_source(source, {with_test}), preparation, request);
+}
+
+NewExamples read_new_examples(const Source& source, const Encoding& encoding, bool with_labels) {
+  Source own = source;
+  own.test_path.clear();
+  own.roles = {.label = encoding.label_column, .client = source.roles.client};
+  for (const Feature& feature : encoding.features) {
+    own.roles.features.push_back(feature.name);
+    if (feature.kind == Feature::Kind::kCategory) own.roles.categorical.push_back(feature.name);
+  }
+  const RawData data = read_source(own, {.with_labels = with_labels, .needs_clients = false});
+  const RawSplit& raw = data.test ? data.test : data.train;
+  const Split split = arrange(raw, own.roles, {});
+
+  NewExamples result;
+  std::vector<Examples> parts;
+  int64_t read = 0;
+  const auto add = [&](const Examples& examples) {
+    const bool drops = encoding.missing == Missing::kDrop;
+    parts.push_back(encode(
+        encoding, drops ? internal::complete_examples(encoding, examples, with_labels) : examples,
+        with_labels));
+    for (const int64_t row : parts.back().rows.values<int64_t>()) {
+      result.positions.push_back(read + row);
+    }
+    read += examples.table->size();
+  };
+  std::vector<std::string> ids;
+  std::vector<int32_t> owner_by_position(raw.table ? raw.table->size() : 0);
+  if (raw.table) add(split.pool);
+  for (size_t client = 0; split.clients && client < split.clients->size(); ++client) {
+    ids.push_back(split.clients->id(client));
+    const Examples examples = split.clients->load(client);
+    if (!raw.table) add(examples);
+    owner_by_position.resize(read, static_cast<int32_t>(client));
+    if (!raw.table) continue;
+    for (const int64_t row : examples.rows.values<int64_t>()) {
+      owner_by_position[row] = static_cast<int32_t>(client);
+    }
+  }
+  if (result.positions.empty()) throw ValueError("{}: it has no complete examples", data.origin);
+  result.table = concatenate(parts);
+  if (!split.clients) return result;
+  std::vector<int32_t> owners;
+  for (const int64_t position : result.positions) {
+    owners.push_back(owner_by_position[position]);
+    result.client_ids.push_back(ids[owners.back()]);
+  }
+  Partition partition = partition_by_owner(owners, std::ssize(ids));
+  result.clients = partitioned(result.table, std::move(partition), std::move(ids));
+  return result;
+}
+
+}  // namespace hansa::data

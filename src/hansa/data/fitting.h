@@ -1,0 +1,27 @@
+// Internal. Learns an `Encoding` from examples, in passes that hold one client at a time.
+#pragma once
+
+#include <functional>
+
+#include "hansa/data/federation.h"
+
+namespace hansa::data::internal {
+
+/// Calls its argument with each part of some examples.
+using Pass = std::function<void(const std::function<void(const Examples&)>& visit)>;
+
+/// What the columns' types decide: the features, their kinds and shapes, and the label's column.
+/// Its `classes` are those of `preparation`.
+Encoding outline_encoding(const RawData& raw, const Preparation& preparation);
+
+/// Adds the classes, the categories and the shape. It makes a pass only if it must.
+void fit_vocabulary(Encoding& encoding, const RawData& raw, const Preparation& preparation,
+                    const DataRequest& request, const Pass& pass);
+
+/// Adds what stands in for missing numbers, and the means and deviations if `standardize`.
+void fit_statistics(Encoding& encoding, bool standardize, const Pass& pass);
+
+/// The name of the label's column among `names`. Throws a `ValueError` if it is not clear.
+std::string label_among(const std::vector<std::string>& names, const Roles& roles);
+
+}  // namespace hansa::data::internal

@@ -1,0 +1,98 @@
+// Plain text as sequences of characters, each with the character that comes next.
+#include <map>
+
+#include "hansa/data/cells.h"
+#include "hansa/data/input.h"
+#include "hansa/data/limits.h"
+#include "hansa/data/readers.h"
+
+namespace hansa::data::internal {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Each client's text, by id.
+using Texts = std::map<std::string, std::string>;
+
+/// A paragraph's first line is "Speaker:", and its other lines are what that speaker says.
+void add_speeches(std::string_view text, Texts& texts) {
+  std::string* speech = nullptr;
+  for (size_t begin = 0, end = 0; begin < text.size(); begin = end + 1) {
+    end = std::min(text.find('\n', begin), text.size());
+    const std::string_view line = text.substr(begin, end - begin);
+    const std::string_view plain = trim(line);
+    if (plain.empty()) {
+      speech = nullptr;
+    } else if (speech != nullptr) {
+      speech->append(line).push_back('\n');
+    } else if (plain.size() > 1 && plain.ends_with(':')) {
+      speech = &texts[std::string(trim(plain.substr(0, plain.size() - 1)))];
+    } else {
+      throw ValueError(
+          "{}: expected a paragraph to start with a line such as \"ROMEO:\", got {}; for text "
+          "without speakers, set `by = \"file\"`",
+          line_and_column(text, begin), quote(line));
+    }
+  }
+}
+
+Texts read_texts(const Source& source) {
+  const bool is_folder = fs::is_directory(source.path);
+  const fs::path folder = is_folder ? source.path : source.path.parent_path();
+  const std::vector<std::string> names =
+      is_folder ? list_files(folder, {".txt"}) : std::vector{source.path.filename().string()};
+  const std::vector<std::string> ids = ids_of_files(folder, names);
+  Texts texts;
+  for (size_t index = 0; index < names.size(); ++index) {
+    const fs::path path = folder / names[index];
+    in_file(path, [&] {
+      std::string text = read_text(path, source.encoding);
+      if (source.by_file.value_or(is_folder)) {
+        texts[ids[index]] = std::move(text);
+      } else {
+        add_speeches(text, texts);
+      }
+    });
+  }
+  return texts;
+}
+
+}  // namespace
+
+RawData read_text_source(const Source& source, const ReadOptions& /*options*/) {
+  const int64_t steps = source.sequence_length;
+  if (steps < 1 || steps > limits::kSequenceLength) {
+    throw LimitError("the sequence length must be from 1 to {}, got {}", limits::kSequenceLength,
+                     steps);
+  }
+  std::vector<std::string> ids;
+  std::vector<int32_t> owners;
+  std::vector<std::string> inputs;
+  std::vector<std::string> targets;
+  for (const auto& [id, text] : read_texts(source)) {
+    const std::vector<std::string_view> characters = split_characters(text);
+    const auto stretch = [&](int64_t begin, int64_t end) {
+      return std::string(characters[begin].begin(), characters[end - 1].end());
+    };
+    const int64_t last = std::ssize(characters) - 1;
+    for (int64_t begin = 0; begin < last; begin += steps) {
+      const int64_t end = std::min(begin + steps, last);
+      inputs.push_back(stretch(begin, end));
+      targets.push_back(stretch(begin + 1, end + 1));
+      owners.push_back(static_cast<int32_t>(ids.size()));
+    }
+    ids.push_back(id);
+  }
+  const std::string origin = source.path.string();
+  if (inputs.empty()) throw ValueError("{}: there is no text to learn from", origin);
+  const auto table = std::make_shared<const Table>(
+      std::vector<Column>{{"x", Tensor::vector(inputs), std::nullopt, origin},
+                          {"y", Tensor::vector(targets), std::nullopt, origin}});
+  Partition partition = partition_by_owner(owners, std::ssize(ids));
+  return {.train = {table, partitioned(table, std::move(partition), std::move(ids))},
+          .text = RawData::Text::kNextCharacters,
+          .sequence_length = steps,
+          .test_fraction = 0.2};
+}
+
+}  // namespace hansa::data::internal
