@@ -1,6 +1,7 @@
 #include "hansa/kernels/reduce.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "hansa/kernels/targets.h"
 
@@ -56,6 +57,30 @@ void sum_rows_loop(const float* x, size_t rows, size_t columns, float* out) {
   }
 }
 
+// The largest of `sign` times each number, times `sign` again.
+float extreme_loop(const float* x, size_t count, float start, float sign) {
+  Vector best[kChains] = {splat(sign * start), splat(sign * start), splat(sign * start),
+                          splat(sign * start)};
+  // `Max` does not promise to keep NaN.
+  Mask is_nan = hn::IsNaN(best[0]);
+  const auto take = [&](size_t chain, Vector value) HWY_ATTR {
+    best[chain] = hn::Max(best[chain], hn::Mul(value, splat(sign)));
+    is_nan = hn::Or(is_nan, hn::IsNaN(value));
+  };
+  size_t i = 0;
+  for (; i + kChains * kLanes <= count; i += kChains * kLanes) {
+    HANSA_UNROLL
+    for (size_t c = 0; c < kChains; ++c) take(c, load(x + i + c * kLanes));
+  }
+  for (; i < count; i += kLanes) {
+    const Part lanes(std::min(kLanes, count - i));
+    take(0, hn::IfThenElse(lanes.mask(), lanes.load(x + i), splat(start)));
+  }
+  if (!hn::AllFalse(Floats(), is_nan)) return std::numeric_limits<float>::quiet_NaN();
+  const Vector all = hn::Max(hn::Max(best[0], best[1]), hn::Max(best[2], best[3]));
+  return sign * hn::GetLane(hn::MaxOfLanes(Floats(), all));
+}
+
 bool all_finite_loop(const float* x, size_t count) {
   // x - x is zero for a finite x and NaN otherwise, and NaN's bits survive an OR.
   Vector seen = zeros();
@@ -75,6 +100,7 @@ namespace hansa::kernels {
 
 HWY_EXPORT(pairwise_sum);
 HWY_EXPORT(sum_rows_loop);
+HWY_EXPORT(extreme_loop);
 HWY_EXPORT(all_finite_loop);
 
 float sum(const float* x, size_t count) { return HWY_DYNAMIC_DISPATCH(pairwise_sum)(x, count); }
@@ -85,6 +111,14 @@ void sum_rows(const float* x, size_t rows, size_t columns, float* out) {
   } else {
     HWY_DYNAMIC_DISPATCH(sum_rows_loop)(x, rows, columns, out);
   }
+}
+
+float largest(const float* x, size_t count, float start) {
+  return HWY_DYNAMIC_DISPATCH(extreme_loop)(x, count, start, 1);
+}
+
+float smallest(const float* x, size_t count, float start) {
+  return HWY_DYNAMIC_DISPATCH(extreme_loop)(x, count, start, -1);
 }
 
 bool all_finite(const float* x, size_t count) {

@@ -11,6 +11,10 @@ float sum(const float* x, size_t count);
 /// out[c] = the sum over r of x[r][c]. Zeros if there are no rows.
 void sum_rows(const float* x, size_t rows, size_t columns, float* out);
 
+/// The largest and the smallest of `start` and the elements; NaN if any of them is.
+float largest(const float* x, size_t count, float start);
+float smallest(const float* x, size_t count, float start);
+
 bool all_finite(const float* x, size_t count);
 
 }  // namespace hansa::kernels

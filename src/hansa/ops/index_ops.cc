@@ -1,4 +1,5 @@
 // Ops that count, and that turn indices into values or values into indices.
+#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -116,32 +117,70 @@ bool is_above(const Tensor& values, size_t first, size_t second) {
   return a > b || (std::isnan(a) && !std::isnan(b));
 }
 
+/// Integers in the order of `is_above`.
+uint32_t rank_of(float value) {
+  constexpr uint32_t kSign = uint32_t{1} << 31;
+  if (std::isnan(value)) return ~uint32_t{0};
+  // Adding zero makes the two zeros one.
+  const auto bits = std::bit_cast<uint32_t>(value + 0.0F);
+  return (bits & kSign) != 0 ? ~bits : bits | kSign;
+}
+
+/// Puts the positions of the top `k` first in `order`. A float's rank and its position fit in one
+/// word, so it is words that are sorted.
+void order_floats(std::span<const float> row, size_t k, uint64_t* order) {
+  for (size_t at = 0; at < row.size(); ++at) order[at] = uint64_t{~rank_of(row[at])} << 32 | at;
+  if (k < row.size() / 16) {
+    std::partial_sort(order, order + k, order + row.size());
+  } else {
+    std::nth_element(order, order + k, order + row.size());
+    std::sort(order, order + k);
+  }
+  for (size_t place = 0; place < k; ++place) order[place] = static_cast<uint32_t>(order[place]);
+}
+
+/// Likewise, for the `width` elements from `first` on.
+void order_any(const Tensor& values, size_t first, size_t width, size_t k,
+               bool (*above)(const Tensor&, size_t, size_t), uint64_t* order) {
+  std::iota(order, order + width, 0);
+  std::partial_sort(order, order + k, order + width, [&](size_t a, size_t b) {
+    return above(values, first + a, first + b) || (a < b && !above(values, first + b, first + a));
+  });
+}
+
+/// It leaves the positions in the scratch memory.
+template <typename T>
+void top_of_row(const KernelContext& c, size_t row, size_t width, size_t k) {
+  const std::span values(c.in<T>(0) + row * width, width);
+  auto* order = static_cast<uint64_t*>(c.scratch);
+  if constexpr (std::is_same_v<T, float>) {
+    static_assert(limits::kTensorBytes / sizeof(T) <= uint64_t{1} << 32);
+    order_floats(values, k, order);
+  } else {
+    order_any(c.input(0), row * width, width, k, is_above<T>, order);
+  }
+  for (size_t place = 0; place < k; ++place) c.out<T>()[row * k + place] = values[order[place]];
+}
+
 /// The results are always sorted, and of equal values the earlier comes first.
 Kernel prepare_top_k(const OpCall& call) {
-  const auto above = dispatch(kRealTypes, call.dtype(0), []<typename T>() { return &is_above<T>; });
+  const auto top = dispatch(kRealTypes, call.dtype(0), []<typename T>() { return &top_of_row<T>; });
   const auto store = dispatch(kSignedTypes, call.outputs[1].dtype, []<typename T>() {
-    return +[](const KernelContext& c, size_t at, size_t index) {
-      c.out<T>(1)[at] = static_cast<T>(index);
+    return +[](const KernelContext& c, size_t row, size_t count) {
+      for (size_t place = 0; place < count; ++place)
+        c.out<T>(1)[row * count + place] = static_cast<T>(static_cast<uint64_t*>(c.scratch)[place]);
     };
   });
   const auto k = static_cast<size_t>(call.outputs[0].shape[-1]);
   const size_t width = call.outputs[0].shape.elements() == 0 ? 0 : call.shape(0)[-1];
   return {.run =
               [=](const KernelContext& c) {
-                const Tensor& values = c.input(0);
-                auto* order = static_cast<size_t*>(c.scratch);
                 for (size_t row = 0; row * k < c.output().size(); ++row) {
-                  std::iota(order, order + width, row * width);
-                  std::partial_sort(order, order + k, order + width, [&](size_t a, size_t b) {
-                    return above(values, a, b) || (a < b && !above(values, b, a));
-                  });
-                  for (size_t place = 0; place < k; ++place) {
-                    copy_elements(values, order[place], c.output(), row * k + place, 1);
-                    store(c, row * k + place, order[place] - row * width);
-                  }
+                  top(c, row, width, k);
+                  store(c, row, k);
                 }
               },
-          .scratch_bytes = width * sizeof(size_t)};
+          .scratch_bytes = width * sizeof(uint64_t)};
 }
 
 }  // namespace

@@ -58,6 +58,7 @@ struct Product {
 };
 struct Largest {
   static constexpr auto kCombine = kMaximum;
+  static constexpr auto kOfFloats = kernels::largest;
   template <typename T>
   static T start() {
     using Limits = std::numeric_limits<T>;
@@ -66,6 +67,7 @@ struct Largest {
 };
 struct Smallest {
   static constexpr auto kCombine = kMinimum;
+  static constexpr auto kOfFloats = kernels::smallest;
   template <typename T>
   static T start() {
     using Limits = std::numeric_limits<T>;
@@ -96,6 +98,12 @@ void reduce(const StridedWalk& walk, const KernelContext& c) {
       if (step == 0) *total += kernels::sum(run, length);
       if (step != 0) add(total, run, total, length);
     } else {
+      if constexpr (std::is_same_v<T, float> && requires { Rule::kOfFloats; }) {
+        if (step == 0) {
+          *total = Rule::kOfFloats(run, length, *total);
+          return;
+        }
+      }
       for (size_t i = 0; i < length; ++i)
         total[i * step] = Rule::kCombine(total[i * step], static_cast<Total>(run[i]));
     }
