@@ -1,22 +1,16 @@
 #include "hansa/aggregators/factory.h"
 
-#include "hansa/language/federated.h"
+#include "hansa/aggregators/parts.h"
 #include "hansa/local/leafwise.h"
 #include "hansa/ops/math.h"
 
 namespace hansa::aggregators {
 namespace {
 
-void check_floating(const Type& type, std::string_view what) {
-  for (const Type& leaf : type.leaves()) {
-    if (!leaf.is_tensor() || !is_floating(leaf.dtype()))
-      throw TypeError("a mean's {} must be floating-point tensors, but is {}", what, type);
-  }
-}
-
-void check_unweighted(const Factory& factory, std::string_view what) {
-  if (factory.weighted) throw TypeError("{} must be an unweighted aggregator", what);
-}
+using internal::check_unweighted;
+using internal::make_process;
+using internal::Round;
+using internal::State;
 
 /// The names of the two sums in the state and in the measurements.
 struct Names {
@@ -31,14 +25,8 @@ class Quotient {
   Quotient(AggregationProcess values, AggregationProcess weights, Names names, bool no_nan)
       : values_(std::move(values)), weights_(std::move(weights)), names_(names), no_nan_(no_nan) {}
 
-  Computation initialize() const {
-    return federated_computation(
-        [&] { return states(values_.initialize(), weights_.initialize()); });
-  }
-
-  Type state_type() const {
-    return at_server(Type::structure({{names_.value_state, values_.state_type().member()},
-                                      {names_.weight_state, weights_.state_type().member()}}));
+  State state() const {
+    return State::zip({{names_.value_state, values_}, {names_.weight_state, weights_}});
   }
 
   Traced next(const Traced& state, const Traced& value, const Traced& weight) const {
@@ -52,16 +40,14 @@ class Quotient {
             return no_nan_ ? divide_no_nan(x, divisor) : x / divisor;
           });
         });
-    return measured_output(states(top["state"], bottom["state"]), federated_map(divide, sums),
-                           federated_zip({{"mean_value", top["measurements"]},
-                                          {names_.weight_measurement, bottom["measurements"]}}));
+    return measured_output(
+        federated_zip({{names_.value_state, top["state"]}, {names_.weight_state, bottom["state"]}}),
+        federated_map(divide, sums),
+        federated_zip({{"mean_value", top["measurements"]},
+                       {names_.weight_measurement, bottom["measurements"]}}));
   }
 
  private:
-  Traced states(const Traced& of_values, const Traced& of_weights) const {
-    return federated_zip({{names_.value_state, of_values}, {names_.weight_state, of_weights}});
-  }
-
   AggregationProcess values_;
   AggregationProcess weights_;
   Names names_;
@@ -81,12 +67,9 @@ AggregationProcess Factory::create(const Type& value, const std::optional<Type>&
 
 Factory sum() {
   return {[](const Type& type, const std::optional<Type>&) {
-    const auto next = [](const Traced& state, const Traced& value) {
-      return measured_output(state, federated_sum(value), nothing_at_server());
-    };
-    return AggregationProcess(
-        stateless_initialize(),
-        federated_computation({{"state", at_server(Type())}, {"value", at_clients(type)}}, next));
+    return make_process(State(stateless_initialize()), type, {}, [](const Round& round) {
+      return measured_output(round.state, federated_sum(round.value), nothing_at_server());
+    });
   }};
 }
 
@@ -94,21 +77,18 @@ Factory mean(const MeanOptions& options) {
   check_unweighted(options.value_sum, "a mean's sum of values");
   check_unweighted(options.weight_sum, "a mean's sum of weights");
   const auto make = [options](const Type& type, const std::optional<Type>& weight_type) {
-    check_floating(type, "value");
+    internal::check_floating(type, "a mean's value");
+    internal::check_weight(*weight_type);
     const Quotient quotient(options.value_sum.create(type), options.weight_sum.create(*weight_type),
                             {"value_sum_process", "weight_sum_process", "mean_weight"},
                             options.no_nan_division);
     const Computation weigh = local_computation(
         Type::tuple({type, *weight_type}),
         [](const Symbols& value, const Symbols& weight) { return leafwise::scale(value, weight); });
-    const auto next = [&](const Traced& state, const Traced& value, const Traced& weight) {
-      return quotient.next(state, federated_map(weigh, Traced::tuple({value, weight})), weight);
-    };
-    return AggregationProcess(quotient.initialize(),
-                              federated_computation({{"state", quotient.state_type()},
-                                                     {"value", at_clients(type)},
-                                                     {"weight", at_clients(*weight_type)}},
-                                                    next));
+    return make_process(quotient.state(), type, weight_type, [&](const Round& round) {
+      const Traced weighted = federated_map(weigh, Traced::tuple({round.value, *round.weight}));
+      return quotient.next(round.state, weighted, *round.weight);
+    });
   };
   return {.make = make, .weighted = true, .is_private = options.value_sum.is_private};
 }
@@ -117,16 +97,12 @@ Factory unweighted_mean(const Factory& value_sum, const Factory& count_sum) {
   check_unweighted(value_sum, "a mean's sum of values");
   check_unweighted(count_sum, "a mean's count");
   const auto make = [=](const Type& type, const std::optional<Type>&) {
-    check_floating(type, "value");
+    internal::check_floating(type, "a mean's value");
     const Quotient quotient(value_sum.create(type), count_sum.create(DType::kInt32),
                             {"", "", "mean_count"}, false);
-    const auto next = [&](const Traced& state, const Traced& value) {
-      return quotient.next(state, value, federated_value(int32_t{1}, kClients));
-    };
-    return AggregationProcess(
-        quotient.initialize(),
-        federated_computation({{"state", quotient.state_type()}, {"value", at_clients(type)}},
-                              next));
+    return make_process(quotient.state(), type, {}, [&](const Round& round) {
+      return quotient.next(round.state, round.value, federated_value(int32_t{1}, kClients));
+    });
   };
   return {.make = make, .is_private = value_sum.is_private};
 }
@@ -135,16 +111,22 @@ Factory as_weighted(const Factory& unweighted) {
   check_unweighted(unweighted, "the argument of as_weighted");
   const auto make = [=](const Type& type, const std::optional<Type>& weight_type) {
     const AggregationProcess inner = unweighted.create(type);
-    const auto next = [&](const Traced& state, const Traced& value, const Traced&) {
-      return inner.next(state, value);
-    };
-    return AggregationProcess(inner.initialize,
-                              federated_computation({{"state", inner.state_type()},
-                                                     {"value", at_clients(type)},
-                                                     {"weight", at_clients(*weight_type)}},
-                                                    next));
+    return make_process(inner, type, weight_type,
+                        [&](const Round& round) { return inner.next(round.state, round.value); });
   };
   return {.make = make, .weighted = true, .is_private = unweighted.is_private};
+}
+
+Factory without_weights(const Factory& weighted) {
+  if (!weighted.weighted)
+    throw TypeError("the argument of without_weights must be a weighted aggregator");
+  const auto make = [=](const Type& type, const std::optional<Type>&) {
+    const AggregationProcess inner = weighted.create(type, DType::kFloat32);
+    return make_process(inner, type, {}, [&](const Round& round) {
+      return inner.next(round.state, round.value, federated_value(1.0F, kClients));
+    });
+  };
+  return {.make = make, .is_private = weighted.is_private};
 }
 
 }  // namespace hansa::aggregators

@@ -44,5 +44,7 @@ Factory unweighted_mean(const Factory& value_sum = sum(), const Factory& count_s
 
 /// Takes a weight, and ignores it.
 Factory as_weighted(const Factory& unweighted);
+/// Gives every client the weight one.
+Factory without_weights(const Factory& weighted);
 
 }  // namespace hansa::aggregators

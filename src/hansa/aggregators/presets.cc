@@ -1,0 +1,75 @@
+#include "hansa/aggregators/presets.h"
+
+#include <numbers>
+
+#include "hansa/aggregators/clipping.h"
+#include "hansa/aggregators/encoded.h"
+#include "hansa/aggregators/secure.h"
+
+namespace hansa::aggregators {
+namespace {
+
+Factory count_sum(bool secure) { return secure ? secure_sum(1, 0) : sum(); }
+
+EstimationProcess estimate(QuantileOptions options, bool secure) {
+  if (secure) options.vote_sum = secure_sum(1.0);
+  return quantile_estimation(options);
+}
+
+Factory guarded_mean(const PresetOptions& options, const Factory& value_sum, bool secure) {
+  Factory factory = options.weighted ? mean({value_sum, secure ? secure_weight_sum() : sum()})
+                                     : unweighted_mean(value_sum, count_sum(secure));
+  if (options.measure) factory = options.measure(factory);
+  if (factory.weighted != options.weighted) {
+    throw TypeError("the function that adds measurements must give {} aggregator",
+                    options.weighted ? "a weighted" : "an unweighted");
+  }
+  if (options.clipping) factory = adaptive_clipping(factory, secure);
+  return options.zeroing ? adaptive_zeroing(factory, secure) : factory;
+}
+
+}  // namespace
+
+QuantileOptions zeroing_quantile() {
+  return {.initial_estimate = 10,
+          .target_quantile = 0.98,
+          .learning_rate = std::numbers::ln10,
+          .multiplier = 2,
+          .increment = 1};
+}
+
+QuantileOptions clipping_quantile() {
+  return {.initial_estimate = 1, .target_quantile = 0.8, .learning_rate = 0.2};
+}
+
+QuantileOptions secure_bound_quantile() {
+  return {.initial_estimate = 50,
+          .target_quantile = 0.95,
+          .learning_rate = 1,
+          .multiplier = 2,
+          .vote_sum = secure_sum(1.0)};
+}
+
+Factory adaptive_zeroing(const Factory& inner, bool secure) {
+  return zeroing(estimate(zeroing_quantile(), secure), inner, Norm::kMaximum, count_sum(secure));
+}
+
+Factory adaptive_clipping(const Factory& inner, bool secure) {
+  return clipping(estimate(clipping_quantile(), secure), inner, count_sum(secure));
+}
+
+Factory secure_weight_sum() { return secure_sum(0x1p20 - 1, 0.0); }
+
+Factory robust_aggregator(const PresetOptions& options) {
+  return guarded_mean(options, sum(), false);
+}
+
+Factory compression_aggregator(const PresetOptions& options) {
+  return guarded_mean(options, encoded_sum(quantize(8), 20'000), false);
+}
+
+Factory secure_aggregator(const PresetOptions& options) {
+  return guarded_mean(options, secure_sum(quantile_estimation(secure_bound_quantile())), true);
+}
+
+}  // namespace hansa::aggregators
