@@ -39,7 +39,7 @@ target_link_libraries(hansa
   PUBLIC fmt::fmt
   PRIVATE DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX TBB::tbb tomlplusplus::tomlplusplus ZLIB::ZLIB
           ${CMAKE_DL_LIBS}
-          hansa::farmhash hansa::highwayhash hansa::re2
+          hansa::farmhash hansa::highwayhash hansa::re2 hansa::sodium
           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 hansa_precompile(hansa)
 set_source_files_properties(src/hansa/base/version.cc

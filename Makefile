@@ -7,6 +7,7 @@
 #   make sanitize     the tests under AddressSanitizer and UndefinedBehaviorSanitizer
 #   make compare-ops  every op beside TensorFlow's; PRESET=sanitize, COMPARE_FLAGS=--help for more
 #   make compare-keras  the results and the speed of Keras's train steps, beside TensorFlow's
+#   make compare-accounting  epsilon over a grid, beside Google's dp-accounting
 #   make fuzz         each fuzzer in FUZZERS, for FUZZ_SECONDS
 #   make interop      check that TensorFlow Federated 0.87 loads and runs what Hansa writes
 #   make test-tensorflow  the tests of the engine that runs on TensorFlow
@@ -73,6 +74,15 @@ compare-keras: build/build.ninja $(filter build/tensorflow/%,$(TENSORFLOW_PYTHON
 	$(BUILD) --target compare_driver
 	"$(TENSORFLOW_PYTHON)" -m tests.tensorflow.keras_steps
 	"$(TENSORFLOW_PYTHON)" -m benchmarks.keras_steps
+
+.PHONY: compare-accounting
+compare-accounting: all build/accounting/ready
+	build/accounting/bin/python -m tools.check_accounting
+
+build/accounting/ready: | packages-interop
+	python3 -m venv build/accounting
+	build/accounting/bin/pip install --quiet --disable-pip-version-check dp-accounting==0.6.0
+	touch $@
 
 # What a fuzzer finds stays in build/fuzz/, and its corpus grows there from run to run.
 fuzz: packages-fuzz all samples

@@ -8,6 +8,7 @@ namespace hansa::cli {
 void add_devices(CLI::App& app);
 void add_graph(CLI::App& app);
 void add_inspect(CLI::App& app);
+void add_privacy(CLI::App& app);
 void add_run(CLI::App& app);
 void add_train(CLI::App& app);
 

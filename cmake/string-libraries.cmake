@@ -1,4 +1,4 @@
-# The libraries of the string ops. Debian ships them without CMake packages.
+# The libraries of the string ops, and libsodium. Debian ships them without CMake packages.
 
 function(hansa_find_library name header)
   if(TARGET hansa::${name})
@@ -14,3 +14,4 @@ endfunction()
 hansa_find_library(farmhash farmhash.h)
 hansa_find_library(highwayhash highwayhash/sip_hash.h)
 hansa_find_library(re2 re2/re2.h)
+hansa_find_library(sodium sodium.h)

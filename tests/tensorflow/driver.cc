@@ -83,10 +83,11 @@ struct Job {
   std::vector<Tensor> arguments;
 };
 
-/// A `FunctionDef` for each op, whose one node holds the defaults.
+/// A `FunctionDef` for each op that TensorFlow has too, whose one node holds the defaults.
 Parts list_ops() {
   Parts reply;
   for (const std::string& name : builtin_ops().names()) {
+    if (name.starts_with("Hansa")) continue;
     const OpDef& op = builtin_ops().at(name);
     reply.push_back(serialize_function(
         {.signature = op.signature,

@@ -33,6 +33,7 @@
   FAMILY(partition)               \
   FAMILY(plumbing)                \
   FAMILY(pool)                    \
+  FAMILY(privacy)                 \
   FAMILY(qr)                      \
   FAMILY(random)                  \
   FAMILY(reduction)               \

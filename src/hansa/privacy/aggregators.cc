@@ -1,0 +1,190 @@
+#include "hansa/privacy/aggregators.h"
+
+#include <cmath>
+#include <limits>
+
+#include "hansa/language/federated.h"
+#include "hansa/local/leafwise.h"
+#include "hansa/ops/math.h"
+#include "hansa/privacy/limits.h"
+#include "hansa/privacy/noise.h"
+#include "hansa/privacy/noise_tree.h"
+
+namespace hansa::privacy {
+namespace {
+
+constexpr double kLargest = std::numeric_limits<float>::max();
+
+void check_range(std::string_view name, double value, double least, double most) {
+  if (value >= least && value <= most) return;
+  throw ValueError("{} must be from {:g} to {:g}, got {}", name, least, most, value);
+}
+
+void check_noise(double noise_multiplier, double clients_per_round) {
+  check_range("the noise multiplier", noise_multiplier, 0, limits::kNoiseMultiplier);
+  if (clients_per_round > 0 && clients_per_round <= kLargest) return;
+  throw ValueError("clients_per_round must be positive and finite, got {}", clients_per_round);
+}
+
+/// What tells one private mean from another.
+struct Query {
+  struct Release {
+    Symbols sum;
+    Symbols state;
+    Symbols metrics;
+  };
+
+  double initial_clip;
+  /// Whether a client sends `<value,unclipped>`, where that is a half or minus a half.
+  bool counts_unclipped = false;
+  /// Adds fields to the first state, which is `<l2_norm_clip>`.
+  std::function<Symbols(const Symbols& state, const Type& sum)> start;
+  /// At the server, from the exact sum of what the clients send to the noisy sum of their values.
+  std::function<Release(const Symbols& state, const Symbols& sum)> release;
+};
+
+/// Halves are too coarse for a norm, a sum or noise.
+Symbol widen(const Symbol& x) {
+  return x.dtype() == DType::kFloat64 ? x : cast(x, DType::kFloat32);
+}
+
+Symbols make_record(const Symbols& value, const Symbol& clip, bool counts_unclipped) {
+  const Symbols wide = map_leaves(value, widen);
+  const Symbol norm = leafwise::norm(wide);
+  const Symbol bound = cast(clip, DType::kFloat64);
+  const Symbol unclipped = norm <= bound;
+  const Symbols clipped = leafwise::zero_unless(
+      is_finite(norm), leafwise::scale(wide, where(unclipped, scalar_like(norm, 1), bound / norm)));
+  if (!counts_unclipped) return clipped;
+  return Symbols::tuple({clipped, cast(unclipped, DType::kFloat32) - 0.5});
+}
+
+void check_value(const Type& type) {
+  const auto fits = [](const Type& leaf) {
+    return is_floating(leaf.dtype()) && leaf.shape().is_static();
+  };
+  if (type.leaf_count() > 0 && std::ranges::all_of(type.leaves(), fits)) return;
+  throw TypeError("a private mean takes floating-point tensors of static shape, not {}", type);
+}
+
+AggregationProcess make_process(const NoiseOptions& noise, const Query& query, const Type& type) {
+  check_value(type);
+  const Computation clip = local_computation(
+      Type::tuple({type, DType::kFloat32}), [&](const Symbols& value, const Symbols& bound) {
+        return make_record(value, bound, query.counts_unclipped);
+      });
+  const Type& record = clip.type().result();
+  const AggregationProcess sum = noise.record_sum.create(record);
+  const Computation start = local_computation([&](const GraphBuilder& graph) {
+    const Symbols state{
+        {"l2_norm_clip", graph.constant(Tensor::full(DType::kFloat32, {}, query.initial_clip))}};
+    return query.start ? query.start(state, record) : state;
+  });
+  const Type& query_state = start.type().result();
+
+  const Computation release = local_computation(
+      Type::tuple({query_state, record}), [&](const Symbols& state, const Symbols& total) {
+        const Query::Release noisy = query.release(state, total);
+        std::vector<Symbol> mean = noisy.sum.leaves();
+        const std::vector<Type> leaves = type.leaves();
+        for (size_t i = 0; i < mean.size(); ++i)
+          mean[i] = cast(mean[i] / noise.clients_per_round, leaves[i].dtype());
+        return Symbols::tuple({noisy.state, Symbols::from_leaves(mean, type), noisy.metrics});
+      });
+
+  const auto initialize = [&] {
+    return federated_zip(
+        {{"query_state", federated_eval(start, kServer)}, {"agg_state", sum.initialize()}});
+  };
+  const auto next = [&](const Traced& state, const Traced& value) {
+    const Traced bound = federated_broadcast(state[0]["l2_norm_clip"]);
+    const Traced total = sum.next(state[1], federated_map(clip, Traced::tuple({value, bound})));
+    const Traced noisy = federated_map(release, Traced::tuple({state[0], total["result"]}));
+    return measured_output(
+        federated_zip({{"query_state", noisy[0]}, {"agg_state", total["state"]}}), noisy[1],
+        federated_zip({{"dp_query_metrics", noisy[2]}, {"dp", total["measurements"]}}));
+  };
+  const Type state =
+      Type::structure({{"query_state", query_state}, {"agg_state", sum.state_type().member()}});
+  return {federated_computation(initialize),
+          federated_computation({{"state", at_server(state)}, {"value", at_clients(type)}}, next)};
+}
+
+aggregators::Factory private_mean(const NoiseOptions& noise, const Query& query) {
+  check_noise(noise.noise_multiplier, noise.clients_per_round);
+  check_range("the clip", query.initial_clip, limits::kLeastClipNorm, limits::kClipNorm);
+  if (noise.record_sum.weighted)
+    throw TypeError("the sum inside a private mean must be an unweighted aggregator");
+  const auto make = [=](const Type& type, const std::optional<Type>&) {
+    return make_process(noise, query, type);
+  };
+  return {.make = make, .is_private = true};
+}
+
+Symbols with_noise(const Symbols& sum, const Symbol& stddev, std::optional<uint64_t> seed) {
+  return map_leaves(sum, [&](const Symbol& x) { return add_noise(x, stddev, seed); });
+}
+
+}  // namespace
+
+aggregators::Factory gaussian_fixed(const NoiseOptions& noise, double clip) {
+  const auto release = [=](const Symbols& state, const Symbols& sum) -> Query::Release {
+    return {with_noise(sum, noise.noise_multiplier * state["l2_norm_clip"], noise.seed), state};
+  };
+  return private_mean(noise, {.initial_clip = clip, .release = release});
+}
+
+NoiseSplit split_noise(double noise_multiplier, double clients_per_round,
+                       std::optional<double> count_stddev) {
+  check_noise(noise_multiplier, clients_per_round);
+  if (count_stddev) check_range("the noise on the count", *count_stddev, 0, limits::kClipNorm);
+  if (noise_multiplier == 0) return {0, count_stddev.value_or(0)};
+  const double stddev = count_stddev.value_or(clients_per_round / 20);
+  // A client moves the count by a half, so the count's own multiplier is twice its noise.
+  const double share = noise_multiplier / (2 * stddev);
+  if (share >= 1) {
+    throw ValueError(
+        "with a noise multiplier of {}, an adaptive clip needs noise above {} on its count of "
+        "unclipped clients, but has {}; raise clipped_count_stddev, which by default is "
+        "clients_per_round / 20, or lower the multiplier, or fix the clip",
+        noise_multiplier, noise_multiplier / 2, stddev);
+  }
+  return {noise_multiplier / std::sqrt(1 - share * share), stddev};
+}
+
+aggregators::Factory gaussian_adaptive(const NoiseOptions& noise, const AdaptiveClip& clip) {
+  check_range("the target quantile", clip.target_quantile, 0, 1);
+  check_range("the clip's learning rate", clip.learning_rate, 0, kLargest);
+  const NoiseSplit split =
+      split_noise(noise.noise_multiplier, noise.clients_per_round, clip.count_stddev);
+  const auto release = [=](const Symbols& state, const Symbols& sum) -> Query::Release {
+    const Symbol& bound = state["l2_norm_clip"];
+    const Symbol count = add_noise(sum[1], scalar_like(bound, split.count_stddev), noise.seed);
+    const Symbol unclipped = minimum(maximum(count / noise.clients_per_round + 0.5, 0), 1);
+    const Symbol moved = bound * exp(clip.learning_rate * (clip.target_quantile - unclipped));
+    const Symbol next = minimum(maximum(moved, limits::kLeastClipNorm), limits::kClipNorm);
+    return {with_noise(sum[0], split.value_multiplier * bound, noise.seed),
+            {{"l2_norm_clip", next}},
+            {{"clip", next}}};
+  };
+  return private_mean(
+      noise, {.initial_clip = clip.initial_clip, .counts_unclipped = true, .release = release});
+}
+
+aggregators::Factory tree_aggregation(const NoiseOptions& noise, double clip, bool efficient) {
+  const auto start = [](const Symbols& state, const Type& sum) {
+    const GraphBuilder& graph = state["l2_norm_clip"].symbol().graph();
+    return leafwise::with_field(state, "tree", internal::empty_tree(graph, sum));
+  };
+  const auto release = [=](const Symbols& state, const Symbols& sum) -> Query::Release {
+    const Symbol& bound = state["l2_norm_clip"];
+    const internal::TreeStep step = internal::grow_tree(
+        state["tree"], sum, noise.noise_multiplier * bound, efficient, noise.seed);
+    return {step.noisy_sum,
+            leafwise::with_field(state, "tree", step.tree),
+            {{"tree_agg_dpftrl_clip", bound}}};
+  };
+  return private_mean(noise, {.initial_clip = clip, .start = start, .release = release});
+}
+
+}  // namespace hansa::privacy
