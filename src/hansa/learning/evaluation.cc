@@ -29,8 +29,8 @@ AggregationProcess metrics_over_rounds(const Model& model) {
               {{"state", initialize.type().result()}, {"value", at_clients(totals)}}, next)};
 }
 
-ClientWorkProcess evaluation_work(const Model& model, const AggregationProcess& metrics) {
-  const Computation pass = evaluation_pass(model);
+ClientWorkProcess evaluation_work(const Model& model, const Computation& pass,
+                                  const AggregationProcess& metrics) {
   const auto next = [&](const Traced& state, const Traced& weights, const Traced& batches) {
     const Traced output =
         metrics.next(state, federated_map(pass, Traced::tuple({weights, batches})));
@@ -68,7 +68,7 @@ Computation sum_then_finalize(const Model& model) {
 }
 
 Computation build_evaluation(const Model& model, const EvaluationOptions& options) {
-  const Computation pass = evaluation_pass(model);
+  const Computation pass = options.pass ? *options.pass : evaluation_pass(model);
   const Computation report =
       options.metrics_aggregator ? *options.metrics_aggregator : sum_then_finalize(model);
   std::vector<Field> parameter = {{"weights", at_server(model.weights)},
@@ -99,11 +99,13 @@ Computation build_evaluation(const Model& model, const EvaluationOptions& option
 
 LearningProcess build_fed_eval(const Model& model,
                                const std::optional<DistributionProcess>& distributor,
-                               const std::optional<AggregationProcess>& metrics_process) {
+                               const std::optional<AggregationProcess>& metrics_process,
+                               const std::optional<Computation>& pass) {
   return compose_learning_process(
       local_computation(model.initial_weights),
       distributor ? *distributor : build_broadcast_process(model.weights),
-      evaluation_work(model, metrics_process ? *metrics_process : metrics_over_rounds(model)),
+      evaluation_work(model, pass ? *pass : evaluation_pass(model),
+                      metrics_process ? *metrics_process : metrics_over_rounds(model)),
       aggregators::mean().create(Type(), DType::kFloat32), unchanging_finalizer(model.weights));
 }
 

@@ -18,6 +18,8 @@ struct EvaluationOptions {
   bool per_client = false;
   /// If it makes tensors local, there is a third argument: the `client_state` of training.
   RoleRule roles;
+  /// What each client runs, `(<W,B*> -> totals)`. By default, `evaluation_pass`.
+  std::optional<Computation> pass;
 };
 
 /// `(<weights=W@SERVER,data={B*}@CLIENTS> -> M@SERVER)`, where `M` is the model's metrics.
@@ -27,9 +29,10 @@ Computation build_evaluation(const Model& model, const EvaluationOptions& option
 /// measurements are `<eval=<current_round_metrics,total_rounds_metrics>>`.
 ///
 /// `metrics_process` takes the clients' totals, and its result is that pair of metrics. By default
-/// it sums and finalizes.
+/// it sums and finalizes. `pass` is as in `EvaluationOptions`.
 LearningProcess build_fed_eval(const Model& model,
                                const std::optional<DistributionProcess>& distributor = {},
-                               const std::optional<AggregationProcess>& metrics_process = {});
+                               const std::optional<AggregationProcess>& metrics_process = {},
+                               const std::optional<Computation>& pass = {});
 
 }  // namespace hansa::learning
