@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(hansa VERSION 0.1.0 LANGUAGES C CXX)
 
 option(HANSA_BUILD_TESTS "Offer the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(HANSA_BUILD_PYTHON "Offer the Python module; Python_EXECUTABLE must have nanobind" OFF)
 
 include(GNUInstallDirs)
 
@@ -56,6 +57,10 @@ target_compile_options(hansa_cli PRIVATE -O0)
 hansa_precompile(hansa_cli <CLI/CLI.hpp>)
 
 include(cmake/install.cmake)
+
+if(HANSA_BUILD_PYTHON)
+  include(cmake/python.cmake)
+endif()
 
 if(HANSA_BUILD_TESTS)
   include(cmake/programs.cmake)

@@ -1,0 +1,123 @@
+"""Federated computations, under the names of TensorFlow Federated: `import hansa as tff`."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from hansa import _core, structure
+from hansa._computation import Computation
+from hansa._errors import ExecutionError, LimitError
+from hansa._intrinsics import (
+    federated_aggregate,
+    federated_broadcast,
+    federated_eval,
+    federated_map,
+    federated_max,
+    federated_mean,
+    federated_min,
+    federated_secure_modular_sum,
+    federated_secure_select,
+    federated_secure_sum,
+    federated_secure_sum_bitwidth,
+    federated_select,
+    federated_sum,
+    federated_value,
+    federated_zip,
+    sequence_map,
+    sequence_reduce,
+    sequence_sum,
+)
+from hansa._placements import CLIENTS, SERVER
+from hansa._traced import Value, federated_computation, to_value
+from hansa._types import (
+    FederatedType,
+    FunctionType,
+    SequenceType,
+    StructType,
+    StructWithPythonType,
+    TensorType,
+    Type,
+    TypedObject,
+    to_type,
+    type_at_clients,
+    type_at_server,
+)
+
+if TYPE_CHECKING:
+    from hansa import templates as templates
+
+__version__: str = _core.version
+
+__all__ = [
+    "CLIENTS",
+    "SERVER",
+    "Computation",
+    "ExecutionError",
+    "FederatedType",
+    "FunctionType",
+    "LimitError",
+    "SequenceType",
+    "StructType",
+    "StructWithPythonType",
+    "TensorType",
+    "Type",
+    "TypedObject",
+    "Value",
+    "federated_aggregate",
+    "federated_broadcast",
+    "federated_computation",
+    "federated_eval",
+    "federated_map",
+    "federated_max",
+    "federated_mean",
+    "federated_min",
+    "federated_secure_modular_sum",
+    "federated_secure_select",
+    "federated_secure_sum",
+    "federated_secure_sum_bitwidth",
+    "federated_select",
+    "federated_sum",
+    "federated_value",
+    "federated_zip",
+    "sequence_map",
+    "sequence_reduce",
+    "sequence_sum",
+    "structure",
+    "to_type",
+    "to_value",
+    "type_at_clients",
+    "type_at_server",
+]
+
+# These are imported on first use, so that `import hansa` is quick and needs no TensorFlow.
+_SUBMODULES = (
+    "aggregators",
+    "analytics",
+    "backends",
+    "framework",
+    "graph",
+    "learning",
+    "program",
+    "simulation",
+    "templates",
+    "tensorflow",
+    "test",
+    "types",
+)
+_LAZY_NAMES = {
+    "tf_computation": ("tensorflow", "computation"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return importlib.import_module(f"hansa.{name}")
+    if name in _LAZY_NAMES:
+        module, attribute = _LAZY_NAMES[name]
+        return getattr(importlib.import_module(f"hansa.{module}"), attribute)
+    raise AttributeError(f"module 'hansa' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_SUBMODULES, *_LAZY_NAMES, "__version__"])

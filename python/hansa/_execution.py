@@ -1,0 +1,76 @@
+"""The context that runs computations."""
+
+from __future__ import annotations
+
+import importlib.util
+import operator
+import warnings
+from typing import Any
+
+from hansa import _context, _core, _values
+from hansa._computation import ConcreteComputation
+
+
+def _tensorflow_folder() -> str:
+    """This interpreter's TensorFlow, found without importing it."""
+    try:
+        spec = importlib.util.find_spec("tensorflow")
+    except ValueError:
+        return ""
+    return next(iter(spec.submodule_search_locations or ()), "") if spec else ""
+
+
+def _warn(notice: str) -> None:
+    warnings.warn(notice, stacklevel=2)
+
+
+class ExecutionContext(_context.SyncContext):
+    """Runs computations on Hansa's runtime.
+
+    Args:
+        default_num_clients: The cohort's size in a call whose argument does not tell it.
+        threads: Zero means the cores that the process may use. Results do not depend on it.
+        seed: Keys the random ops that have no seed of their own. By default the system does.
+        engine: "native", "tensorflow", or "auto", which warns and turns to TensorFlow for a graph
+            with an op that the native engine lacks.
+        device: Such as "CPU:0"; empty for the engine's default.
+        allow_io: Lets graphs on the TensorFlow engine use files and the network.
+    """
+
+    def __init__(
+        self,
+        default_num_clients: int = 0,
+        *,
+        threads: int = 0,
+        seed: int | None = None,
+        engine: str = "auto",
+        device: str = "",
+        allow_io: bool = False,
+    ) -> None:
+        if operator.index(default_num_clients) < 0:
+            raise ValueError(f"default_num_clients cannot be {default_num_clients}")
+        if engine not in ("auto", "native", "tensorflow"):
+            raise ValueError(f"engine must be 'auto', 'native' or 'tensorflow', got {engine!r}")
+        if seed is not None and not 0 <= operator.index(seed) < 2**64:
+            raise ValueError(f"seed must be from 0 to 2**64 - 1, got {seed}")
+        self._default_num_clients = default_num_clients
+        kind = _core.EngineKind[engine.upper()]
+        self.runtime = _core.Runtime(
+            threads, seed, kind, device, _tensorflow_folder(), allow_io, _warn
+        )
+
+    def invoke(self, comp: ConcreteComputation, arg: Any) -> Any:
+        parameter, result = comp.type_signature.parameter, comp.type_signature.result
+        # A sequence in the result may read the argument after the call.
+        converter = _values.Converter(lend=not comp._gives_sequence)
+        native = None if parameter is None else converter.convert(arg, parameter, "argument")
+        clients = None if converter.has_clients else self._default_num_clients
+        return _values.from_unpacked(self.runtime.run(comp._native, native, clients), result)
+
+
+def current_runtime() -> _core.Runtime:
+    """The runtime for C++ functions that run computations themselves."""
+    for context in (_context.stack.current, _context.stack.default):
+        if isinstance(context, ExecutionContext):
+            return context.runtime
+    return ExecutionContext().runtime
