@@ -13,8 +13,13 @@ from pathlib import Path
 @dataclass(frozen=True)
 class Run:
     round_seconds: list[float]
-    accuracy: float
+    # Test accuracy, by the rounds that measured it.
+    accuracies: dict[int, float]
     peak_bytes: int
+
+    @property
+    def accuracy(self) -> float:
+        return self.accuracies[max(self.accuracies)]
 
 
 def argument_parser(description: str | None) -> argparse.ArgumentParser:
@@ -43,7 +48,9 @@ def train(command: Sequence[str | Path], cores: Sequence[int], threads: int) -> 
             rows = list(csv.DictReader(file))
     return Run(
         round_seconds=[float(row["seconds"]) for row in rows],
-        accuracy=float(rows[-1]["test_accuracy"]),
+        accuracies={
+            int(row["round"]): float(row["test_accuracy"]) for row in rows if row["test_accuracy"]
+        },
         peak_bytes=usage.ru_maxrss * 1024,
     )
 

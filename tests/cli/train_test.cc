@@ -19,7 +19,11 @@ TEST_F(TrainTest, LearnsAndWritesBothFiles) {
   EXPECT_THAT(outcome.out, testing::ContainsRegex("round 2/5 .* left\n"));
   EXPECT_THAT(outcome.out, Not(HasSubstr("\r")));
 
-  const auto rows = metrics();
+  auto rows = metrics();
+  for (auto& row : rows) {
+    EXPECT_EQ(row.size(), rows[0].size());
+    row.resize(6);
+  }
   ASSERT_THAT(
       rows,
       ElementsAre(ElementsAre("round", "seconds", "train_loss", "train_accuracy", "test_loss",

@@ -25,7 +25,7 @@ size_t count_parameters(const Training& training) {
 double final_accuracy(Training& training) {
   RoundResult result;
   while (!training.is_finished()) result = training.run_round();
-  return result.test.value().accuracy;
+  return result.metrics["test_accuracy"].value();
 }
 
 TEST(ExperimentsTest, MlpReachesTheAccuracyOfTheReferenceRun) {

@@ -30,9 +30,9 @@ TEST_F(ExperimentTest, ReadsEveryKey) {
   EXPECT_EQ(experiment.seed, 3U);
   EXPECT_EQ(experiment.rounds, 5);
   EXPECT_EQ(experiment.train.clients_per_round, 6);
-  EXPECT_EQ(experiment.train.local_epochs, 4);
-  EXPECT_EQ(experiment.train.batch_size, 8);
-  EXPECT_EQ(experiment.evaluate_every, 2);
+  EXPECT_EQ(experiment.train.batching.epochs, 4);
+  EXPECT_EQ(experiment.train.batching.batch_size, 8);
+  EXPECT_EQ(experiment.evaluate.every, 2);
   EXPECT_EQ(experiment.data.read({}).train->size(), 10U);
 }
 
@@ -43,9 +43,9 @@ TEST_F(ExperimentTest, HasDefaults) {
   const Experiment experiment = read();
   EXPECT_EQ(experiment.seed, 0U);
   EXPECT_EQ(experiment.train.clients_per_round, std::nullopt);
-  EXPECT_EQ(experiment.train.local_epochs, 1);
-  EXPECT_EQ(experiment.train.batch_size, 32);
-  EXPECT_EQ(experiment.evaluate_every, 1);
+  EXPECT_EQ(experiment.train.batching.epochs, 1);
+  EXPECT_EQ(experiment.train.batching.batch_size, 32);
+  EXPECT_EQ(experiment.evaluate.every, 1);
 }
 
 TEST_F(ExperimentTest, ShardsGoByLabel) {
@@ -111,14 +111,31 @@ TEST_F(ExperimentTest, SuggestsTheNearestName) {
 }
 
 TEST_F(ExperimentTest, NamesTheKeyThatIsOutOfRange) {
-  for (const std::string override :
-       {"seed=-1", "rounds=0", "rounds=1.5", "data.partition.clients=0",
-        "data.partition.clients=1000000000000", "data.partition.shards_per_client=2",
-        "model.layers=[]", "model.layers[1].units=0", "model.layers[1].activation=softmax",
-        "train.clients_per_round=0", "train.local_epochs=0", "train.batch_size=0",
-        "train.client_optimizer=sgd", "train.client_optimizer.learning_rate=-1",
-        "train.client_optimizer.learning_rate=inf", "train.client_optimizer.momentum=2",
-        "train.client_optimizer.beta_1=0.9", "evaluate.every=-1"}) {
+  for (const std::string override : {"seed=-1",
+                                     "rounds=0",
+                                     "rounds=1.5",
+                                     "data.partition.clients=0",
+                                     "data.partition.clients=1000000000000",
+                                     "data.partition.shards_per_client=2",
+                                     "model.layers=[]",
+                                     "model.layers[1].units=0",
+                                     "model.layers[1].activation=softmax",
+                                     "train.clients_per_round=0",
+                                     "train.local_epochs=0",
+                                     "train.batch_size=0",
+                                     "train.client_optimizer=sgd",
+                                     "train.client_optimizer.learning_rate=-1",
+                                     "train.client_optimizer.learning_rate=inf",
+                                     "train.client_optimizer.momentum=2",
+                                     "train.client_optimizer.beta_1=0.9",
+                                     "evaluate.every=-1",
+                                     "train.batch_size=ful",
+                                     "train.local_steps=0",
+                                     "train.client_optimizer.weight_decay=-1",
+                                     "train.client_optimizer.clip_norm=0",
+                                     "train.augment.crop=-1",
+                                     "train.proximal_strength=1",
+                                     "simulate.attack.fraction=2"}) {
     EXPECT_THAT(refusal(override),
                 StartsWith("--set: " + override.substr(0, override.find('=')) + ": "));
   }

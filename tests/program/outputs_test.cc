@@ -59,8 +59,16 @@ class RunFolderTest : public testing::Test {
 TEST_F(RunFolderTest, RowsAreVisibleAtOnceAndTakeTheirNameAtTheEnd) {
   RunFolder run(out_);
   EXPECT_FALSE(run.holds_earlier_run());
-  run.record({1, 0.25, {2.5, 0.125}});
-  run.record({2, 1e-5, {-NAN, NAN}, Metrics{1.0 / 3, 1}});
+  run.record(
+      {1,
+       0.25,
+       {{{"train_loss", 2.5}, {"train_accuracy", 0.125}, {"test_loss"}, {"test_accuracy"}}}});
+  run.record({2,
+              1e-5,
+              {{{"train_loss", -NAN},
+                {"train_accuracy", NAN},
+                {"test_loss", 1.0 / 3},
+                {"test_accuracy", 1}}}});
   const std::string expected =
       "round,seconds,train_loss,train_accuracy,test_loss,test_accuracy\n"
       "1,0.250000,2.5,0.125,,\n"
@@ -80,7 +88,7 @@ TEST_F(RunFolderTest, OnlyAFinishedRunReplacesAnEarlierOne) {
   RunFolder run(out_);
   EXPECT_TRUE(run.holds_earlier_run());
   run.finish(weights_);
-  EXPECT_THAT(read_file(out_ / "metrics.csv"), testing::EndsWith("test_accuracy\n"));
+  EXPECT_EQ(read_file(out_ / "metrics.csv"), "");
   EXPECT_THAT(read_file(out_ / "model.safetensors"), HasSubstr("dense.bias"));
 }
 
@@ -94,6 +102,7 @@ TEST_F(RunFolderTest, AModelThatCannotBeWrittenLeavesTheEarlierRun) {
 
 TEST_F(RunFolderTest, RefusesASecondRunAtTheSameTime) {
   RunFolder first(out_);
+  first.record({1});
   first.record({7});
   EXPECT_THAT(message_of<FileError>([&] { const RunFolder second(out_); }),
               HasSubstr("another run"));

@@ -19,13 +19,16 @@ TEST(ProgressTest, FormatsDurations) {
 TEST(ProgressTest, PlainLinesAreFewAndGiveTheTimeLeft) {
   std::ostringstream out;
   Progress progress(6, out, out, false);
+  const Metrics trained{{{"train_loss", 2}, {"train_accuracy", 0.25}}};
+  Metrics tested = trained;
+  tested.append({{{"loss", 1.5}, {"accuracy", 0.5}}}, "test_");
   progress.clients_done(1, 2, 0.5);
-  progress.round_done({1, 0, {2, 0.25}}, 1);
-  progress.round_done({2, 0, {2, 0.25}}, 2);
-  progress.round_done({3, 0, {2, 0.25}, Metrics{1.5, 0.5}}, 3);
-  progress.round_done({4, 0, {2, 0.25}}, 40);
-  progress.round_done({5, 0, {2, 0.25}}, 41);
-  progress.round_done({6, 0, {2, 0.25}}, 42);
+  progress.round_done({1, 0, trained}, 1);
+  progress.round_done({2, 0, trained}, 2);
+  progress.round_done({3, 0, tested}, 3);
+  progress.round_done({4, 0, trained}, 40);
+  progress.round_done({5, 0, trained}, 41);
+  progress.round_done({6, 0, trained}, 42);
   EXPECT_EQ(out.str(),
             "round 1/6  train loss 2 accuracy 25.00%  5.0s left\n"
             "round 3/6  train loss 2 accuracy 25.00%  test loss 1.5 accuracy 50.00%  3.0s left\n"

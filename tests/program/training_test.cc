@@ -20,15 +20,19 @@ constexpr const char* kSoftmaxRegression = "model.layers=[{kind='flatten'},{kind
 
 std::vector<double> parameters(const Training& training) {
   std::vector<double> all;
-  for (size_t index = 0; index < training.weights().size(); ++index) {
-    const std::span values = training.weights()[index].tensor().values<float>();
+  const Value weights = training.weights();
+  for (size_t index = 0; index < weights.size(); ++index) {
+    const std::span values = weights[index].tensor().values<float>();
     all.insert(all.end(), values.begin(), values.end());
   }
   return all;
 }
 
 struct Reference {
-  Metrics metrics;
+  struct {
+    double loss = 0;
+    double accuracy = 0;
+  } metrics;
   std::vector<double> gradient;
 };
 
@@ -88,10 +92,10 @@ TEST_F(TrainingTest, OneBatchPerClientIsGradientDescent) {
 
     const RoundResult result = training.run_round();
     EXPECT_THAT(parameters(training), Pointwise(DoubleNear(1e-6), expected));
-    EXPECT_NEAR(result.train.loss, before.metrics.loss, 1e-5);
-    EXPECT_NEAR(result.train.accuracy, before.metrics.accuracy, 1e-6);
-    EXPECT_NEAR(result.test.value().loss, after.metrics.loss, 1e-5);
-    EXPECT_NEAR(result.test.value().accuracy, after.metrics.accuracy, 1e-6);
+    EXPECT_NEAR(*result.metrics["train_loss"], before.metrics.loss, 1e-5);
+    EXPECT_NEAR(*result.metrics["train_accuracy"], before.metrics.accuracy, 1e-6);
+    EXPECT_NEAR(*result.metrics["test_loss"], after.metrics.loss, 1e-5);
+    EXPECT_NEAR(*result.metrics["test_accuracy"], after.metrics.accuracy, 1e-6);
     EXPECT_TRUE(result.rejected.empty());
   }
 }
@@ -100,7 +104,7 @@ TEST_F(TrainingTest, EvaluatesWhenDueAndAfterTheLastRound) {
   const auto evaluated = [&](const Overrides& overrides) {
     std::vector<int64_t> rounds;
     for (Training training(read(overrides), 1); !training.is_finished();) {
-      if (const RoundResult result = training.run_round(); result.test)
+      if (const RoundResult result = training.run_round(); result.metrics["test_loss"])
         rounds.push_back(result.round);
     }
     return rounds;
@@ -120,15 +124,47 @@ TEST_F(TrainingTest, EvaluationDoesNotChangeWhatDropoutDraws) {
 TEST_F(TrainingTest, EverySettingTakesEffect) {
   std::vector<std::vector<double>> seen = {trained({})};
   for (const std::string override :
-       {"seed=4", "rounds=6", "data.partition.kind=shards", "model.layers[1].activation=linear",
-        "model.layers[1].activation=tanh", "model.layers[1].activation=sigmoid",
-        "train.clients_per_round=5", "train.local_epochs=2", "train.batch_size=7",
-        "train.client_optimizer.momentum=0.5", "train.server_optimizer.momentum=0.5",
-        "train.client_optimizer={kind='adam'}", "train.server_optimizer={kind='adam'}",
+       {"seed=4",
+        "rounds=6",
+        "data.partition.kind=shards",
+        "model.layers[1].activation=linear",
+        "model.layers[1].activation=tanh",
+        "model.layers[1].activation=sigmoid",
+        "train.clients_per_round=5",
+        "train.local_epochs=2",
+        "train.batch_size=7",
+        "train.client_optimizer.momentum=0.5",
+        "train.server_optimizer.momentum=0.5",
+        "train.client_optimizer={kind='adam'}",
+        "train.server_optimizer={kind='adam'}",
         "train.server_optimizer={kind='adam',learning_rate=0.5}",
         "train.server_optimizer={kind='adam',beta_1=0.5}",
         "train.server_optimizer={kind='adam',beta_2=0.5}",
-        "train.server_optimizer={kind='adam',epsilon=0.5}"}) {
+        "train.server_optimizer={kind='adam',epsilon=0.5}",
+        "train.server_optimizer={kind='adamw'}",
+        "train.server_optimizer={kind='yogi'}",
+        "train.server_optimizer={kind='adagrad'}",
+        "train.server_optimizer={kind='rmsprop'}",
+        "train.client_optimizer.weight_decay=0.1",
+        "train.client_optimizer.clip_norm=0.1",
+        "train.client_optimizer.schedule={kind='exponential',decay=0.5}",
+        "train.client_optimizer.schedule={kind='cosine',rounds=5}",
+        "train.server_optimizer.schedule={kind='inverse_sqrt'}",
+        "train.server_optimizer.schedule={warmup_rounds=3}",
+        "train.local_steps=2",
+        "train.batch_size=full",
+        "train.augment.crop=1",
+        "train.augment.flip=true",
+        "train.sampling=poisson",
+        "train.frozen=['dense']",
+        "train.local=['*.bias']",
+        "train.aggregator=median",
+        "train.algorithm=fed_prox",
+        "train.algorithm=fed_sgd",
+        "train.algorithm=scaffold",
+        "train.algorithm=fed_eval",
+        "simulate.dropout=0.5",
+        "simulate.attack.fraction=0.2"}) {
     std::vector<double> weights = trained({override});
     EXPECT_EQ(std::count(seen.begin(), seen.end(), weights), 0) << override;
     seen.push_back(std::move(weights));
@@ -150,8 +186,10 @@ TEST_F(TrainingTest, ACohortWithNoExamplesChangesNothing) {
   Training training(read({"data.partition.clients=1000000", "train.clients_per_round=2"}), 2);
   const std::vector<double> before = parameters(training);
   const RoundResult result = training.run_round();
-  EXPECT_TRUE(std::isnan(result.train.loss));
+  EXPECT_TRUE(std::isnan(*result.metrics["train_loss"]));
   EXPECT_FALSE(result.update_refused);
+  EXPECT_TRUE(result.empty);
+  EXPECT_EQ(result.metrics["degenerate"], 1);
   EXPECT_EQ(parameters(training), before);
 }
 

@@ -1,54 +1,56 @@
 #include "hansa/program/experiment.h"
 
-#include "hansa/program/learning_settings.h"
 #include "hansa/program/settings_file.h"
 
 namespace hansa::program {
 namespace {
 
-ModelSettings read_model(const Setting& table) {
-  table.allow_keys({"loss", "layers"});
-  if (const Setting* loss = table.find("loss")) loss->choice({"softmax_cross_entropy"});
-  ModelSettings model;
-  for (const Setting& layer : table["layers"].items()) {
-    model.layers.push_back(read_layer(layer));
-    model.layer_sources.push_back(layer.origin().source);
-  }
-  if (model.layers.empty()) table["layers"].fail("expected at least one layer");
-  return model;
+EvaluateSettings read_evaluate(const Setting& table, bool is_private) {
+  table.allow_keys({"every", "per_client", "train_clients"});
+  EvaluateSettings evaluate{.every = table.get("every", 1).integer(0),
+                            .per_client = static_cast<EvaluateSettings::PerClient>(
+                                table.get("per_client", is_private ? "never" : "last")
+                                    .choice({"last", "every", "never"}))};
+  if (const Setting* clients = table.find("train_clients"))
+    evaluate.train_clients = clients->integer(0);
+  return evaluate;
 }
 
-TrainSettings read_train(const Setting& table) {
-  table.allow_keys({"algorithm", "clients_per_round", "local_epochs", "batch_size",
-                    "client_optimizer", "server_optimizer"});
-  if (const Setting* algorithm = table.find("algorithm")) algorithm->choice({"fed_avg"});
-  TrainSettings train;
-  if (const Setting* cohort = table.find("clients_per_round")) {
-    train.clients_per_round = cohort->integer(1);
-    train.clients_per_round_place = cohort->place();
-  }
-  train.local_epochs = table.get("local_epochs", train.local_epochs).integer(1);
-  train.batch_size = table.get("batch_size", train.batch_size).integer(1);
-  train.client_optimizer = read_optimizer(table.get("client_optimizer", Setting::Table()), 0.01);
-  train.server_optimizer = read_optimizer(table.get("server_optimizer", Setting::Table()), 1.0);
-  return train;
+Attack read_attack(const Setting& table) {
+  table.allow_keys({"fraction", "scale"});
+  const Attack attack{table["fraction"].number(), table.get("scale", Attack().scale).number()};
+  if (attack.fraction < 0 || attack.fraction > 1)
+    table["fraction"].fail(fmt::format("expected a number from 0 to 1, got {}", attack.fraction));
+  return attack;
 }
 
 }  // namespace
 
 Experiment read_experiment(const std::filesystem::path& file,
                            const std::vector<std::string>& overrides) {
-  const Setting top = read_settings(file, overrides);
-  top.allow_keys({"seed", "rounds", "data", "model", "train", "evaluate"});
-  const Setting evaluate = top.get("evaluate", Setting::Table());
-  evaluate.allow_keys({"every"});
+  return read_experiment(read_settings(file, overrides));
+}
+
+Experiment read_experiment(const Setting& top) {
+  top.allow_keys({"seed", "rounds", "data", "model", "train", "privacy", "simulate", "evaluate",
+                  "checkpoint", "output", "sweep"});
   // A top-level key that was written below a table's header is found there first, as unknown.
-  Experiment experiment{.data = read_data_settings(top["data"]),
-                        .model = read_model(top["model"]),
-                        .train = read_train(top.get("train", Setting::Table()))};
+  Experiment experiment{.settings = top, .data = read_data_settings(top["data"])};
+  if (const Setting* model = top.find("model")) experiment.model = read_model_settings(*model);
+  if (const Setting* privacy = top.find("privacy"))
+    experiment.privacy = read_privacy_settings(*privacy);
+  if (const Setting* simulate = top.find("simulate")) {
+    experiment.simulate = read_simulation_settings(*simulate);
+    if (const Setting* attack = simulate->find("attack")) experiment.attack = read_attack(*attack);
+  }
+  const bool is_private = experiment.privacy.has_value();
+  experiment.train = read_train_settings(top.get("train", Setting::Table()),
+                                         {is_private, experiment.attack.has_value()});
+  // It is refused here, as missing, unless the algorithm does without one.
+  if (experiment.train.algorithm != "kmeans") top["model"].key();
+  experiment.evaluate = read_evaluate(top.get("evaluate", Setting::Table()), is_private);
   experiment.seed = top.get("seed", 0).integer(0);
   experiment.rounds = top["rounds"].integer(1);
-  experiment.evaluate_every = evaluate.get("every", experiment.evaluate_every).integer(0);
   return experiment;
 }
 

@@ -7,43 +7,51 @@
 #include <string>
 #include <vector>
 
-#include "hansa/learning/layers.h"
-#include "hansa/learning/optimizers.h"
 #include "hansa/program/data_settings.h"
+#include "hansa/program/model_settings.h"
+#include "hansa/program/simulation_settings.h"
+#include "hansa/program/train_settings.h"
 
 namespace hansa::program {
 
-struct ModelSettings {
-  std::vector<learning::LayerPtr> layers;
-  /// For messages, where each layer was set, such as "mlp.toml:14". It may be left empty.
-  std::vector<std::string> layer_sources;
+/// A share of the population multiplies its updates by `scale`.
+struct Attack {
+  double fraction = 0;
+  double scale = -1;
 };
 
-struct TrainSettings {
-  /// Every client, if not set.
-  std::optional<int64_t> clients_per_round;
-  /// For messages, where that was set.
-  std::string clients_per_round_place = "train.clients_per_round";
-  int64_t local_epochs = 1;
-  int64_t batch_size = 32;
-  learning::Optimizer client_optimizer = learning::sgd();
-  learning::Optimizer server_optimizer = learning::sgd(1.0);
+struct EvaluateSettings {
+  enum class PerClient { kLast, kEvery, kNever };
+
+  /// After every so many rounds, and after the last. Zero means never.
+  int64_t every = 1;
+  /// Which evaluations also give each client's metrics.
+  PerClient per_client = PerClient::kLast;
+  /// Those also cover so many training clients, on their own examples. By default, if neither the
+  /// test nor the validation data has clients, as many as a cohort has, up to 100.
+  std::optional<int64_t> train_clients;
 };
 
 struct Experiment {
+  /// The whole file, after overrides.
+  Setting settings;
   /// Keys the partition, the cohorts, the shuffles, the first weights and dropout.
   uint64_t seed = 0;
   int64_t rounds = 1;
   DataSettings data;
   ModelSettings model;
   TrainSettings train;
-  /// Evaluate after every so many rounds, and after the last. Zero means never.
-  int64_t evaluate_every = 1;
+  std::optional<PrivacySettings> privacy;
+  SimulationSettings simulate;
+  std::optional<Attack> attack;
+  EvaluateSettings evaluate;
 };
 
 /// Reads the file, with overrides as `read_settings` takes them, and checks all that can be checked
 /// without the data. An error names the file, the line and the key.
 Experiment read_experiment(const std::filesystem::path& file,
                            const std::vector<std::string>& overrides = {});
+/// `top` is a file's top table.
+Experiment read_experiment(const Setting& top);
 
 }  // namespace hansa::program

@@ -18,6 +18,13 @@ struct Kind {
   std::function<T(const Setting& table)> read;
 };
 
+/// Calls one of the library's factories, whose own range checks know no file. The arguments are
+/// read before the call, so their errors do not get the place twice.
+template <typename Factory, typename... Arguments>
+auto make_at(const Setting& table, Factory factory, const Arguments&... arguments) {
+  return with_context([&] { return table.place(); }, [&] { return factory(arguments...); });
+}
+
 /// Reads `table` as the kind that its key `selector` names or, if it has no such key, as
 /// `fallback`.
 template <typename T>

@@ -15,9 +15,12 @@ constexpr double kSecondsBetweenRedraws = 0.1;
 constexpr size_t kMostIdsListed = 20;
 
 std::string describe(std::string_view split, const Metrics& metrics) {
-  if (std::isnan(metrics.accuracy)) return fmt::format("  {} no examples", split);
-  return fmt::format("  {} loss {:.4g} accuracy {:.2f}%", split, metrics.loss,
-                     100 * metrics.accuracy);
+  const std::optional<double> loss = metrics[fmt::format("{}_loss", split)];
+  const std::optional<double> accuracy = metrics[fmt::format("{}_accuracy", split)];
+  if (!loss) return "";
+  if (std::isnan(accuracy.value_or(*loss))) return fmt::format("  {} no examples", split);
+  return fmt::format("  {} loss {:.4g}{}", split, *loss,
+                     accuracy ? fmt::format(" accuracy {:.2f}%", 100 * *accuracy) : "");
 }
 
 }  // namespace
@@ -52,11 +55,10 @@ void Progress::round_done(const RoundResult& result, double elapsed) {
   warn(result);
   const bool last = result.round == rounds_;
   const bool due = elapsed - last_line_at_ >= kSecondsBetweenLines;
-  if (result.round > 1 && !last && !result.test && !due) return;
+  if (result.round > 1 && !last && !result.metrics["test_loss"] && !due) return;
   erase_live_line();
   out_ << fmt::format("round {}/{}{}{}  {}\n", result.round, rounds_,
-                      describe("train", result.train),
-                      result.test ? describe("test", *result.test) : "",
+                      describe("train", result.metrics), describe("test", result.metrics),
                       last ? "took " + format_duration(elapsed)
                            : time_left(static_cast<double>(result.round), elapsed))
        << std::flush;

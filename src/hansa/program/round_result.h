@@ -4,14 +4,34 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace hansa::program {
 
-/// Means over examples; NaN if there were none.
+struct Metric {
+  std::string name;
+  /// Not set in a round that does not measure it.
+  std::optional<double> value;
+};
+
 struct Metrics {
-  double loss = 0;
-  double accuracy = 0;
+  /// Not set if there is no such metric, or it has no value.
+  std::optional<double> operator[](std::string_view name) const;
+
+  /// Adds those of `more`, with `prefix` before their names.
+  void append(const Metrics& more, std::string_view prefix = "");
+
+  std::vector<Metric> entries;
+};
+
+struct ClientMetrics {
+  /// "train" for what a client measured while it trained. Otherwise the updated model was
+  /// evaluated, on a client of "test" or "validation", or on a training client's "own_data".
+  std::string split;
+  std::string id;
+  /// Such as `loss`, `accuracy` and `examples`.
+  Metrics metrics;
 };
 
 struct RoundResult {
@@ -19,14 +39,17 @@ struct RoundResult {
   int64_t round = 0;
   /// The time to sample the cohort, train it and update the model, without evaluation.
   double seconds = 0;
-  /// Over the batches of the clients that were not rejected, each taken before its step.
-  Metrics train;
-  /// Of the updated model, in a round with evaluation.
-  std::optional<Metrics> test;
+  /// The further columns of metrics.csv, such as `train_loss`, `test_accuracy`, `epsilon` and
+  /// `bytes_up`. Every round of a run has the same names, in the same order.
+  Metrics metrics;
+  /// Those that were asked for in this round.
+  std::vector<ClientMetrics> clients;
   /// The ids of the clients whose update was not finite, and so got weight zero.
   std::vector<std::string> rejected;
-  /// Whether the server's new state was not finite, so that it kept the old one.
+  /// Whether the server kept its state, because the aggregate or the new state was not finite.
   bool update_refused = false;
+  /// Whether no client brought an example.
+  bool empty = false;
 };
 
 }  // namespace hansa::program

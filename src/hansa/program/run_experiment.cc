@@ -11,12 +11,12 @@ namespace hansa::program {
 namespace {
 
 std::string summary(const Training& training) {
-  const Value& weights = training.weights();
+  const Value weights = training.weights();
   size_t parameters = 0;
   for (size_t index = 0; index < weights.size(); ++index)
     parameters += weights[index].tensor().size();
   return fmt::format("Training {} parameters with {} of {} clients a round, on {} thread{}\n",
-                     parameters, training.cohort_size(), training.clients().size(),
+                     parameters, training.cohort_size(), training.data().train->size(),
                      training.threads(), training.threads() == 1 ? "" : "s");
 }
 

@@ -46,10 +46,6 @@ Lock claim_folder(const fs::path& path) {
 
 std::string cell(double value) { return std::isnan(value) ? "nan" : fmt::format("{:.9g}", value); }
 
-std::string cells(const std::optional<Metrics>& metrics) {
-  return metrics ? cell(metrics->loss) + "," + cell(metrics->accuracy) : ",";
-}
-
 void replace_file(const fs::path& from, const fs::path& to) {
   if (std::rename(from.c_str(), to.c_str()) != 0) fail_on_file(to, "replace the file");
 }
@@ -63,9 +59,7 @@ struct RunFolder::State {
 };
 
 RunFolder::RunFolder(const fs::path& path)
-    : state_(new State{path, claim_folder(path), OutputFile(path / kPartialMetrics)}) {
-  state_->metrics.write("round,seconds,train_loss,train_accuracy,test_loss,test_accuracy\n");
-}
+    : state_(new State{path, claim_folder(path), OutputFile(path / kPartialMetrics)}) {}
 
 RunFolder::~RunFolder() {
   std::error_code ignored;
@@ -77,8 +71,13 @@ bool RunFolder::holds_earlier_run() const {
 }
 
 void RunFolder::record(const RoundResult& result) {
-  state_->metrics.write(fmt::format("{},{:.6f},{},{}\n", result.round, result.seconds,
-                                    cells(result.train), cells(result.test)));
+  std::string header = "round,seconds";
+  std::string row = fmt::format("{},{:.6f}", result.round, result.seconds);
+  for (const Metric& metric : result.metrics.entries) {
+    header += "," + metric.name;
+    row += "," + (metric.value ? cell(*metric.value) : "");
+  }
+  state_->metrics.write((result.round == 1 ? header + "\n" : "") + row + "\n");
 }
 
 void RunFolder::finish(const Value& weights) {

@@ -1,8 +1,11 @@
 #include "hansa/program/setting.h"
 
 #include <algorithm>
+#include <atomic>
 #include <charconv>
 #include <cmath>
+#include <map>
+#include <mutex>
 
 #include "hansa/base/nesting.h"
 #include "hansa/base/suggest.h"
@@ -24,6 +27,18 @@ std::vector<std::string> split_key(std::string_view key) {
 }
 
 }  // namespace
+
+struct Setting::Uses {
+  std::atomic<bool> as_path = false;
+  std::mutex mutex;
+  std::map<std::string, Setting> fallbacks;
+};
+
+Setting::Setting(std::string key, Origin origin, Content content)
+    : key_(std::move(key)),
+      origin_(std::move(origin)),
+      content_(std::move(content)),
+      uses_(std::make_shared<Uses>()) {}
 
 std::string Setting::child_key(std::string_view parent, std::string_view name) {
   return fmt::format("{}{}{}", parent, parent.empty() ? "" : ".", name);
@@ -64,6 +79,8 @@ const T& Setting::as(std::string_view expected) const {
 bool Setting::boolean() const { return as<bool>("true or false"); }
 const std::string& Setting::text() const { return as<std::string>("a string"); }
 const Setting::Array& Setting::items() const { return as<Array>("an array"); }
+const Setting::Table& Setting::entries() const { return as<Table>("a table"); }
+bool Setting::is_path() const { return uses_->as_path; }
 
 int64_t Setting::integer(int64_t least, int64_t most) const {
   const int64_t value = as<int64_t>("an integer");
@@ -85,6 +102,7 @@ std::filesystem::path Setting::path() const {
   if (std::any_of(value.begin(), value.end(), [](unsigned char c) { return c < ' '; })) {
     fail(fmt::format("the path {:?} has a control character; write / between folders", value));
   }
+  uses_->as_path = true;
   return origin_.folder / value;
 }
 
@@ -117,8 +135,35 @@ const Setting& Setting::operator[](std::string_view name) const {
 }
 
 Setting Setting::get(std::string_view name, Content fallback) const {
-  const Setting* entry = find(name);
-  return entry != nullptr ? *entry : Setting(child_key(key_, name), origin_, std::move(fallback));
+  if (const Setting* entry = find(name)) return *entry;
+  Setting made(child_key(key_, name), origin_, std::move(fallback));
+  const std::lock_guard lock(uses_->mutex);
+  // Two readers of one absent table note their fallbacks in the same place.
+  made.uses_ = uses_->fallbacks.try_emplace(std::string(name), made).first->second.uses_;
+  return made;
+}
+
+Setting Setting::resolved() const {
+  Setting result(key_, origin_, content_);
+  if (is_path()) {
+    // The last part stays as written, even if it is a link: its name may tell the file's format.
+    const std::filesystem::path whole = std::filesystem::absolute(path());
+    const std::filesystem::path folder = std::filesystem::weakly_canonical(whole.parent_path());
+    result.content_ = (folder / whole.filename()).lexically_normal().string();
+    result.uses_->as_path = true;
+  } else if (auto* array = std::get_if<Array>(&result.content_)) {
+    for (Setting& item : *array) item = item.resolved();
+  } else if (auto* table = std::get_if<Table>(&result.content_)) {
+    for (auto& [name, entry] : *table) entry = entry.resolved();
+    const std::lock_guard lock(uses_->mutex);
+    for (const auto& [name, fallback] : uses_->fallbacks) {
+      Setting entry = fallback.resolved();
+      // An empty table that is written out may mean more than an absent one.
+      const bool says_nothing = entry.is_table() && entry.entries().empty();
+      if (!says_nothing && find(name) == nullptr) table->emplace_back(name, std::move(entry));
+    }
+  }
+  return result;
 }
 
 Setting& Setting::step_into(const std::string& step, const Origin& origin) {

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <functional>
 #include <limits>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -30,8 +31,9 @@ class Setting {
   using Content = std::variant<std::monostate, bool, int64_t, double, std::string, Array, Table>;
 
   /// `key` is the whole path, such as "model.layers[1].units"; it is empty for the file itself.
-  Setting(std::string key, Origin origin, Content content)
-      : key_(std::move(key)), origin_(std::move(origin)), content_(std::move(content)) {}
+  Setting(std::string key, Origin origin, Content content);
+  /// An empty table.
+  Setting() : Setting("", {}, Table()) {}
 
   const std::string& key() const { return key_; }
   const Origin& origin() const { return origin_; }
@@ -39,6 +41,8 @@ class Setting {
   std::string place() const;
   [[noreturn]] void fail(std::string_view problem) const;
 
+  const Content& content() const { return content_; }
+  bool is_table() const { return std::holds_alternative<Table>(content_); }
   bool is_array() const { return std::holds_alternative<Array>(content_); }
   bool is_integer() const { return std::holds_alternative<int64_t>(content_); }
 
@@ -51,6 +55,7 @@ class Setting {
   /// The index in `names` of this string.
   size_t choice(const std::vector<std::string>& names) const;
   const Array& items() const;
+  const Table& entries() const;
 
   /// Refuses a table with any other key, and suggests the nearest. Call it before reading the
   /// table, so that a misspelt key is not reported as a missing one.
@@ -62,6 +67,12 @@ class Setting {
   /// A table's entry or, in its absence, `fallback` as if it had been written here.
   Setting get(std::string_view name, Content fallback) const;
 
+  /// This setting as it has been read so far, through any copy: its tables also have the fallbacks
+  /// that `get` gave, and what `path` read is absolute.
+  Setting resolved() const;
+  /// Whether `path` has read it.
+  bool is_path() const;
+
   /// Finds the setting at a key such as "a.b[1].c" or "a.b.1.c", and replaces it with what `make`
   /// gives for that key's usual spelling. Missing tables on the way are made, with `origin`.
   void assign(std::string_view key, const Origin& origin,
@@ -72,6 +83,8 @@ class Setting {
   static std::string child_key(std::string_view parent, size_t index);
 
  private:
+  struct Uses;
+
   template <typename T>
   const T& as(std::string_view expected) const;
   std::string describe() const;
@@ -80,6 +93,7 @@ class Setting {
   std::string key_;
   Origin origin_;
   Content content_;
+  std::shared_ptr<Uses> uses_;
 };
 
 }  // namespace hansa::program

@@ -1,54 +1,37 @@
 #include "hansa/program/training.h"
 
+#include <algorithm>
 #include <chrono>
-#include <numeric>
 
 #include "hansa/base/random.h"
-#include "hansa/learning/algorithms.h"
-#include "hansa/learning/evaluation.h"
-#include "hansa/program/classifier.h"
+#include "hansa/program/algorithm.h"
 #include "hansa/program/sampling.h"
-#include "hansa/runtime/runtime.h"
 
 namespace hansa::program {
 namespace {
 
-/// Batches are large enough for GEMM, and small enough for a convolution's cache.
-Value test_clients(const data::ClientDataPtr& test) {
-  std::vector<size_t> everyone(test->size());
-  std::iota(everyone.begin(), everyone.end(), size_t{0});
-  return data::cohort_batches(test, std::move(everyone), {.batch_size = 50});
-}
+using PerClient = EvaluateSettings::PerClient;
 
-data::Federation read_data(const Experiment& settings) {
-  const data::Federation outline = settings.data.read({.seed = settings.seed, .with_test = false});
-  make_classifier(settings.model, outline);
-  return settings.data.read(
-      {.seed = settings.seed,
-       .with_test = settings.evaluate_every > 0,
-       .model_classes = learning::output_shape(outline.encoding.shape, settings.model.layers)[-1]});
+constexpr size_t kMostTrainClientsByDefault = 100;
+
+data::Federation read_data(const Experiment& experiment) {
+  const ModelSettings& model = experiment.model;
+  data::DataRequest request{.seed = experiment.seed,
+                            .with_test = experiment.evaluate.every > 0,
+                            .regression = model.loss == learning::Loss::kMeanSquaredError,
+                            .model_classes = model.classes};
+  if (model.layers.empty()) request.regression.reset();
+  return experiment.data.read(request);
 }
 
 size_t checked_cohort_size(const TrainSettings& train, size_t population) {
   const size_t cohort = train.clients_per_round.value_or(population);
   if (cohort > population) {
+    const Setting* setting = train.table.find("clients_per_round");
     throw ValueError("{}: a cohort of {} is larger than the population of {} clients",
-                     train.clients_per_round_place, cohort, population);
+                     setting ? setting->place() : "train.clients_per_round", cohort, population);
   }
   return cohort;
-}
-
-Metrics to_metrics(const Value& means) {
-  return {means["loss"].item<double>(), means["accuracy"].item<double>()};
-}
-
-std::vector<std::string> flagged_ids(const Value& flags) {
-  std::vector<std::string> ids;
-  for (size_t position = 0; position < flags.size(); ++position) {
-    if (flags.client(position)["rejected"].item<bool>())
-      ids.push_back(flags.client_ids()[position]);
-  }
-  return ids;
 }
 
 }  // namespace
@@ -57,56 +40,98 @@ struct Training::State {
   State(const Experiment& settings, int threads)
       : experiment(settings),
         runtime({.threads = threads, .seed = settings.seed}),
-        splits(read_data(settings)),
-        clients(splits.train),
-        cohort_size(checked_cohort_size(settings.train, clients->size())),
-        model(make_classifier(settings.model, splits)),
-        process(learning::build_fed_avg(model, {.client_optimizer = settings.train.client_optimizer,
-                                                .server_optimizer = settings.train.server_optimizer,
-                                                .report = learning::ClientReport::kRejected})),
-        server(runtime.run(process.initialize, std::nullopt, {.call_number = 0})) {
-    if (splits.test) {
-      evaluation = learning::build_evaluation(model);
-      test = test_clients(splits.test);
+        setup{experiment, runtime, read_data(experiment)} {
+    const TrainSettings& train = experiment.train;
+    const size_t population = setup.data.train->size();
+    setup.cohort_size = checked_cohort_size(train, population);
+    setup.options = train.options;
+    if (!experiment.model.layers.empty()) {
+      setup.model = make_model(experiment.model, setup.data);
+      setup.options.roles = read_roles(train.table, *setup.model);
+    }
+    const Cohorts cohorts{train.sampling, population, setup.cohort_size, experiment.seed};
+    if (train.aggregator) train.aggregator->check_cohort(setup.cohort_size);
+    if (experiment.privacy) {
+      privacy.emplace(*experiment.privacy, cohorts, experiment.rounds);
+      setup.sample = privacy->sampler();
+      setup.options.aggregator = train.aggregator
+                                     ? train.aggregator->around_private(privacy->aggregator())
+                                     : privacy->aggregator();
+    } else {
+      setup.sample = make_sampler(cohorts);
+      if (train.aggregator) setup.options.aggregator = train.aggregator->factory;
+    }
+    algorithm = with_context([&] { return train.table.place(); },
+                             [&] {
+                               data::check_batching(train.batching, setup.data.train->batch_type());
+                               return train.make_algorithm(setup);
+                             });
+    for (const std::string& name : algorithm->metric_names()) unmeasured.entries.push_back({name});
+    note_idle_settings();
+  }
+
+  void note_idle_settings() {
+    const TrainSettings& train = experiment.train;
+    if (train.algorithm == "fed_sgd" && train.table.find("client_optimizer") != nullptr) {
+      warnings.push_back(train.table["client_optimizer"].place() +
+                         ": fed_sgd has no client optimizer; the server's takes the only step");
+    }
+    if (train.table.find("local") != nullptr && setup.data.test && !setup.data.test_has_clients) {
+      warnings.push_back(train.table["local"].place() +
+                         ": the test examples belong to no client, so they meet the local tensors "
+                         "untrained; the metrics of each client use its own");
     }
   }
 
-  // Calls are numbered by their round, so that evaluating does not change what training draws.
-
-  RoundResult train(int64_t round, const std::function<void(size_t, size_t)>& on_progress) {
-    const uint64_t seed = experiment.seed;
-    const Value batches =
-        data::cohort_batches(clients, sample_cohort(clients->size(), cohort_size, seed, round),
-                             {.batch_size = experiment.train.batch_size,
-                              .epochs = experiment.train.local_epochs,
-                              .shuffle_key = derive_key(derive_key(seed, "shuffle"), round)});
-    const Value output = runtime.run(process.next, Value::tuple({server, batches}),
-                                     {.call_number = round, .on_progress = on_progress});
-    server = output["state"];
-    return {.round = round,
-            .train = to_metrics(output["metrics"]["client_work"]["train"]),
-            .rejected = flagged_ids(output["clients"]),
-            .update_refused =
-                output["metrics"]["finalizer"]["update_non_finite"].item<int32_t>() != 0 &&
-                output["metrics"]["client_work"]["train"]["examples"].item<int64_t>() > 0};
+  /// The training clients whose own metrics an evaluation gives.
+  data::ClientDataPtr train_sample() const {
+    const data::Federation& data = setup.data;
+    const bool has_others = data.test_has_clients || data.validation;
+    const size_t count = std::min<size_t>(
+        data.train->size(),
+        experiment.evaluate.train_clients.value_or(
+            has_others ? 0 : std::min(setup.cohort_size, kMostTrainClientsByDefault)));
+    if (count == 0) return nullptr;
+    return data::subset(data.train, sample_cohort(data.train->size(), count,
+                                                  derive_key(experiment.seed, "evaluate"), 0));
   }
 
-  Metrics evaluate(int64_t round) {
-    return to_metrics(runtime.run(*evaluation, Value::tuple({server["global_model_weights"], test}),
-                                  {.call_number = round}));
+  /// Calls are numbered by their round, so that evaluating does not change what training draws.
+  RoundResult evaluate(bool is_due, bool per_client) {
+    RoundResult result{.round = rounds_done};
+    const auto measure = [&](const char* split, const data::ClientDataPtr& clients, bool each) {
+      Evaluation evaluation = algorithm->evaluate(clients, each, {.call_number = rounds_done});
+      for (ClientMetrics& client : evaluation.clients) {
+        client.split = split;
+        result.clients.push_back(std::move(client));
+      }
+      return evaluation.metrics;
+    };
+    const data::Federation& data = setup.data;
+    result.metrics.append(is_due && data.test
+                              ? measure("test", data.test, per_client && data.test_has_clients)
+                              : unmeasured,
+                          "test_");
+    if (data.validation) {
+      result.metrics.append(
+          is_due ? measure("validation", data.validation, per_client) : unmeasured, "validation_");
+    }
+    if (is_due && per_client) {
+      if (const data::ClientDataPtr sample = train_sample()) measure("own_data", sample, true);
+    }
+    return result;
   }
 
   const Experiment experiment;
   Runtime runtime;
-  const data::Federation splits;
-  const data::ClientDataPtr clients;
-  const size_t cohort_size;
-  const learning::Model model;
-  const learning::LearningProcess process;
-  Value server;
-  std::optional<Computation> evaluation;
-  Value test;
+  Setup setup;
+  std::optional<PrivacyPlan> privacy;
+  std::unique_ptr<Algorithm> algorithm;
+  /// The metrics of an evaluation, without values.
+  Metrics unmeasured;
+  std::vector<std::string> warnings;
   int64_t rounds_done = 0;
+  int64_t lost_rounds = 0;
 };
 
 Training::Training(const Experiment& experiment, int threads)
@@ -114,28 +139,70 @@ Training::Training(const Experiment& experiment, int threads)
 
 Training::~Training() = default;
 
+int64_t Training::rounds_done() const { return state_->rounds_done; }
 bool Training::is_finished() const { return state_->rounds_done >= state_->experiment.rounds; }
-const Value& Training::weights() const {
-  return state_->server["global_model_weights"]["trainable"];
-}
-const data::ClientData& Training::clients() const { return *state_->clients; }
-size_t Training::cohort_size() const { return state_->cohort_size; }
+Value Training::weights() const { return state_->algorithm->weights(); }
+void Training::set_weights(const Value& named) { state_->algorithm->set_weights(named); }
+Tensor Training::predict(const Tensor& features) { return state_->algorithm->predict(features); }
+const std::vector<std::string>& Training::warnings() const { return state_->warnings; }
+ClientStateStore* Training::client_states() { return state_->algorithm->client_states(); }
+bool Training::is_private() const { return state_->privacy.has_value(); }
+void Training::set_lost_rounds(int64_t rounds) { state_->lost_rounds = rounds; }
+const data::Federation& Training::data() const { return state_->setup.data; }
+size_t Training::cohort_size() const { return state_->setup.cohort_size; }
 int Training::threads() const { return state_->runtime.threads(); }
+
+RoundResult Training::evaluate() {
+  return state_->evaluate(true, state_->experiment.evaluate.per_client != PerClient::kNever);
+}
+
+Value Training::state() const {
+  const double multiplier = is_private() ? state_->privacy->noise_multiplier() : 0;
+  return Value::structure(
+      {{"algorithm", state_->algorithm->state()}, {"noise_multiplier", multiplier}});
+}
+
+void Training::restore(int64_t rounds_done, const Value& state) {
+  if (is_private()) state_->privacy->check_resumed(state["noise_multiplier"].item<double>());
+  state_->algorithm->restore(state["algorithm"]);
+  state_->rounds_done = rounds_done;
+}
 
 RoundResult Training::run_round(const std::function<void(size_t, size_t)>& on_progress) {
   using Clock = std::chrono::steady_clock;
   const int64_t round = state_->rounds_done + 1;
   const Clock::time_point start = Clock::now();
-  RoundResult result = with_context([&] { return fmt::format("round {}", round); },
-                                    [&] { return state_->train(round, on_progress); });
+  Traffic traffic;
+  RoundResult result = with_context(
+      [&] { return fmt::format("round {}", round); },
+      [&] {
+        return state_->algorithm->train(
+            round, {.call_number = round, .on_progress = on_progress, .traffic = &traffic});
+      });
+  result.round = round;
   result.seconds = std::chrono::duration<double>(Clock::now() - start).count();
   state_->rounds_done = round;
 
-  const int64_t every = state_->experiment.evaluate_every;
-  if (every > 0 && (round % every == 0 || is_finished())) {
-    result.test = with_context([&] { return fmt::format("evaluation after round {}", round); },
-                               [&] { return state_->evaluate(round); });
-  }
+  const EvaluateSettings& settings = state_->experiment.evaluate;
+  const bool is_due = settings.every > 0 && (round % settings.every == 0 || is_finished());
+  const bool per_client = settings.per_client == PerClient::kEvery ||
+                          (settings.per_client == PerClient::kLast && is_finished());
+  RoundResult evaluated =
+      with_context([&] { return fmt::format("evaluation after round {}", round); },
+                   [&] { return state_->evaluate(is_due, per_client); });
+  result.clients.insert(result.clients.end(), evaluated.clients.begin(), evaluated.clients.end());
+
+  std::vector<Metric>& columns = result.metrics.entries;
+  std::vector<Metric>& middle = evaluated.metrics.entries;
+  if (is_private())
+    middle.push_back({"epsilon", state_->privacy->epsilon(round, state_->lost_rounds)});
+  const auto after_train = std::ranges::find_if(
+      columns, [](const Metric& metric) { return !metric.name.starts_with("train_"); });
+  columns.insert(after_train, middle.begin(), middle.end());
+  result.metrics.append({{{"bytes_down", traffic.down},
+                          {"bytes_up", traffic.up},
+                          {"rejected", result.rejected.size()},
+                          {"degenerate", result.empty || result.update_refused}}});
   return result;
 }
 

@@ -1,4 +1,4 @@
-// The rounds of an experiment, one at a time. It writes no files and prints nothing.
+// The rounds of an experiment, one at a time. It writes no results and prints nothing.
 #pragma once
 
 #include <cstddef>
@@ -6,27 +6,53 @@
 #include <functional>
 #include <memory>
 
-#include "hansa/data/client_data.h"
+#include "hansa/data/federation.h"
 #include "hansa/program/experiment.h"
 #include "hansa/program/round_result.h"
-#include "hansa/types/value.h"
+#include "hansa/runtime/client_state_store.h"
 
 namespace hansa::program {
 
 class Training {
  public:
-  /// Reads the data, checks the model, the labels and the cohort against it, and makes the first
-  /// weights. Zero `threads` means the cores that the process may use; no result depends on it.
+  /// Reads the data, checks the experiment against it, and makes the first weights. Zero `threads`
+  /// means the cores that the process may use; no result depends on it.
   explicit Training(const Experiment& experiment, int threads = 0);
   ~Training();
 
+  int64_t rounds_done() const;
   bool is_finished() const;
-  /// Trains the next round, and evaluates if that is due. `on_progress` is as in `CallOptions`.
+  /// Trains the next round, and evaluates if that is due. `on_progress` is as in `CallOptions`. If
+  /// training throws, as `on_progress` may, the state is as it was.
   RoundResult run_round(const std::function<void(size_t done, size_t total)>& on_progress = {});
 
-  /// The server's model: a struct of named tensors.
-  const Value& weights() const;
-  const data::ClientData& clients() const;
+  /// The server's model: a flat struct of named tensors.
+  Value weights() const;
+  /// Throws a `ValueError` that names the tensor, unless the names and shapes are the model's.
+  void set_weights(const Value& named);
+  /// The metrics of the server's model on the test and validation data, as a round has them.
+  RoundResult evaluate();
+  /// The model's outputs for a batch of features.
+  Tensor predict(const Tensor& features);
+
+  /// Settings that are valid but have no effect, or perhaps not the one that was meant.
+  const std::vector<std::string>& warnings() const;
+
+  /// All that later rounds depend on but the clients' states: nested structs of tensors, whose
+  /// sizes may change from round to round. Cohorts depend only on the seed and the round.
+  Value state() const;
+  /// Null if clients keep no state.
+  ClientStateStore* client_states();
+  /// Goes on from what `state` gave after so many rounds.
+  void restore(int64_t rounds_done, const Value& state);
+
+  bool is_private() const;
+  /// Rounds whose results may have been seen, but that the restored state does not include. They
+  /// count towards `epsilon`.
+  void set_lost_rounds(int64_t rounds);
+
+  const data::Federation& data() const;
+  /// On average, with Poisson sampling.
   size_t cohort_size() const;
   int threads() const;
 

@@ -1,4 +1,4 @@
-#include "hansa/program/learning_settings.h"
+#include "hansa/program/layer_settings.h"
 
 #include <array>
 
@@ -10,15 +10,7 @@ namespace {
 using learning::Activation;
 using learning::Extent;
 using learning::LayerPtr;
-using learning::Optimizer;
 using learning::Padding;
-
-/// Calls one of learning's factories, whose own range checks know no file. The arguments are read
-/// before the call, so their errors do not get the place twice.
-template <typename Factory, typename... Arguments>
-auto make_at(const Setting& table, Factory factory, const Arguments&... arguments) {
-  return with_context([&] { return table.place(); }, [&] { return factory(arguments...); });
-}
 
 int64_t read_size(const Setting& size) { return size.integer(1, 1'000'000'000); }
 
@@ -142,41 +134,6 @@ LayerPtr read_dropout(const Setting& layer) {
   return make_at(layer["rate"], learning::dropout, layer["rate"].number());
 }
 
-/// Sets one option at a time, so that a refusal names the key that caused it, and its line.
-template <typename Options, typename Factory>
-Optimizer read_options(const Setting& table, Options options, Factory factory,
-                       std::initializer_list<std::pair<const char*, double Options::*>> fields) {
-  for (const auto& [name, field] : fields) {
-    if (const Setting* value = table.find(name)) {
-      options.*field = value->number();
-      make_at(*value, factory, options);
-    }
-  }
-  return factory(options);
-}
-
-Optimizer read_sgd(const Setting& table, double default_rate) {
-  struct Options {
-    double learning_rate;
-    double momentum;
-  };
-  const auto make = [](const Options& sgd) {
-    return learning::sgd(sgd.learning_rate, sgd.momentum);
-  };
-  return read_options(
-      table, Options{default_rate, 0}, make,
-      {{"learning_rate", &Options::learning_rate}, {"momentum", &Options::momentum}});
-}
-
-Optimizer read_adam(const Setting& table) {
-  using Options = learning::AdamOptions;
-  return read_options(table, Options(), learning::adam,
-                      {{"learning_rate", &Options::learning_rate},
-                       {"beta_1", &Options::beta_1},
-                       {"beta_2", &Options::beta_2},
-                       {"epsilon", &Options::epsilon}});
-}
-
 }  // namespace
 
 LayerPtr read_layer(const Setting& table) {
@@ -209,16 +166,6 @@ LayerPtr read_layer(const Setting& table) {
       {"attention", {"num_heads", "key_dim", "use_causal_mask", "use_bias"}, read_attention},
   };
   return read_kind(table, kinds);
-}
-
-Optimizer read_optimizer(const Setting& table, double sgd_rate) {
-  const std::vector<Kind<Optimizer>> kinds = {
-      {"sgd",
-       {"learning_rate", "momentum"},
-       [&](const Setting& sgd) { return read_sgd(sgd, sgd_rate); }},
-      {"adam", {"learning_rate", "beta_1", "beta_2", "epsilon"}, read_adam},
-  };
-  return read_kind(table, kinds, "kind", "sgd");
 }
 
 }  // namespace hansa::program

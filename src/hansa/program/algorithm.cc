@@ -1,0 +1,41 @@
+#include "hansa/program/algorithm.h"
+
+#include "hansa/base/random.h"
+
+namespace hansa::program {
+
+Cohort Setup::draw(int64_t round) const {
+  const SimulationSettings& simulate = experiment.simulate;
+  Cohort cohort{sample(round)};
+  Metrics lost;
+  if (simulate.is_active()) {
+    SimulatedRound outcome =
+        simulate_round(simulate, experiment.seed, round, *data.train, cohort.clients, workload());
+    cohort.clients = std::move(outcome.reporting);
+    lost.entries.push_back({"dropped", outcome.dropped});
+    if (simulate.has_clock)
+      lost.append({{{"late", outcome.late}, {"virtual_seconds", outcome.seconds}}});
+  }
+  cohort.metrics.entries.push_back({"clients", cohort.clients.size()});
+  cohort.metrics.append(lost);
+  return cohort;
+}
+
+Workload Setup::workload() const {
+  const data::Batching& batching = experiment.train.batching;
+  Workload work{batching.epochs, batching.steps, batching.batch_size};
+  if (!model) return work;
+  const learning::WeightRoles roles = learning::assign_roles(*model, options.roles);
+  const Type crossing = Type::tuple({model->weights, roles.sent.type(), roles.statistics.type()});
+  for (const Type& leaf : crossing.leaves())
+    work.bytes += leaf.shape().elements() * static_cast<int64_t>(size_of(leaf.dtype()));
+  return work;
+}
+
+Value Setup::batches(std::vector<size_t> cohort, int64_t round) const {
+  data::Batching batching = experiment.train.batching;
+  batching.shuffle_key = derive_key(derive_key(experiment.seed, "shuffle"), round);
+  return data::cohort_batches(data.train, std::move(cohort), batching);
+}
+
+}  // namespace hansa::program

@@ -1,0 +1,75 @@
+// Internal. What `Training` asks of a value of `train.algorithm`.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hansa/data/federation.h"
+#include "hansa/learning/training_options.h"
+#include "hansa/program/experiment.h"
+#include "hansa/program/round_result.h"
+#include "hansa/runtime/client_state_store.h"
+#include "hansa/runtime/runtime.h"
+
+namespace hansa::program {
+
+struct Cohort {
+  /// By their numbers in `data.train`.
+  std::vector<size_t> clients;
+  /// `clients`, and what `[simulate]` adds.
+  Metrics metrics;
+};
+
+/// It outlives the algorithm.
+struct Setup {
+  /// The clients that a round samples and that report back. Call it once a round.
+  Cohort draw(int64_t round) const;
+  /// What `[simulate]` needs to know of a client's work.
+  Workload workload() const;
+  /// Their batches for that round, by the settings of local work.
+  Value batches(std::vector<size_t> cohort, int64_t round) const;
+
+  const Experiment& experiment;
+  Runtime& runtime;
+  data::Federation data;
+  /// Not set if the experiment has no `[model]`.
+  std::optional<learning::Model> model;
+  /// With the aggregator that `[privacy]` and `train.aggregator` come to.
+  learning::TrainingOptions options;
+  size_t cohort_size = 0;
+  /// The clients that a round samples, before any drop out.
+  Sampler sample;
+};
+
+struct Evaluation {
+  /// Such as `loss` and `accuracy`, without `examples`.
+  Metrics metrics;
+  /// Their `split` is left empty.
+  std::vector<ClientMetrics> clients;
+};
+
+class Algorithm {
+ public:
+  virtual ~Algorithm() = default;
+
+  /// `call` has the round's number. The result's metrics are the `train_` ones, then any others.
+  /// `Training` adds the round, its time, the test metrics, the traffic and epsilon.
+  virtual RoundResult train(int64_t round, const CallOptions& call) = 0;
+  /// The names of the metrics that `evaluate` gives.
+  virtual std::vector<std::string> metric_names() const = 0;
+  virtual Evaluation evaluate(const data::ClientDataPtr& clients, bool per_client,
+                              const CallOptions& call) = 0;
+
+  // As in `Training`.
+  virtual Value weights() const = 0;
+  virtual void set_weights(const Value& named) = 0;
+  virtual Tensor predict(const Tensor& features) = 0;
+  virtual Value state() const = 0;
+  virtual void restore(const Value& state) = 0;
+  virtual ClientStateStore* client_states() { return nullptr; }
+};
+
+}  // namespace hansa::program

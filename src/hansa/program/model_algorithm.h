@@ -1,0 +1,43 @@
+// Internal. What the algorithms that train a `learning::Model` share.
+#pragma once
+
+#include <optional>
+
+#include "hansa/program/algorithm.h"
+
+namespace hansa::program {
+
+/// The number in a scalar tensor of any real dtype.
+double number_of(const Value& scalar);
+/// The scalars of a struct, but for `examples`.
+Metrics means_of(const Value& metrics);
+/// The scalars anywhere in an aggregator's measurements, each under its last name.
+Metrics measurements_of(const Value& measurements);
+
+class ModelAlgorithm : public Algorithm {
+ public:
+  std::vector<std::string> metric_names() const override;
+  Evaluation evaluate(const data::ClientDataPtr& clients, bool per_client,
+                      const CallOptions& call) override;
+  Value weights() const override;
+  void set_weights(const Value& named) override;
+  Tensor predict(const Tensor& features) override;
+
+ protected:
+  /// Throws a `ValueError` if the experiment has no model.
+  explicit ModelAlgorithm(const Setup& setup);
+
+  /// Of the type of the model's weights.
+  virtual Value model_weights() const = 0;
+  virtual void set_model_weights(const Value& weights) = 0;
+
+  const Setup& setup_;
+  const learning::Model& model_;
+
+ private:
+  /// Without and with each client's metrics.
+  std::optional<Computation> evaluations_[2];
+  std::optional<Computation> prediction_;
+};
+
+}  // namespace hansa::program

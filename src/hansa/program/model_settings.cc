@@ -1,0 +1,91 @@
+#include "hansa/program/model_settings.h"
+
+#include <fnmatch.h>
+
+#include <map>
+
+#include "hansa/base/suggest.h"
+#include "hansa/program/layer_settings.h"
+
+namespace hansa::program {
+namespace {
+
+using learning::Loss;
+using learning::Role;
+
+learning::Model stack_layers(const ModelSettings& settings, const Type& batch) {
+  try {
+    return learning::sequential_model(batch, settings.layers, settings.loss);
+  } catch (ValueError& error) {
+    for (size_t index = 0; index < settings.layer_sources.size(); ++index) {
+      if (std::string_view(error.what()).starts_with(fmt::format("layers[{}] ", index))) {
+        error.add_context(settings.layer_sources[index]);
+        break;
+      }
+    }
+    throw;
+  }
+}
+
+bool names_tensor(const std::string& pattern, const std::string& name) {
+  return name.starts_with(pattern + ".") || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+}
+
+}  // namespace
+
+ModelSettings read_model_settings(const Setting& table) {
+  table.allow_keys({"loss", "layers", "initial_weights"});
+  ModelSettings model;
+  const Setting loss = table.get("loss", "softmax_cross_entropy");
+  if (loss.choice({"softmax_cross_entropy", "mean_squared_error"}) == 1)
+    model.loss = Loss::kMeanSquaredError;
+  const Setting::Array& layers = table["layers"].items();
+  if (layers.empty()) table["layers"].fail("expected at least one layer");
+  for (const Setting& layer : layers) {
+    model.layers.push_back(read_layer(layer));
+    model.layer_sources.push_back(layer.origin().source);
+  }
+  const Setting* units = layers.back().find("units");
+  if (units != nullptr && model.loss == Loss::kSoftmaxCrossEntropy)
+    model.classes = units->integer(1);
+  return model;
+}
+
+learning::Model make_model(const ModelSettings& settings, const data::Federation& data) {
+  const Type& batch = data.train->batch_type();
+  learning::Model model = stack_layers(settings, batch);
+  const Shape output = learning::output_shape(batch[0].shape().slice(1), settings.layers);
+  if (settings.loss == Loss::kSoftmaxCrossEntropy && output[-1] < std::ssize(data.classes)) {
+    throw ValueError("{}: the last layer gives {} classes, but the data has {}",
+                     settings.layer_sources.empty() ? "model" : settings.layer_sources.back(),
+                     output[-1], data.classes.size());
+  }
+  return model;
+}
+
+learning::RoleRule read_roles(const Setting& train, const learning::Model& model) {
+  std::map<std::string, Role> roles;
+  for (const auto& [key, role] : {std::pair{"local", Role::kLocal}, {"frozen", Role::kFrozen}}) {
+    const Setting* patterns = train.find(key);
+    if (patterns == nullptr) continue;
+    for (const Setting& pattern : patterns->items()) {
+      bool found = false;
+      for (const std::string& name : model.weight_names) {
+        if (!names_tensor(pattern.text(), name)) continue;
+        found = true;
+        if (roles.emplace(name, role).first->second != role)
+          pattern.fail(fmt::format("{} cannot be both local and frozen", name));
+      }
+      if (!found) {
+        pattern.fail(fmt::format("the model has no tensor or layer '{}'{}", pattern.text(),
+                                 suggest(pattern.text(), model.weight_names)));
+      }
+    }
+  }
+  return [roles](const std::string& name, bool) {
+    const auto found = roles.find(name);
+    return found == roles.end() ? Role::kAveraged : found->second;
+  };
+}
+
+}  // namespace hansa::program
