@@ -20,8 +20,9 @@ TEST_F(TrainTest, LearnsAndWritesBothFiles) {
   EXPECT_THAT(outcome.out, Not(HasSubstr("\r")));
 
   auto rows = metrics();
+  const size_t columns = rows.at(0).size();
   for (auto& row : rows) {
-    EXPECT_EQ(row.size(), rows[0].size());
+    EXPECT_EQ(row.size(), columns);
     row.resize(6);
   }
   ASSERT_THAT(
