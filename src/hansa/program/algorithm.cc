@@ -4,6 +4,13 @@
 
 namespace hansa::program {
 
+int64_t bytes_of(const Type& tensors) {
+  int64_t bytes = 0;
+  for (const Type& leaf : tensors.leaves())
+    bytes += leaf.shape().elements() * static_cast<int64_t>(size_of(leaf.dtype()));
+  return bytes;
+}
+
 Cohort Setup::draw(int64_t round) const {
   const SimulationSettings& simulate = experiment.simulate;
   Cohort cohort{sample(round)};
@@ -26,9 +33,7 @@ Workload Setup::workload() const {
   Workload work{batching.epochs, batching.steps, batching.batch_size};
   if (!model) return work;
   const learning::WeightRoles roles = learning::assign_roles(*model, options.roles);
-  const Type crossing = Type::tuple({model->weights, roles.sent.type(), roles.statistics.type()});
-  for (const Type& leaf : crossing.leaves())
-    work.bytes += leaf.shape().elements() * static_cast<int64_t>(size_of(leaf.dtype()));
+  work.bytes = bytes_of(Type::tuple({model->weights, roles.sent.type(), roles.statistics.type()}));
   return work;
 }
 

@@ -16,6 +16,9 @@
 
 namespace hansa::program {
 
+/// Their shapes must be known.
+int64_t bytes_of(const Type& tensors);
+
 struct Cohort {
   /// By their numbers in `data.train`.
   std::vector<size_t> clients;

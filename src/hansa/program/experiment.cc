@@ -6,13 +6,15 @@ namespace hansa::program {
 namespace {
 
 EvaluateSettings read_evaluate(const Setting& table, bool is_private) {
-  table.allow_keys({"every", "per_client", "train_clients"});
+  table.allow_keys({"every", "per_client", "train_clients", "personalize"});
   EvaluateSettings evaluate{.every = table.get("every", 1).integer(0),
                             .per_client = static_cast<EvaluateSettings::PerClient>(
                                 table.get("per_client", is_private ? "never" : "last")
                                     .choice({"last", "every", "never"}))};
   if (const Setting* clients = table.find("train_clients"))
     evaluate.train_clients = clients->integer(0);
+  if (const Setting* personalize = table.find("personalize"))
+    evaluate.personalize = read_personalize_settings(*personalize);
   return evaluate;
 }
 

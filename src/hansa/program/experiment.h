@@ -9,6 +9,7 @@
 
 #include "hansa/program/data_settings.h"
 #include "hansa/program/model_settings.h"
+#include "hansa/program/personalizer.h"
 #include "hansa/program/simulation_settings.h"
 #include "hansa/program/train_settings.h"
 
@@ -30,6 +31,7 @@ struct EvaluateSettings {
   /// Those also cover so many training clients, on their own examples. By default, if neither the
   /// test nor the validation data has clients, as many as a cohort has, up to 100.
   std::optional<int64_t> train_clients;
+  std::optional<PersonalizeSettings> personalize;
 };
 
 struct Experiment {

@@ -10,9 +10,6 @@
 namespace hansa::program {
 namespace {
 
-/// Large enough for GEMM, and small enough for a convolution's cache.
-constexpr int64_t kEvaluationBatch = 50;
-
 const learning::Model& model_of(const Setup& setup) {
   if (!setup.model) throw ValueError("this algorithm needs a [model]");
   return *setup.model;
@@ -66,13 +63,14 @@ Evaluation ModelAlgorithm::evaluate(const data::ClientDataPtr& clients, bool per
   std::optional<Computation>& evaluation = evaluations_[per_client ? 1 : 0];
   ClientStateStore* const store = client_states();
   if (!evaluation) {
-    evaluation = learning::build_evaluation(
-        model_, {.per_client = per_client, .roles = store ? setup_.options.roles : nullptr});
+    evaluation =
+        learning::build_evaluation(model_, {.per_client = per_client,
+                                            .roles = store ? setup_.options.roles : nullptr,
+                                            .pass = evaluation_pass_});
   }
   std::vector<size_t> everyone(clients->size());
   std::iota(everyone.begin(), everyone.end(), size_t{0});
-  const Value batches =
-      data::cohort_batches(clients, std::move(everyone), {.batch_size = kEvaluationBatch});
+  const Value batches = data::cohort_batches(clients, std::move(everyone), evaluation_batching_);
   std::vector<Value> arguments = {model_weights(), batches};
   if (evaluation->type().parameter()->size() == 3) {
     // The pieces of a test set are nobody's, though their ids may be those of clients.

@@ -7,6 +7,9 @@
 
 namespace hansa::program {
 
+/// Large enough for GEMM, and small enough for a convolution's cache.
+inline constexpr int64_t kEvaluationBatch = 50;
+
 /// The number in a scalar tensor of any real dtype.
 double number_of(const Value& scalar);
 /// The scalars of a struct, but for `examples`.
@@ -33,6 +36,9 @@ class ModelAlgorithm : public Algorithm {
 
   const Setup& setup_;
   const learning::Model& model_;
+  /// As in `learning::EvaluationOptions`.
+  std::optional<Computation> evaluation_pass_;
+  data::Batching evaluation_batching_{.batch_size = kEvaluationBatch};
 
  private:
   /// Without and with each client's metrics.

@@ -126,4 +126,10 @@ OptimizerSettings read_optimizer(const Setting& table, double sgd_rate) {
   return read_kind(table, kinds, "kind", "sgd");
 }
 
+learning::Optimizer read_unscheduled_optimizer(const Setting& table, double sgd_rate) {
+  if (const Setting* schedule = table.find("schedule"))
+    schedule->fail("this optimizer's rate is the same in every round; remove the schedule");
+  return read_optimizer(table, sgd_rate).optimizer;
+}
+
 }  // namespace hansa::program

@@ -14,5 +14,7 @@ struct OptimizerSettings {
 
 /// The default kind is SGD, and its default learning rate is `sgd_rate`.
 OptimizerSettings read_optimizer(const Setting& table, double sgd_rate);
+/// Likewise, but it refuses a schedule.
+learning::Optimizer read_unscheduled_optimizer(const Setting& table, double sgd_rate);
 
 }  // namespace hansa::program

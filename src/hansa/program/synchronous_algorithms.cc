@@ -10,6 +10,7 @@
 #include "hansa/learning/evaluation.h"
 #include "hansa/local/leafwise.h"
 #include "hansa/program/model_algorithm.h"
+#include "hansa/program/running_process.h"
 #include "hansa/program/sampling.h"
 
 namespace hansa::program {
@@ -48,11 +49,7 @@ learning::LearningProcess compose(const Setup& setup, const ClientWorkProcess& w
 class Synchronous : public ModelAlgorithm {
  public:
   Synchronous(const Setup& setup, const WorkMaker& make_work)
-      : ModelAlgorithm(setup),
-        process_(compose(setup, make_work(setup, model_))),
-        state_(setup.runtime.run(process_.initialize, std::nullopt, {.call_number = 0})) {
-    if (process_.initial_client_state)
-      store_.emplace(setup.runtime.run(*process_.initial_client_state));
+      : ModelAlgorithm(setup), process_(setup, compose(setup, make_work(setup, model_))) {
     if (const std::optional<Attack>& attack = setup.experiment.attack) {
       const size_t population = setup.data.train->size();
       attackers_ = sample_cohort(population,
@@ -61,34 +58,18 @@ class Synchronous : public ModelAlgorithm {
     }
   }
 
-  RoundResult train(int64_t round, const CallOptions& given) override {
+  RoundResult train(int64_t round, const CallOptions& call) override {
     const Cohort cohort = setup_.draw(round);
-    const Value data = client_data(cohort.clients, round);
-    std::vector<Value> arguments = {state_, data};
-    CallOptions call = given;
-    if (store_) {
-      store_->discard();
-      arguments.push_back(store_->cohort(data.client_ids()));
-      call.sinks["client_state"] = store_->sink();
-    }
-    const Value output = setup_.runtime.run(process_.next, Value::tuple(arguments), call);
-    if (store_) store_->commit();
-    state_ = output["state"];
-    return describe(output, cohort);
+    return process_.next(client_data(cohort.clients, round), cohort.metrics, call);
   }
 
-  Value state() const override { return state_; }
-  void restore(const Value& state) override {
-    flatten(state, process_.state_type().member());
-    state_ = state;
-  }
-  ClientStateStore* client_states() override { return store_ ? &*store_ : nullptr; }
+  Value state() const override { return process_.state(); }
+  void restore(const Value& state) override { process_.restore(state); }
+  ClientStateStore* client_states() override { return process_.client_states(); }
 
  private:
-  Value model_weights() const override { return state_["global_model_weights"]; }
-  void set_model_weights(const Value& weights) override {
-    state_ = setup_.runtime.run(process_.set_model_weights, Value::tuple({state_, weights}));
-  }
+  Value model_weights() const override { return process_.weights(); }
+  void set_model_weights(const Value& weights) override { process_.set_weights(weights); }
 
   Value client_data(const std::vector<size_t>& cohort, int64_t round) const {
     Value batches = setup_.batches(cohort, round);
@@ -100,35 +81,7 @@ class Synchronous : public ModelAlgorithm {
     });
   }
 
-  RoundResult describe(const Value& output, const Cohort& cohort) const {
-    RoundResult result;
-    const Value& reports = output["clients"];
-    for (size_t position = 0; position < reports.size(); ++position) {
-      const Value report = reports.client(position);
-      const std::string& id = reports.client_ids()[position];
-      if (report["rejected"].item<bool>()) result.rejected.push_back(id);
-      if (setup_.options.report == learning::ClientReport::kMetrics)
-        result.clients.push_back({"train", id, measurements_of(report["metrics"])});
-    }
-    const Value& metrics = output["metrics"];
-    const Value& work = metrics["client_work"];
-    const double examples = number_of(work["train"]["examples"]);
-    result.empty = examples == 0;
-    result.update_refused =
-        !result.empty && number_of(metrics["finalizer"]["update_non_finite"]) != 0;
-    result.metrics.append(means_of(work["train"]), "train_");
-    result.metrics.append(cohort.metrics);
-    result.metrics.entries.push_back({"examples", examples});
-    if (setup_.options.client_learning_rate)
-      result.metrics.entries.push_back(
-          {"client_learning_rate", number_of(work["client_learning_rate"])});
-    result.metrics.append(measurements_of(metrics["aggregator"]));
-    return result;
-  }
-
-  const learning::LearningProcess process_;
-  Value state_;
-  std::optional<ClientStateStore> store_;
+  RunningProcess process_;
   /// In increasing order.
   std::vector<size_t> attackers_;
 };

@@ -2,6 +2,7 @@
 
 #include "hansa/program/kinds.h"
 #include "hansa/program/optimizer_settings.h"
+#include "hansa/program/other_algorithms.h"
 #include "hansa/program/synchronous_algorithms.h"
 
 namespace hansa::program {
@@ -27,6 +28,17 @@ std::vector<AlgorithmKind> algorithm_kinds() {
       {"fed_sgd", {}, read_fed_sgd},
       {"mime_lite", {}, read_mime_lite, "its clients' gradients would bypass the noise"},
       {"scaffold", {}, read_scaffold, "its control variates would bypass the noise"},
+      {"fed_buff",
+       {"concurrency", "buffer_size", "staleness_exponent", "max_staleness"},
+       read_fed_buff,
+       "fast clients take part more often than the accountant allows for",
+       false},
+      {"fed_recon", {"reconstruction"}, read_fed_recon, nullptr, false},
+      {"kmeans",
+       {"clusters", "initial_centroids"},
+       read_kmeans,
+       "its sums and counts would bypass the noise",
+       false},
       {"fed_eval", {}, read_fed_eval, "it gives only metrics, which get no noise", false},
   };
 }

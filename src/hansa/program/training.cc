@@ -67,6 +67,8 @@ struct Training::State {
                                return train.make_algorithm(setup);
                              });
     for (const std::string& name : algorithm->metric_names()) unmeasured.entries.push_back({name});
+    if (experiment.evaluate.personalize)
+      personalizer.emplace(setup, *experiment.evaluate.personalize);
     note_idle_settings();
   }
 
@@ -76,10 +78,16 @@ struct Training::State {
       warnings.push_back(train.table["client_optimizer"].place() +
                          ": fed_sgd has no client optimizer; the server's takes the only step");
     }
-    if (train.table.find("local") != nullptr && setup.data.test && !setup.data.test_has_clients) {
+    if (train.table.find("local") != nullptr && algorithm->client_states() != nullptr &&
+        setup.data.test && !setup.data.test_has_clients) {
       warnings.push_back(train.table["local"].place() +
                          ": the test examples belong to no client, so they meet the local tensors "
                          "untrained; the metrics of each client use its own");
+    }
+    if (personalizer && personalizer->uses_training_clients()) {
+      warnings.push_back(experiment.evaluate.personalize->place +
+                         ": with no test or validation clients, it measures on examples that were "
+                         "trained on; set data.validation_clients to hold some out");
     }
   }
 
@@ -116,6 +124,12 @@ struct Training::State {
       result.metrics.append(
           is_due ? measure("validation", data.validation, per_client) : unmeasured, "validation_");
     }
+    if (personalizer && is_due) {
+      personalizer->evaluate(algorithm->weights(), per_client, {.call_number = rounds_done},
+                             result);
+    } else if (personalizer) {
+      result.metrics.append(personalizer->unmeasured());
+    }
     if (is_due && per_client) {
       if (const data::ClientDataPtr sample = train_sample()) measure("own_data", sample, true);
     }
@@ -127,6 +141,7 @@ struct Training::State {
   Setup setup;
   std::optional<PrivacyPlan> privacy;
   std::unique_ptr<Algorithm> algorithm;
+  std::optional<Personalizer> personalizer;
   /// The metrics of an evaluation, without values.
   Metrics unmeasured;
   std::vector<std::string> warnings;
