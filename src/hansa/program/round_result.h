@@ -28,6 +28,7 @@ struct Metrics {
 struct ClientMetrics {
   /// "train" for what a client measured while it trained. Otherwise the updated model was
   /// evaluated, on a client of "test" or "validation", or on a training client's "own_data".
+  /// "baseline" and "personalized" are before and after a client's fine-tuning.
   std::string split;
   std::string id;
   /// Such as `loss`, `accuracy` and `examples`.
