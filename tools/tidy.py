@@ -21,7 +21,9 @@ def compiled_sources() -> list[Path]:
     DATABASE.parent.mkdir(exist_ok=True)
     DATABASE.write_text(PRECOMPILED_HEADER.sub("", text), encoding="utf-8")
     commands = json.loads(text)
-    sources = {Path(command["file"]).resolve().relative_to(Path.cwd()) for command in commands}
+    # The Python module also compiles nanobind's own sources.
+    files = (Path(command["file"]).resolve() for command in commands)
+    sources = {file.relative_to(Path.cwd()) for file in files if file.is_relative_to(Path.cwd())}
     return sorted(source for source in sources if not source.is_relative_to(BUILD))
 
 
