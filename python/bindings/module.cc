@@ -25,6 +25,8 @@ void bind_all(nb::module_& module) {
   HANSA_AREA(language);
 
   HANSA_AREA(templates);
+
+  HANSA_AREA(client_state);
 }
 
 }  // namespace hansa::python
