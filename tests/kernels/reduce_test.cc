@@ -1,5 +1,6 @@
 #include "hansa/kernels/reduce.h"
 
+#include <cmath>
 #include <limits>
 
 #include "tests/kernels/support.h"
@@ -34,6 +35,25 @@ TEST_P(ReduceTest, SumsRows) {
       const Array out(columns);
       sum_rows(Array(x), rows, columns, out);
       EXPECT_TRUE(matches(out, expected)) << rows << " x " << columns;
+    }
+  }
+}
+
+TEST_P(ReduceTest, FindsAnExtremeOrNanAnywhere) {
+  EXPECT_EQ(largest(nullptr, 0, -kInf), -kInf);
+  for (size_t count = 1; count < 150; count += 1 + count / 16) {
+    const Array x(std::vector<float>(count, -3));
+    ASSERT_EQ(largest(x, count, -kInf), -3);
+    ASSERT_EQ(smallest(x, count, -4), -4);
+    ASSERT_TRUE(std::isnan(largest(x, count, kNan)));
+    for (size_t i = 0; i < count; ++i) {
+      x[i] = -2;
+      ASSERT_EQ(largest(x, count, -kInf), -2) << i << " of " << count;
+      x[i] = -kInf;
+      ASSERT_EQ(smallest(x, count, kInf), -kInf) << i << " of " << count;
+      x[i] = kNan;
+      ASSERT_TRUE(std::isnan(largest(x, count, 0)) && std::isnan(smallest(x, count, 0)));
+      x[i] = -3;
     }
   }
 }

@@ -74,6 +74,8 @@ TEST(TopK, SortsAndPrefersTheEarlier) {
         " ");
   };
   EXPECT_EQ(top(ints({2, 3}, {1, 5, 5, 3, 2, 4}), 2), "[[5,5],[4,3]] [[1,2],[2,0]]");
+  EXPECT_EQ(top(floats({7}, {-0.0F, -2, NAN, 0, -1, INFINITY, -1}), 6),
+            "[nan,inf,-0,0,-1,-1] [2,5,0,3,4,6]");
   EXPECT_EQ(top(floats({3}, {1, std::numeric_limits<float>::quiet_NaN(), 2}), 2), "[nan,2] [1,2]");
   EXPECT_EQ(top(table(), 0), "[[],[]] [[],[]]");
   EXPECT_THROW(top(table(), 4), ExecutionError);
