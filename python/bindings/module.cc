@@ -22,6 +22,8 @@ void bind_all(nb::module_& module) {
   HANSA_SHARED(symbols);
   HANSA_SHARED(runtime);
 
+  HANSA_AREA(aggregators);
+
   HANSA_AREA(language);
 
   HANSA_AREA(templates);

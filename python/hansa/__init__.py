@@ -45,6 +45,7 @@ from hansa._types import (
 )
 
 if TYPE_CHECKING:
+    from hansa import aggregators as aggregators
     from hansa import templates as templates
 
 __version__: str = _core.version

@@ -1,0 +1,113 @@
+// The aggregators' factories.
+#include <nanobind/stl/variant.h>
+
+#include "bindings/common.h"
+#include "hansa/aggregators/clipping.h"
+#include "hansa/aggregators/encoded.h"
+#include "hansa/aggregators/measurements.h"
+#include "hansa/aggregators/presets.h"
+#include "hansa/aggregators/robust_rules.h"
+#include "hansa/aggregators/sampling.h"
+#include "hansa/aggregators/secure.h"
+#include "hansa/aggregators/transforms.h"
+
+namespace hansa::python {
+namespace {
+
+using aggregators::Factory;
+using aggregators::Measurers;
+using aggregators::PresetOptions;
+
+template <Factory (*kMake)(const PresetOptions&)>
+Factory preset(bool zeroing, bool clipping, bool weighted,
+               const std::optional<std::function<Factory(Factory)>>& measure) {
+  return kMake({zeroing, clipping, weighted, measure.value_or(nullptr)});
+}
+
+EstimationProcess estimate_quantile(double initial_estimate, double target_quantile,
+                                    double learning_rate, double multiplier, double increment,
+                                    const Factory& vote_sum) {
+  return aggregators::quantile_estimation({.initial_estimate = initial_estimate,
+                                           .target_quantile = target_quantile,
+                                           .learning_rate = learning_rate,
+                                           .multiplier = multiplier,
+                                           .increment = increment,
+                                           .vote_sum = vote_sum});
+}
+
+}  // namespace
+
+void bind_aggregators(nb::module_& module) {
+  nb::class_<Factory>(module, "Factory")
+      .def("__init__",
+           [](Factory* self,
+              const std::function<AggregationProcess(Type, std::optional<Type>)>& make,
+              bool weighted) {
+             new (self) Factory{make, weighted};
+           })
+      .def("create", &Factory::create, "value"_a, "weight"_a.none())
+      .def_ro("weighted", &Factory::weighted)
+      .def_ro("is_private", &Factory::is_private);
+  const nb::class_<aggregators::Encoder> encoder(module, "Encoder");
+  nb::enum_<aggregators::Norm>(module, "Norm")
+      .value("L1", aggregators::Norm::kL1)
+      .value("L2", aggregators::Norm::kL2)
+      .value("MAXIMUM", aggregators::Norm::kMaximum);
+
+  module.def("sum", aggregators::sum);
+  module.def("mean", [](const Factory& values, const Factory& weights, bool no_nan_division) {
+    return aggregators::mean({values, weights, no_nan_division});
+  });
+  module.def("unweighted_mean", aggregators::unweighted_mean);
+  module.def("as_weighted", aggregators::as_weighted);
+  module.def("without_weights", aggregators::without_weights);
+
+  module.def("quantile_estimation", estimate_quantile);
+  module.def("clipping", aggregators::clipping);
+  module.def("zeroing", aggregators::zeroing);
+
+  module.def("quantize", aggregators::quantize);
+  module.def("discretize", aggregators::discretize);
+  module.def("keep_top_k", aggregators::keep_top_k, "fraction"_a, "values"_a.none());
+  module.def("encoded_sum", aggregators::encoded_sum);
+  module.def("concatenated", aggregators::concatenated);
+  module.def("discretized", aggregators::discretized);
+  module.def("hadamard_rotated", aggregators::hadamard_rotated);
+  module.def("fourier_rotated", aggregators::fourier_rotated);
+
+  module.def(
+      "secure_sum",
+      [](const aggregators::SecureBound& upper,
+         const std::optional<aggregators::SecureBound>& lower, int bits,
+         std::optional<int64_t> most_clients) {
+        return aggregators::secure_sum(upper, lower, {bits, most_clients});
+      },
+      "upper"_a, "lower"_a.none(), "bits"_a, "most_clients"_a.none());
+  module.def("secure_quantized_sum", aggregators::secure_quantized_sum);
+  module.def("secure_modular_sum", aggregators::secure_modular_sum);
+
+  module.def("federated_sample", aggregators::federated_sample);
+  module.def("reservoir_sampling", aggregators::reservoir_sampling);
+  module.def("median", aggregators::median);
+  module.def("trimmed_mean", aggregators::trimmed_mean);
+  module.def("krum", aggregators::krum);
+
+  module.def(
+      "add_measurements",
+      [](const Factory& inner, const std::optional<decltype(Measurers::of_clients)>& of_clients,
+         const std::optional<decltype(Measurers::of_result)>& of_result) {
+        return aggregators::add_measurements(
+            inner, {of_clients.value_or(nullptr), of_result.value_or(nullptr)});
+      },
+      "inner"_a, "of_clients"_a.none(), "of_result"_a.none());
+  module.def("add_debug_measurements", aggregators::add_debug_measurements);
+
+  for (const auto& [name, make] :
+       {std::pair("robust_aggregator", &preset<aggregators::robust_aggregator>),
+        std::pair("compression_aggregator", &preset<aggregators::compression_aggregator>),
+        std::pair("secure_aggregator", &preset<aggregators::secure_aggregator>)}) {
+    module.def(name, make, "zeroing"_a, "clipping"_a, "weighted"_a, "measure"_a.none());
+  }
+}
+
+}  // namespace hansa::python
