@@ -19,6 +19,9 @@ class PartitionedTable : public ClientData {
   }
   const Type& batch_type() const override { return table_->batch_type(); }
   Examples load(size_t client) const override { return {table_, partition_.rows_of(client)}; }
+  int64_t size_hint(size_t client) const override {
+    return partition_.bounds.at(client + 1) - partition_.bounds[client];
+  }
 
  private:
   TablePtr table_;
@@ -35,6 +38,9 @@ class Subset : public ClientData {
   std::string id(size_t client) const override { return source_->id(clients_.at(client)); }
   const Type& batch_type() const override { return source_->batch_type(); }
   Examples load(size_t client) const override { return source_->load(clients_.at(client)); }
+  int64_t size_hint(size_t client) const override {
+    return source_->size_hint(clients_.at(client));
+  }
 
  private:
   ClientDataPtr source_;
@@ -54,6 +60,7 @@ class Transformed : public ClientData {
   Examples load(size_t client) const override {
     return transform_(source_->load(client), source_->id(client));
   }
+  int64_t size_hint(size_t client) const override { return source_->size_hint(client); }
 
  private:
   ClientDataPtr source_;
@@ -114,10 +121,12 @@ ClientDataPtr transformed(ClientDataPtr source, Type batch_type, Transform trans
 
 Value cohort_batches(ClientDataPtr source, std::vector<size_t> cohort, const Batching& batching) {
   std::vector<std::string> ids;
+  std::vector<double> costs;
   ids.reserve(cohort.size());
   for (const size_t client : cohort) {
     check_index(*source, client);
     ids.push_back(source->id(client));
+    if (!batching.steps) costs.push_back(static_cast<double>(source->size_hint(client)));
   }
   auto load = [source = std::move(source), cohort = std::move(cohort), batching](size_t position) {
     const size_t client = cohort[position];
@@ -125,7 +134,7 @@ Value cohort_batches(ClientDataPtr source, std::vector<size_t> cohort, const Bat
     if (own.shuffle_key) own.shuffle_key = derive_key(*own.shuffle_key, source->id(client));
     return Value::sequence(make_batches(source->load(client), own), source->batch_type());
   };
-  return Value::clients(std::move(ids), std::move(load));
+  return Value::clients(std::move(ids), std::move(load), std::move(costs));
 }
 
 }  // namespace hansa::data

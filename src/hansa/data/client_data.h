@@ -26,6 +26,8 @@ class ClientData {
   virtual const Type& batch_type() const = 0;
   /// Called each time the client takes part, so a source need not keep its clients in memory.
   virtual Examples load(size_t client) const = 0;
+  /// About how many examples `load` gives, or zero if that is not known without it.
+  virtual int64_t size_hint(size_t /*client*/) const { return 0; }
 };
 
 using ClientDataPtr = std::shared_ptr<const ClientData>;

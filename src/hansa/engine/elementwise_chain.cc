@@ -2,11 +2,15 @@
 
 #include <array>
 
+#include "hansa/base/threads.h"
+
 namespace hansa::engine {
 namespace {
 
 // Floats per block: few enough for a chain's intermediates to stay in the first-level cache.
 constexpr size_t kBlock = 512;
+// Less work than this does not repay handing it to another thread.
+constexpr size_t kFewestSharedResults = 200'000;
 
 /// Operands are numbered: the inputs, then the outputs, then the intermediates.
 struct Link {
@@ -25,15 +29,19 @@ struct Chain : Opaque {
   std::vector<Reuse> reuse;
 
   void run(const KernelContext& c) const {
+    share(c.output().size(), kFewestSharedResults / links.size(), kBlock,
+          [&](size_t first, size_t size) { run(c, first, first + size); });
+  }
+
+  void run(const KernelContext& c, size_t first, size_t end) const {
     std::array<float*, 3 * kLongestChain> bases;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     size_t count = 0;
     for (Tensor* input : c.inputs) bases[count++] = static_cast<float*>(input->mutable_raw());
     for (Tensor* output : c.outputs) bases[count++] = static_cast<float*>(output->mutable_raw());
-    for (size_t index = 0; index < intermediates; ++index)
-      bases[count++] = static_cast<float*>(c.scratch) + index * kBlock;
-    const size_t size = c.output().size();
-    for (size_t start = 0; start < size; start += kBlock) {
-      const size_t length = std::min(kBlock, size - start);
+    alignas(64) float blocks[kLongestChain][kBlock];
+    for (size_t index = 0; index < intermediates; ++index) bases[count++] = blocks[index];
+    for (size_t start = first; start < end; start += kBlock) {
+      const size_t length = std::min(kBlock, end - start);
       const auto at = [&](size_t operand) { return bases[operand] + start * advances[operand]; };
       for (const Link& link : links) {
         if (link.unary != nullptr) {
@@ -49,8 +57,7 @@ struct Chain : Opaque {
 Kernel prepare_chain(const OpCall& call) {
   const auto chain =
       std::static_pointer_cast<const Chain>(call.attr<Tensor>("chain").item<Handle>());
-  return {[chain](const KernelContext& c) { chain->run(c); }, chain->reuse,
-          chain->intermediates * kBlock * sizeof(float)};
+  return {[chain](const KernelContext& c) { chain->run(c); }, chain->reuse};
 }
 
 /// An output may be stored over any input that no later link reads.

@@ -1,6 +1,8 @@
 #include "hansa/engine/frame.h"
 
+#include "hansa/base/denormals.h"
 #include "hansa/base/nesting.h"
+#include "hansa/base/profile.h"
 #include "hansa/engine/evaluate.h"
 #include "hansa/graph/node.h"
 
@@ -22,6 +24,18 @@ struct Workspace {
     return static_cast<std::byte*>(block.mutable_raw());
   }
 };
+
+/// Such as "MatMul [10,784] [784,200]".
+std::string describe_work(const Program& program, const Instruction& instruction) {
+  constexpr size_t kMostShapes = 2;
+  std::string text(instruction.op->name());
+  size_t shapes = 0;
+  for (const Id id : instruction.inputs) {
+    const Shape& shape = program.values[id].shape;
+    if (!shape.is_scalar() && shapes++ < kMostShapes) text += fmt::format(" {}", shape);
+  }
+  return text;
+}
 
 }  // namespace
 
@@ -58,12 +72,16 @@ void Frame::run(std::span<Tensor> arguments, std::vector<Tensor>& results, Invoc
     slots_[program.parameters[index]] = std::move(arguments[index]);
   KernelContext context{.scratch = arena + plan_->scratch_offset, .invocation = &invocation};
   Tensor* const* operands = operands_.data();
+  std::optional<DenormalMode> denormals;
+  if (plan_->is_training_step) denormals.emplace(true);
   busy_ = true;
   for (const Step& step : plan_->steps) {
     const Instruction& instruction = *step.instruction;
     context.inputs = {operands, instruction.inputs.size()};
     context.outputs = {operands + context.inputs.size(), instruction.outputs.size()};
     operands += context.inputs.size() + context.outputs.size();
+    const ProfiledSpan span(Profile::Level::kOp,
+                            [&] { return describe_work(program, instruction); });
     try {
       with_context([&] { return describe_node(instruction.name, instruction.op->name()); },
                    [&] { run_step(step, context); });

@@ -28,6 +28,18 @@ Step make_step(const Program& program, const Instruction& instruction, bool use_
   return step;
 }
 
+bool is_training_step(const Program& program) {
+  bool forward = false;
+  bool backward = false;
+  for (const Instruction& instruction : program.code) {
+    if (instruction.is("MatMul") || instruction.is("_FusedMatMul"))
+      (get_attr<bool>(*instruction.attrs, "transpose_a") ? backward : forward) = true;
+    forward = forward || instruction.is("Conv2D") || instruction.is("_FusedConv2D");
+    backward = backward || instruction.is("Conv2DBackpropFilter");
+  }
+  return forward && backward;
+}
+
 }  // namespace
 
 std::shared_ptr<const Plan> make_plan(Program program, bool use_shapes) {
@@ -40,6 +52,7 @@ std::shared_ptr<const Plan> make_plan(Program program, bool use_shapes) {
                      [&] { return make_step(plan->program, instruction, use_shapes); }));
   }
   plan_memory(*plan);
+  plan->is_training_step = use_shapes && is_training_step(plan->program);
   return plan;
 }
 

@@ -53,6 +53,8 @@ struct Plan {
   /// All kernels share the scratch memory at the arena's end.
   size_t scratch_offset = 0;
   size_t arena_bytes = 0;
+  /// Whether it multiplies by weights and takes their gradient. Such a plan flushes denormals.
+  bool is_training_step = false;
 };
 
 /// With `use_shapes` false, every instruction takes the dynamic path.

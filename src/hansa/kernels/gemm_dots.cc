@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "hansa/base/threads.h"
 #include "hansa/kernels/even_split.h"
 #include "hansa/kernels/targets.h"
 
@@ -85,7 +86,8 @@ float dot(const float* a, const float* b, size_t k) {
   return sum_lanes(sum);
 }
 
-void dot_products(const GemmShape& shape, const float* a, const float* b, float* product) {
+void dot_products(const GemmShape& shape, const float* a, const float* b, float* product,
+                  Range columns) {
   static constexpr auto kTiles = make_tiles(std::make_index_sequence<kMaxRows>());
   const size_t m = shape.m, n = shape.n, k = shape.k;
   if (n < kColumns) {
@@ -97,7 +99,7 @@ void dot_products(const GemmShape& shape, const float* a, const float* b, float*
   const EvenSplit rows(m, kMaxRows);
   const size_t share = kColumns * k / rows.parts();
   const size_t step = kColumns * kLanes / rows.parts();
-  for (size_t next = 0; next < n; next += kColumns) {
+  for (size_t next = columns.first; next < columns.first + columns.count; next += kColumns) {
     // The last tile moves back to fit, and computes some columns again.
     const size_t column = std::min(next, n - kColumns);
     const float* ahead = b + std::min(next + 2 * kColumns, n - kColumns) * k;
@@ -118,7 +120,14 @@ namespace hansa::kernels {
 HWY_EXPORT(dot_products);
 
 void gemm_by_dots(const GemmShape& shape, const float* a, const float* b, float* product) {
-  HWY_DYNAMIC_DISPATCH(dot_products)(shape, a, b, product);
+  // The last part takes the odd columns too, so that its last tile, moved back, stays within it.
+  constexpr size_t kStep = 16;
+  const size_t n = shape.n, whole = std::max(n / kStep * kStep, std::min(n, kStep));
+  share(whole, std::max(kStep, fewest_shared(shape.m * shape.k)), kStep,
+        [&](size_t first, size_t count) {
+          const Range columns{first, first + count == whole ? n - first : count};
+          HWY_DYNAMIC_DISPATCH(dot_products)(shape, a, b, product, columns);
+        });
 }
 
 }  // namespace hansa::kernels

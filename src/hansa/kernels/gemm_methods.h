@@ -7,7 +7,17 @@
 
 namespace hansa::kernels {
 
-/// Works in register tiles, on the operands where they lie. `b` is not transposed.
+/// Some rows, or some columns, of the result.
+struct Range {
+  size_t first = 0;
+  size_t count = 0;
+};
+
+/// The fewest lines of the result, each of so many multiplications, that repay another thread.
+constexpr size_t fewest_shared(size_t products_per_line) { return 1 + 600'000 / products_per_line; }
+
+/// Works in register tiles, on the operands where they lie. `b` is not transposed. Idle threads
+/// take part, which changes no bit: every kernel here sums a result's terms in the same order.
 void gemm_by_tiles(const GemmShape& shape, const GemmArgs& args);
 
 /// Two kernels for weight updates: `a` is transposed, `b` is not, k is small, and there is no bias
@@ -16,8 +26,9 @@ void gemm_by_tiles(const GemmShape& shape, const GemmArgs& args);
 /// @{
 /// For rows narrower than a vector. It treats `out` as one flat array, so no lane idles.
 size_t update_by_shuffles(const GemmShape& shape, const GemmArgs& args);
-/// For wide rows. It passes over `out` and the addend, which it needs, in memory order.
-size_t update_by_streaming(const GemmShape& shape, const GemmArgs& args);
+/// For wide rows. It passes over `out` and the addend, which it needs, in memory order,
+/// and computes only `columns`.
+size_t update_by_streaming(const GemmShape& shape, const GemmArgs& args, Range columns);
 /// @}
 
 /// Stores the dot products of the rows of `a` (m x k) and of `b` (n x k) in `product`.

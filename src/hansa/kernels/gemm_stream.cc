@@ -51,10 +51,11 @@ HWY_INLINE void multiply_block(const Vector (&a)[kRows][kDepth], const GemmArgs&
 }
 
 template <size_t kDepth>
-size_t stream(const GemmShape& shape, const GemmArgs& args) {
+size_t stream(const GemmShape& shape, const GemmArgs& args, Range columns) {
   const size_t m = shape.m, n = shape.n, rows = m / kRows * kRows;
-  for (size_t strip = 0; strip < n; strip += kStripColumns) {
-    const size_t end = std::min(strip + kStripColumns, n);
+  const size_t last = columns.first + columns.count;
+  for (size_t strip = columns.first; strip < last; strip += kStripColumns) {
+    const size_t end = std::min(strip + kStripColumns, last);
     for (size_t row = 0; row < rows; row += kRows) {
       Vector a[kRows][kDepth];
       HANSA_UNROLL
@@ -83,10 +84,10 @@ constexpr auto make_streams(std::index_sequence<kIndex...>) {
   return std::array{stream<kIndex + 1>...};
 }
 
-size_t stream_product(const GemmShape& shape, const GemmArgs& args) {
+size_t stream_product(const GemmShape& shape, const GemmArgs& args, Range columns) {
   static constexpr auto kStreams = make_streams(std::make_index_sequence<kMaxDepth>());
   const size_t n = shape.n, k = shape.k;
-  return k > kMaxDepth || n < kFewestColumns ? 0 : kStreams[k - 1](shape, args);
+  return k > kMaxDepth || n < kFewestColumns ? 0 : kStreams[k - 1](shape, args, columns);
 }
 
 }  // namespace
@@ -98,8 +99,8 @@ namespace hansa::kernels {
 
 HWY_EXPORT(stream_product);
 
-size_t update_by_streaming(const GemmShape& shape, const GemmArgs& args) {
-  return HWY_DYNAMIC_DISPATCH(stream_product)(shape, args);
+size_t update_by_streaming(const GemmShape& shape, const GemmArgs& args, Range columns) {
+  return HWY_DYNAMIC_DISPATCH(stream_product)(shape, args, columns);
 }
 
 }  // namespace hansa::kernels

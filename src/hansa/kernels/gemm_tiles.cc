@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "hansa/base/threads.h"
 #include "hansa/kernels/even_split.h"
 #include "hansa/kernels/gemm_methods.h"
 #include "hansa/kernels/tiles.h"
@@ -26,29 +27,18 @@ SlabPlan plan_slabs(size_t m, size_t n) {
   return {std::clamp<size_t>(8192 / n, std::clamp<size_t>(m, 16, 32), kDeepestSlab), false};
 }
 
-// Returns how many of the first rows a kernel for weight updates has computed.
-size_t try_update(const GemmShape& shape, const GemmArgs& args) {
-  if (!shape.transpose_a || args.bias || args.activation != Activation::kNone) return 0;
-  if (const size_t rows = update_by_shuffles(shape, args)) return rows;
-  return args.addend ? update_by_streaming(shape, args) : 0;
-}
-
-}  // namespace
-
-void gemm_by_tiles(const GemmShape& shape, const GemmArgs& args) {
+void multiply_part(const GemmShape& shape, const GemmArgs& args, Range rows, Range columns) {
+  if (rows.count == 0) return;
   const size_t m = shape.m, n = shape.n, k = shape.k;
-  const size_t done = try_update(shape, args);
-  if (done == m) return;
-
   StridedProduct slab{.args = args,
-                      .rows = m - done,
-                      .columns = n,
+                      .rows = rows.count,
+                      .columns = columns.count,
                       .a_row_stride = shape.transpose_a ? 1 : k,
                       .out_row_stride = n,
                       .inner = {.a_stride = shape.transpose_a ? m : 1, .b_stride = n}};
-  slab.args.a += done * slab.a_row_stride;
-  slab.args.out += done * n;
-  if (args.addend) slab.args.addend += done * n;
+  slab.args.a += rows.first * slab.a_row_stride;
+  slab.args.out += rows.first * n + columns.first;
+  if (args.addend) slab.args.addend += rows.first * n + columns.first;
 
   const SlabPlan plan = plan_slabs(m, n);
   const EvenSplit slabs(k, plan.depth);
@@ -59,13 +49,35 @@ void gemm_by_tiles(const GemmShape& shape, const GemmArgs& args) {
       slab.args.addend = slab.args.out;
     }
     slab.inner.count = slabs.size(i);
-    slab.args.b = args.b + first * n;
-    slab.args.bias = is_last ? args.bias : nullptr;
+    slab.args.b = args.b + first * n + columns.first;
+    slab.args.bias = is_last && args.bias ? args.bias + columns.first : nullptr;
     slab.args.activation = is_last ? args.activation : Activation::kNone;
     slab.prefetch = slab.args.b + slabs.size(i) * n;
-    slab.prefetch_count = plan.prefetch && !is_last ? slabs.size(i + 1) * n : 0;
+    const bool prefetches = plan.prefetch && !is_last && columns.count == n;
+    slab.prefetch_count = prefetches ? slabs.size(i + 1) * n : 0;
     multiply_in_tiles(slab);
   }
+}
+
+}  // namespace
+
+void gemm_by_tiles(const GemmShape& shape, const GemmArgs& args) {
+  constexpr size_t kLineFloats = 16;
+  const size_t m = shape.m, n = shape.n, k = shape.k;
+  const bool is_update = shape.transpose_a && !args.bias && args.activation == Activation::kNone;
+  if (const size_t done = is_update ? update_by_shuffles(shape, args) : 0)
+    return multiply_part(shape, args, {done, m - done}, {0, n});
+  if (n < 2 * widest_tile() && !(is_update && args.addend)) {
+    return share(m, fewest_shared(n * k), 1, [&](size_t first, size_t count) {
+      multiply_part(shape, args, {first, count}, {0, n});
+    });
+  }
+  // By columns, a thread updates the very weights that it multiplied by, which are in its cache.
+  share(n, fewest_shared(m * k), kLineFloats, [&](size_t first, size_t count) {
+    const size_t done =
+        is_update && args.addend ? update_by_streaming(shape, args, {first, count}) : 0;
+    multiply_part(shape, args, {done, m - done}, {first, count});
+  });
 }
 
 }  // namespace hansa::kernels

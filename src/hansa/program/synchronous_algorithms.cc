@@ -74,11 +74,14 @@ class Synchronous : public ModelAlgorithm {
   Value client_data(const std::vector<size_t>& cohort, int64_t round) const {
     Value batches = setup_.batches(cohort, round);
     if (!setup_.experiment.attack) return batches;
-    return Value::clients(batches.client_ids(), [=, this](size_t position) {
-      const bool attacks = std::ranges::binary_search(attackers_, cohort[position]);
-      return Value::tuple({batches.client(position),
-                           static_cast<float>(attacks ? setup_.experiment.attack->scale : 1)});
-    });
+    return Value::clients(
+        batches.client_ids(),
+        [=, this](size_t position) {
+          const bool attacks = std::ranges::binary_search(attackers_, cohort[position]);
+          return Value::tuple({batches.client(position),
+                               static_cast<float>(attacks ? setup_.experiment.attack->scale : 1)});
+        },
+        batches.client_costs());
   }
 
   RunningProcess process_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "hansa/base/profile.h"
 #include "hansa/base/random.h"
 #include "hansa/program/algorithm.h"
 #include "hansa/program/sampling.h"
@@ -106,6 +107,7 @@ struct Training::State {
 
   /// Calls are numbered by their round, so that evaluating does not change what training draws.
   RoundResult evaluate(bool is_due, bool per_client) {
+    const ProfiledSpan span(Profile::Level::kRound, [] { return "evaluation"; });
     RoundResult result{.round = rounds_done};
     const auto measure = [&](const char* split, const data::ClientDataPtr& clients, bool each) {
       Evaluation evaluation = algorithm->evaluate(clients, each, {.call_number = rounds_done});
@@ -191,6 +193,7 @@ RoundResult Training::run_round(const std::function<void(size_t, size_t)>& on_pr
   RoundResult result = with_context(
       [&] { return fmt::format("round {}", round); },
       [&] {
+        const ProfiledSpan span(Profile::Level::kRound, [] { return "training"; });
         return state_->algorithm->train(
             round, {.call_number = round, .on_progress = on_progress, .traffic = &traffic});
       });

@@ -77,6 +77,13 @@ const std::vector<std::string>& Arguments::client_ids() const {
   return *numbered_ids_;
 }
 
+std::span<const double> Arguments::client_costs() const {
+  for (const ClientInput& input : client_inputs_) {
+    if (!input.values.client_costs().empty()) return input.values.client_costs();
+  }
+  return {};
+}
+
 std::string describe_client(const std::string& id) { return fmt::format("client '{}'", id); }
 
 }  // namespace hansa::internal

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,8 @@ class Arguments {
 
   /// Throws a `ValueError` if nothing has said how many clients there are.
   const std::vector<std::string>& client_ids() const;
+  /// Those of the first part of the argument that has any.
+  std::span<const double> client_costs() const;
 
  private:
   struct ClientInput {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <map>
 
+#include "hansa/base/profile.h"
 #include "hansa/base/random.h"
 #include "hansa/runtime/bundle.h"
 #include "hansa/runtime/cohort_queue.h"
@@ -34,7 +35,7 @@ class ClientStage {
         trees_(stage, Aggregation::Kind::kTree),
         folds_(stage, Aggregation::Kind::kFold),
         collects_(stage, Aggregation::Kind::kCollect),
-        queue_(ids_.size(), workers, !folds_.empty()),
+        queue_(ids_.size(), workers, !folds_.empty(), call.arguments.client_costs()),
         tree_(ids_.size()),
         fold_runners_(folds_.make_runners(call.program)),
         fold_state_(folds_.initial(call.store)),
@@ -95,6 +96,8 @@ class ClientStage {
   }
 
   void run_client(RoutineRunner& runner, size_t position, Tensors& tree_inputs, int64_t& sent) {
+    const ProfiledSpan span(Profile::Level::kClient,
+                            [&] { return describe_client(ids_[position]); });
     Store& store = call_.store;
     auto parameter = runner.parameters().begin();
     for (const compiler::ValueId id : stage_.client.captured) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 namespace hansa::internal {
 namespace {
@@ -14,16 +15,40 @@ constexpr size_t kWindowPerWorker = 2;
 
 }  // namespace
 
+CohortQueue::CohortQueue(size_t count, size_t workers, bool ordered, std::span<const double> costs)
+    : count_(count), workers_(workers), ordered_(ordered) {
+  if (ordered || workers == 1 || costs.empty()) return;
+  // A client that starts out of order leaves a partial sum waiting, so only a few for each worker
+  // do.
+  const double total = std::accumulate(costs.begin(), costs.end(), 0.0);
+  const double least = total / static_cast<double>(std::min(count, kRunsPerWorker * workers));
+  for (size_t position = 0; position < count; ++position) {
+    if (costs[position] > least) early_.push_back(position);
+  }
+  urgent_ = early_;
+  std::ranges::stable_sort(urgent_, {}, [&](size_t position) { return costs[position]; });
+}
+
 std::optional<CohortQueue::Run> CohortQueue::take() {
   std::unique_lock lock(mutex_);
   moved_on_.wait(lock, [&] {
     return !ordered_ || failure_ || next_ >= count_ ||
            next_ < folded_ + kWindowPerWorker * workers_;
   });
-  if (failure_ || next_ >= count_) return std::nullopt;
-  size_t size = ordered_ ? 1
-                         : std::bit_floor(std::clamp<size_t>(
-                               (count_ - next_) / (kRunsPerWorker * workers_), 1, kLongestRun));
+  // The clients before a failed one still run, so that the same error comes out every time.
+  const size_t end = failure_ ? failed_position_ : count_;
+  while (!urgent_.empty()) {
+    const size_t position = urgent_.back();
+    urgent_.pop_back();
+    if (position < end) return Run{position, 1};
+  }
+  auto taken = std::ranges::lower_bound(early_, next_);
+  for (; taken != early_.end() && *taken == next_; ++taken) ++next_;
+  if (next_ >= end) return std::nullopt;
+  const size_t room = (taken == early_.end() ? count_ : *taken) - next_;
+  const size_t fair = (count_ - next_) / (kRunsPerWorker * workers_);
+  size_t size =
+      ordered_ ? 1 : std::bit_floor(std::clamp<size_t>(fair, 1, std::min(room, kLongestRun)));
   while (next_ % size != 0) size /= 2;
   const Run run{next_, size};
   next_ += size;

@@ -1,4 +1,4 @@
-// Internal. Hands a cohort out to workers, in order.
+// Internal. Hands a cohort out to workers: any very long clients first, and then the rest in order.
 #pragma once
 
 #include <condition_variable>
@@ -6,6 +6,8 @@
 #include <exception>
 #include <mutex>
 #include <optional>
+#include <span>
+#include <vector>
 
 namespace hansa::internal {
 
@@ -18,10 +20,10 @@ class CohortQueue {
   };
 
   /// With `ordered`, clients go out one at a time, and never far past the last that was folded.
-  CohortQueue(size_t count, size_t workers, bool ordered)
-      : count_(count), workers_(workers), ordered_(ordered) {}
+  /// `costs` is empty, or has one for each client.
+  CohortQueue(size_t count, size_t workers, bool ordered, std::span<const double> costs = {});
 
-  /// Nothing once all clients are taken, or one has failed.
+  /// Nothing once all clients are taken, or all before one that has failed.
   std::optional<Run> take();
   /// The first `count` clients have been folded.
   void set_folded(size_t count);
@@ -37,6 +39,9 @@ class CohortQueue {
   bool ordered_;
   std::mutex mutex_;
   std::condition_variable moved_on_;
+  /// The clients that go first and are not taken yet, the longest last; and all of them, in order.
+  std::vector<size_t> urgent_;
+  std::vector<size_t> early_;
   size_t next_ = 0;
   size_t folded_ = 0;
   size_t failed_position_ = 0;

@@ -4,6 +4,7 @@
 #include <list>
 #include <mutex>
 
+#include "hansa/base/profile.h"
 #include "hansa/base/random.h"
 #include "hansa/compiler/compile.h"
 #include "hansa/runtime/client_stage.h"
@@ -110,9 +111,17 @@ Value Runtime::run(const Computation& computation, const std::optional<Value>& a
 
   for (size_t index = 0; index < staged.stages.size(); ++index) {
     const compiler::Stage& stage = staged.stages[index];
-    run_server_stage(stage, call);
-    if (stage.has_clients())
+    const auto name = [&](const char* party) {
+      return [=] { return fmt::format("stage {}, {}", index + 1, party); };
+    };
+    {
+      const ProfiledSpan span(Profile::Level::kStage, name("server"));
+      state_->pool.run(1, [&] { run_server_stage(stage, call); });
+    }
+    if (stage.has_clients()) {
+      const ProfiledSpan span(Profile::Level::kStage, name("clients"));
       internal::run_client_stage(stage, sinks.of_stage(index), call, state_->pool, options);
+    }
     for (const ValueId id : stage.released) {
       call.store.server[id].reset();
       call.store.clients[id] = std::vector<Tensor>();

@@ -15,6 +15,7 @@ struct Value::Struct {
 struct Value::Clients {
   std::vector<std::string> ids;
   ClientLoader load;
+  std::vector<double> costs;
 };
 
 template <Value::Kind kKind>
@@ -79,9 +80,12 @@ Value Value::clients(std::vector<Value> members, std::vector<std::string> ids) {
                  [members = std::move(members)](size_t position) { return members[position]; });
 }
 
-Value Value::clients(std::vector<std::string> ids, ClientLoader load) {
+Value Value::clients(std::vector<std::string> ids, ClientLoader load, std::vector<double> costs) {
+  if (!costs.empty() && costs.size() != ids.size())
+    throw ValueError("expected a cost for each of {} clients, got {}", ids.size(), costs.size());
   Value value;
-  value.data_ = std::make_shared<const Clients>(Clients{std::move(ids), std::move(load)});
+  value.data_ =
+      std::make_shared<const Clients>(Clients{std::move(ids), std::move(load), std::move(costs)});
   return value;
 }
 
@@ -89,6 +93,7 @@ const Tensor& Value::tensor() const { return as<Kind::kTensor>(); }
 const DatasetPtr& Value::dataset() const { return as<Kind::kSequence>().dataset; }
 const Type& Value::element_type() const { return as<Kind::kSequence>().element; }
 const std::vector<std::string>& Value::client_ids() const { return as<Kind::kClients>()->ids; }
+const std::vector<double>& Value::client_costs() const { return as<Kind::kClients>()->costs; }
 
 std::vector<Value> Value::elements() const {
   std::vector<Value> elements;

@@ -46,8 +46,10 @@ class Value {
   /// One value per client. The ids default to "0", "1" and so on.
   static Value clients(std::vector<Value> members, std::vector<std::string> ids = {});
   /// One value per id, loaded only when needed. A client keeps its id from call to call: the id
-  /// keys its random numbers and names it in errors.
-  static Value clients(std::vector<std::string> ids, ClientLoader load);
+  /// keys its random numbers and names it in errors. `costs`, if given, say roughly how much work
+  /// each client is, so that the longest can start first; no result depends on them.
+  static Value clients(std::vector<std::string> ids, ClientLoader load,
+                       std::vector<double> costs = {});
 
   Kind kind() const { return static_cast<Kind>(data_.index()); }
 
@@ -70,6 +72,8 @@ class Value {
   const Value& operator[](std::string_view name) const;
 
   const std::vector<std::string>& client_ids() const;
+  /// Empty, or one for each client.
+  const std::vector<double>& client_costs() const;
   Value client(size_t position) const;
 
  private:
