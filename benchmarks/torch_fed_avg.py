@@ -8,11 +8,11 @@ DataLoader, and unlike Hansa it computes no training metrics and looks for no Na
 import argparse
 import gzip
 import time
+import tomllib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tomllib
 import torch
 from torch import Tensor, nn
 

@@ -15,6 +15,7 @@
 
 #include "hansa/base/denormals.h"
 #include "hansa/base/error.h"
+#include "hansa/base/interrupt.h"
 #include "hansa/base/limits.h"
 
 namespace hansa {
@@ -46,11 +47,55 @@ thread_local ThreadPool::Arena* employer = nullptr;
 /// One of the `busy` workers, for as long as it lives.
 class Worker {
  public:
-  explicit Worker(ThreadPool::Arena& arena) : outer_(std::exchange(employer, &arena)) {}
-  ~Worker() { --std::exchange(employer, outer_)->busy; }
+  Worker(ThreadPool::Arena& arena, Interruption* interruption)
+      : outer_(std::exchange(employer, &arena)),
+        outer_interruption_(Interruption::exchange(interruption)) {}
+  ~Worker() {
+    Interruption::exchange(outer_interruption_);
+    --std::exchange(employer, outer_)->busy;
+  }
 
  private:
   ThreadPool::Arena* outer_;
+  Interruption* outer_interruption_;
+};
+
+/// Lets a caller that is out of work poll its interruption. It waits inside TBB, where it can help
+/// the workers, and they wake it when a poll is due.
+class Watch {
+ public:
+  explicit Watch(int workers) : unfinished_(workers) {}
+
+  void count_out() {
+    if (--unfinished_ == 0) wake();
+  }
+
+  void poll_until_done(Interruption& interruption) {
+    interruption.wake_when_due([this] { wake(); });
+    while (set_alarm()) {
+      asleep_.wait();
+      interruption.poll();
+    }
+    interruption.wake_when_due({});
+  }
+
+ private:
+  bool set_alarm() {
+    const std::lock_guard lock(mutex_);
+    if (unfinished_ == 0) return false;
+    alarm_ = asleep_.defer([] {});
+    return true;
+  }
+
+  void wake() {
+    const std::lock_guard lock(mutex_);
+    if (alarm_) asleep_.run(std::exchange(alarm_, {}));
+  }
+
+  std::atomic<int> unfinished_;
+  std::mutex mutex_;
+  tbb::task_group asleep_;
+  tbb::task_handle alarm_;
 };
 
 }  // namespace
@@ -93,8 +138,9 @@ ThreadPool::~ThreadPool() = default;
 
 void ThreadPool::run(int workers, const std::function<void()>& work) {
   arena_->busy += std::max(workers, 1);
+  Interruption* const interruption = Interruption::current();
   if (workers <= 1) {
-    const Worker worker(*arena_);
+    const Worker worker(*arena_, interruption);
     work();
     return;
   }
@@ -102,18 +148,22 @@ void ThreadPool::run(int workers, const std::function<void()>& work) {
   // some.
   std::exception_ptr failure;
   std::once_flag first_failure;
+  Watch watch(workers);
   const auto counted = [&] {
-    const Worker worker(*arena_);
     try {
+      const Worker worker(*arena_, interruption);
       work();
     } catch (...) {
       std::call_once(first_failure, [&] { failure = std::current_exception(); });
     }
+    watch.count_out();
   };
   arena_->tasks.execute([&] {
     tbb::task_group group;
     for (int worker = 1; worker < workers; ++worker) group.run(counted);
-    group.run_and_wait(counted);
+    counted();
+    if (interruption != nullptr && interruption->polls_here()) watch.poll_until_done(*interruption);
+    group.wait();
   });
   if (failure) std::rethrow_exception(failure);
 }

@@ -1,6 +1,7 @@
 #include "hansa/engine/frame.h"
 
 #include "hansa/base/denormals.h"
+#include "hansa/base/interrupt.h"
 #include "hansa/base/nesting.h"
 #include "hansa/base/profile.h"
 #include "hansa/engine/evaluate.h"
@@ -62,6 +63,9 @@ void Frame::bind_arena(std::byte* arena) {
 }
 
 void Frame::run(std::span<Tensor> arguments, std::vector<Tensor>& results, Invocation& invocation) {
+  Interruption* const interruption = Interruption::current();
+  // A loop's body may have no step at all.
+  if (interruption != nullptr && plan_->steps.empty()) interruption->check();
   thread_local Workspace workspace;
   const NestingGuard guard(workspace.depth, "a chain of function calls");
   std::byte* arena = workspace.arena(plan_->arena_bytes);
@@ -83,6 +87,7 @@ void Frame::run(std::span<Tensor> arguments, std::vector<Tensor>& results, Invoc
     const ProfiledSpan span(Profile::Level::kOp,
                             [&] { return describe_work(program, instruction); });
     try {
+      if (interruption != nullptr) interruption->check();
       with_context([&] { return describe_node(instruction.name, instruction.op->name()); },
                    [&] { run_step(step, context); });
     } catch (...) {

@@ -1,6 +1,7 @@
 // Datasets that come from tensors, and those that regroup the elements of others.
 #include <limits>
 
+#include "hansa/base/interrupt.h"
 #include "hansa/base/random.h"
 #include "hansa/ops/lazy_dataset.h"
 #include "hansa/ops/rules.h"
@@ -102,6 +103,7 @@ Kernel prepare_range(const OpCall& call) {
         c,
         [=](uint64_t) -> NextElement {
           return [=, value = start](Tensors& element) mutable {
+            check_interruption();
             if (step > 0 ? value >= stop : value <= stop) return false;
             element.assign(1, make(value));
             if (__builtin_add_overflow(value, step, &value)) value = stop;
@@ -203,6 +205,7 @@ void repeat(const KernelContext& c) {
           if (ended) return false;
           if (next && next(element)) return true;
           if (epochs != count) {
+            check_interruption();
             next = start_pass(source, derive_key(key, epochs++));
             if (next(element)) return true;
           }

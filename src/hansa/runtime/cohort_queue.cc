@@ -4,6 +4,8 @@
 #include <bit>
 #include <numeric>
 
+#include "hansa/base/interrupt.h"
+
 namespace hansa::internal {
 namespace {
 
@@ -31,10 +33,15 @@ CohortQueue::CohortQueue(size_t count, size_t workers, bool ordered, std::span<c
 
 std::optional<CohortQueue::Run> CohortQueue::take() {
   std::unique_lock lock(mutex_);
-  moved_on_.wait(lock, [&] {
+  const auto ready = [&] {
     return !ordered_ || failure_ || next_ >= count_ ||
            next_ < folded_ + kWindowPerWorker * workers_;
-  });
+  };
+  while (!moved_on_.wait_for(lock, Interruption::kPeriod, ready)) {
+    lock.unlock();
+    if (Interruption* interruption = Interruption::current()) interruption->poll();
+    lock.lock();
+  }
   // The clients before a failed one still run, so that the same error comes out every time.
   const size_t end = failure_ ? failed_position_ : count_;
   while (!urgent_.empty()) {

@@ -1,5 +1,6 @@
 #include "hansa/runtime/routine_runner.h"
 
+#include "hansa/base/interrupt.h"
 #include "hansa/base/random.h"
 #include "hansa/runtime/integer_inputs.h"
 
@@ -111,6 +112,7 @@ RoutineRunner::RoutineRunner(const LoadedProgram& program, const Routine& routin
       bodies_(routine.code.size()) {}
 
 std::span<Tensor> RoutineRunner::run(const Party& party) {
+  check_interruption();
   const auto take = [&](const compiler::ValueIds& ids, const std::vector<uint8_t>& moves,
                         std::vector<Tensor>& into) {
     into.resize(ids.size());
