@@ -13,6 +13,7 @@
 // the exception of its kind in `hansa._errors`.
 #pragma once
 
+#include <cxxabi.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
@@ -58,6 +59,10 @@ Shared share(nb::object object);
 /// and becomes the same Python exception again. It needs the GIL.
 [[noreturn]] void throw_as_error(nb::python_error& error);
 
+/// Never returns. An interpreter that is ending unwinds any other thread that wants the GIL, which
+/// C++'s frames do not survive; such a thread comes here instead.
+[[noreturn]] void park_thread();
+
 /// Calls `body`, which uses Python, from any thread.
 template <typename Body>
 auto with_python(const Body& body) {
@@ -67,6 +72,8 @@ auto with_python(const Body& body) {
     return body();
   } catch (nb::python_error& error) {
     throw_as_error(error);
+  } catch (const abi::__forced_unwind&) {
+    park_thread();
   }
 }
 

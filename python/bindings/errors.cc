@@ -2,6 +2,7 @@
 #include <array>
 
 #include "bindings/common.h"
+#include "hansa/base/interrupt.h"
 
 namespace hansa::python {
 namespace {
@@ -53,6 +54,12 @@ nb::object to_exception(const Error& error) {
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
+  } catch (const Interrupted& interrupted) {
+    try {
+      std::rethrow_exception(interrupted.cause());
+    } catch (nb::python_error& cause) {
+      cause.restore();
+    }
   } catch (const Error& error) {
     try {
       const nb::object exception = to_exception(error);
@@ -81,8 +88,12 @@ Shared share(nb::object object) {
 }
 
 void throw_as_error(nb::python_error& error) {
-  // KeyboardInterrupt and SystemExit are no one's fault.
-  if (!error.matches(PyExc_Exception)) throw error;
+  // KeyboardInterrupt and SystemExit are no one's fault, and stop the other workers too.
+  if (!error.matches(PyExc_Exception)) {
+    const std::exception_ptr cause = std::make_exception_ptr(error);
+    if (Interruption* interruption = Interruption::current()) interruption->stop(cause);
+    throw Interrupted(cause);
+  }
   const auto text =
       nb::cast<nb::bytes>(nb::module_::import_("hansa._errors").attr("describe")(error.value()));
   throw PythonError(std::string(view_of(text)), share(nb::borrow(error.value())));

@@ -20,11 +20,13 @@ void bind_all(nb::module_& module) {
   HANSA_SHARED(values);
   HANSA_SHARED(expr);
   HANSA_SHARED(symbols);
+  HANSA_SHARED(running);
   HANSA_SHARED(runtime);
 
   HANSA_AREA(aggregators);
 
   HANSA_AREA(language);
+  HANSA_AREA(local);
 
   HANSA_AREA(templates);
 

@@ -1,6 +1,5 @@
 // Tensor graphs under construction.
 #include "bindings/common.h"
-#include "hansa/local/splice.h"
 
 namespace hansa::python {
 namespace {

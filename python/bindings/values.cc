@@ -1,4 +1,5 @@
 #include "bindings/common.h"
+#include "hansa/base/interrupt.h"
 
 namespace hansa::python {
 namespace {
@@ -9,6 +10,7 @@ class PythonIterator : public Iterator {
       : iterator_(std::move(iterator)), element_(element) {}
 
   bool next(std::vector<Tensor>& element) override {
+    check_interruption();
     const std::optional<Value> value = with_python([&]() -> std::optional<Value> {
       const nb::object item = nb::steal(PyIter_Next(iterator_->ptr()));
       if (PyErr_Occurred() != nullptr) throw nb::python_error();

@@ -46,7 +46,13 @@ from hansa._types import (
 
 if TYPE_CHECKING:
     from hansa import aggregators as aggregators
+    from hansa import arrays as arrays
+    from hansa import backends as backends
     from hansa import templates as templates
+    from hansa import types as types
+    from hansa.arrays import grad as grad
+    from hansa.arrays import local_computation as local_computation
+    from hansa.arrays import value_and_grad as value_and_grad
 
 __version__: str = _core.version
 
@@ -95,6 +101,7 @@ __all__ = [
 _SUBMODULES = (
     "aggregators",
     "analytics",
+    "arrays",
     "backends",
     "framework",
     "graph",
@@ -107,6 +114,9 @@ _SUBMODULES = (
     "types",
 )
 _LAZY_NAMES = {
+    "grad": ("arrays", "grad"),
+    "local_computation": ("arrays", "local_computation"),
+    "value_and_grad": ("arrays", "value_and_grad"),
     "tf_computation": ("tensorflow", "computation"),
 }
 

@@ -18,12 +18,12 @@ _MAX_ELEMENTS = 2**31
 _FITS = {"b": "b", "i": "iufc", "u": "iufc", "f": "fc", "c": "c"}
 
 
-def _check_lists(value: object) -> None:
-    """NumPy would take for ever over lists that hold themselves, or each other many times."""
+def check_lists(value: object) -> object:
+    """Gives the first element of nested lists, unless NumPy would take for ever to read them."""
     elements = 1
     for _ in range(_MAX_RANK + 1):
         if not isinstance(value, (list, tuple)) or not value:
-            return
+            return value
         elements *= len(value)
         if elements > _MAX_ELEMENTS:
             break
@@ -31,13 +31,22 @@ def _check_lists(value: object) -> None:
     raise LimitError("lists are too large or too deep for a tensor, or hold themselves")
 
 
-def _from_python(value: object, dtype: np.dtype[Any] | None) -> NDArray[Any]:
-    _check_lists(value)
-    array = np.asarray(value)
+def cast(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Rounds floating-point numbers, but refuses to wrap integers around."""
+    converted = array.astype(dtype)
+    if dtype.kind in "iu" and not (converted == array).all():
+        raise TypeError(f"{dtype} cannot hold {array if array.ndim == 0 else 'these numbers'}")
+    return converted
+
+
+def _from_python(value: object, dtype: np.dtype[Any] | None, wide: bool = False) -> NDArray[Any]:
+    # NumPy's own strings lose their trailing zeros, and would swallow numbers.
+    array = np.array(value, object if isinstance(check_lists(value), (str, bytes)) else None)
     kind = array.dtype.kind
-    if kind in "SU":
-        # NumPy's own strings lose their trailing zeros, and would swallow numbers.
+    if kind in "OSU":
         return np.array(value, object)
+    if wide:
+        return array
     if dtype is None:
         if kind == "i" and (array.size == 0 or -(2**31) <= array.min() <= array.max() < 2**31):
             dtype = np.dtype(np.int32)
@@ -45,16 +54,13 @@ def _from_python(value: object, dtype: np.dtype[Any] | None) -> NDArray[Any]:
             dtype = np.dtype(np.float32) if kind == "f" else array.dtype
     elif array.size > 0 and _numpy.kind_of(dtype) not in _FITS.get(kind, ""):
         return _from_python(value, None)
-    converted = array.astype(dtype)
-    if dtype.kind in "iu" and not (converted == array).all():
-        raise TypeError(f"{dtype} cannot hold {value if array.ndim == 0 else 'these numbers'}")
-    return converted
+    return cast(array, dtype)
 
 
-def to_array(value: object, dtype: np.dtype[Any] | None = None) -> NDArray[Any]:
+def to_array(value: object, dtype: np.dtype[Any] | None = None, wide: bool = False) -> NDArray[Any]:
     """`value` as an array, of `dtype` if that loses nothing, and else of its own.
 
-    Python's numbers have no width: they default to int32 and float32.
+    Python's numbers have no width: they default to 32 bits or, if `wide`, to 64.
     """
     if isinstance(value, (np.ndarray, np.generic)) or hasattr(value, "__array__"):
         array = np.asarray(value)
@@ -65,7 +71,7 @@ def to_array(value: object, dtype: np.dtype[Any] | None = None) -> NDArray[Any]:
         return array.astype(dtype) if widens else array
     if not isinstance(value, (int, float, complex, str, bytes, list, tuple, range)):
         raise TypeError(f"a tensor cannot be made of {type(value).__name__}")
-    return _from_python(value, dtype)
+    return _from_python(value, dtype, wide)
 
 
 def type_of_array(array: NDArray[Any]) -> TensorType:
@@ -88,3 +94,13 @@ def infer_type(value: object, depth: int = 0) -> Type:
         return _types.struct_type(fields, _containers.container_of(value))
     adapter = _foreign.adapter_for(value)
     return type_of_array(to_array(value)) if adapter is None else adapter.infer_type(value)
+
+
+def with_hints(
+    elements: _containers.Elements, hint: Type | None
+) -> list[tuple[str | None, Any, Type | None]]:
+    """Each element with its field of `hint`, and in that order, if `hint` is such a struct."""
+    if not isinstance(hint, _types.StructType) or len(hint) != len(elements):
+        return [(name, element, None) for name, element in elements]
+    ordered = _containers.in_order(elements, hint._names)
+    return [(name, element, field) for (name, element), field in zip(ordered, hint, strict=True)]

@@ -22,7 +22,7 @@ def deeper(depth: int) -> int:
     return depth + 1
 
 
-def field_names(kind: type) -> tuple[str, ...] | None:
+def field_names(kind: Any) -> tuple[str, ...] | None:
     """The fields of a named tuple, a dataclass or an attrs class."""
     if issubclass(kind, tuple):
         return getattr(kind, "_fields", None)
@@ -57,7 +57,7 @@ def container_of(value: object) -> type | None:
     return None if isinstance(value, Struct) else type(value)
 
 
-def build(container: type | None, names: Names, values: Sequence[Any]) -> Any:
+def build(container: Any, names: Names, values: Sequence[Any]) -> Any:
     """A container of that class. The default is a tuple or, with names, an `OrderedDict`."""
     if container is tuple or container is list:
         return container(values)
@@ -69,7 +69,7 @@ def build(container: type | None, names: Names, values: Sequence[Any]) -> Any:
     if issubclass(container, collections.defaultdict):
         return container(None, pairs)
     if issubclass(container, Mapping):
-        return container(dict(pairs))  # type: ignore[call-arg]
+        return container(dict(pairs))
     if field_names(container) is None:
         return container(values)
     if None in names:

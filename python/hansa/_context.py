@@ -38,6 +38,11 @@ class ContextStack:
         return self.default if context is None else context
 
     @property
+    def installed(self) -> SyncContext | None:
+        """The context that this thread has installed, if any."""
+        return self._installed.context
+
+    @property
     def default(self) -> SyncContext:
         """The context of a thread that has installed none."""
         if self._default is None:

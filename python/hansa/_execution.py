@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import importlib.util
 import operator
+import os
 import warnings
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 from hansa import _context, _core, _values
@@ -55,9 +58,18 @@ class ExecutionContext(_context.SyncContext):
             raise ValueError(f"seed must be from 0 to 2**64 - 1, got {seed}")
         self._default_num_clients = default_num_clients
         kind = _core.EngineKind[engine.upper()]
-        self.runtime = _core.Runtime(
+        self._start: Callable[[int], _core.Runtime] = lambda threads: _core.Runtime(
             threads, seed, kind, device, _tensorflow_folder(), allow_io, _warn
         )
+        self._runtime: _core.Runtime | None = self._start(1 if _forked else threads)
+        _contexts.add(self)
+
+    @property
+    def runtime(self) -> _core.Runtime:
+        """Internal."""
+        if self._runtime is None:
+            self._runtime = self._start(1)
+        return self._runtime
 
     def invoke(self, comp: ConcreteComputation, arg: Any) -> Any:
         parameter, result = comp.type_signature.parameter, comp.type_signature.result
@@ -66,6 +78,23 @@ class ExecutionContext(_context.SyncContext):
         native = None if parameter is None else converter.convert(arg, parameter, "argument")
         clients = None if converter.has_clients else self._default_num_clients
         return _values.from_unpacked(self.runtime.run(comp._native, native, clients), result)
+
+
+_contexts: weakref.WeakSet[ExecutionContext] = weakref.WeakSet()
+_forked = False
+
+
+def _after_fork() -> None:
+    """A child has none of the worker threads, and perhaps locks that they held."""
+    global _forked
+    _forked = True
+    for context in _contexts:
+        if context._runtime is not None:
+            _core.abandon(context._runtime)
+        context._runtime = None
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 def current_runtime() -> _core.Runtime:

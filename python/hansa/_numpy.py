@@ -39,7 +39,8 @@ _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 
 def dtype_of(code: int) -> np.dtype[Any]:
     if code == _BFLOAT16_CODE:
-        return np.dtype(importlib.import_module("ml_dtypes").bfloat16)
+        bfloat16: np.dtype[Any] = np.dtype(importlib.import_module("ml_dtypes").bfloat16)
+        return bfloat16
     if code not in _DTYPES:
         raise TypeError("a resource or a variant has no NumPy dtype")
     return _DTYPES[code]

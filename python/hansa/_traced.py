@@ -158,12 +158,9 @@ def convert(arg: Any, hint: Type | None = None, depth: int = 0) -> Value:
     if elements is None or (isinstance(hint, TensorType) and _is_constant(arg, depth)):
         array = _constants.to_array(arg, hint.dtype if isinstance(hint, TensorType) else None)
         return wrap(_language.constant(_core.Value.tensor(array)))
-    hints: list[Type | None] = [None] * len(elements)
-    if isinstance(hint, StructType) and len(hint) == len(elements):
-        elements, hints = _containers.in_order(elements, hint._names), list(hint)
     parts = [
         (name, convert(element, field, _containers.deeper(depth)))
-        for (name, element), field in zip(elements, hints, strict=True)
+        for name, element, field in _constants.with_hints(elements, hint)
     ]
     return wrap(
         _language.struct([(name or "", part._native) for name, part in parts]),
@@ -210,6 +207,7 @@ def trace(body: Callable[[Any], Any], parameter: Type | None, name: str) -> Conc
     """The `_wrapper.Tracer` of federated computations."""
     results: list[Type] = []
 
+    @_wrapper.callback
     def native_body(whole: _core.Expr) -> _core.Expr:
         with _context.stack.install(FederatedContext()):
             result = convert(body(None if parameter is None else wrap(whole, parameter)))
@@ -217,6 +215,8 @@ def trace(body: Callable[[Any], Any], parameter: Type | None, name: str) -> Conc
         return result._native
 
     native = _language.trace(None if parameter is None else parameter._native, name, native_body)
+    if _context.stack.installed is None and (free := _language.free_names(native)):
+        raise ValueError(f"{name} uses {free[0]} of another computation; pass it as an argument")
     return _computation.wrap(native, FunctionType(parameter, results[0]))
 
 

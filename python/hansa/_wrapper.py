@@ -6,15 +6,22 @@ import collections
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
-from hansa import _computation, _containers, _errors, _types
+from hansa import _computation, _containers, _core, _errors, _types
 from hansa._computation import ConcreteComputation, PolymorphicComputation
 from hansa._types import StructType, Type
+
+_R = TypeVar("_R")
 
 Tracer = Callable[[Callable[[Any], Any], Type | None, str], ConcreteComputation]
 """Called with a body, the parameter's type and a name. It calls the body once, with a stand-in for
 the whole parameter (`None` if there is none), and makes a computation of what that gives."""
+
+
+def callback(fn: Callable[..., _R]) -> Callable[..., _R]:
+    """Decorates a function that C++ calls while it traces."""
+    return cast(Callable[..., _R], functools.partial(_core.call_back, fn))
 
 
 def _parameter_names(fn: Callable[..., Any]) -> list[str]:
