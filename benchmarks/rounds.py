@@ -1,80 +1,77 @@
-"""Times whole rounds in Hansa and in a plain PyTorch loop, in turns, on the same cores."""
+"""Times whole rounds of each workload in Hansa and in its peers, and draws the result."""
 
-import statistics
-import subprocess
-from collections.abc import Sequence
+import sys
 from pathlib import Path
 
-from benchmarks.runs import Run, argument_parser, print_header, print_row, train, usable_cores
+from matplotlib.figure import Figure
 
-EXPERIMENTS = ["cohort", "mlp", "cnn"]
+from benchmarks.contest import SPEED_UP_HEADINGS, Contest, Result, contest_parser, speed_up_cells
+from benchmarks.runs import print_header, print_row, usable_cores
+from benchmarks.workloads import NAMES
 
-
-def median_round(runs: Sequence[Run]) -> float:
-    """Leaves out each run's first round, in which both programs plan and allocate."""
-    return statistics.median(seconds for run in runs for seconds in run.round_seconds[1:])
-
-
-def compare(name: str, cores: list[int], ours: Sequence[Run], theirs: Sequence[Run]) -> None:
-    ratios = [median_round([b]) / median_round([a]) for a, b in zip(ours, theirs, strict=True)]
-    print_row(
-        name,
-        len(cores),
-        f"{median_round(ours) * 1e3:,.1f}",
-        f"{median_round(theirs) * 1e3:,.1f}",
-        f"{median_round(theirs) / median_round(ours):.2f}x",
-        f"{min(ratios):.2f} to {max(ratios):.2f}",
-        f"{ours[-1].accuracy:.2%}",
-        f"{theirs[-1].accuracy:.2%}",
-    )
+# By workload, and then by program.
+Results = dict[str, dict[str, Result]]
+# The slowest peer takes seconds for each, so these two run fewer rounds than their files say.
+ROUNDS = {"cohort": 5, "mlp": 8}
 
 
-def describe_setup(hansa: str, python: str) -> str:
-    def output(*command: str) -> str:
-        return subprocess.check_output(command, text=True).strip()
+def draw(results: Results, path: Path) -> None:
+    figure = Figure(figsize=(2.4 * len(results), 2.4), dpi=90, layout="constrained")
+    for number, (name, by_program) in enumerate(results.items(), start=1):
+        axes = figure.add_subplot(1, len(results), number, title=name, xticks=[])
+        times = {program: 1e3 * result.seconds for program, result in by_program.items()}
+        colours = ["#c2410c" if program == "Hansa" else "#94a3b8" for program in times]
+        axes.bar_label(axes.barh(list(times), list(times.values()), color=colours), fmt=" {:,.0f}")
+        axes.set_xlim(0, 1.45 * max(times.values()))
+        axes.invert_yaxis()
+        axes.spines[["top", "right", "bottom"]].set_visible(False)
+    figure.supxlabel("milliseconds per round, on one core", fontsize="medium")
+    figure.savefig(path)
 
-    lines = Path("/proc/cpuinfo").read_text(encoding="utf-8").splitlines()
-    cpus = (line.partition(": ")[2] for line in lines if line.startswith("model name"))
-    torch = output(python, "-c", "import torch; print(torch.__version__)")
-    return f"{output(hansa, '--version')} and PyTorch {torch} on {next(cpus, 'an unnamed CPU')}"
 
-
-def main() -> None:
-    parser = argument_parser(__doc__)
-    parser.add_argument("--torch-python", required=True, help="a Python with PyTorch and NumPy")
-    parser.add_argument("--repeats", type=int, default=3, help="runs of each program")
-    parser.add_argument("--only", nargs="+", choices=EXPERIMENTS, default=EXPERIMENTS)
+def main() -> int:
+    parser = contest_parser(__doc__)
+    parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES)
     parser.add_argument("--cores", nargs="+", type=int, help="core counts; by default 1 and all")
+    parser.add_argument("--chart", type=Path, default=Path("build/rounds.png"))
     options = parser.parse_args()
     usable = usable_cores()
     counts = options.cores or sorted({1, len(usable)})
     if options.repeats < 1 or not all(1 <= count <= len(usable) for count in counts):
         parser.error(f"expected at least one repeat, and from 1 to {len(usable)} cores")
 
-    print(describe_setup(options.hansa, options.torch_python))
-    print(f"Median round of {options.repeats} runs each, without evaluation or first rounds.\n")
-    print_header(
-        "Experiment",
-        "Cores",
-        "Hansa (ms)",
-        "PyTorch (ms)",
-        "Speed-up",
-        "Range over runs",
-        "Hansa's accuracy",
-        "PyTorch's accuracy",
-    )
-    baseline = Path(__file__).with_name("torch_fed_avg.py")
-    for cores in (usable[-count:] for count in counts):
-        for name in options.only:
-            experiment = options.experiments / f"{name}.toml"
-            ours, theirs = [], []
-            for _ in range(options.repeats):
-                ours.append(train([options.hansa, "train", experiment], cores, len(cores)))
-                theirs.append(
-                    train([options.torch_python, baseline, experiment], cores, len(cores))
+    contest = Contest(options)
+    peak = contest.peak_flops(usable[-1])
+    print(f"One core's FMA peak is {peak / 1e9:.0f} GFLOP/s.\n")
+    headings = ["Round (ms)", "To the first round (s)", "Peak memory (MB)", "Share of peak", "Loss"]
+    print_header("Workload", "Cores", "Program", *headings)
+    by_count: dict[int, Results] = {count: {} for count in counts}
+    for name in options.only:
+        experiment = contest.workloads.experiment(name)
+        experiment["rounds"] = ROUNDS.get(name, experiment["rounds"])
+        workload = contest.workloads.make(name, experiment)
+        for count in counts:
+            by_count[count][name] = contest.run(name, workload, usable[-count:])
+            for program, result in by_count[count][name].items():
+                print_row(
+                    name,
+                    count,
+                    program,
+                    f"{1e3 * result.seconds:,.1f}",
+                    f"{min(run.first_round_seconds for run in result.runs):.2f}",
+                    f"{max(run.peak_bytes for run in result.runs) / 1e6:,.0f}",
+                    f"{workload.flops / result.seconds / peak / count:.1%}",
+                    f"{result.loss:.3f}",
                 )
-            compare(name, cores, ours, theirs)
+    print()
+    print_header("Workload", "Cores", *SPEED_UP_HEADINGS)
+    for count, results in by_count.items():
+        for name, by_program in results.items():
+            print_row(name, count, *speed_up_cells(by_program))
+    if 1 in by_count:
+        draw(by_count[1], options.chart)
+    return contest.verdict()
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

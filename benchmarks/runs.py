@@ -1,25 +1,38 @@
 """Runs a training program on chosen cores, and reads what it measured."""
 
 import argparse
+import contextlib
 import csv
+import math
 import os
+import shlex
+import signal
 import subprocess
 import tempfile
+import threading
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+PEER_SETTINGS = {
+    "NO_GCE_CHECK": "true",
+    "JAX_PLATFORMS": "cpu",
+    "TF_ENABLE_ONEDNN_OPTS": "1",
+    "PFL_PYTORCH_DEVICE": "cpu",
+}
 
 
 @dataclass(frozen=True)
 class Run:
     round_seconds: list[float]
+    # From the start of the process to the end of its first round.
+    first_round_seconds: float
+    # On the test set, after the last round.
+    loss: float
     # Test accuracy, by the rounds that measured it.
     accuracies: dict[int, float]
     peak_bytes: int
-
-    @property
-    def accuracy(self) -> float:
-        return self.accuracies[max(self.accuracies)]
 
 
 def argument_parser(description: str | None) -> argparse.ArgumentParser:
@@ -34,24 +47,52 @@ def usable_cores() -> list[int]:
 
 
 def train(command: Sequence[str | Path], cores: Sequence[int], threads: int) -> Run:
-    """Runs a command that takes `--threads` and `--out`, and writes metrics.csv."""
-    with tempfile.TemporaryDirectory() as folder:
-        pinned = ["taskset", "--cpu-list", ",".join(map(str, cores)), *command]
-        pinned += ["--threads", str(threads), "--out", folder]
-        with subprocess.Popen(pinned, stdout=subprocess.DEVNULL) as process:
-            # Unlike getrusage, wait4 gives the peak of this one child.
-            _, status, usage = os.wait4(process.pid, 0)
-            process.returncode = os.waitstatus_to_exitcode(status)
+    """Runs a command that takes `--threads` and `--out`, tells of its first round on standard
+    output, and writes metrics.csv."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, peak, errors = Path(scratch, "run"), Path(scratch, "peak"), Path(scratch, "errors")
+        folder.mkdir()
+        # A child of this process would start with this process's peak memory as its own.
+        pinned = ["time", "--format=%M", f"--output={peak}", "taskset", "--cpu-list"]
+        pinned += [",".join(map(str, cores)), *map(str, command)]
+        pinned += ["--threads", str(threads), "--out", str(folder)]
+        start, first_round = time.perf_counter(), math.nan
+        with (
+            errors.open("wb") as stderr,
+            subprocess.Popen(
+                pinned,
+                stdout=subprocess.PIPE,
+                stderr=stderr,
+                env=os.environ | PEER_SETTINGS,
+                start_new_session=True,
+            ) as process,
+        ):
+            try:
+                lines = process.stdout or ()
+                if any(line.startswith(b"round 1/") for line in lines):
+                    first_round = time.perf_counter() - start
+                # Whatever else it prints must not fill the pipe.
+                threading.Thread(target=list, args=[lines], daemon=True).start()
+                process.wait()
+            finally:
+                # TFF leaves its worker running.
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
         if process.returncode != 0:
-            raise subprocess.CalledProcessError(process.returncode, pinned)
-        with Path(folder, "metrics.csv").open(newline="", encoding="utf-8") as file:
+            raise RuntimeError(f"{shlex.join(pinned)} failed:\n{errors.read_text('utf-8')}")
+        with (folder / "metrics.csv").open(newline="", encoding="utf-8") as file:
             rows = list(csv.DictReader(file))
+        peak_bytes = 1024 * int(peak.read_text("ascii"))
     return Run(
         round_seconds=[float(row["seconds"]) for row in rows],
+        first_round_seconds=first_round,
         accuracies={
-            int(row["round"]): float(row["test_accuracy"]) for row in rows if row["test_accuracy"]
+            int(row["round"]): float(row["test_accuracy"])
+            for row in rows
+            if row.get("test_accuracy")
         },
-        peak_bytes=usage.ru_maxrss * 1024,
+        loss=float(rows[-1].get("test_loss") or "nan"),
+        peak_bytes=peak_bytes + int(rows[-1].get("other_processes_bytes", 0)),
     )
 
 

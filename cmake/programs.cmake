@@ -15,3 +15,6 @@ endfunction()
 
 add_programs(examples examples/*.cc)
 add_programs(benchmarks benchmarks/*_bench.cc benchmark::benchmark_main)
+# Highway includes that source again, by its path from the project's root.
+target_include_directories(peak_bench PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(peak_bench PRIVATE hwy::hwy)

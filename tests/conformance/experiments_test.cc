@@ -34,7 +34,7 @@ TEST(ExperimentsTest, MlpReachesTheAccuracyOfTheReferenceRun) {
   EXPECT_NEAR(final_accuracy(training), 0.955, 0.005);
 }
 
-// The next two bounds are a little below what benchmarks/torch_fed_avg.py reaches.
+// The next two bounds are a little below what the same rounds in PyTorch reach.
 
 TEST(ExperimentsTest, CohortLearns) {
   Training training(read_shared("cohort.toml"));
