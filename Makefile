@@ -124,6 +124,7 @@ bench: shared-folder packages-bench all $(filter build/torch/%,$(TORCH_PYTHON))
 	build/bin/scaling_bench
 	build/bin/lists_bench
 	python3 -m benchmarks.memory --experiments "$(SHARED)/experiments"
+	python3 -m benchmarks.privacy --experiments "$(SHARED)/experiments"
 	python3 -m benchmarks.rounds --experiments "$(SHARED)/experiments" \
 	  --torch-python "$(TORCH_PYTHON)" $(BENCH_FLAGS)
 

@@ -35,6 +35,7 @@ ExitCode run(int argc, char** argv) {
   app.require_subcommand(1);
   app.failure_message(usage_message);
   add_train(app);
+  add_analyze(app);
   add_privacy(app);
   add_run(app);
   add_inspect(app);

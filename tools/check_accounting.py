@@ -40,8 +40,11 @@ class Run(NamedTuple):
         event = dp_accounting.GaussianDpEvent(multiplier)
         if self.cohort < POPULATION:
             event = dp_accounting.PoissonSampledDpEvent(self.cohort / POPULATION, event)
-        kinds = {"rdp": dp_accounting.rdp.RdpAccountant, "pld": dp_accounting.pld.PLDAccountant}
-        return float(kinds[self.accountant]().compose(event, self.rounds).get_epsilon(self.delta))
+        accountants = [dp_accounting.rdp.RdpAccountant()]
+        # Where a round's loss is finer than the PLD's grid, RDP is tighter, and Hansa gives that.
+        if self.accountant == "pld":
+            accountants.append(dp_accounting.pld.PLDAccountant())
+        return min(float(a.compose(event, self.rounds).get_epsilon(self.delta)) for a in accountants)
 
 
 def grid() -> Iterator[tuple[Run, float]]:

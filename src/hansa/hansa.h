@@ -1,6 +1,7 @@
 // Everything that a program needs to write and run federated computations.
 #pragma once
 
+#include "hansa/analytics/analytics.h"
 #include "hansa/compiler/transformations.h"
 #include "hansa/formats/computation_format.h"
 #include "hansa/formats/json.h"
@@ -21,6 +22,9 @@
 #include "hansa/ops/arrays.h"
 #include "hansa/ops/math.h"
 #include "hansa/ops/nn.h"
+#include "hansa/privacy/accountant.h"
+#include "hansa/privacy/aggregators.h"
+#include "hansa/privacy/sampling.h"
 #include "hansa/runtime/client_state_store.h"
 #include "hansa/runtime/runtime.h"
 #include "hansa/types/type_parser.h"

@@ -219,6 +219,15 @@ TEST(AdaptiveClip, SharesTheNoiseBetweenTheSumAndTheCount) {
   EXPECT_NEAR(count.stddev(), 1.875, 0.11);
 }
 
+TEST(AdaptiveClip, TffsAggregatorZeroesOutliersFirst) {
+  const auto first_mean = [](bool zeroing) {
+    return Rounds(dp_aggregator(0, 2, zeroing), "float32").next({1.0f, 100.0f}).item<float>();
+  };
+  EXPECT_FLOAT_EQ(first_mean(true), 0.05);
+  EXPECT_FLOAT_EQ(first_mean(false), 0.1);
+  EXPECT_TRUE(dp_aggregator(1, 100).is_private);
+}
+
 TEST(TreeAggregation, TheRunningTotalHasTheNoiseOfOneNodePerBit) {
   for (const bool efficient : {false, true}) {
     Rounds rounds(tree_aggregation({.noise_multiplier = 1.5, .seed = 3}, 2, efficient),

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "hansa/program/experiment.h"
 #include "hansa/program/privacy_settings.h"
 #include "hansa/program/settings_file.h"
 #include "tests/support/files.h"
@@ -67,6 +68,17 @@ TEST(PrivacySettings, RefuseImpossibleValues) {
            {"clip_norm = 1, noise_multiplier = 1, target_quantile = 0.5", "\"adaptive\""},
            {"mechanism = 'adaptive', noise_multiplier = 12", "raise clipped_count_stddev"}}) {
     EXPECT_THAT(test::message_of([&] { plan(refused.first); }), HasSubstr(refused.second));
+  }
+}
+
+TEST(PrivacySettings, RefuseDataThatMixesClients) {
+  const test::ScratchFolder folder;
+  test::write_file(folder / "dp.toml",
+                   "data = { format = 'csv', path = 'a.csv' }\n"
+                   "privacy = { clip_norm = 1, noise_multiplier = 1 }");
+  for (const char* mixing : {"data.standardize=true", "data.missing=mean", "data.missing=median"}) {
+    EXPECT_THAT(test::message_of([&] { read_experiment(folder / "dp.toml", {mixing}); }),
+                HasSubstr("would bypass the privacy noise"));
   }
 }
 

@@ -46,6 +46,7 @@
   FAMILY(segment)                 \
   FAMILY(select)                  \
   FAMILY(shape)                   \
+  FAMILY(sketch)                  \
   FAMILY(slice)                   \
   FAMILY(softmax)                 \
   FAMILY(sparse)                  \

@@ -3,7 +3,8 @@
 #include <cmath>
 #include <limits>
 
-#include "hansa/language/federated.h"
+#include "hansa/aggregators/parts.h"
+#include "hansa/aggregators/presets.h"
 #include "hansa/local/leafwise.h"
 #include "hansa/ops/math.h"
 #include "hansa/privacy/limits.h"
@@ -12,6 +13,8 @@
 
 namespace hansa::privacy {
 namespace {
+
+namespace parts = aggregators::internal;
 
 constexpr double kLargest = std::numeric_limits<float>::max();
 
@@ -43,13 +46,9 @@ struct Query {
   std::function<Release(const Symbols& state, const Symbols& sum)> release;
 };
 
-/// Halves are too coarse for a norm, a sum or noise.
-Symbol widen(const Symbol& x) {
-  return x.dtype() == DType::kFloat64 ? x : cast(x, DType::kFloat32);
-}
-
 Symbols make_record(const Symbols& value, const Symbol& clip, bool counts_unclipped) {
-  const Symbols wide = map_leaves(value, widen);
+  // Halves are too coarse for a norm, a sum or noise.
+  const Symbols wide = map_leaves(value, parts::widened);
   const Symbol norm = leafwise::norm(wide);
   const Symbol bound = cast(clip, DType::kFloat64);
   const Symbol unclipped = norm <= bound;
@@ -59,16 +58,10 @@ Symbols make_record(const Symbols& value, const Symbol& clip, bool counts_unclip
   return Symbols::tuple({clipped, cast(unclipped, DType::kFloat32) - 0.5});
 }
 
-void check_value(const Type& type) {
-  const auto fits = [](const Type& leaf) {
-    return is_floating(leaf.dtype()) && leaf.shape().is_static();
-  };
-  if (type.leaf_count() > 0 && std::ranges::all_of(type.leaves(), fits)) return;
-  throw TypeError("a private mean takes floating-point tensors of static shape, not {}", type);
-}
-
 AggregationProcess make_process(const NoiseOptions& noise, const Query& query, const Type& type) {
-  check_value(type);
+  parts::check_floating(type, "a private mean's value");
+  parts::check_static(type, "a private mean's value");
+  if (type.leaf_count() == 0) throw TypeError("a private mean needs a tensor, got {}", type);
   const Computation clip = local_computation(
       Type::tuple({type, DType::kFloat32}), [&](const Symbols& value, const Symbols& bound) {
         return make_record(value, bound, query.counts_unclipped);
@@ -85,11 +78,9 @@ AggregationProcess make_process(const NoiseOptions& noise, const Query& query, c
   const Computation release = local_computation(
       Type::tuple({query_state, record}), [&](const Symbols& state, const Symbols& total) {
         const Query::Release noisy = query.release(state, total);
-        std::vector<Symbol> mean = noisy.sum.leaves();
-        const std::vector<Type> leaves = type.leaves();
-        for (size_t i = 0; i < mean.size(); ++i)
-          mean[i] = cast(mean[i] / noise.clients_per_round, leaves[i].dtype());
-        return Symbols::tuple({noisy.state, Symbols::from_leaves(mean, type), noisy.metrics});
+        const Symbols mean =
+            map_leaves(noisy.sum, [&](const Symbol& x) { return x / noise.clients_per_round; });
+        return Symbols::tuple({noisy.state, parts::cast_leaves(mean, type), noisy.metrics});
       });
 
   const auto initialize = [&] {
@@ -113,8 +104,7 @@ AggregationProcess make_process(const NoiseOptions& noise, const Query& query, c
 aggregators::Factory private_mean(const NoiseOptions& noise, const Query& query) {
   check_noise(noise.noise_multiplier, noise.clients_per_round);
   check_range("the clip", query.initial_clip, limits::kLeastClipNorm, limits::kClipNorm);
-  if (noise.record_sum.weighted)
-    throw TypeError("the sum inside a private mean must be an unweighted aggregator");
+  parts::check_unweighted(noise.record_sum, "the sum inside a private mean");
   const auto make = [=](const Type& type, const std::optional<Type>&) {
     return make_process(noise, query, type);
   };
@@ -185,6 +175,12 @@ aggregators::Factory tree_aggregation(const NoiseOptions& noise, double clip, bo
             {{"tree_agg_dpftrl_clip", bound}}};
   };
   return private_mean(noise, {.initial_clip = clip, .start = start, .release = release});
+}
+
+aggregators::Factory dp_aggregator(double noise_multiplier, double clients_per_round,
+                                   bool zeroing) {
+  const aggregators::Factory mean = gaussian_adaptive({noise_multiplier, clients_per_round});
+  return zeroing ? aggregators::adaptive_zeroing(mean) : mean;
 }
 
 }  // namespace hansa::privacy

@@ -56,4 +56,9 @@ aggregators::Factory gaussian_adaptive(const NoiseOptions& noise, const Adaptive
 aggregators::Factory tree_aggregation(const NoiseOptions& noise, double clip,
                                       bool efficient = true);
 
+/// TFF's: `gaussian_adaptive` with its defaults, inside adaptive zeroing. The zeroing's threshold
+/// and count have no noise, so only without `zeroing` is the guarantee strict.
+aggregators::Factory dp_aggregator(double noise_multiplier, double clients_per_round,
+                                   bool zeroing = true);
+
 }  // namespace hansa::privacy

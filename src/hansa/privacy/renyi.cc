@@ -49,10 +49,10 @@ class LogMoment {
     double log_choices = 0;
     for (int k = 0; k < kMostTerms; ++k) {
       const double rest = order_ - k;
-      const double term =
-          log_choices + log_add(log_term(k) + log_upper_tail((k - cut) / sigma_),
-                                log_term(rest) + log_upper_tail((cut - rest) / sigma_));
-      total = log_add(total, term);
+      const double below = log_choices + log_term(k) + log_upper_tail((k - cut) / sigma_);
+      const double above = log_choices + log_term(rest) + log_upper_tail((cut - rest) / sigma_);
+      total = log_add(total, log_add(below, above));
+      const double term = std::max(below, above);
       if (k > order_ && term < previous && term < total + kLogNegligible) return total;
       previous = term;
       log_choices += std::log(std::abs(rest) / (k + 1));

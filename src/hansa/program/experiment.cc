@@ -35,12 +35,14 @@ Experiment read_experiment(const std::filesystem::path& file,
 
 Experiment read_experiment(const Setting& top) {
   top.allow_keys({"seed", "rounds", "data", "model", "train", "privacy", "simulate", "evaluate",
-                  "checkpoint", "output", "sweep"});
+                  "checkpoint", "output", "sweep", "analytics"});
   // A top-level key that was written below a table's header is found there first, as unknown.
   Experiment experiment{.settings = top, .data = read_data_settings(top["data"])};
   if (const Setting* model = top.find("model")) experiment.model = read_model_settings(*model);
-  if (const Setting* privacy = top.find("privacy"))
+  if (const Setting* privacy = top.find("privacy")) {
     experiment.privacy = read_privacy_settings(*privacy);
+    check_clients_are_independent(top["data"]);
+  }
   if (const Setting* simulate = top.find("simulate")) {
     experiment.simulate = read_simulation_settings(*simulate);
     if (const Setting* attack = simulate->find("attack")) experiment.attack = read_attack(*attack);

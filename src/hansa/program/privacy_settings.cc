@@ -126,6 +126,21 @@ PrivacySettings read_privacy_settings(const Setting& table) {
   return settings;
 }
 
+void check_clients_are_independent(const Setting& data) {
+  if (const Setting* standardize = data.find("standardize");
+      standardize && standardize->boolean()) {
+    standardize->fail(
+        "the means and deviations of all clients' data would bypass the privacy noise; scale the "
+        "data by constants instead, such as divide_by");
+  }
+  const Setting* missing = data.find("missing");
+  if (missing != nullptr && (missing->text() == "mean" || missing->text() == "median")) {
+    missing->fail(fmt::format(
+        "the {} of all clients' data would bypass the privacy noise; use \"zero\" or \"drop\"",
+        missing->text()));
+  }
+}
+
 Sampler make_sampler(const Cohorts& cohorts) {
   return sampler_with(cohorts, derive_key(cohorts.seed, "cohort"));
 }

@@ -41,6 +41,9 @@ struct PrivacySettings {
 /// Checks all that can be checked without the data.
 PrivacySettings read_privacy_settings(const Setting& table);
 
+/// Refuses a `[data]` table that makes one client's examples depend on another's values.
+void check_clients_are_independent(const Setting& data);
+
 struct Cohorts {
   Sampling sampling = Sampling::kUniform;
   size_t population = 0;

@@ -71,6 +71,20 @@ struct Training::State {
     if (experiment.evaluate.personalize)
       personalizer.emplace(setup, *experiment.evaluate.personalize);
     note_idle_settings();
+    if (experiment.privacy) note_privacy_risks(*experiment.privacy);
+  }
+
+  void note_privacy_risks(const PrivacySettings& settings) {
+    if (settings.seed) {
+      warnings.push_back(settings.place +
+                         ".seed: whoever knows or guesses it can remove the noise; use it only "
+                         "for a replay");
+    }
+    if (setup.options.report == learning::ClientReport::kMetrics) {
+      warnings.push_back(experiment.train.table["per_client_metrics"].place() +
+                         ": these tell who was in each cohort, so epsilon does not hold against "
+                         "anyone who sees them");
+    }
   }
 
   void note_idle_settings() {

@@ -1,0 +1,37 @@
+#include <iostream>
+
+#include "cli/commands.h"
+#include "hansa/base/limits.h"
+#include "hansa/formats/json.h"
+#include "hansa/program/analysis.h"
+#include "hansa/program/settings_file.h"
+
+namespace hansa::cli {
+
+void add_analyze(CLI::App& app) {
+  struct Arguments {
+    std::string file;
+    std::vector<std::string> overrides;
+    int threads = 0;
+  };
+  const auto arguments = std::make_shared<Arguments>();
+  CLI::App* command =
+      app.add_subcommand("analyze", "Print a statistic of the clients' data, as JSON");
+  command->add_option("file", arguments->file, "A file with [data] and [analytics]")
+      ->type_name("FILE.toml")
+      ->check(check_not_empty)
+      ->required();
+  command->add_option("--set", arguments->overrides, "Override a key; may be repeated")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+  command->add_option("--threads", arguments->threads, "Worker threads (default: all cores)")
+      ->type_name("N")
+      ->check(CLI::Range(1, limits::kThreads).description(""));
+  command->callback([arguments] {
+    const Value result = program::analyze(
+        program::read_settings(arguments->file, arguments->overrides), arguments->threads);
+    std::cout << value_to_json(result, type_of(result)) << '\n';
+  });
+}
+
+}  // namespace hansa::cli
