@@ -1,4 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
+if(SKBUILD)
+  include(cmake/check-packages.cmake)
+endif()
 project(hansa VERSION 0.1.0 LANGUAGES C CXX)
 
 option(HANSA_BUILD_TESTS "Offer the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})

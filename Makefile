@@ -2,7 +2,10 @@
 #
 #   make              build/bin/hansa, optimised
 #   make demo         train on Fashion-MNIST by federated averaging
-#   make test         the tests
+#   make test         the tests of C++, and those of Python that need no TensorFlow
+#   make python       the extension module, for PYTHONPATH=python build/venv/bin/python
+#   make test-python-tensorflow  Python's other tests, and the short form of each Python example
+#   make wheel        a wheel in dist/ that carries its libraries, for the Python WHEEL_PYTHON
 #   make conformance  the checks against the reference material in SHARED
 #   make sanitize     the tests under AddressSanitizer and UndefinedBehaviorSanitizer
 #   make compare-ops  every op beside TensorFlow's; PRESET=sanitize, COMPARE_FLAGS=--help for more
@@ -12,7 +15,8 @@
 #   make interop      check that TensorFlow Federated 0.87 loads and runs what Hansa writes
 #   make test-tensorflow  the tests of the engine that runs on TensorFlow
 #   make docs         write docs/ops.md anew from the registry
-#   make examples     the programs in examples/, in build/bin/
+#   make examples     run examples/python/ in full; EXAMPLE_FLAGS=--short for less
+#   make example-programs  the C++ programs in examples/, in build/bin/
 #   make benchmarks   the programs in benchmarks/, in build/bin/
 #   make bench        growth with a program's size, then time and memory of whole rounds beside
 #                     PyTorch; BENCH_FLAGS=--help for more
@@ -35,15 +39,21 @@ FUZZ_SECONDS ?= 60
 TENSORFLOW_PYTHON ?= build/tensorflow/bin/python
 COMPARE_FLAGS ?=
 PRESET ?= release
+EXAMPLE_FLAGS ?=
+WHEEL_PYTHON ?= python3
+
+# With paths relative to it, the wheel's build finds in ccache what `make` has compiled.
+export CCACHE_BASEDIR ?= $(CURDIR)
 
 BUILD = cmake --build --preset release --parallel $(JOBS)
 VENV = build/venv
 CASES = $(wildcard $(SHARED)/conformance)
 PRESET_FOLDER = $(patsubst %/release,%,build/$(PRESET))
-CXX_FILES = $(shell find src cli tests examples benchmarks -name '*.h' -o -name '*.cc')
+CXX_FILES = $(shell find src cli python/bindings tests examples benchmarks -name '*.h' -o -name '*.cc')
 
 .PHONY: all demo test conformance sanitize compare-ops compare-keras test-tensorflow fuzz interop
 .PHONY: samples docs examples benchmarks bench format lint install clean
+.PHONY: python test-python test-python-tensorflow example-programs wheel
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -55,6 +65,36 @@ demo: packages-demo all
 test: build/build.ninja
 	$(BUILD) --target test_programs
 	ctest --preset release --parallel $(JOBS)
+	$(MAKE) test-python
+
+python: build/python/ready
+	$(BUILD) --target hansa_cli python_module
+
+test-python: python
+	$(VENV)/bin/python -m pytest --quiet --ignore tests/python/tensorflow
+
+test-python-tensorflow: python $(filter build/tensorflow/%,$(TENSORFLOW_PYTHON))
+	"$(TENSORFLOW_PYTHON)" -m pytest --quiet tests/python/tensorflow
+	$(MAKE) examples EXAMPLE_FLAGS=--short
+
+examples: packages-demo example-programs python $(filter build/tensorflow/%,$(TENSORFLOW_PYTHON))
+	@for example in examples/python/[!_]*.py; do \
+	  echo "== $$example $(EXAMPLE_FLAGS)"; \
+	  PYTHONPATH=python "$(TENSORFLOW_PYTHON)" $$example $(EXAMPLE_FLAGS) || exit 1; \
+	done
+
+# It is built from the source archive, in a tree that is laid out as this one is.
+wheel: packages-build packages-python
+	rm -rf build/wheel
+	"$(WHEEL_PYTHON)" -m venv build/wheel/venv
+	build/wheel/venv/bin/pip install --quiet --disable-pip-version-check \
+	  --requirement tools/wheel-requirements.txt
+	build/wheel/venv/bin/python -m build --sdist --no-isolation --outdir build/wheel
+	tar --extract --file build/wheel/hansa-*.tar.gz --one-top-level=build/wheel/source --strip-components=1
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) CMAKE_CXX_COMPILER_LAUNCHER=ccache \
+	  CCACHE_SLOPPINESS=pch_defines,time_macros build/wheel/venv/bin/python -m build --wheel \
+	  --no-isolation --config-setting=build-dir=build --outdir build/wheel build/wheel/source
+	PATH="$(CURDIR)/build/wheel/venv/bin:$$PATH" auditwheel repair --wheel-dir dist build/wheel/hansa-*.whl
 
 conformance: shared-folder packages-conformance build/build.ninja
 	$(BUILD) --target hansa_cli conformance_test
@@ -116,23 +156,27 @@ docs: build/build.ninja
 	$(BUILD) --target docs_test
 	HANSA_REWRITE_DOCS=1 build/bin/docs_test
 
-examples benchmarks: build/build.ninja
-	$(BUILD) --target $@
+example-programs: build/build.ninja
+	$(BUILD) --target examples
 
-bench: shared-folder packages-bench all $(filter build/torch/%,$(TORCH_PYTHON))
+benchmarks: build/build.ninja
+	$(BUILD) --target benchmarks
+
+bench: shared-folder packages-bench all python $(filter build/torch/%,$(TORCH_PYTHON))
 	$(BUILD) --target scaling_bench lists_bench
 	build/bin/scaling_bench
 	build/bin/lists_bench
+	PYTHONPATH=python $(VENV)/bin/python -m benchmarks.python_overhead
 	python3 -m benchmarks.memory --experiments "$(SHARED)/experiments"
 	python3 -m benchmarks.privacy --experiments "$(SHARED)/experiments"
 	python3 -m benchmarks.rounds --experiments "$(SHARED)/experiments" \
 	  --torch-python "$(TORCH_PYTHON)" $(BENCH_FLAGS)
 
-format: $(VENV)/ready
+format: packages-lint $(VENV)/ready
 	@clang-format-14 -i $(CXX_FILES)
 	$(VENV)/bin/ruff format
 
-lint: $(VENV)/ready build/build.ninja
+lint: packages-lint python
 	@clang-format-14 --dry-run --Werror $(CXX_FILES)
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
@@ -146,7 +190,7 @@ install: all
 	cmake --install build --prefix "$(PREFIX)"
 
 clean:
-	rm -rf build
+	rm -rf build dist python/hansa/_core python/hansa/_core.*.so
 
 build/build.ninja: CMakePresets.json | packages-build
 	cmake --preset release
@@ -154,12 +198,17 @@ build/build.ninja: CMakePresets.json | packages-build
 build/sanitize/build.ninja: CMakePresets.json | packages-build
 	cmake --preset sanitize
 
-$(VENV)/ready: tools/requirements.txt | packages-lint
+build/python/ready: $(VENV)/ready | build/build.ninja
+	cmake --preset release -D HANSA_BUILD_PYTHON=ON -D Python_EXECUTABLE="$(CURDIR)/$(VENV)/bin/python"
+	mkdir -p $(@D) && touch $@
+
+$(VENV)/ready: tools/requirements.txt | packages-python
 	python3 -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	touch $@
 
-build/tensorflow/bin/python: | packages-lint
+build/tensorflow/bin/python: tests/tensorflow/requirements.txt | packages-python
+	rm -rf build/tensorflow
 	python3 -m venv build/tensorflow
 	build/tensorflow/bin/pip install --quiet --disable-pip-version-check \
 	  --requirement tests/tensorflow/requirements.txt || { rm -rf build/tensorflow; exit 1; }
@@ -177,7 +226,7 @@ build/torch/bin/python:
 	  'python>=3.11' pytorch-cpu numpy
 
 PACKAGE_GROUPS = packages-build packages-demo packages-bench packages-lint \
-  packages-conformance packages-interop packages-fuzz
+  packages-conformance packages-interop packages-fuzz packages-python
 .PHONY: $(PACKAGE_GROUPS) shared-folder
 
 $(PACKAGE_GROUPS): packages-%:

@@ -1,5 +1,8 @@
 # The extension module `hansa._core` and its type stubs, as the target `python_module`.
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter OPTIONAL_COMPONENTS Development.Module)
+if(NOT Python_Development.Module_FOUND)
+  message(FATAL_ERROR "${Python_EXECUTABLE} has no headers. On Debian: apt-get install python3-dev")
+endif()
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
@@ -33,7 +36,7 @@ add_custom_target(python_module DEPENDS ${staged}/hansa/_core/__init__.pyi)
 if(SKBUILD)
   install(TARGETS _core DESTINATION hansa COMPONENT python)
   install(DIRECTORY ${staged}/hansa/_core DESTINATION hansa COMPONENT python)
-  install(TARGETS hansa_cli DESTINATION hansa/bin COMPONENT python)
+  install(TARGETS hansa_cli DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
 else()
   # With these links, PYTHONPATH=python uses the sources as they are.
   set(package ${PROJECT_SOURCE_DIR}/python/hansa)

@@ -42,7 +42,7 @@ def headers_of(source: Path, root: Path) -> set[Path]:
     pending = [source]
     while pending:
         for name in INCLUDE.findall((root / pending.pop()).read_text(encoding="utf-8")):
-            for header in (Path("src", name), Path(name)):
+            for header in (Path("src", name), Path("python", name), Path(name)):
                 if header not in found and (root / header).is_file():
                     found.add(header)
                     pending.append(header)

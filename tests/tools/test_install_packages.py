@@ -19,7 +19,7 @@ exit 1
 """
 
 
-def install(group, programs):
+def install(group, programs, *options):
     """Runs the script on a system whose only programs are `programs`, env and grep."""
     with tempfile.TemporaryDirectory() as folder:
         for name in ("env", "grep"):
@@ -27,7 +27,7 @@ def install(group, programs):
         for name, body in programs.items():
             Path(folder, name).write_text(f"#!/bin/sh\n{body}\n")
             Path(folder, name).chmod(0o755)
-        command = ["tools/install-packages", group]
+        command = ["tools/install-packages", *options, group]
         return subprocess.run(
             command, env={"PATH": folder}, capture_output=True, text=True, check=False
         )
@@ -38,6 +38,10 @@ class InstallPackagesTest(unittest.TestCase):
         result = install("build", APT | {"dpkg-query": TWO_MISSING})
         self.assertEqual(result.returncode, 0)
         self.assertIn("apt-get install --yes --no-install-recommends cmake ccache\n", result.stdout)
+
+    def test_only_names_what_is_missing_if_asked(self):
+        result = install("build", APT | {"dpkg-query": TWO_MISSING}, "--missing")
+        self.assertEqual((result.returncode, result.stdout), (0, "cmake ccache\n"))
 
     def test_does_nothing_if_nothing_is_missing(self):
         result = install("demo", APT | {"dpkg-query": TWO_MISSING})
