@@ -27,6 +27,8 @@ void bind_all(nb::module_& module) {
 
   HANSA_AREA(language);
   HANSA_AREA(local);
+  HANSA_AREA(framework);
+  HANSA_AREA(graph);
 
   HANSA_AREA(templates);
 

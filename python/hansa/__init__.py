@@ -48,11 +48,16 @@ if TYPE_CHECKING:
     from hansa import aggregators as aggregators
     from hansa import arrays as arrays
     from hansa import backends as backends
+    from hansa import framework as framework
+    from hansa import graph as graph
     from hansa import templates as templates
+    from hansa import tensorflow as tensorflow
+    from hansa import test as test
     from hansa import types as types
     from hansa.arrays import grad as grad
     from hansa.arrays import local_computation as local_computation
     from hansa.arrays import value_and_grad as value_and_grad
+    from hansa.tensorflow import computation as tf_computation  # noqa: F401
 
 __version__: str = _core.version
 

@@ -49,7 +49,7 @@ def pack_arguments(parameter: Type | None, args: Sequence[Any], kwargs: Mapping[
 
 
 def to_building_block(native: _core.Expr, type_signature: Type) -> Any:
-    return importlib.import_module("hansa.framework._blocks").from_native(native, type_signature)
+    return importlib.import_module("hansa.framework._lifting").from_native(native, type_signature)
 
 
 class ConcreteComputation(Computation):

@@ -6,6 +6,7 @@ import collections
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hansa import _foreign
 from hansa._errors import LimitError
 from hansa._struct import Struct
 
@@ -71,7 +72,9 @@ def build(container: Any, names: Names, values: Sequence[Any]) -> Any:
     if issubclass(container, Mapping):
         return container(dict(pairs))
     if field_names(container) is None:
-        return container(values)
+        adapter = _foreign.adapter_for_class(container)
+        composite = None if adapter is None else adapter.compose(container, values)
+        return container(values) if composite is None else composite
     if None in names:
         return container(*values)
     # An attrs class takes its private field `_x` as `x`.

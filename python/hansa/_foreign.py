@@ -9,7 +9,8 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
-from typing import TYPE_CHECKING, Protocol, cast
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 if TYPE_CHECKING:
     from hansa._types import Type
@@ -29,6 +30,9 @@ class Adapter(Protocol):
     def from_sequence(self, sequence: SequenceValue) -> object:
         """What the user gets for a sequence in a result, once TensorFlow is imported."""
 
+    def compose(self, container: type, values: Sequence[Any]) -> object | None:
+        """A sparse or ragged tensor from its fields, if `container` is the class of one."""
+
 
 @functools.lru_cache(maxsize=256)
 def _is_tensorflows(kind: type) -> bool:
@@ -41,7 +45,11 @@ def _adapter() -> Adapter:
 
 def adapter_for(value: object) -> Adapter | None:
     """The adapter, if `value` is of one of TensorFlow's classes."""
-    kind: type = type(value)
+    return adapter_for_class(type(value))
+
+
+def adapter_for_class(kind: type) -> Adapter | None:
+    """The adapter, if `kind` is one of TensorFlow's classes."""
     return _adapter() if _is_tensorflows(kind) else None
 
 

@@ -30,6 +30,8 @@ from hansa._types import (
     type_at_server,
     type_mismatch_error_message,
 )
+from hansa.framework._serialization import deserialize_type, serialize_type
+from hansa.tensorflow._structures import type_to_tf_tensor_specs
 
 __all__ = [
     "AbstractType",
@@ -52,17 +54,20 @@ __all__ = [
     "contains",
     "contains_only",
     "count",
+    "deserialize_type",
     "is_shape_fully_defined",
     "is_structure_of_floats",
     "is_structure_of_integers",
     "is_structure_of_tensors",
     "is_tensorflow_compatible_type",
     "num_elements_in_shape",
+    "serialize_type",
     "structure_from_tensor_type_tree",
     "tensorflow_to_type",
     "to_type",
     "type_mismatch_error_message",
     "type_to_py_container",
+    "type_to_tf_tensor_specs",
 ]
 
 at_clients = type_at_clients

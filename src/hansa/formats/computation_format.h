@@ -17,6 +17,11 @@ Expr deserialize_computation(std::string_view bytes, const ReadOptions& options 
 /// a `ValueError` for a free variable or a graph-level random seed.
 std::string serialize_computation(const Expr& computation, Encoding encoding = Encoding::kBinary);
 
+/// The same two for a part of a computation, which may have free variables. On reading, those of
+/// one name are one variable.
+Expr deserialize_expression(std::string_view bytes, const ReadOptions& options = {});
+std::string serialize_expression(const Expr& expr, Encoding encoding = Encoding::kBinary);
+
 Type deserialize_type(std::string_view bytes, const ReadOptions& options = {});
 std::string serialize_type(const Type& type, Encoding encoding = Encoding::kBinary);
 

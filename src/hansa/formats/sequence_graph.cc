@@ -1,47 +1,42 @@
 #include "hansa/formats/sequence_graph.h"
 
-#include <random>
-
 #include "hansa/base/limits.h"
+#include "hansa/base/random.h"
 #include "hansa/engine/engine.h"
+#include "hansa/ops/lazy_dataset.h"
 
 namespace hansa::internal {
 namespace {
 
 /// A graph's dataset as one of a declared type, which a file's graph is not trusted to have.
-class TypedDataset : public Dataset {
+class Typing : public std::enable_shared_from_this<Typing> {
  public:
   /// `owner` is whatever the source needs to stay alive.
-  TypedDataset(DatasetPtr source, Type element, std::shared_ptr<const void> owner)
+  Typing(Type element, std::vector<size_t> order, std::shared_ptr<const void> owner)
       : owner_(std::move(owner)),
-        source_(std::move(source)),
         element_(std::move(element)),
         leaves_(element_.leaves()),
-        order_(graph_component_order(element_)) {}
+        order_(std::move(order)) {}
 
-  std::unique_ptr<Iterator> iterate() const override { return std::make_unique<Pass>(*this); }
+  DatasetPtr of(Tensor handle) const {
+    const DatasetPtr source = to_dataset(handle);
+    const auto start = [self = shared_from_this(), source](uint64_t key) -> NextElement {
+      // A reader that is no graph has no key to give.
+      return [self, next = start_pass(source, key == 0 ? fresh_key() : key),
+              components = std::vector<Tensor>(),
+              position = size_t{0}](std::vector<Tensor>& element) mutable {
+        if (!next(components)) return false;
+        with_context([&] { return fmt::format("element {} of a sequence", position); },
+                     [&] { self->arrange(components, element); });
+        ++position;
+        return true;
+      };
+    };
+    return std::make_shared<LazyDataset>(std::array{&handle}, start,
+                                         [source] { return cardinality(source); });
+  }
 
  private:
-  class Pass : public Iterator {
-   public:
-    explicit Pass(const TypedDataset& dataset)
-        : dataset_(dataset), source_(dataset.source_->iterate()) {}
-
-    bool next(std::vector<Tensor>& element) override {
-      if (!source_->next(components_)) return false;
-      with_context([&] { return fmt::format("element {} of a sequence", position_); },
-                   [&] { dataset_.arrange(components_, element); });
-      ++position_;
-      return true;
-    }
-
-   private:
-    const TypedDataset& dataset_;
-    std::unique_ptr<Iterator> source_;
-    std::vector<Tensor> components_;
-    size_t position_ = 0;
-  };
-
   void arrange(std::vector<Tensor>& components, std::vector<Tensor>& element) const {
     if (components.size() != order_.size()) {
       throw TypeError("expected {}, got {} tensors", element_, components.size());
@@ -51,8 +46,9 @@ class TypedDataset : public Dataset {
       const Type& leaf = leaves_[order_[index]];
       Tensor& tensor = element[order_[index]] = std::move(components[index]);
       if (leaf.is_sequence()) {
-        tensor =
-            to_tensor(std::make_shared<TypedDataset>(to_dataset(tensor), leaf.element(), owner_));
+        const Type& inner = leaf.element();
+        tensor = to_tensor(
+            std::make_shared<Typing>(inner, graph_component_order(inner), owner_)->of(tensor));
       } else if (tensor.dtype() != leaf.dtype() || !leaf.shape().covers(tensor.shape())) {
         throw TypeError("expected {} in {}, got {}", leaf, element_, tensor.spec());
       }
@@ -60,11 +56,24 @@ class TypedDataset : public Dataset {
   }
 
   std::shared_ptr<const void> owner_;
-  DatasetPtr source_;
   Type element_;
   std::vector<Type> leaves_;
   std::vector<size_t> order_;
 };
+
+/// An eager shuffle or cache is written with a constant handle to its state in the writer's
+/// process. Here it keeps a state of its own, as it does in a graph.
+Graph without_foreign_handles(const Graph& graph) {
+  std::vector<Node> nodes = graph.nodes();
+  for (const Node& user : graph.nodes()) {
+    const bool is_cache = user.op == "CacheDatasetV2";
+    if ((!is_cache && user.op != "ShuffleDatasetV3") || user.inputs.empty()) continue;
+    Node& handle = nodes[graph.index_of(user.inputs.back().node)];
+    if (handle.op == "Const")
+      handle = {.name = handle.name, .op = is_cache ? "DummyMemoryCache" : "DummySeedGenerator"};
+  }
+  return Graph(std::move(nodes), graph.library(), graph.extra());
+}
 
 /// The elements of a sequence, with their components in a graph's order.
 using Rows = std::vector<std::vector<Tensor>>;
@@ -221,9 +230,8 @@ class Builder {
 
 }  // namespace
 
-DatasetPtr run_sequence_graph(const Graph& graph, const Type& element) {
-  if (!element.is_local()) throw TypeError("no sequence has elements of type {}", element);
-  Subgraph subgraph{.graph = graph};
+SequenceGraph::SequenceGraph(const Graph& graph) {
+  Subgraph subgraph{.graph = without_foreign_handles(graph)};
   for (const Node& node : graph.nodes()) {
     if (node.op != "_Retval") continue;
     subgraph.outputs.insert(subgraph.outputs.end(), node.inputs.begin(), node.inputs.end());
@@ -232,15 +240,25 @@ DatasetPtr run_sequence_graph(const Graph& graph, const Type& element) {
   if (subgraph.outputs.size() != 1) {
     throw ValueError("expected one _Retval in a sequence's graph, got {}", subgraph.outputs.size());
   }
+  callable_ = native_engine()->load(subgraph);
+}
+
+DatasetPtr SequenceGraph::run(const Type& element, std::vector<size_t> order, uint64_t key) const {
+  if (!element.is_local()) throw TypeError("no sequence has elements of type {}", element);
+  if (!std::ranges::is_permutation(order, graph_component_order(element)))
+    throw ValueError("[{}] is not an order of the tensors of {}", join(order), element);
   struct Call {
     CallablePtr callable;
     Invocation invocation;
   };
-  const auto call = std::make_shared<Call>(
-      Call{native_engine()->load(subgraph), {.random_key = std::random_device()()}});
+  const auto call = std::make_shared<Call>(Call{callable_, {.random_key = key}});
   std::vector<Tensor> results;
-  call->callable->call({}, results, call->invocation);
-  return std::make_shared<TypedDataset>(to_dataset(results[0]), element, call);
+  callable_->call({}, results, call->invocation);
+  return std::make_shared<Typing>(element, std::move(order), call)->of(results[0]);
+}
+
+DatasetPtr run_sequence_graph(const Graph& graph, const Type& element) {
+  return SequenceGraph(graph).run(element, graph_component_order(element), fresh_key());
 }
 
 Graph make_sequence_graph(const Dataset& dataset, const Type& element) {

@@ -38,7 +38,8 @@ const hansa::Type& required(const Declared& type) {
 
 class Reader {
  public:
-  explicit Reader(const ReadOptions& options) : options_(options), budget_(options.padding_bytes) {}
+  Reader(const ReadOptions& options, bool is_closed)
+      : options_(options), is_closed_(is_closed), budget_(options.padding_bytes) {}
 
   Expr whole(Computation& node) {
     return trail_.report([&] { return read(node); });
@@ -143,7 +144,10 @@ class Reader {
 
   Expr reference(const std::string& name, const Declared& declared) {
     std::vector<Binder>& binders = scope_[name];
-    if (binders.empty()) throw ValueError("the name '{}' is not bound", name);
+    if (binders.empty()) {
+      if (is_closed_) throw ValueError("the name '{}' is not bound", name);
+      binders.push_back({required(declared)});
+    }
     Binder& binder = binders.back();
     const hansa::Type& type = declared ? *declared : binder.type;
     with_context([&] { return fmt::format("'{}' does not have its declared type", name); },
@@ -178,6 +182,7 @@ class Reader {
   }
 
   const ReadOptions& options_;
+  bool is_closed_;
   PaddingBudget budget_;
   internal::Trail trail_;
   int depth_ = 0;
@@ -193,8 +198,15 @@ class Reader {
 namespace hansa {
 
 Expr deserialize_computation(std::string_view bytes, const ReadOptions& options) {
-  return wire::parse_and_read<wire::Computation>(
-      bytes, options.encoding, [&](auto& message) { return wire::Reader(options).whole(message); });
+  return wire::parse_and_read<wire::Computation>(bytes, options.encoding, [&](auto& message) {
+    return wire::Reader(options, true).whole(message);
+  });
+}
+
+Expr deserialize_expression(std::string_view bytes, const ReadOptions& options) {
+  return wire::parse_and_read<wire::Computation>(bytes, options.encoding, [&](auto& message) {
+    return wire::Reader(options, false).whole(message);
+  });
 }
 
 }  // namespace hansa

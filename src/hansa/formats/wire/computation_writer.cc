@@ -53,6 +53,8 @@ class Names {
 class Writer {
  public:
   void whole(const Expr& expr, Computation& out) {
+    std::string unused;
+    for (const Variable& variable : free_variables(expr)) names_.bind(variable, &unused);
     write(expr, out);
     names_.fill_in();
   }
@@ -149,8 +151,12 @@ namespace hansa {
 
 std::string serialize_computation(const Expr& computation, Encoding encoding) {
   verify_closed(computation);
+  return serialize_expression(computation, encoding);
+}
+
+std::string serialize_expression(const Expr& expr, Encoding encoding) {
   wire::Computation message;
-  wire::Writer().whole(computation, message);
+  wire::Writer().whole(expr, message);
   return wire::serialize(message, encoding);
 }
 
