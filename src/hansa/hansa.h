@@ -1,6 +1,14 @@
 // Everything that a program needs to write and run federated computations.
 #pragma once
 
+#include "hansa/aggregators/clipping.h"
+#include "hansa/aggregators/encoded.h"
+#include "hansa/aggregators/measurements.h"
+#include "hansa/aggregators/presets.h"
+#include "hansa/aggregators/robust_rules.h"
+#include "hansa/aggregators/sampling.h"
+#include "hansa/aggregators/secure.h"
+#include "hansa/aggregators/transforms.h"
 #include "hansa/analytics/analytics.h"
 #include "hansa/compiler/transformations.h"
 #include "hansa/formats/computation_format.h"
