@@ -1,6 +1,8 @@
 // Quantile estimation, clipping, zeroing, and measurements.
 #include "hansa/aggregators/clipping.h"
 
+#include <numeric>
+
 #include "hansa/aggregators/measurements.h"
 #include "hansa/aggregators/presets.h"
 #include "hansa/aggregators/secure.h"

@@ -1,4 +1,5 @@
 // The robust rules, and sampling.
+#include <numeric>
 #include <set>
 
 #include "hansa/aggregators/robust_rules.h"

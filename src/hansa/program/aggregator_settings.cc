@@ -1,7 +1,6 @@
 #include "hansa/program/aggregator_settings.h"
 
 #include <array>
-#include <ranges>
 
 #include "hansa/aggregators/clipping.h"
 #include "hansa/aggregators/encoded.h"
@@ -200,7 +199,7 @@ Factory AggregatorSettings::around_private(const Factory& innermost) const {
                             : "does not leave the updates to the noisy sum alone");
   }
   Factory whole = innermost;
-  for (const Step& step : std::views::reverse(steps)) whole = step.around_private(whole);
+  for (size_t left = steps.size(); left-- > 0;) whole = steps[left].around_private(whole);
   return whole;
 }
 
