@@ -15,6 +15,7 @@
 #   make interop      check that TensorFlow Federated 0.87 loads and runs what Hansa writes
 #   make test-tensorflow  the tests of the engine that runs on TensorFlow
 #   make docs         write docs/ops.md anew from the registry
+#   make docs-tff     write the table of names in docs/from-tff.md anew from TFF 0.87
 #   make examples     run examples/python/ in full; EXAMPLE_FLAGS=--short for less
 #   make example-programs  the C++ programs in examples/, in build/bin/
 #   make benchmarks   the programs in benchmarks/, in build/bin/
@@ -53,7 +54,7 @@ CXX_FILES = $(shell find src cli python/bindings tests examples benchmarks -name
 
 .PHONY: all demo test conformance sanitize compare-ops compare-keras test-tensorflow fuzz interop
 .PHONY: samples docs examples benchmarks bench format lint install clean
-.PHONY: python test-python test-python-tensorflow example-programs wheel
+.PHONY: python test-python test-python-tensorflow example-programs wheel docs-tff
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -78,7 +79,7 @@ test-python-tensorflow: python $(filter build/tensorflow/%,$(TENSORFLOW_PYTHON))
 	$(MAKE) examples EXAMPLE_FLAGS=--short
 
 examples: packages-demo example-programs python $(filter build/tensorflow/%,$(TENSORFLOW_PYTHON))
-	@for example in examples/python/[!_]*.py; do \
+	@for example in $$(grep -l __main__ examples/python/*.py); do \
 	  echo "== $$example $(EXAMPLE_FLAGS)"; \
 	  PYTHONPATH=python "$(TENSORFLOW_PYTHON)" $$example $(EXAMPLE_FLAGS) || exit 1; \
 	done
@@ -155,6 +156,9 @@ test-tensorflow: build/build.ninja $(filter build/tensorflow/%,$(TENSORFLOW_PYTH
 docs: build/build.ninja
 	$(BUILD) --target docs_test
 	HANSA_REWRITE_DOCS=1 build/bin/docs_test
+
+docs-tff: python $(if $(filter build/tff/%,$(TFF_PYTHON)),build/tff/ready)
+	NO_GCE_CHECK=true JAX_PLATFORMS=cpu PYTHONPATH=python "$(TFF_PYTHON)" -m tools.tff_names
 
 example-programs: build/build.ninja
 	$(BUILD) --target examples
