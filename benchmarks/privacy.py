@@ -44,7 +44,9 @@ def main() -> int:
     flat = True
     for name, overrides in (aggregators | mechanisms).items():
         population = ("data.partition.clients=3000", "rounds=2", *overrides)
-        few, all_ = (run(*population, f"train.clients_per_round={n}").peak_bytes for n in (10, 3000))
+        few, all_ = (
+            run(*population, f"train.clients_per_round={n}").peak_bytes for n in (10, 3000)
+        )
         print_row(name, f"{few / 1e6:.1f}", f"{all_ / 1e6:.1f}", f"{all_ / few - 1:+.1%}")
         flat &= all_ < (1 + MOST_GROWTH) * few
     print()

@@ -5,13 +5,13 @@ import json
 import math
 import struct
 import subprocess
+import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tomllib
 from safetensors.numpy import load_file
 
 from benchmarks.peers.job import Array, Table

@@ -44,7 +44,9 @@ class Run(NamedTuple):
         # Where a round's loss is finer than the PLD's grid, RDP is tighter, and Hansa gives that.
         if self.accountant == "pld":
             accountants.append(dp_accounting.pld.PLDAccountant())
-        return min(float(a.compose(event, self.rounds).get_epsilon(self.delta)) for a in accountants)
+        return min(
+            float(a.compose(event, self.rounds).get_epsilon(self.delta)) for a in accountants
+        )
 
 
 def grid() -> Iterator[tuple[Run, float]]:

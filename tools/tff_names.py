@@ -34,7 +34,9 @@ def public_members(module: ModuleType) -> dict[str, Any]:
     return {name: value for name, value in members.items() if name in imported}
 
 
-def namespaces(path: str, theirs: ModuleType, ours: Any) -> Iterator[tuple[str, dict[str, Any], Any]]:
+def namespaces(
+    path: str, theirs: ModuleType, ours: Any
+) -> Iterator[tuple[str, dict[str, Any], Any]]:
     members = public_members(theirs)
     yield path, {name: value for name, value in members.items() if not is_namespace(value)}, ours
     for name, value in sorted(members.items()):

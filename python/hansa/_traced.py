@@ -137,7 +137,9 @@ def convert(arg: Any, hint: Type | None = None, depth: int = 0) -> Value:
     """`to_value` without its check: `hint` only gives dtypes to numbers and an order to fields."""
     if isinstance(arg, Value):
         return arg
-    if isinstance(arg, _types.TypedObject) and isinstance(getattr(arg, "_native", None), _core.Expr):
+    if isinstance(arg, _types.TypedObject) and isinstance(
+        getattr(arg, "_native", None), _core.Expr
+    ):
         return Value(arg)
     if isinstance(arg, PolymorphicComputation):
         if not isinstance(hint, FunctionType) or hint.parameter is None:

@@ -15,10 +15,10 @@ import threading
 
 import numpy as np
 import pytest
-from hansa.backends import native
 
 import hansa as tff
 from hansa import _context, _core
+from hansa.backends import native
 
 PRELUDE = """
 import itertools, os, signal, sys, threading, time

@@ -7,10 +7,10 @@ import pickle
 
 import numpy as np
 import pytest
-from hansa.structure import Struct
 
 import hansa as tff
 from hansa import _core, _native_types, structure, types
+from hansa.structure import Struct
 
 Ordered = collections.OrderedDict
 Pair = collections.namedtuple("Pair", "y x")

@@ -8,10 +8,10 @@ import weakref
 
 import numpy as np
 import pytest
-from hansa._values import LazyClients
 
 import hansa as tff
 from hansa import _context
+from hansa._values import LazyClients
 
 BATCH = collections.OrderedDict(x=(np.float32, [None]), y=np.int32)
 DATA = tff.type_at_clients(tff.SequenceType(BATCH))

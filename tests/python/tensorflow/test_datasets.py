@@ -8,9 +8,9 @@ import typing
 import numpy as np
 import pytest
 import tensorflow as tf
-from hansa.backends.native import ExecutionContext
 
 import hansa as tff
+from hansa.backends.native import ExecutionContext
 from hansa.tensorflow import _datasets
 
 Dataset = tf.data.Dataset

@@ -9,9 +9,9 @@ import typing
 import numpy as np
 import pytest
 import tensorflow as tf
-from hansa.structure import Struct
 
 import hansa as tff
+from hansa.structure import Struct
 
 Ordered = collections.OrderedDict
 computation = tff.tensorflow.computation
