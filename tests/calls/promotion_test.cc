@@ -29,6 +29,27 @@ TEST(Promotion, AnInitializerThatIsOverwrittenDoesNotRun) {
             "RandomUniform Mul AssignVariableOp");
 }
 
+/// Each run makes its own, so no init op can set it.
+Symbol anonymous_variable(const Symbol& initial) {
+  const GraphBuilder& graph = initial.graph();
+  const Attrs attrs = {{"dtype", initial.dtype()},
+                       {"shape", initial.shape()},
+                       {"shared_name", "cd2c89b7-88b7-44c8-ad83-06c2a9158347"}};
+  const Symbol handle = graph.apply("VarHandleOp", {}, attrs);
+  const Texts assigned = {write("AssignVariableOp", handle, initial)};
+  return graph.output(graph.add("Identity", {handle}, {}, {.control_inputs = assigned}));
+}
+
+TEST(Promotion, AnAnonymousVariableThatNothingElseSeesGoesAway) {
+  const GraphBuilder graph(test_ops());
+  const Symbol handle = anonymous_variable(int32(graph, 2));
+  const Symbols outputs = {read(handle, {write("AssignAddVariableOp", handle, int32(graph, 3))})};
+  EXPECT_EQ(results(outputs), Texts{"5"});
+  engine::Program program = engine::lower(subgraph_of(graph, outputs), test_ops());
+  engine::optimize(program);
+  EXPECT_EQ(to_string(program).find("Var"), std::string::npos) << to_string(program);
+}
+
 /// Random reads and writes of handles, among them ones that only a kernel or a function can do.
 Symbols random_accesses(const Symbols& handles, const FunctionRef& doubler, Random& random) {
   const GraphBuilder& graph = handles[0].graph();
@@ -72,7 +93,9 @@ TEST(Promotion, KeepsTheMeaningOfRandomProgramsWhoseHandlesMayAlias) {
           count = seen.size();
           return seen;
         });
-    const Symbols handles = {variable("a", int32(graph, 2)), variable("b", int32(graph, 3))};
+    const Symbols handles = {
+        variable("a", int32(graph, 2)),
+        seed % 2 == 0 ? variable("b", int32(graph, 3)) : anonymous_variable(int32(graph, 3))};
     Symbols outputs = random_accesses(handles, doubler, random);
     // One function is called with two variables, and then with one twice.
     for (const Symbol& second : {handles[1], handles[0]}) {

@@ -11,7 +11,8 @@ namespace hansa::engine {
 
 /// Turns reads and writes of variables with static shapes into values. A variable itself is read
 /// once, and written only where something else may look at it, and at the end. So a value that is
-/// overwritten before any read becomes dead code, and an update can be fused and done in place.
+/// overwritten before any read becomes dead code, and an update can be fused and done in place. An
+/// anonymous variable that nothing else looks at goes away.
 void promote_variables(Program& program);
 
 /// Removes the instructions that no result needs, unless they have an effect that can be seen.

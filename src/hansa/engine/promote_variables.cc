@@ -52,6 +52,8 @@ struct Tracked {
   std::optional<size_t> read;
   /// The name of the last write that the variable itself has not seen yet.
   std::optional<std::string> pending_write;
+  /// Whether it has no name and its handle has gone nowhere, so that nothing else can reach it.
+  bool is_private = false;
 };
 
 class Promoter {
@@ -70,11 +72,17 @@ class Promoter {
     for (Instruction& instruction : std::exchange(program_.code, {})) {
       for (Id& id : instruction.inputs) id = replacements_[id];
       if (promote(instruction)) continue;
+      for (const Id id : instruction.inputs) expose(id);
       prepare_for(instruction);
       program_.code.push_back(std::move(instruction));
     }
+    for (Id& id : program_.results) expose(id = replacements_[id]);
     write_back_all();
-    for (Id& id : program_.results) id = replacements_[id];
+    std::erase_if(program_.code, [&](const Instruction& instruction) {
+      if (!instruction.is("VarHandleOp")) return false;
+      const Tracked* variable = find(instruction.outputs[0]);
+      return variable != nullptr && variable->is_private;
+    });
   }
 
  private:
@@ -89,6 +97,12 @@ class Promoter {
     return shape.is_static()
                ? by_handle_[handle] = &variables_.emplace_back(Tracked{handle, shape, dtype})
                : nullptr;
+  }
+
+  void expose(Id handle) {
+    Tracked* variable = find(handle);
+    if (variable != nullptr && std::exchange(variable->is_private, false))
+      in_use_.push_back(variable);
   }
 
   Id emit(const OpDef& op, std::vector<Id> inputs, Attrs attrs, const std::string& name,
@@ -139,6 +153,7 @@ class Promoter {
 
   Id load(Tracked& variable, const std::string& name) {
     if (variable.value) return *variable.value;
+    variable.is_private = false;
     in_use_.push_back(&variable);
     variable.read = program_.code.size();
     variable.value = emit(builtin_ops().at("ReadVariableOp"), {variable.handle},
@@ -147,7 +162,7 @@ class Promoter {
   }
 
   void store(Tracked& variable, Id value, const std::string& name) {
-    if (!variable.value) in_use_.push_back(&variable);
+    if (!variable.value && !variable.is_private) in_use_.push_back(&variable);
     if (variable.read) program_.code[*variable.read].op = &take_op();
     variable.value = value;
     variable.pending_write = name;
@@ -196,7 +211,7 @@ class Promoter {
     };
     const std::optional<std::string> key = internal::variable_key(attrs, instruction.name);
     if (!key) {
-      start();
+      if (Tracked* variable = start()) variable->is_private = true;
     } else if (const auto found = by_key_.find(*key); found == by_key_.end()) {
       by_key_.emplace(*key, start());
     } else if (found->second != nullptr &&
@@ -210,7 +225,7 @@ class Promoter {
   std::deque<Tracked> variables_;
   std::unordered_map<Id, Tracked*> by_handle_;
   std::unordered_map<std::string, Tracked*> by_key_;
-  /// Has every variable whose value is known, perhaps more than once.
+  /// Has every variable that is not private and whose value is known, perhaps more than once.
   std::vector<Tracked*> in_use_;
   bool has_handle_parameters_ = false;
 };
