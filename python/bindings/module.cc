@@ -33,6 +33,8 @@ void bind_all(nb::module_& module) {
   HANSA_AREA(templates);
 
   HANSA_AREA(client_state);
+
+  HANSA_AREA(learning);
 }
 
 }  // namespace hansa::python

@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from hansa import backends as backends
     from hansa import framework as framework
     from hansa import graph as graph
+    from hansa import learning as learning
     from hansa import templates as templates
     from hansa import tensorflow as tensorflow
     from hansa import test as test

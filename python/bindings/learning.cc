@@ -1,0 +1,163 @@
+// The learning templates and algorithms. A process crosses as the list of its computations.
+#include "bindings/learning.h"
+
+#include "hansa/learning/algorithms.h"
+#include "hansa/learning/evaluation.h"
+#include "hansa/learning/finalizers.h"
+#include "hansa/learning/local_passes.h"
+
+namespace hansa::python {
+namespace {
+
+using namespace learning;
+
+/// `initialize` and `next`; a learning process's `get_model_weights` and `set_model_weights`; the
+/// two for the hyperparameters, which Python may leave out; and any `initial_client_state`.
+using Parts = std::vector<Expr>;
+
+std::optional<Hparams> hparams_at(const Parts& parts, size_t index) {
+  if (parts.size() <= index) return std::nullopt;
+  return Hparams{Computation(parts[index]), Computation(parts.at(index + 1))};
+}
+
+template <typename Process>
+Process process_of(const Parts& parts) {
+  const auto part = [&](size_t index) { return Computation(parts.at(index)); };
+  if constexpr (std::is_same_v<Process, LearningProcess>) {
+    return {part(0), part(1), part(2), part(3), hparams_at(parts, 4)};
+  } else if constexpr (requires(Process process) { process.hparams; }) {
+    return {part(0), part(1), hparams_at(parts, 2)};
+  } else {
+    return {part(0), part(1)};
+  }
+}
+
+template <typename Process>
+std::optional<Process> process_of(const std::optional<Parts>& parts) {
+  return parts ? std::optional(process_of<Process>(*parts)) : std::nullopt;
+}
+
+template <typename Process>
+Parts parts_of(const Process& process) {
+  constexpr bool kLearns = std::is_same_v<Process, LearningProcess>;
+  Parts parts = {process.initialize.expr(), process.next.expr()};
+  if constexpr (kLearns)
+    parts.insert(parts.end(), {process.get_model_weights.expr(), process.set_model_weights.expr()});
+  if constexpr (requires { process.hparams; })
+    parts.insert(parts.end(), {process.hparams.get.expr(), process.hparams.set.expr()});
+  if constexpr (kLearns) {
+    if (process.initial_client_state) parts.push_back(process.initial_client_state->expr());
+  }
+  return parts;
+}
+
+/// Checks the types, and adds the default functions for the hyperparameters.
+template <typename Process>
+Parts complete(const Parts& parts) {
+  return parts_of(process_of<Process>(parts));
+}
+
+std::optional<Computation> computation_of(const std::optional<Expr>& expr) {
+  return expr ? std::optional(Computation(*expr)) : std::nullopt;
+}
+
+TrainingOptions training_options(const Optimizer& client_optimizer,
+                                 const Optimizer& server_optimizer,
+                                 const std::optional<Expr>& client_learning_rate, bool by_examples,
+                                 const std::optional<aggregators::Factory>& aggregator,
+                                 const std::optional<Parts>& distributor,
+                                 const std::optional<Expr>& metrics_aggregator,
+                                 const RoleRule& roles, bool per_client) {
+  TrainingOptions options{
+      .client_optimizer = client_optimizer,
+      .server_optimizer = server_optimizer,
+      .weighting = by_examples ? ClientWeighting::kExamples : ClientWeighting::kUniform,
+      .aggregator = aggregator.value_or(aggregators::mean()),
+      .distributor = process_of<DistributionProcess>(distributor),
+      .metrics_aggregator = computation_of(metrics_aggregator),
+      .roles = roles,
+      .report = per_client ? ClientReport::kMetrics : ClientReport::kNothing};
+  if (client_learning_rate) {
+    options.client_learning_rate = [rate =
+                                        Computation(*client_learning_rate)](const Symbol& round) {
+      return splice(rate, Symbols(round), round.graph()).symbol();
+    };
+  }
+  return options;
+}
+
+void bind_learning_templates(nb::module_& m) {
+  m.def("distribution_process", complete<DistributionProcess>);
+  m.def("client_work_process", complete<ClientWorkProcess>);
+  m.def("finalizer_process", complete<FinalizerProcess>);
+  m.def("learning_process", complete<LearningProcess>);
+  m.def("broadcast_process",
+        [](const Type& weights) { return parts_of(build_broadcast_process(weights)); });
+  m.def("apply_optimizer_finalizer", [](const Optimizer& optimizer, const Type& weights) {
+    return parts_of(build_apply_optimizer_finalizer(optimizer, weights));
+  });
+  m.def("compose", [](const Computation& weights, const Parts& distributor, const Parts& work,
+                      const Parts& aggregator, const Parts& finalizer) {
+    return parts_of(compose_learning_process(
+        weights, process_of<DistributionProcess>(distributor), process_of<ClientWorkProcess>(work),
+        process_of<AggregationProcess>(aggregator), process_of<FinalizerProcess>(finalizer)));
+  });
+}
+
+void bind_algorithms(nb::module_& m) {
+  nb::enum_<Role>(m, "Role")
+      .value("averaged", Role::kAveraged)
+      .value("local", Role::kLocal)
+      .value("frozen", Role::kFrozen);
+  nb::class_<TrainingOptions>(m, "TrainingOptions");
+  m.def("training_options", training_options, "client_optimizer"_a, "server_optimizer"_a,
+        "client_learning_rate"_a.none(), "by_examples"_a, "aggregator"_a.none(),
+        "distributor"_a.none(), "metrics_aggregator"_a.none(), "roles"_a, "per_client"_a);
+
+  using Options = const TrainingOptions&;
+  m.def("fed_avg_client_work", [](const Model& model, Options options) {
+    return parts_of(fed_avg_client_work(model, options));
+  });
+  m.def("fed_avg", [](const Model& model, Options options) {
+    return parts_of(build_fed_avg(model, options));
+  });
+  m.def("fed_sgd", [](const Model& model, Options options) {
+    return parts_of(build_fed_sgd(model, options));
+  });
+  m.def("fed_prox", [](const Model& model, Options options, double strength) {
+    return parts_of(build_fed_prox(model, strength, options));
+  });
+  m.def("mime_lite", [](const Model& model, Options options, const aggregators::Factory& mean) {
+    return parts_of(build_mime_lite(model, options, mean));
+  });
+  m.def("scaffold", [](const Model& model, Options options, int64_t population) {
+    return parts_of(build_scaffold(model, population, options));
+  });
+  m.def("evaluation_pass", evaluation_pass);
+  m.def(
+      "fed_eval",
+      [](const Model& model, const std::optional<Parts>& distributor,
+         const std::optional<Parts>& metrics) {
+        return parts_of(build_fed_eval(model, process_of<DistributionProcess>(distributor),
+                                       process_of<AggregationProcess>(metrics)));
+      },
+      "model"_a, "distributor"_a.none(), "metrics"_a.none());
+  m.def(
+      "evaluation",
+      [](const Model& model, const std::optional<Expr>& metrics, bool per_client,
+         const std::optional<RoleRule>& roles) {
+        return build_evaluation(model,
+                                {computation_of(metrics), per_client, roles.value_or(RoleRule())});
+      },
+      "model"_a, "metrics"_a.none(), "per_client"_a, "roles"_a.none());
+}
+
+}  // namespace
+
+void bind_learning(nb::module_& m) {
+  bind_learning_models(m);
+  bind_learning_templates(m);
+  bind_algorithms(m);
+}
+
+}  // namespace hansa::python

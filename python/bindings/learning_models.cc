@@ -1,0 +1,204 @@
+// Models and optimizers: the built-in ones, and those that Python has traced into computations.
+#include "bindings/learning.h"
+
+#include "hansa/learning/optimizers.h"
+#include "hansa/learning/sequential.h"
+
+namespace hansa::python {
+namespace {
+
+using namespace learning;
+
+/// With no tensor in the argument there is no graph to build in, and the result is `otherwise`.
+Symbols splice_or(const std::function<Computation()>& trace, const Symbols& argument,
+                  const Symbols& otherwise = {}) {
+  const std::vector<Symbol> leaves = argument.leaves();
+  return leaves.empty() ? otherwise : splice(trace(), argument, leaves[0].graph());
+}
+
+/// `step(training)` is `(<weights,totals,batch> -> <loss,examples,totals,non_trainable>)`, and in
+/// training it also gives `gradients`.
+Model traced_model(const Type& batch, std::vector<std::string> weight_names,
+                   const Computation& initial_weights, const Computation& initial_totals,
+                   const std::function<Computation(bool)>& step, const Computation& finalize) {
+  Model model{initial_weights.type().result(), std::move(weight_names), batch};
+  model.initial_weights = [=](const GraphBuilder& graph) {
+    return splice(initial_weights, {}, graph);
+  };
+  model.initial_totals = [=](const GraphBuilder& graph) {
+    return splice(initial_totals, {}, graph);
+  };
+  model.forward = [=](const Symbols& weights, const Symbols& totals, const Symbols& examples,
+                      bool training) {
+    const Symbols made =
+        splice_or([&] { return step(training); }, Symbols::tuple({weights, totals, examples}));
+    BatchOutput output{made["loss"], made["examples"], made["totals"], made["non_trainable"]};
+    if (training) output.gradients = made["gradients"];
+    return output;
+  };
+  model.finalize = [=](const Symbols& totals) {
+    return splice_or([&] { return finalize; }, totals);
+  };
+  return model;
+}
+
+/// Each function traces one of an optimizer's methods for the type of its arguments.
+using Tracer = std::function<Computation(const Type&)>;
+
+Optimizer traced_optimizer(const Tracer& initialize, const Tracer& next, const Tracer& get_hparams,
+                           const Tracer& set_hparams) {
+  return {[=](const GraphBuilder& graph, const Type& weights) {
+            return splice(initialize(weights), {}, graph);
+          },
+          [=](const Symbols& state, const Symbols& weights, const Symbols& gradients) {
+            const Symbols all = Symbols::tuple({state, weights, gradients});
+            const Symbols step = splice_or([&] { return next(all.type()); }, all, all);
+            return OptimizerStep{state.with_leaves(step[0].leaves()),
+                                 weights.with_leaves(step[1].leaves())};
+          },
+          [=](const Symbols& state) {
+            return splice_or([&] { return get_hparams(state.type()); }, state);
+          },
+          [=](const Symbols& state, const Symbols& hparams) {
+            const Symbols all = Symbols::tuple({state, hparams});
+            return splice_or([&] { return set_hparams(all.type()); }, all, state);
+          }};
+}
+
+Computation initial_state(const Optimizer& optimizer, const Type& weights) {
+  return local_computation(
+      [&](const GraphBuilder& graph) { return optimizer.initial_state(graph, weights); });
+}
+
+/// `(<state,weights,gradients> -> <state,weights>)`
+Computation optimizer_step(const Optimizer& optimizer, const Type& weights) {
+  return local_computation(
+      Type::tuple({initial_state(optimizer, weights).type().result(), weights, weights}),
+      [&](const Symbols& state, const Symbols& values, const Symbols& gradients) {
+        const OptimizerStep step = optimizer.next(state, values, gradients);
+        return Symbols::tuple({step.state, step.weights});
+      });
+}
+
+void bind_optimizers(nb::module_& m) {
+  nb::class_<Optimizer>(m, "Optimizer")
+      .def("initial_state", initial_state)
+      .def("step", optimizer_step)
+      .def("without_hparams", [](const Optimizer& all) {
+        return Optimizer{all.initial_state, all.next};
+      });
+  m.def("traced_optimizer", traced_optimizer);
+  m.def("sgd", sgd);
+  m.def("adam", [](double rate, double beta_1, double beta_2, double epsilon) {
+    return adam({rate, beta_1, beta_2, epsilon});
+  });
+  m.def("adamw", [](double rate, double beta_1, double beta_2, double epsilon, double decay) {
+    return adamw({rate, beta_1, beta_2, epsilon}, decay);
+  });
+  m.def("yogi", [](double rate, double beta_1, double beta_2, double epsilon, double first) {
+    return yogi({rate, beta_1, beta_2, epsilon, first});
+  });
+  m.def("adagrad", adagrad);
+  m.def("rmsprop", rmsprop);
+}
+
+/// Python holds a layer through this, since a `Layer` is abstract and const.
+struct LayerHolder {
+  LayerPtr layer;
+};
+
+std::vector<LayerPtr> layers_of(const std::vector<LayerHolder>& holders) {
+  std::vector<LayerPtr> layers;
+  for (const LayerHolder& holder : holders) layers.push_back(holder.layer);
+  return layers;
+}
+
+template <typename... Args>
+auto holding(LayerPtr (*make)(Args...)) {
+  return [make](Args... arguments) { return LayerHolder{make(arguments...)}; };
+}
+
+using Pair = std::pair<int64_t, int64_t>;
+Extent extent(const Pair& sizes) { return {sizes.first, sizes.second}; }
+
+void bind_layers(nb::module_& m) {
+  nb::enum_<Activation>(m, "Activation")
+      .value("linear", Activation::kLinear)
+      .value("relu", Activation::kRelu)
+      .value("tanh", Activation::kTanh)
+      .value("sigmoid", Activation::kSigmoid);
+  nb::enum_<Padding>(m, "Padding").value("valid", Padding::kValid).value("same", Padding::kSame);
+  nb::class_<LayerHolder>(m, "Layer").def("__repr__", [](const LayerHolder& holder) {
+    return fmt::format("<{} layer>", holder.layer->kind());
+  });
+
+  m.def("dense", holding(dense));
+  m.def("global_average_pool2d", holding(global_average_pool2d));
+  m.def("activation", holding(activation));
+  m.def("rescaling", holding(rescaling));
+  m.def("flatten", holding(flatten));
+  m.def("reshape", holding(reshape_to));
+  m.def("dropout", holding(dropout));
+  m.def("layer_norm", holding(layer_norm));
+  m.def("group_norm", holding(group_norm));
+  m.def("batch_norm", holding(batch_norm));
+  m.def("embedding", holding(embedding));
+  m.def("global_average_pool1d", holding(global_average_pool1d));
+  m.def("conv2d", [](int64_t filters, Pair kernel, Pair strides, Padding padding,
+                     Activation function, bool bias) {
+    return LayerHolder{conv2d({filters, extent(kernel), extent(strides), padding, function, bias})};
+  });
+  m.def("depthwise_conv2d", [](Pair kernel, Pair strides, Padding padding, int64_t multiplier,
+                               Activation function, bool bias) {
+    return LayerHolder{
+        depthwise_conv2d({extent(kernel), extent(strides), padding, multiplier, function, bias})};
+  });
+  for (const auto& [name, make] :
+       {std::pair{"max_pool2d", &max_pool2d}, {"average_pool2d", &average_pool2d}}) {
+    m.def(name, [pool = make](Pair size, Pair strides, Padding padding) {
+      return LayerHolder{pool({extent(size), extent(strides), padding})};
+    });
+  }
+  for (const auto& [name, make] : {std::pair{"lstm", &lstm}, {"gru", &gru}}) {
+    m.def(name, [recurrent = make](int64_t units, bool sequences, bool bias) {
+      return LayerHolder{recurrent({units, sequences, bias})};
+    });
+  }
+  m.def("attention", [](int64_t heads, int64_t key_dim, bool causal, bool bias) {
+    return LayerHolder{attention({heads, key_dim, causal, bias})};
+  });
+  m.def("residual",
+        [](const std::vector<LayerHolder>& main, const std::vector<LayerHolder>& shortcut) {
+          return LayerHolder{residual(layers_of(main), layers_of(shortcut))};
+        });
+}
+
+}  // namespace
+
+void bind_learning_models(nb::module_& m) {
+  bind_optimizers(m);
+  bind_layers(m);
+  nb::class_<Model>(m, "Model")
+      .def_prop_ro("weights", [](const Model& model) { return model.weights; })
+      .def_ro("weight_names", &Model::weight_names)
+      .def("totals_type", totals_type)
+      .def("initial_weights",
+           [](const Model& model) { return local_computation(model.initial_weights); })
+      .def("finalize",
+           [](const Model& model) { return local_computation(totals_type(model), model.finalize); })
+      .def("predict", [](const Model& model) {
+        if (!model.predict) throw ValueError("the model cannot predict");
+        return local_computation({{"weights", model.weights}, {"x", model.batch[0]}},
+                                 model.predict);
+      });
+  m.def("traced_model", traced_model);
+  nb::enum_<Loss>(m, "Loss")
+      .value("softmax_cross_entropy", Loss::kSoftmaxCrossEntropy)
+      .value("mean_squared_error", Loss::kMeanSquaredError);
+  m.def("sequential_model",
+        [](const Type& batch, const std::vector<LayerHolder>& layers, Loss loss) {
+          return sequential_model(batch, layers_of(layers), loss);
+        });
+}
+
+}  // namespace hansa::python

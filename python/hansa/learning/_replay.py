@@ -1,0 +1,118 @@
+"""Turns TensorFlow code that uses variables into a pure function of their values."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+# The shared name by which TensorFlow asks for a new variable on each run.
+_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+# The state of Keras 3's `SeedGenerator`, and that of `tf.random.Generator`.
+_SEED_NAMES = ("seed_generator_state", "StateVar")
+
+
+def is_seed(variable: Any) -> bool:
+    """Whether a variable holds a random generator's state."""
+    return any(name in variable.name for name in _SEED_NAMES)
+
+
+def fresh_seed(variable: Any) -> Any:
+    """A new state for a generator, from the runtime's stream whatever TensorFlow's global seed."""
+    words = tf.raw_ops.RandomUniformInt(
+        shape=list(variable.shape), minval=0, maxval=1 << 30, seed=0, seed2=0
+    )
+    return tf.cast(words, variable.dtype)
+
+
+def _portable_graph_def(graph: Any) -> Any:
+    graph_def = graph.as_graph_def()
+    bodies = (function.node_def for function in graph_def.library.function)
+    for node in itertools.chain(graph_def.node, *bodies):
+        node.device = ""
+        # An op with a seed of its own would restart on each step, and so repeat its draws.
+        if "seed" in node.attr and "seed2" in node.attr:
+            node.attr["seed"].i = node.attr["seed2"].i = 0
+    return graph_def
+
+
+def _new_variable(like: Any, value: Any) -> Any:
+    handle = tf.raw_ops.VarHandleOp(dtype=like.dtype, shape=like.shape, shared_name=_ANONYMOUS)
+    with tf.control_dependencies([tf.raw_ops.AssignVariableOp(resource=handle, value=value)]):
+        return tf.identity(handle)
+
+
+class Recording:
+    """A function, traced once on eager variables, that can be replayed in any graph.
+
+    A replay has variables of its own, and draws new random numbers each time that it runs.
+    """
+
+    def __init__(self, fn: Callable[..., Any], *specs: Any) -> None:
+        self._concrete = tf.function(fn).get_concrete_function(*specs)
+        self._graph_def = _portable_graph_def(self._concrete.graph)
+        self.variables: list[Any] = list(self._concrete.variables)
+        self._first_values = [variable.read_value() for variable in self.variables]
+
+    @property
+    def result_specs(self) -> Any:
+        """The `tf.TensorSpec`s of its result."""
+        outputs = self._concrete.graph.structured_outputs
+        return tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), outputs)
+
+    def other_variables(self, known: Iterable[Any]) -> list[Any]:
+        """The variables that it uses, except for `known` and for seeds."""
+        excluded = {id(variable.handle) for variable in known}
+        return [v for v in self.variables if id(v.handle) not in excluded and not is_seed(v)]
+
+    def replay(
+        self, variables: Sequence[Any], values: Sequence[Any], *args: Any
+    ) -> tuple[Any, list[Any]]:
+        """Gives the function's result, and the values that `variables` end with.
+
+        They start with `values`. Any other variable starts as it was when it was recorded.
+        """
+        graph = self._concrete.graph
+        given = {id(v.handle): value for v, value in zip(variables, values, strict=True)}
+        handles = {}
+        for variable, first in zip(self.variables, self._first_values, strict=True):
+            key = id(variable.handle)
+            if is_seed(variable):
+                handles[key] = _new_variable(variable, fresh_seed(variable))
+            else:
+                value = given[key] if key in given else _as_constant(first)
+                handles[key] = _new_variable(variable, value)
+
+        inputs = tf.nest.flatten(args, expand_composites=True)
+        inputs += [
+            handles[id(outer)] if id(outer) in handles else _as_constant(outer)
+            for outer in graph.external_captures
+        ]
+        wanted = [x.name for x in (*graph.outputs, *graph.control_outputs)]
+        input_map = {inner.name: x for inner, x in zip(graph.inputs, inputs, strict=True)}
+        imported = tf.graph_util.import_graph_def(self._graph_def, input_map, wanted, "model") or []
+        outputs = imported[: len(graph.outputs)]
+        for output, original in zip(outputs, graph.outputs, strict=True):
+            output.set_shape(original.shape)
+
+        def final_value(variable: Any) -> Any:
+            if id(variable.handle) not in handles or is_seed(variable):
+                return given[id(variable.handle)]
+            with tf.control_dependencies([done]):
+                handle = handles[id(variable.handle)]
+                return tf.raw_ops.ReadVariableOp(resource=handle, dtype=variable.dtype)
+
+        done = tf.group(imported)
+        result = tf.nest.pack_sequence_as(graph.structured_outputs, outputs)
+        return result, [final_value(variable) for variable in variables]
+
+
+def _as_constant(captured: Any) -> Any:
+    if captured.dtype in (tf.resource, tf.variant):
+        raise ValueError(
+            "the model holds a resource that is not a variable, such as a lookup table; "
+            "do the lookup when you preprocess the dataset"
+        )
+    return tf.constant(captured.numpy(), captured.dtype)

@@ -1,0 +1,135 @@
+"""From the arguments that the training builders share to C++'s `TrainingOptions`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypedDict
+
+import numpy as np
+
+import hansa
+from hansa import _core
+from hansa._computation import ConcreteComputation
+from hansa._types import TensorType
+from hansa.aggregators._factory import Lowering, WeightedAggregationFactory
+from hansa.learning._options import ClientWeighting
+from hansa.learning._roles import Roles, role_rule, warn_of_frozen_statistics
+from hansa.learning._tracing import trace
+from hansa.learning.metrics._aggregation import sum_then_finalize
+from hansa.learning.models._functional import FunctionalModel
+from hansa.learning.models._lowered import LoweredModel, lower_model
+from hansa.learning.optimizers._lowered import lower_optimizer
+
+
+class Extras(TypedDict, total=False):
+    """The keyword arguments that Hansa adds to each training builder.
+
+    Attributes:
+        roles: Maps patterns of weights' names, such as "*/bias", to "averaged", "local" or
+            "frozen". The first match counts.
+        average_statistics: Averages the non-trainable weights too, past the server's optimizer.
+        per_client_metrics: A round also gives `clients`, with `rejected` and `metrics` for each.
+    """
+
+    roles: Roles
+    average_statistics: bool
+    per_client_metrics: bool
+
+
+def check_class(value: object, kind: type, what: str) -> None:
+    """Raises a `TypeError` that names `what`."""
+    if not isinstance(value, kind):
+        raise TypeError(f"{what} must be a {kind.__name__}, got {type(value).__name__}")
+
+
+def aggregate_metrics(
+    model: LoweredModel, metrics_aggregator: Callable[..., Any] | None
+) -> ConcreteComputation:
+    """The computation from the clients' totals to the server's metrics."""
+    make = metrics_aggregator or sum_then_finalize
+    # The second parameter, the metrics' type, is one that TFF came to do without.
+    arguments = model.finalizers, model.report(model.totals_type)
+    aggregator = make(*arguments[: len(inspect.signature(make).parameters)])
+    computation: ConcreteComputation = hansa.federated_computation(
+        lambda totals: aggregator(model.report(totals)), hansa.type_at_clients(model.totals_type)
+    )
+    return computation
+
+
+class Training:
+    """Lowers a builder's arguments, and gathers the containers of their types in `hints`."""
+
+    def __init__(
+        self,
+        model_fn: Any,
+        server_optimizer: Any = None,
+        client_weighting: ClientWeighting | None = None,
+        distributor: Any = None,
+        aggregator: Any = None,
+        metrics_aggregator: Callable[..., Any] | None = None,
+        extras: Extras | None = None,
+    ) -> None:
+        from hansa.learning.templates import DistributionProcess
+
+        extras = extras or {}
+        for name in set(extras) - set(Extras.__annotations__):
+            raise TypeError(f"unexpected keyword argument '{name}'")
+        weighting = ClientWeighting.NUM_EXAMPLES if client_weighting is None else client_weighting
+        check_class(weighting, ClientWeighting, "client_weighting")
+        if aggregator is not None:
+            check_class(aggregator, WeightedAggregationFactory, "model_aggregator")
+        self.model = lower_model(model_fn)
+        self._lowering = Lowering(hints=self.model.hints)
+        self.hints = self._lowering.hints
+        if distributor is not None:
+            check_class(distributor, DistributionProcess, "model_distributor")
+            self.hints.append(distributor.next.type_signature)
+        metrics = aggregate_metrics(self.model, metrics_aggregator)
+        self.hints.append(metrics.type_signature)
+        roles, average = extras.get("roles"), extras.get("average_statistics", False)
+        if not roles and not average:
+            warn_of_frozen_statistics(self.model)
+        server = _core.learning.sgd(1.0, 0.0)
+        if server_optimizer is not None:
+            server = self.optimizer(server_optimizer, "the server's optimizer")
+        self._shared: dict[str, Any] = {
+            "server_optimizer": server,
+            "by_examples": weighting is ClientWeighting.NUM_EXAMPLES,
+            "aggregator": None if aggregator is None else self.factory(aggregator),
+            "distributor": None if distributor is None else distributor._parts,
+            "metrics_aggregator": metrics._native,
+            "roles": role_rule(self.model, roles, average),
+            "per_client": bool(extras.get("per_client_metrics")),
+        }
+
+    def factory(self, factory: Any) -> _core.aggregators.Factory:
+        """Any aggregation factory, as C++'s."""
+        return self._lowering.factory(factory)
+
+    def optimizer(
+        self, optimizer: Any, what: str = "the clients' optimizer"
+    ) -> _core.learning.Optimizer:
+        """Any optimizer, as C++'s."""
+        return lower_optimizer(optimizer, self.hints, what, self.model.on_arrays)
+
+    def client_optimizer(self, optimizer: Any) -> _core.learning.Optimizer:
+        """FedAvg's. As in TFF, that of a functional model has no hyperparameters in the state."""
+        lowered = self.optimizer(optimizer)
+        is_functional = isinstance(self.model.source, FunctionalModel)
+        return lowered.without_hparams() if is_functional else lowered
+
+    def options(
+        self,
+        client_optimizer: _core.learning.Optimizer,
+        schedule: Callable[[Any], Any] | None = None,
+    ) -> _core.learning.TrainingOptions:
+        """`schedule` gives the clients' rate for the number of rounds done."""
+        rate = None
+        if schedule is not None:
+            rate = trace(schedule, TensorType(np.int32), on_arrays=self.model.on_arrays)
+            if getattr(rate.type_signature.result, "shape", None) != ():
+                raise TypeError(f"a schedule must give a scalar, not {rate.type_signature.result}")
+        return _core.learning.training_options(
+            client_optimizer, client_learning_rate=rate and rate._native, **self._shared
+        )

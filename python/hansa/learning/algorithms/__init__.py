@@ -1,0 +1,30 @@
+"""Ready-made algorithms for federated training and evaluation."""
+
+from hansa.learning.algorithms._evaluation import build_evaluation, build_fed_eval
+from hansa.learning.algorithms._training import (
+    build_fed_sgd,
+    build_mime_lite_with_optimizer_schedule,
+    build_scaffold,
+    build_unweighted_fed_avg,
+    build_unweighted_fed_prox,
+    build_unweighted_mime_lite,
+    build_weighted_fed_avg,
+    build_weighted_fed_avg_with_optimizer_schedule,
+    build_weighted_fed_prox,
+    build_weighted_mime_lite,
+)
+
+__all__ = [
+    "build_evaluation",
+    "build_fed_eval",
+    "build_fed_sgd",
+    "build_mime_lite_with_optimizer_schedule",
+    "build_scaffold",
+    "build_unweighted_fed_avg",
+    "build_unweighted_fed_prox",
+    "build_unweighted_mime_lite",
+    "build_weighted_fed_avg",
+    "build_weighted_fed_avg_with_optimizer_schedule",
+    "build_weighted_fed_prox",
+    "build_weighted_mime_lite",
+]

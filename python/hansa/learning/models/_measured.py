@@ -1,0 +1,90 @@
+"""The part of a `VariableModel` that keeps Keras metrics and running sums."""
+
+from __future__ import annotations
+
+import abc
+import collections
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from hansa.learning._keras_objects import tf_variables
+from hansa.learning.metrics._keras import create_keras_metric_finalizer
+from hansa.learning.models._variable import BatchOutput, VariableModel
+
+
+class MeasuredModel(VariableModel):
+    """`sums` gives the dtypes of further metrics: one for a count, and two for a mean."""
+
+    def __init__(self, metrics: Sequence[Any], sums: dict[str, list[Any]]) -> None:
+        names = [*(metric.name for metric in metrics), *sums]
+        if len(set(names)) < len(names):
+            raise ValueError(f"the metrics must have different names, but they are {names}")
+        self._metrics = list(metrics)
+        self._sums = {
+            name: [tf.Variable(0, dtype=dtype, trainable=False, name=name) for dtype in dtypes]
+            for name, dtypes in sums.items()
+        }
+        # As functions, these keep their effects in order in any graph.
+        self._forward_function = tf.function(self.forward)
+        self._reset_function = tf.function(self._reset)
+        self._report_function = tf.function(self._report)
+
+    @abc.abstractmethod
+    def forward(self, batch: Any, training: bool) -> BatchOutput:
+        """`forward_pass`, for a caller that is in a `tf.function` already."""
+
+    def _count(self, labels: Any, predictions: Any, loss: Any, examples: Any) -> None:
+        for metric in self._metrics:
+            metric.update_state(y_true=labels, y_pred=predictions)
+        size = tf.cast(examples, tf.float32)
+        terms = {
+            "loss": [tf.cast(loss, tf.float32) * size, size],
+            "num_examples": [tf.cast(examples, tf.int64)],
+            "num_batches": [1],
+        }
+        for name, variables in self._sums.items():
+            for index, variable in enumerate(variables):
+                variable.assign_add(terms[name][index])
+
+    def metric_variables(self) -> collections.OrderedDict[str, list[Any]]:
+        """The variables behind `report_local_unfinalized_metrics`, in its structure."""
+        kept = collections.OrderedDict((m.name, tf_variables(m.variables)) for m in self._metrics)
+        kept.update(self._sums)
+        return kept
+
+    @property
+    def local_variables(self) -> list[Any]:
+        return [variable for group in self.metric_variables().values() for variable in group]
+
+    def get_metrics(self) -> list[Any]:
+        """The Keras metrics."""
+        return self._metrics
+
+    def forward_pass(self, batch_input: Any, training: bool = True) -> BatchOutput:
+        output: BatchOutput = self._forward_function(batch_input, training)
+        return output
+
+    def report_local_unfinalized_metrics(self) -> Any:
+        return self._report_function()
+
+    def metric_finalizers(self) -> collections.OrderedDict[str, Callable[[Any], Any]]:
+        finalizers = [(m.name, create_keras_metric_finalizer(m)) for m in self._metrics]
+        return collections.OrderedDict([*finalizers, *((name, _quotient) for name in self._sums)])
+
+    def reset_metrics(self) -> None:
+        self._reset_function()
+
+    def _report(self) -> Any:
+        return tf.nest.map_structure(tf.convert_to_tensor, self.metric_variables())
+
+    def _reset(self) -> None:
+        for metric in self._metrics:
+            metric.reset_state()
+        for variable in tf.nest.flatten(self._sums):
+            variable.assign(tf.zeros_like(variable))
+
+
+def _quotient(sums: Sequence[Any]) -> Any:
+    return sums[0] if len(sums) == 1 else tf.math.divide_no_nan(sums[0], sums[1])

@@ -1,0 +1,189 @@
+"""Traces a model that is written in TensorFlow into the computations of a C++ model."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from hansa import _core
+from hansa._types import to_type
+from hansa.learning import _nest
+from hansa.learning._keras_objects import tf_variables, variable_name
+from hansa.learning._replay import Recording
+from hansa.learning._tracing import tensor_specs, trace
+from hansa.learning.metrics._finalizers import finalize
+from hansa.learning.models._adapters import KerasModel, count_rows
+from hansa.learning.models._functional import FunctionalModel
+from hansa.learning.models._lowered import LoweredModel
+from hansa.learning.models._measured import MeasuredModel
+from hansa.learning.models._variable import BatchOutput, VariableModel, split_batch
+from hansa.learning.models._weights import ModelWeights
+
+
+def _outcome(output: BatchOutput, tape: Any, trainable: Any, training: bool) -> dict[str, Any]:
+    examples = output.num_examples
+    outcome = {
+        "loss": 0.0 if output.loss is None and not training else output.loss,
+        "examples": count_rows(output.predictions) if examples is None else examples,
+    }
+    if training:
+        if output.loss is None:
+            raise ValueError("the model's forward_pass gives no loss, so it cannot be trained")
+        gradients = tape.gradient(output.loss, trainable, unconnected_gradients="zero")
+        outcome["gradients"] = [
+            tf.ensure_shape(tf.convert_to_tensor(gradient), weight.shape)
+            for gradient, weight in zip(gradients, trainable, strict=True)
+        ]
+    return {
+        name: value if name == "gradients" else tf.convert_to_tensor(value)
+        for name, value in outcome.items()
+    }
+
+
+def _lower(
+    model: VariableModel | FunctionalModel,
+    names: Sequence[str],
+    initial_weights: ModelWeights,
+    initial_totals: Callable[[], Any],
+    step: Callable[[bool], Callable[[Any, Any, Any], dict[str, Any]]],
+    finalizers: Any,
+    keeps_state: bool = False,
+) -> LoweredModel:
+    first_weights = trace(lambda: _nest.map_leaves(tf.constant, initial_weights))
+    first_totals = trace(initial_totals)
+    weights_type = first_weights.type_signature.result
+    totals_type = first_totals.type_signature.result
+    batch_type = to_type(tensor_specs(model.input_spec))
+
+    @functools.cache
+    def traced_step(training: bool) -> _core.Expr:
+        replay = step(training)
+
+        def typed(weights: Any, totals: Any, batch: Any) -> Any:
+            outcome = replay(weights, totals, batch)
+            if training:
+                outcome["gradients"] = _nest.pack(weights.trainable, outcome["gradients"])
+            outcome["totals"] = _nest.map_leaves(
+                lambda old, new: tf.ensure_shape(new, old.shape), totals, outcome["totals"]
+            )
+            return collections.OrderedDict(outcome)
+
+        return trace(typed, weights_type, totals_type, batch_type)._native
+
+    metrics = trace(lambda t: finalize(finalizers, t["report"] if keeps_state else t), totals_type)
+    native = _core.learning.traced_model(
+        batch_type._native,
+        [name if names.count(name) == 1 else f"{name}.{at}" for at, name in enumerate(names)],
+        first_weights._native,
+        first_totals._native,
+        traced_step,
+        metrics._native,
+    )
+    types = weights_type, batch_type, totals_type, metrics.type_signature.result
+    return LoweredModel(native, model, *types, finalizers, keeps_state)
+
+
+def lower_variable_model(model: VariableModel, training: bool) -> LoweredModel:
+    """Each step starts the model's variables from its arguments, and reads them at its end."""
+    spec = tensor_specs(model.input_spec)
+    forward = model.forward if isinstance(model, MeasuredModel) else model.forward_pass
+
+    @functools.cache
+    def record(training: bool) -> Recording:
+        def one_batch(batch: Any) -> dict[str, Any]:
+            with tf.GradientTape(watch_accessed_variables=training) as tape:
+                output = forward(batch, training=training)
+            trainable = tf_variables(_nest.flatten(model.trainable_variables))
+            return _outcome(output, tape, trainable, training)
+
+        return Recording(one_batch, spec)
+
+    # Some models and metrics make their variables when they first run.
+    first = record(training)
+    weights = ModelWeights.from_model(model)
+    variables = tf_variables(_nest.flatten(weights))
+    kept = tf_variables(_nest.flatten(model.local_variables))
+    # Such as the state of a stateful RNN, which lasts from batch to batch on one client.
+    unlisted = first.other_variables([*variables, *kept])
+    kept += unlisted
+    first_values = [variable.numpy() for variable in (*variables, *kept)]
+    report = None
+    if unlisted or not isinstance(model, MeasuredModel):
+        report = Recording(lambda: model.report_local_unfinalized_metrics())
+
+    def totals_of(values: Sequence[Any]) -> Any:
+        """From the values of the weights and then of `kept`."""
+        own = tuple(map(tf.convert_to_tensor, values[len(variables) :]))
+        if report is None:
+            assert isinstance(model, MeasuredModel)
+            return _nest.pack(model.metric_variables(), own)
+        reported, _ = report.replay([*variables, *kept], values)
+        return collections.OrderedDict(report=reported, kept=own)
+
+    def step(training: bool) -> Callable[[Any, Any, Any], dict[str, Any]]:
+        recording = record(training)
+
+        def replay(weights: Any, totals: Any, batch: Any) -> dict[str, Any]:
+            values = _nest.flatten((weights, totals if report is None else totals["kept"]))
+            outcome, last = recording.replay([*variables, *kept], values, batch)
+            others = _nest.pack(weights, last).non_trainable
+            return {**outcome, "totals": totals_of(last), "non_trainable": others}
+
+        return replay
+
+    if isinstance(model, KerasModel):
+        names = model.weight_names()
+    else:
+        names = [variable_name(variable) for variable in _nest.flatten(weights)]
+    return _lower(
+        model,
+        names,
+        weights.convert_variables_to_arrays(),
+        lambda: totals_of(first_values),
+        step,
+        model.metric_finalizers(),
+        keeps_state=report is not None,
+    )
+
+
+def lower_functional_model(model: FunctionalModel) -> LoweredModel:
+    """Its weights are named by place, as in "trainable.0"."""
+    initial = ModelWeights(*map(tuple, model.initial_weights))
+    first_totals = Recording(model.initialize_metrics_state)
+
+    def step(training: bool) -> Callable[[Any, Any, Any], dict[str, Any]]:
+        def one_batch(weights: Any, totals: Any, batch: Any) -> dict[str, Any]:
+            x, y = split_batch(batch)
+            with tf.GradientTape(watch_accessed_variables=False) as tape:
+                if training:
+                    tape.watch(weights[0])
+                predictions = model.predict_on_batch(weights, x, training)
+                loss = model.loss(predictions, y)
+            output = BatchOutput(loss, predictions, count_rows(predictions))
+            outcome = _outcome(output, tape, list(weights[0]), training)
+            return {**outcome, "totals": model.update_metrics_state(totals, y, output)}
+
+        weights_spec = _nest.map_leaves(
+            lambda weight: tf.TensorSpec.from_tensor(tf.constant(weight)), tuple(initial)
+        )
+        specs = weights_spec, first_totals.result_specs, tensor_specs(model.input_spec)
+        recording = Recording(one_batch, *specs)
+
+        def replay(weights: Any, totals: Any, batch: Any) -> dict[str, Any]:
+            outcome, _ = recording.replay([], [], weights, totals, batch)
+            return {**outcome, "non_trainable": weights.non_trainable}
+
+        return replay
+
+    names = [
+        f"{field}.{index}"
+        for field, part in zip(initial._fields, initial, strict=True)
+        for index in range(len(part))
+    ]
+    return _lower(
+        model, names, initial, lambda: first_totals.replay([], [])[0], step, model.finalize_metrics
+    )

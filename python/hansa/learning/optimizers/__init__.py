@@ -1,0 +1,31 @@
+"""Optimizers for the clients and for the server."""
+
+from hansa.learning.optimizers._base import (
+    LEARNING_RATE_KEY,
+    Optimizer,
+    check_weights_gradients_match,
+    handle_indexed_slices_gradients,
+)
+from hansa.learning.optimizers._builtin import (
+    build_adagrad,
+    build_adam,
+    build_adamw,
+    build_rmsprop,
+    build_sgdm,
+    build_yogi,
+)
+from hansa.learning.optimizers._scheduling import schedule_learning_rate
+
+__all__ = [
+    "LEARNING_RATE_KEY",
+    "Optimizer",
+    "build_adagrad",
+    "build_adam",
+    "build_adamw",
+    "build_rmsprop",
+    "build_sgdm",
+    "build_yogi",
+    "check_weights_gradients_match",
+    "handle_indexed_slices_gradients",
+    "schedule_learning_rate",
+]

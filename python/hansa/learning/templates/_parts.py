@@ -1,0 +1,150 @@
+"""Ready-made parts of a learning process, and their composition."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable
+from typing import Any
+
+import hansa
+from hansa import _computation, _core
+from hansa._computation import Computation
+from hansa._errors import shows_users_line
+from hansa._types import StructType, Type
+from hansa.learning import _nest
+from hansa.learning._options import ClientWeighting, LoopImplementation
+from hansa.learning._tracing import trace
+from hansa.learning._training import Training, check_class
+from hansa.learning.models._functional import FunctionalModel
+from hansa.learning.models._weights import ModelWeights
+from hansa.learning.optimizers._lowered import lower_optimizer
+from hansa.learning.templates._processes import (
+    ClientWorkProcess,
+    DistributionProcess,
+    FinalizerProcess,
+    LearningProcess,
+    learning_process_from_native,
+    wrap_parts,
+)
+from hansa.templates import AggregationProcess, MeasuredProcessOutput
+
+
+@shows_users_line
+def compose_learning_process(
+    initial_model_weights_fn: Computation,
+    model_weights_distributor: DistributionProcess,
+    client_work: ClientWorkProcess,
+    model_update_aggregator: AggregationProcess,
+    model_finalizer: FinalizerProcess,
+) -> LearningProcess:
+    """The process whose round runs the four parts in turn.
+
+    Its state is a `LearningAlgorithmState`, and its metrics have each part's measurements.
+    """
+    weights = _computation.checked(initial_model_weights_fn, "initial_model_weights_fn")
+    check_class(model_weights_distributor, DistributionProcess, "model_weights_distributor")
+    check_class(client_work, ClientWorkProcess, "client_work")
+    check_class(model_update_aggregator, AggregationProcess, "model_update_aggregator")
+    check_class(model_finalizer, FinalizerProcess, "model_finalizer")
+    parts = _core.learning.compose(
+        weights._native,
+        model_weights_distributor._parts,
+        client_work._parts,
+        model_update_aggregator._native,
+        model_finalizer._parts,
+    )
+    processes = model_weights_distributor, client_work, model_update_aggregator, model_finalizer
+    given = [weights, *(p.next for p in processes)]
+    given += [client_work.get_hparams, model_finalizer.get_hparams]
+    return learning_process_from_native(parts, [part.type_signature for part in given])
+
+
+@shows_users_line
+def build_broadcast_process(value_type: Type) -> DistributionProcess:
+    """Sends the weights as they are."""
+    spec = hansa.to_type(value_type)
+    if not spec._native.is_local:
+        raise TypeError(f"value_type must be unplaced, got {spec}")
+    return DistributionProcess(*wrap_parts(_core.learning.broadcast_process(spec._native), [spec]))
+
+
+@shows_users_line
+def build_model_delta_client_work(
+    model_fn: Any,
+    optimizer: Any,
+    client_weighting: ClientWeighting,
+    metrics_aggregator: Callable[..., Any] | None = None,
+    *,
+    loop_implementation: LoopImplementation = LoopImplementation.DATASET_REDUCE,
+) -> ClientWorkProcess:
+    """FedAvg's work: a pass of `optimizer`. The update is the old weights minus the new."""
+    training = Training(model_fn, None, client_weighting, metrics_aggregator=metrics_aggregator)
+    options = training.options(training.client_optimizer(optimizer))
+    parts = _core.learning.fed_avg_client_work(training.model.native, options)
+    first, step, get, put = wrap_parts(parts, training.hints)
+    return ClientWorkProcess(first, step, get_hparams_fn=get, set_hparams_fn=put)
+
+
+def build_functional_model_delta_client_work(
+    *,
+    model: FunctionalModel,
+    optimizer: Any,
+    client_weighting: ClientWeighting,
+    metrics_aggregator: Callable[..., Any] | None = None,
+    loop_implementation: LoopImplementation = LoopImplementation.DATASET_REDUCE,
+) -> ClientWorkProcess:
+    """`build_model_delta_client_work` for a functional model."""
+    check_class(model, FunctionalModel, "model")
+    return build_model_delta_client_work(model, optimizer, client_weighting, metrics_aggregator)
+
+
+def reject_non_finite_update(state: Any, update: Any) -> tuple[Any, Any]:
+    """Whether the update has a NaN or an infinity, and the measurement `update_non_finite`."""
+    import tensorflow as tf
+
+    finite = [tf.reduce_all(tf.math.is_finite(part)) for part in _nest.flatten(update)]
+    rejected = tf.logical_not(tf.reduce_all(tf.cast(finite, tf.bool)))
+    return rejected, collections.OrderedDict(update_non_finite=tf.cast(rejected, tf.int32))
+
+
+@shows_users_line
+def build_apply_optimizer_finalizer(
+    optimizer_fn: Any,
+    model_weights_type: StructType,
+    should_reject_update: Callable[[Any, Any], tuple[Any, Any]] = reject_non_finite_update,
+) -> FinalizerProcess:
+    """Takes the update as the gradient of the trainable weights.
+
+    `should_reject_update`, written in TensorFlow, is given the optimizer's new state and the
+    update. It gives whether to leave everything as it was, and the measurements.
+    """
+    if getattr(model_weights_type, "python_container", None) is not ModelWeights:
+        raise TypeError(f"model_weights_type must be that of ModelWeights: {model_weights_type!r}")
+    hints: list[Any] = [model_weights_type]
+    optimizer = lower_optimizer(optimizer_fn, hints, "optimizer_fn")
+    parts = _core.learning.apply_optimizer_finalizer(optimizer, model_weights_type._native)
+    first, step, get, put = wrap_parts(parts, hints)
+    if should_reject_update is not reject_non_finite_update:
+        (descend,) = wrap_parts([optimizer.step(model_weights_type["trainable"]._native)], hints)
+        step = _guarded_step(descend, should_reject_update, step.type_signature.parameter)
+    return FinalizerProcess(first, step, get_hparams_fn=get, set_hparams_fn=put)
+
+
+def _guarded_step(descend: Computation, should_reject: Callable[..., Any], parameter: Any) -> Any:
+    import tensorflow as tf
+
+    def step(state: Any, weights: ModelWeights, update: Any) -> Any:
+        proposed = descend(state, weights.trainable, update)
+        rejected, measurements = tf.function(should_reject)(proposed[0], update)
+        state, trainable = _nest.map_leaves(
+            lambda old, new: tf.where(rejected, old, new), (state, weights.trainable), proposed
+        )
+        return state, ModelWeights(trainable, weights.non_trainable), measurements
+
+    local = trace(step, *(placed.member for placed in parameter))
+    return hansa.federated_computation(
+        lambda state, weights, update: MeasuredProcessOutput(
+            *hansa.federated_map(local, (state, weights, update))
+        ),
+        parameter,
+    )

@@ -1,0 +1,218 @@
+"""A learning process, and the parts that it can be composed of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from hansa import _computation, _core, _native_types
+from hansa._computation import Computation, ConcreteComputation
+from hansa._errors import TemplateNextFnNumArgsError, shows_users_line
+from hansa._traced import federated_computation
+from hansa._types import StructType, member_of
+from hansa.learning.models._weights import ModelWeights
+from hansa.templates import IterativeProcess, MeasuredProcess, MeasuredProcessOutput
+
+_Parts = list[_core.Expr]
+
+
+class ClientResult(NamedTuple):
+    """What a client sends to the aggregator."""
+
+    update: Any
+    update_weight: Any
+
+
+class LearningAlgorithmState(NamedTuple):
+    """The state of a composed process: the weights, and the state of each part."""
+
+    global_model_weights: Any
+    distributor: Any
+    client_work: Any
+    aggregator: Any
+    finalizer: Any
+
+
+class LearningProcessOutput(NamedTuple):
+    """What a round gives."""
+
+    state: Any
+    metrics: Any
+
+
+class OutputWithClients(NamedTuple):
+    """What a round gives with `per_client_metrics`."""
+
+    state: Any
+    metrics: Any
+    clients: Any
+
+
+class OutputWithClientState(NamedTuple):
+    """What a round gives if its clients keep a state."""
+
+    state: Any
+    metrics: Any
+    client_state: Any
+
+
+class OutputWithClientsAndState(NamedTuple):
+    """What a round gives with both."""
+
+    state: Any
+    metrics: Any
+    client_state: Any
+    clients: Any
+
+
+_OUTPUTS = (
+    LearningProcessOutput,
+    OutputWithClients,
+    OutputWithClientState,
+    OutputWithClientsAndState,
+)
+_CLASSES = *_OUTPUTS, ClientResult, LearningAlgorithmState, ModelWeights, MeasuredProcessOutput
+
+
+def wrap_parts(
+    parts: Sequence[_core.Expr], hints: Iterable[_native_types.Hint]
+) -> list[ConcreteComputation]:
+    """Computations from C++, with the containers of this package and those of `hints`."""
+    known = [*hints, *_CLASSES]
+    return [_computation.wrap(part, hints=known) for part in parts]
+
+
+class _HasHparams(IterativeProcess):
+    _parts: _Parts
+
+    def _check(
+        self,
+        complete: Callable[[_Parts], _Parts],
+        others: Sequence[ConcreteComputation],
+        get_hparams_fn: Computation | None,
+        set_hparams_fn: Computation | None,
+    ) -> None:
+        """Has C++ check the types. It gives the default functions for the hyperparameters."""
+        parts = [*self._native, *(other._native for other in others)]
+        defaults = wrap_parts(complete(parts)[len(parts) :], [self.state_type])
+        self._get_hparams = _computation.checked(get_hparams_fn or defaults[0], "get_hparams_fn")
+        if set_hparams_fn is None and get_hparams_fn is not None:
+            hparams = self._get_hparams.type_signature.result
+            set_hparams_fn = federated_computation(
+                lambda state, hparams: state, member_of(self.state_type), hparams
+            )
+        self._set_hparams = _computation.checked(set_hparams_fn or defaults[1], "set_hparams_fn")
+        self._parts = complete([*parts, self._get_hparams._native, self._set_hparams._native])
+
+    @property
+    def get_hparams(self) -> ConcreteComputation:
+        """Gives the hyperparameters in a state, which is unplaced."""
+        return self._get_hparams
+
+    @property
+    def set_hparams(self) -> ConcreteComputation:
+        """Gives a state with other hyperparameters."""
+        return self._set_hparams
+
+
+class DistributionProcess(MeasuredProcess):
+    """Takes the weights to the clients: `next(state, value@SERVER)` has a result at the clients."""
+
+    @shows_users_line
+    def __init__(self, initialize_fn: Computation, next_fn: Computation) -> None:
+        super().__init__(initialize_fn, next_fn, next_is_multi_arg=True)
+        self._parts = _core.learning.distribution_process(self._native)
+
+
+class ClientWorkProcess(_HasHparams, MeasuredProcess):
+    """`next(state, weights@CLIENTS, client_data)` has a `ClientResult` at the clients as result."""
+
+    @shows_users_line
+    def __init__(
+        self,
+        initialize_fn: Computation,
+        next_fn: Computation,
+        *,
+        get_hparams_fn: Computation | None = None,
+        set_hparams_fn: Computation | None = None,
+    ) -> None:
+        super().__init__(initialize_fn, next_fn, next_is_multi_arg=True)
+        parameter = self.next.type_signature.parameter
+        if not isinstance(parameter, StructType) or len(parameter) != 3:
+            raise TemplateNextFnNumArgsError(f"next must take 3 arguments, but takes {parameter}")
+        self._check(_core.learning.client_work_process, [], get_hparams_fn, set_hparams_fn)
+
+
+class FinalizerProcess(_HasHparams, MeasuredProcess):
+    """`next(state, weights, update)`, all at the server, has the new weights as result."""
+
+    @shows_users_line
+    def __init__(
+        self,
+        initialize_fn: Computation,
+        next_fn: Computation,
+        *,
+        get_hparams_fn: Computation | None = None,
+        set_hparams_fn: Computation | None = None,
+    ) -> None:
+        super().__init__(initialize_fn, next_fn, next_is_multi_arg=True)
+        self._check(_core.learning.finalizer_process, [], get_hparams_fn, set_hparams_fn)
+
+
+class LearningProcess(_HasHparams):
+    """A process whose `next(state, client_data)` runs a round and gives a `LearningProcessOutput`.
+
+    The functions for the weights and for the hyperparameters work on the unplaced state.
+    """
+
+    @shows_users_line
+    def __init__(
+        self,
+        initialize_fn: Computation,
+        next_fn: Computation,
+        get_model_weights: Computation,
+        set_model_weights: Computation,
+        *,
+        get_hparams_fn: Computation | None = None,
+        set_hparams_fn: Computation | None = None,
+    ) -> None:
+        super().__init__(initialize_fn, next_fn)
+        result = self.next.type_signature.result
+        if not isinstance(result, StructType) or result.python_container not in _OUTPUTS:
+            raise TypeError(f"next must give a LearningProcessOutput, but gives {result!r}")
+        self._get_weights = _computation.checked(get_model_weights, "get_model_weights")
+        self._set_weights = _computation.checked(set_model_weights, "set_model_weights")
+        self._initial_client_state: ConcreteComputation | None = None
+        accessors = [self._get_weights, self._set_weights]
+        self._check(_core.learning.learning_process, accessors, get_hparams_fn, set_hparams_fn)
+
+    @property
+    def get_model_weights(self) -> ConcreteComputation:
+        """Gives the model's weights in a state."""
+        return self._get_weights
+
+    @property
+    def set_model_weights(self) -> ConcreteComputation:
+        """Gives a state with other weights."""
+        return self._set_weights
+
+    @property
+    def initial_client_state(self) -> ConcreteComputation | None:
+        """If clients keep a state, gives that of a client that has not taken part yet.
+
+        `next` then also takes and gives `client_state`. A `hansa.simulation.ClientStateStore`
+        keeps those by id.
+        """
+        return self._initial_client_state
+
+
+def learning_process_from_native(
+    parts: Sequence[_core.Expr], hints: Iterable[_native_types.Hint]
+) -> LearningProcess:
+    """For the list of computations that a C++ builder gives."""
+    first, step, get_weights, set_weights, get, put, *rest = wrap_parts(parts, hints)
+    process = LearningProcess(
+        first, step, get_weights, set_weights, get_hparams_fn=get, set_hparams_fn=put
+    )
+    process._initial_client_state = rest[0] if rest else None
+    return process
