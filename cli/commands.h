@@ -6,6 +6,7 @@
 namespace hansa::cli {
 
 void add_analyze(CLI::App& app);
+void add_data(CLI::App& app);
 void add_devices(CLI::App& app);
 void add_graph(CLI::App& app);
 void add_inspect(CLI::App& app);

@@ -36,6 +36,7 @@ ExitCode run(int argc, char** argv) {
   app.failure_message(usage_message);
   add_train(app);
   add_analyze(app);
+  add_data(app);
   add_privacy(app);
   add_run(app);
   add_inspect(app);

@@ -29,6 +29,10 @@ foreach(folder IN LISTS test_folders)
   endif()
 endforeach()
 
+# These tests write the files that they read with the formats' own libraries.
+target_link_libraries(data_test PRIVATE hansa::hdf5 hansa::sqlite3 hansa::zip)
+target_compile_definitions(data_test PRIVATE HANSA_DATA_TESTS="${CMAKE_CURRENT_SOURCE_DIR}/data")
+
 add_executable(write_samples EXCLUDE_FROM_ALL samples/write_samples.cc)
 target_link_libraries(write_samples PRIVATE test_support)
 target_compile_definitions(docs_test PRIVATE HANSA_DOCS="${PROJECT_SOURCE_DIR}/docs")

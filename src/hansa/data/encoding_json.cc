@@ -4,7 +4,6 @@
 
 #include "hansa/base/nesting.h"
 #include "hansa/data/encoding.h"
-#include "hansa/data/limits.h"
 
 namespace hansa::data {
 namespace {
@@ -122,7 +121,7 @@ std::string to_json(const Encoding& encoding) {
 Encoding parse_encoding(std::string_view json) {
   try {
     const Json top = Json::parse(json, [](int depth, Json::parse_event_t, Json&) {
-      check_nesting(depth, "the encoding", limits::kDataNesting);
+      check_nesting(depth, "the encoding");
       return true;
     });
     if (top.at(kVersionKey) != kVersion) {

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "hansa/base/interrupt.h"
 #include "hansa/base/random.h"
 #include "hansa/data/cells.h"
 #include "hansa/data/fitting.h"
@@ -16,7 +17,10 @@ using internal::Pass;
 
 Pass pass_over(const ClientDataPtr& clients) {
   return [=](const auto& visit) {
-    for (size_t client = 0; client < clients->size(); ++client) visit(clients->load(client));
+    for (size_t client = 0; client < clients->size(); ++client) {
+      check_interruption();
+      visit(clients->load(client));
+    }
   };
 }
 
@@ -33,17 +37,28 @@ struct Split {
   explicit operator bool() const { return clients || pool.table; }
 };
 
+/// Reads all of a lazy source, and forgets its own clients.
+RawSplit pooled(const RawSplit& raw) {
+  if (!raw || raw.table) return raw;
+  std::vector<Examples> parts;
+  pass_over(raw.clients)([&](const Examples& examples) { parts.push_back(examples); });
+  return {concatenate(parts)};
+}
+
+bool has_client_column(const RawSplit& raw, const Roles& roles) {
+  return !roles.client.empty() &&
+         internal::has_name(internal::names_of(raw.batch_type()), roles.client);
+}
+
 /// Groups by the clients' column, where there is one, and drops incomplete examples if asked to.
-Split arrange(const RawSplit& raw, const Roles& roles, const Encoding& outline) {
+Split arrange(RawSplit raw, const Roles& roles, const Encoding& outline) {
   if (!raw) return {};
-  Split split{raw.clients};
-  if (raw.table) {
-    split.pool = all_examples(raw.table);
-    const std::vector<std::string> names = internal::names_of(raw.batch_type());
-    if (!roles.client.empty() && internal::has_name(names, roles.client)) {
-      split.clients = grouped(raw.table, names[internal::find_name(names, roles.client)]);
-    }
+  if (has_client_column(raw, roles)) {
+    raw.table = pooled(raw).table;
+    raw.clients = grouped(raw.table, internal::column_of(*raw.table, roles.client).name);
   }
+  Split split{raw.clients};
+  if (raw.table) split.pool = all_examples(raw.table);
   if (outline.missing != Missing::kDrop) return split;
   if (raw.table) split.pool = internal::complete_examples(outline, split.pool);
   if (split.clients) {
@@ -187,9 +202,6 @@ void check_preparation(const Preparation& preparation, const RawData& raw) {
       preparation.classes.size()) {
     throw ValueError("`classes` lists a class twice");
   }
-  if (preparation.partition && !raw.train.table) {
-    throw ValueError("its clients are read one at a time, so it cannot have a `partition`");
-  }
   if (!preparation.partition && !raw.train.clients && raw.roles.client.empty()) {
     throw ValueError(
         "its examples belong to no clients; set `client_column`, or deal them with a `partition` "
@@ -207,7 +219,8 @@ Federation federate(const RawData& raw, const Preparation& preparation,
     check_preparation(preparation, raw);
     return internal::outline_encoding(raw, preparation);
   });
-  const Split all = arrange(raw.train, raw.roles, encoding);
+  const Split all =
+      arrange(preparation.partition ? pooled(raw.train) : raw.train, raw.roles, encoding);
   if (all.pool.table && all.pool.rows.size() == 0) {
     throw ValueError("{}: every example has a missing value, so none is left", raw.origin);
   }
@@ -271,8 +284,8 @@ NewExamples read_new_examples(const Source& source, const Encoding& encoding, bo
     if (feature.kind == Feature::Kind::kCategory) own.roles.categorical.push_back(feature.name);
   }
   const RawData data = read_source(own, {.with_labels = with_labels, .needs_clients = false});
-  const RawSplit& raw = data.test ? data.test : data.train;
-  const Split split = arrange(raw, own.roles, {});
+  const Split split = arrange(data.test ? data.test : data.train, data.roles, {});
+  const TablePtr& whole = split.pool.table;
 
   NewExamples result;
   std::vector<Examples> parts;
@@ -288,14 +301,14 @@ NewExamples read_new_examples(const Source& source, const Encoding& encoding, bo
     read += examples.table->size();
   };
   std::vector<std::string> ids;
-  std::vector<int32_t> owner_by_position(raw.table ? raw.table->size() : 0);
-  if (raw.table) add(split.pool);
+  std::vector<int32_t> owner_by_position(whole ? whole->size() : 0);
+  if (whole) add(split.pool);
   for (size_t client = 0; split.clients && client < split.clients->size(); ++client) {
     ids.push_back(split.clients->id(client));
     const Examples examples = split.clients->load(client);
-    if (!raw.table) add(examples);
+    if (!whole) add(examples);
     owner_by_position.resize(read, static_cast<int32_t>(client));
-    if (!raw.table) continue;
+    if (!whole) continue;
     for (const int64_t row : examples.rows.values<int64_t>()) {
       owner_by_position[row] = static_cast<int32_t>(client);
     }

@@ -7,6 +7,8 @@
 
 #include "hansa/data/cells.h"
 #include "hansa/data/limits.h"
+#include "hansa/data/readers.h"
+#include "hansa/formats/json_document.h"
 
 namespace hansa::data::internal {
 namespace {
@@ -42,6 +44,15 @@ Feature outline_feature(const Field& field, bool is_categorical, const RawData& 
   return feature;
 }
 
+void check_is_text(const std::string& text, const Column& column, int64_t row) {
+  if (text.find('\0') != std::string::npos || hansa::internal::quote_json(text).empty()) {
+    throw ValueError(
+        "{}: '{}' holds bytes that are not UTF-8 text; store an image as numbers, or list the "
+        "`features` without it",
+        column.place(row), column.name);
+  }
+}
+
 /// The distinct labels, as text, and where each was first seen.
 using SeenLabels = std::map<std::string, std::string>;
 
@@ -57,7 +68,8 @@ struct Survey {
       const std::vector<std::string_view> split = split_characters(text);
       longest = std::max(longest, std::ssize(split));
       for (const std::string_view character : split) {
-        if (!characters.contains(character)) characters.emplace(character);
+        if (characters.contains(character)) continue;
+        check_is_text(*characters.emplace(character).first, column, row);
       }
       if (longest > limits::kSequenceLength || std::ssize(characters) > limits::kClasses) {
         throw LimitError("{}: text may have {} characters in an example, of {} different ones",
@@ -68,9 +80,9 @@ struct Survey {
 
   void add_categories(size_t feature, const Column& column, std::span<const int64_t> rows) {
     for (const int64_t row : rows) {
-      if (std::string text = text_at(column, row); !text.empty()) {
-        categories[feature].insert(std::move(text));
-      }
+      const std::string text = text_at(column, row);
+      if (!text.empty() && categories[feature].insert(text).second)
+        check_is_text(text, column, row);
       if (std::ssize(categories[feature]) > limits::kCategories) {
         throw LimitError(
             "{}: '{}' has more than the limit of {} categories; leave it out of "
@@ -86,6 +98,7 @@ struct Survey {
       if (std::ssize(labels) > limits::kClasses) return;
       std::string text = text_at(column, row);
       if (!lacks_label(encoding, text) && !labels.contains(text)) {
+        check_is_text(text, column, row);
         labels.emplace(std::move(text), column.place(row));
       }
     }
@@ -198,7 +211,7 @@ void set_statistics(Feature& feature, std::vector<Moments>& axes, Missing rule, 
 std::string label_among(const Names& names, const Roles& roles) {
   if (!roles.label.empty()) return names[find_name(names, roles.label)];
   Names found;
-  for (const char* usual : {"label", "labels", "y", "target"}) {
+  for (const std::string& usual : usual_label_names()) {
     if (has_name(names, usual)) found.push_back(names[find_name(names, usual)]);
   }
   if (found.size() == 1) return found.front();

@@ -15,7 +15,8 @@ inline constexpr int64_t kExpansionRatio = 200;
 inline constexpr int64_t kColumns = 100'000;
 /// Bytes in one cell of a CSV file.
 inline constexpr int64_t kCellBytes = int64_t{1} << 20;
-/// Lines of titles and notes above a CSV file's header, unless the header's line is given.
+/// Lines of titles and notes, blank ones aside, above a CSV file's header, unless the header's line
+/// is given.
 inline constexpr int64_t kTitleLines = 50;
 /// Classes, and characters in a vocabulary.
 inline constexpr int64_t kClasses = 100'000;
@@ -23,7 +24,5 @@ inline constexpr int64_t kClasses = 100'000;
 inline constexpr int64_t kCategories = 10'000;
 /// Characters in one sequence of text.
 inline constexpr int64_t kSequenceLength = 100'000;
-/// Levels of nesting in a JSON data file.
-inline constexpr int kDataNesting = 32;
 
 }  // namespace hansa::limits

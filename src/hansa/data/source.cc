@@ -1,35 +1,102 @@
 #include "hansa/data/source.h"
 
 #include <algorithm>
+#include <array>
 
+#include "hansa/data/cells.h"
 #include "hansa/data/idx_folder.h"
 #include "hansa/data/input.h"
 #include "hansa/data/readers.h"
 
 namespace hansa::data {
+namespace internal {
 namespace {
 
-RawData read_idx(const Source& source, const ReadOptions& options) {
+namespace fs = std::filesystem;
+using Names = std::vector<std::string>;
+using ClientReader = std::function<TablePtr(size_t, const std::string&)>;
+
+class LazyClients : public ClientData {
+ public:
+  LazyClients(Names ids, ClientReader read, const std::string& origin, std::vector<int64_t> sizes)
+      : ids_(std::move(ids)), read_(std::move(read)), sizes_(std::move(sizes)) {
+    for (size_t client = 0; client < ids_.size() && !none_; ++client) {
+      if (TablePtr table = read_(client, ids_[client])) {
+        const Examples no_rows{std::move(table), Tensor(DType::kInt64, {0})};
+        none_ = concatenate({&no_rows, 1});
+      }
+    }
+    if (!none_) throw ValueError("{}: it has no examples", origin);
+  }
+
+  size_t size() const override { return ids_.size(); }
+  std::string id(size_t client) const override { return ids_.at(client); }
+  const Type& batch_type() const override { return none_->batch_type(); }
+  int64_t size_hint(size_t client) const override {
+    return sizes_.empty() ? 0 : std::max<int64_t>(sizes_.at(client), 0);
+  }
+
+  Examples load(size_t client) const override {
+    const TablePtr table = read_(client, ids_.at(client));
+    if (table && table->batch_type() != batch_type()) {
+      throw ValueError("{}: its examples are {}, but those of {} are {}",
+                       table->columns().front().origin, table->batch_type(),
+                       none_->columns().front().origin, batch_type());
+    }
+    return all_examples(table ? table : none_);
+  }
+
+ private:
+  Names ids_;
+  ClientReader read_;
+  std::vector<int64_t> sizes_;
+  /// The table of a client without examples.
+  TablePtr none_;
+};
+
+RawData read_idx_source(const Source& source, const ReadOptions& options) {
   const Splits splits = read_idx_folder(source.path, options.with_test);
   return {.train = {splits.train}, .test = {splits.test}};
 }
 
 RawData read_path(const Source& source, const ReadOptions& options) {
-  switch (source.format) {
-    case Format::kIdx:
-      return read_idx(source, options);
-    case Format::kText:
-      return internal::read_text_source(source, options);
-    default:
-      throw ValueError("unknown format");
+  constexpr std::array kReaders = {read_idx_source,      read_csv_source,    read_npz_source,
+                                   read_leaf_source,     read_sqlite_source, read_hdf5_source,
+                                   read_tfrecord_source, read_cifar_source,  read_text_source};
+  RawData data = kReaders.at(static_cast<size_t>(source.format))(source, options);
+  data.origin = source.path.string();
+  Roles& roles = data.roles;
+  if (roles.label.empty()) roles.label = source.roles.label;
+  if (roles.client.empty()) roles.client = source.roles.client;
+  if (roles.features.empty()) roles.features = source.roles.features;
+  if (roles.categorical.empty()) roles.categorical = source.roles.categorical;
+  const Names names = names_of(data.train.batch_type());
+  // CIFAR-100's other label would give the answer away.
+  if (roles.features.empty() && names == Names{"coarse_label", "image", "label"}) {
+    roles.features = {"image"};
   }
+  if (!options.as_stored && names == Names{"snippets"} && !data.train.table &&
+      data.train.batch_type()[0].spec() == TensorSpec{DType::kString, {kUnknown}}) {
+    read_snippets_as_text(data, source.sequence_length);
+  }
+  return data;
 }
 
 }  // namespace
 
-std::vector<std::string> internal::ids_of_files(const std::filesystem::path& folder,
-                                                const std::vector<std::string>& names) {
-  std::vector<std::string> ids;
+const Names& usual_label_names() {
+  static const Names names = {"label", "labels", "y", "target"};
+  return names;
+}
+
+bool is_wanted(std::string_view name, const Roles& roles) {
+  return roles.features.empty() || has_name(roles.features, name) ||
+         has_name(Names{roles.label, roles.client, "snippets"}, name) ||
+         (roles.label.empty() && has_name(usual_label_names(), name));
+}
+
+Names ids_of_files(const fs::path& folder, const Names& names) {
+  Names ids;
   ids.reserve(names.size());
   for (const std::string& name : names) ids.push_back(stem_of(name));
   std::vector<std::string_view> sorted(ids.begin(), ids.end());
@@ -41,6 +108,24 @@ std::vector<std::string> internal::ids_of_files(const std::filesystem::path& fol
   return ids;
 }
 
+ClientDataPtr file_per_client(const fs::path& folder, Names names, FileReader read) {
+  Names ids = ids_of_files(folder, names);
+  // The process may change its working directory before a client is loaded.
+  auto read_client = [folder = fs::absolute(folder), names = std::move(names),
+                      read = std::move(read)](size_t client, const std::string& /*id*/) {
+    const fs::path path = folder / names[client];
+    return in_file(path, [&] { return read(path); });
+  };
+  return lazy_clients(std::move(ids), std::move(read_client), folder.string());
+}
+
+ClientDataPtr lazy_clients(Names ids, ClientReader read, const std::string& origin,
+                           std::vector<int64_t> sizes) {
+  return std::make_shared<LazyClients>(std::move(ids), std::move(read), origin, std::move(sizes));
+}
+
+}  // namespace internal
+
 const std::vector<std::string>& format_names() {
   static const std::vector<std::string> names = {
       "idx", "csv", "npz", "leaf", "tff_sqlite", "tff_hdf5", "tfrecord", "cifar", "text"};
@@ -48,23 +133,21 @@ const std::vector<std::string>& format_names() {
 }
 
 RawData read_source(const Source& source, const ReadOptions& options) {
-  const bool test_is_apart = !source.test_path.empty();
-  RawData data = read_path(
-      source, {options.with_test && !test_is_apart, options.with_labels, options.needs_clients});
-  data.origin = source.path.string();
-  if (data.roles.label.empty()) data.roles.label = source.roles.label;
-  if (data.roles.features.empty()) data.roles.features = source.roles.features;
-  if (data.roles.categorical.empty()) data.roles.categorical = source.roles.categorical;
-  data.roles.client = source.roles.client;
-  if (!test_is_apart) return data;
+  if (source.test_path.empty()) return internal::read_path(source, options);
+  Source part = source;
+  part.test_split.clear();
+  ReadOptions own = options;
+  own.with_test = false;
+  RawData data = internal::read_path(part, own);
   data.test_fraction = 0;
-  if (options.with_test) {
-    Source test = source;
-    test.path = source.test_path;
-    test.roles = data.roles;
-    test.split = source.test_split;
-    data.test = read_path(test, {false, options.with_labels, false}).train;
-  }
+  if (!options.with_test) return data;
+  part.path = source.test_path;
+  part.roles = data.roles;
+  part.split = source.test_split;
+  own.with_test = part.split.empty();
+  own.needs_clients = false;
+  RawData other = internal::read_path(part, own);
+  data.test = other.test ? other.test : other.train;
   return data;
 }
 

@@ -84,6 +84,8 @@ struct ReadOptions {
   /// Whether it is an error for a CSV file to lack the label's column, or the clients'.
   bool with_labels = true;
   bool needs_clients = true;
+  /// Leaves the `snippets` of TFF's Shakespeare whole, rather than cutting them into sequences.
+  bool as_stored = false;
 };
 
 /// Throws a `FileError` or a `ValueError` that names the file, and the place in it. A source that

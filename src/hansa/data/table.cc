@@ -3,6 +3,24 @@
 #include <numeric>
 
 namespace hansa::data {
+namespace {
+
+/// Says where the rows of a joined column came from, without keeping the parts' values.
+std::function<std::string(int64_t)> locator(std::span<const Examples> parts, size_t index) {
+  std::vector<std::pair<Column, Tensor>> sources;
+  for (const Examples& part : parts) {
+    sources.emplace_back(part.table->columns()[index], part.rows).first.values.reset();
+  }
+  return [sources = std::move(sources)](int64_t row) {
+    for (const auto& [column, rows] : sources) {
+      if (row < rows.shape()[0]) return column.place(rows.data<int64_t>()[row]);
+      row -= rows.shape()[0];
+    }
+    return std::string();
+  };
+}
+
+}  // namespace
 
 std::string Column::place(int64_t row) const {
   if (locate) return locate(row);
@@ -72,7 +90,8 @@ TablePtr concatenate(std::span<const Examples> parts) {
         copy_elements(from, row * width, values, filled++ * width, width);
       }
     }
-    columns.push_back({model.name, std::move(values), model.divisor, model.origin});
+    columns.push_back({model.name, std::move(values), model.divisor, model.origin,
+                       locator(parts, columns.size())});
   }
   return std::make_shared<const Table>(std::move(columns));
 }

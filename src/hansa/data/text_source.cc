@@ -57,42 +57,79 @@ Texts read_texts(const Source& source) {
   return texts;
 }
 
-}  // namespace
-
-RawData read_text_source(const Source& source, const ReadOptions& /*options*/) {
-  const int64_t steps = source.sequence_length;
-  if (steps < 1 || steps > limits::kSequenceLength) {
-    throw LimitError("the sequence length must be from 1 to {}, got {}", limits::kSequenceLength,
-                     steps);
+/// Text cut into pieces, each beside the piece that starts one character later.
+class Sequences {
+ public:
+  explicit Sequences(int64_t steps) : steps_(steps) {
+    if (steps < 1 || steps > limits::kSequenceLength) {
+      throw LimitError("the sequence length must be from 1 to {}, got {}", limits::kSequenceLength,
+                       steps);
+    }
   }
-  std::vector<std::string> ids;
-  std::vector<int32_t> owners;
-  std::vector<std::string> inputs;
-  std::vector<std::string> targets;
-  for (const auto& [id, text] : read_texts(source)) {
+
+  void add(std::string_view text) {
     const std::vector<std::string_view> characters = split_characters(text);
     const auto stretch = [&](int64_t begin, int64_t end) {
       return std::string(characters[begin].begin(), characters[end - 1].end());
     };
     const int64_t last = std::ssize(characters) - 1;
-    for (int64_t begin = 0; begin < last; begin += steps) {
-      const int64_t end = std::min(begin + steps, last);
-      inputs.push_back(stretch(begin, end));
-      targets.push_back(stretch(begin + 1, end + 1));
-      owners.push_back(static_cast<int32_t>(ids.size()));
+    for (int64_t begin = 0; begin < last; begin += steps_) {
+      const int64_t end = std::min(begin + steps_, last);
+      inputs_.push_back(stretch(begin, end));
+      targets_.push_back(stretch(begin + 1, end + 1));
     }
+  }
+
+  size_t size() const { return inputs_.size(); }
+
+  TablePtr table(const std::string& origin) const {
+    return std::make_shared<const Table>(
+        std::vector<Column>{{"x", Tensor::vector(inputs_), std::nullopt, origin},
+                            {"y", Tensor::vector(targets_), std::nullopt, origin}});
+  }
+
+ private:
+  int64_t steps_;
+  std::vector<std::string> inputs_;
+  std::vector<std::string> targets_;
+};
+
+}  // namespace
+
+RawData read_text_source(const Source& source, const ReadOptions& /*options*/) {
+  Sequences sequences(source.sequence_length);
+  std::vector<std::string> ids;
+  std::vector<int32_t> owners;
+  for (const auto& [id, text] : read_texts(source)) {
+    sequences.add(text);
+    owners.resize(sequences.size(), static_cast<int32_t>(ids.size()));
     ids.push_back(id);
   }
-  const std::string origin = source.path.string();
-  if (inputs.empty()) throw ValueError("{}: there is no text to learn from", origin);
-  const auto table = std::make_shared<const Table>(
-      std::vector<Column>{{"x", Tensor::vector(inputs), std::nullopt, origin},
-                          {"y", Tensor::vector(targets), std::nullopt, origin}});
+  if (owners.empty()) throw ValueError("{}: there is no text to learn from", source.path.string());
+  const TablePtr table = sequences.table(source.path.string());
   Partition partition = partition_by_owner(owners, std::ssize(ids));
   return {.train = {table, partitioned(table, std::move(partition), std::move(ids))},
           .text = RawData::Text::kNextCharacters,
-          .sequence_length = steps,
+          .sequence_length = source.sequence_length,
           .test_fraction = 0.2};
+}
+
+void read_snippets_as_text(RawData& data, int64_t sequence_length) {
+  const auto cut = [=](const Examples& examples, const std::string& /*id*/) {
+    const Column& snippets = examples.table->columns().front();
+    std::string text;
+    for (const int64_t row : examples.rows.values<int64_t>()) text += text_at(snippets, row) + '\n';
+    Sequences sequences(sequence_length);
+    sequences.add(text);
+    return all_examples(sequences.table(snippets.origin));
+  };
+  const Type type = Sequences(sequence_length).table("")->batch_type();
+  for (ClientDataPtr* clients : {&data.train.clients, &data.test.clients}) {
+    if (*clients) *clients = transformed(*clients, type, cut);
+  }
+  data.roles = {};
+  data.text = RawData::Text::kNextCharacters;
+  data.sequence_length = sequence_length;
 }
 
 }  // namespace hansa::data::internal

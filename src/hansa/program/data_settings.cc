@@ -149,23 +149,23 @@ data::Preparation read_preparation(const Setting& table, const Names& keys, data
 
 /// No format stands for a table in memory.
 Names keys_of(std::optional<Format> format) {
-  Names keys = {"test_fraction", "validation_clients", "validation_fraction", "classes"};
+  Names keys = {"partition", "test_fraction", "validation_clients", "validation_fraction",
+                "classes"};
   const auto add_if = [&](bool applies, const Names& more) {
     if (applies) keys.insert(keys.end(), more.begin(), more.end());
   };
   const auto is = [&](auto... formats) { return ((format == formats) || ...); };
   const bool has_columns = !is(Format::kIdx, Format::kLeaf, Format::kText);
-  const bool is_lazy = is(Format::kTffSqlite, Format::kTffHdf5);
   add_if(format.has_value(), {"path"});
   add_if(format && !is(Format::kIdx), {"test_path"});
-  add_if(!is_lazy, {"partition"});
   add_if(has_columns, {"label_column"});
-  add_if(has_columns && !is(Format::kCifar), {"features", "categorical", "unknown_categories"});
-  add_if(has_columns && !is(Format::kCifar) && !is_lazy, {"client_column"});
+  add_if(has_columns && !is(Format::kCifar),
+         {"client_column", "features", "categorical", "unknown_categories"});
   add_if(!is(Format::kText), {"standardize", "missing", "shape", "divide_by"});
   add_if(is(Format::kCsv), {"encoding", "delimiter", "decimal", "header_line"});
   add_if(is(Format::kTffSqlite), {"split", "test_split"});
-  add_if(is(Format::kText), {"encoding", "by", "sequence_length"});
+  add_if(is(Format::kText), {"encoding", "by"});
+  add_if(is(Format::kText, Format::kTffSqlite, Format::kTffHdf5), {"sequence_length"});
   return keys;
 }
 
@@ -188,7 +188,7 @@ void read_file_options(const Setting& table, data::Source& source) {
   if (const Setting* split = table.find("split")) source.split = read_name(*split);
   if (const Setting* split = table.find("test_split")) source.test_split = read_name(*split);
   if (const Setting* by = table.find("by")) source.by_file = by->choice({"speaker", "file"}) == 1;
-  if (source.format == Format::kText) {
+  if (source.format == Format::kText || table.find("sequence_length") != nullptr) {
     source.sequence_length =
         table.get("sequence_length", source.sequence_length).integer(1, limits::kSequenceLength);
   }
@@ -231,6 +231,16 @@ DataSettings read_data_settings(const Setting& table, data::TablePtr train, data
     table["test_fraction"].fail("the test examples are already given; remove one of the two");
   }
   return {[=](const DataRequest& request) { return data::federate(raw, preparation, request); }};
+}
+
+data::Federation read_data_alone(const Setting& top) {
+  DataRequest request{.seed = static_cast<uint64_t>(top.get("seed", 0).integer(0)),
+                      .regression = std::nullopt};
+  if (const Setting* model = top.find("model")) {
+    const Setting* loss = model->find("loss");
+    request.regression = loss != nullptr && loss->text() == "mean_squared_error";
+  }
+  return read_data_settings(top["data"]).read(request);
 }
 
 }  // namespace hansa::program

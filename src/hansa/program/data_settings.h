@@ -23,4 +23,8 @@ DataSettings read_data_settings(const Setting& table);
 /// `test` may be null.
 DataSettings read_data_settings(const Setting& table, data::TablePtr train, data::TablePtr test);
 
+/// The data of a file's top table, as training would split it. It needs only `[data]`, and takes
+/// account of `seed` and `model.loss` if they are there.
+data::Federation read_data_alone(const Setting& top);
+
 }  // namespace hansa::program
