@@ -44,7 +44,7 @@ target_link_libraries(hansa
   PRIVATE DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX TBB::tbb tomlplusplus::tomlplusplus ZLIB::ZLIB
           ${CMAKE_DL_LIBS}
           hansa::farmhash hansa::highwayhash hansa::re2 hansa::sodium
-          hansa::csv hansa::hdf5 hansa::sqlite3 hansa::zip
+          hansa::csv hansa::hdf5 hansa::sqlite3 hansa::utf8proc hansa::zip
           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 hansa_precompile(hansa)
 set_source_files_properties(src/hansa/base/version.cc

@@ -11,6 +11,7 @@
 #include "hansa/aggregators/transforms.h"
 #include "hansa/analytics/analytics.h"
 #include "hansa/compiler/transformations.h"
+#include "hansa/data/federation.h"
 #include "hansa/formats/computation_format.h"
 #include "hansa/formats/json.h"
 #include "hansa/formats/value_format.h"

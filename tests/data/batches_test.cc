@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <numeric>
+#include <set>
 
 #include "hansa/data/client_data.h"
 
@@ -74,6 +75,47 @@ TEST(BatchesTest, ConsecutiveRowsThatNeedNoConversionAreViews) {
   const Examples examples = pick({4, 5, 6});
   EXPECT_EQ(read_all(*make_batches(examples, {.batch_size = 3}))[0][1].data<int32_t>(),
             (*examples.table)["y"].values.data<int32_t>() + 4);
+}
+
+TEST(BatchesTest, ZeroMeansOneBatchOfEverything) {
+  EXPECT_THAT(labels_of(*make_batches(pick({3, 1, 2}), {.batch_size = 0, .epochs = 2})),
+              ElementsAre(Labels{3, 1, 2}, Labels{3, 1, 2}));
+}
+
+TEST(BatchesTest, StepsAreFullAndGoOnIntoLaterEpochs) {
+  EXPECT_THAT(labels_of(*make_batches(pick({3, 1, 2}), {.batch_size = 2, .steps = 4})),
+              ElementsAre(Labels{3, 1}, Labels{2, 3}, Labels{1, 2}, Labels{3, 1}));
+  EXPECT_THAT(labels_of(*make_batches(pick({3, 1}), {.batch_size = 5, .steps = 1})),
+              ElementsAre(Labels{3, 1, 3, 1, 3}));
+  EXPECT_THAT(labels_of(*make_batches(pick({}), {.steps = 4})), IsEmpty());
+  EXPECT_THROW(make_batches(pick({0}), {.steps = 0}), ValueError);
+}
+
+TEST(BatchesTest, CropsAndFlipsGiveEveryShiftAndNothingElse) {
+  const Tensor image = Tensor::of<float>({1, 2, 2, 1}, {1, 2, 3, 4});
+  const Examples examples =
+      all_examples(std::make_shared<const Table>(std::vector<Column>{{"x", image}}));
+  using Images = std::set<std::vector<float>>;
+  const auto images = [&](Augmentation augmentation) {
+    Images seen;
+    for (const auto& batch : read_all(*make_batches(examples, {1, 300, 7, {}, augmentation}))) {
+      seen.insert(batch[0].to_vector<float>());
+    }
+    return seen;
+  };
+  EXPECT_EQ(images({.flip = true}), (Images{{1, 2, 3, 4}, {2, 1, 4, 3}}));
+  EXPECT_EQ(images({.crop = 1}), (Images{{0, 0, 0, 1},
+                                         {0, 0, 1, 2},
+                                         {0, 0, 2, 0},
+                                         {0, 1, 0, 3},
+                                         {1, 2, 3, 4},
+                                         {2, 0, 4, 0},
+                                         {0, 3, 0, 0},
+                                         {3, 4, 0, 0},
+                                         {4, 0, 0, 0}}));
+  EXPECT_EQ(images({1, true}).size(), 18U);
+  EXPECT_THROW(images({.crop = 2}), ValueError);
+  EXPECT_THROW(make_batches(pick({0}), {.augmentation = {.flip = true}}), ValueError);
 }
 
 TEST(BatchesTest, GathersStrings) {

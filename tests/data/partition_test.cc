@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <set>
 
@@ -40,6 +41,13 @@ TEST(PartitionTest, UsesEachExampleOnceWhateverTheCounts) {
       expect_each_example_once(partition_iid(examples, clients, 1), examples, clients, 1);
       expect_each_example_once(partition_shards(cycling_labels(examples, 10), clients, 3, 1),
                                examples, clients, 3);
+      for (const double alpha : {1e-300, 0.5, 1e308}) {
+        expect_each_example_once(
+            partition_dirichlet(cycling_labels(examples, 10), clients, alpha, 1), examples, clients,
+            examples);
+        expect_each_example_once(partition_quantity_skew(examples, clients, alpha, 1), examples,
+                                 clients, examples);
+      }
     }
   }
 }
@@ -75,6 +83,42 @@ TEST(PartitionTest, AClientHasNoMoreLabelsThanShards) {
     label_counts.insert(seen.size());
   }
   EXPECT_EQ(*label_counts.rbegin(), 2U);
+}
+
+TEST(PartitionTest, DirichletSharesHaveTheirVarianceOnSortedAndShuffledLabels) {
+  constexpr int kClasses = 400;
+  constexpr int kEach = 100;
+  constexpr int kClients = 5;
+  std::vector<int32_t> labels = cycling_labels(int64_t{kClasses} * kEach, kClasses);
+  for (const bool sorted : {false, true}) {
+    if (sorted) std::sort(labels.begin(), labels.end());
+    for (const double alpha : {0.1, 1.0, 100.0}) {
+      const Partition partition = partition_dirichlet(labels, kClients, alpha, 1);
+      double squares = 0;
+      for (size_t client = 0; client < kClients; ++client) {
+        std::vector<double> counts(kClasses);
+        for (const int64_t row : partition.rows_of(client).to_integers()) ++counts[labels[row]];
+        for (const double count : counts) squares += (count - 20) * (count - 20);
+      }
+      // The variance of a Dirichlet-multinomial count.
+      const double expected =
+          kEach * 0.2 * 0.8 * (kEach + kClients * alpha) / (1 + kClients * alpha);
+      EXPECT_NEAR(squares / (kClasses * kClients), expected, 0.12 * expected) << alpha;
+    }
+  }
+}
+
+TEST(PartitionTest, QuantitySkewVariesTheSizesAndMixesASortedFile) {
+  const Partition partition = partition_quantity_skew(20000, 10, 1, 1);
+  std::set<size_t> sizes;
+  for (size_t client = 0; client < 10; ++client) {
+    const std::vector<int64_t> rows = partition.rows_of(client).to_vector<int64_t>();
+    const auto size = static_cast<double>(*sizes.insert(rows.size()).first);
+    EXPECT_NEAR(std::count_if(rows.begin(), rows.end(), [](int64_t row) { return row < 10000; }),
+                size / 2, 2.5 * std::sqrt(size));
+  }
+  EXPECT_GT(*sizes.rbegin(), 3 * *sizes.begin());
+  EXPECT_THROW(partition_quantity_skew(10, 2, 0, 1), ValueError);
 }
 
 TEST(PartitionTest, RefusesCountsOutOfRange) {

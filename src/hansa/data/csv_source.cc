@@ -46,6 +46,16 @@ bool is_row_index(const Names& names, size_t index) {
   return index == 0 && (names[0].empty() || names[0] == "Unnamed: 0");
 }
 
+bool is_total(const Names& cells) {
+  for (const std::string& cell : cells) {
+    if (cell.empty()) continue;
+    const std::string word = lowercase(trim(cell));
+    return word == "total" || word == "total:" || word == "totals" || word == "grand total" ||
+           word == "sum";
+  }
+  return false;
+}
+
 bool lacks_number(std::string_view cell) { return marks_missing(cell) || cell == "None"; }
 
 Layout plan_columns(const Names& names, const Source& source, const ReadOptions& options) {
@@ -102,8 +112,12 @@ class CsvFile {
     DecimalMark mark(source_.decimal);
     DecimalMark labels_mark(source_.decimal);
     rows_ = 0;
+    int64_t totals = 0;
+    int64_t last_total = 0;
     for_each_row([&](const Names& cells, int64_t line) {
       ++rows_;
+      last_total = is_total(cells) ? line : 0;
+      totals += last_total > 0;
       for (size_t index = 0; index < columns.size(); ++index) {
         Plan& column = columns[index];
         const std::string_view cell = trim(cells[positions_[index]]);
@@ -115,6 +129,10 @@ class CsvFile {
         }
       }
     });
+    if (totals == 1 && last_total > 0 && rows_ > 1) {
+      throw ValueError("line {}: the last row seems to be a total, not an example; remove it",
+                       last_total);
+    }
     if (labels_are_numbers_) mark.merge(labels_mark);
     return mark;
   }
@@ -239,19 +257,19 @@ class CsvFile {
   bool labels_are_numbers_ = true;
 };
 
-/// Notes the columns of text as categorical, so that test data is read as the training data was.
-void finish_layout(Layout& layout) {
-  for (Plan& column : layout.columns) {
+/// Test data is read with these as categories, as the training data was.
+Names text_columns(const Layout& layout) {
+  Names names;
+  for (const Plan& column : layout.columns) {
     if (!column.text.empty() && column.has_only_quantities) {
       throw ValueError(
           "{} is a date or has a unit, so it is not a plain number; correct the column, leave it "
           "out of `features`, or list it in `categorical`",
           column.text);
     }
-    if (!column.is_numeric() && column.use <= Plan::Use::kCategory) {
-      layout.roles.categorical.push_back(column.name);
-    }
+    if (!column.text.empty()) names.push_back(column.name);
   }
+  return names;
 }
 
 RawData read_file(const Source& source, const ReadOptions& options) {
@@ -260,8 +278,9 @@ RawData read_file(const Source& source, const ReadOptions& options) {
     Layout layout =
         file.at_header([&](const Names& names) { return plan_columns(names, source, options); });
     const DecimalMark mark = file.survey(layout.columns, false);
-    finish_layout(layout);
-    return {.train = {file.read(layout.columns, mark)}, .roles = layout.roles};
+    const Names texts = text_columns(layout);
+    return {
+        .train = {file.read(layout.columns, mark)}, .roles = layout.roles, .text_columns = texts};
   });
 }
 
@@ -284,7 +303,7 @@ RawData read_folder(const Source& source, const ReadOptions& options) {
       break;
     }
   }
-  in_file(source.path, [&] { finish_layout(*layout); });
+  const Names texts = in_file(source.path, [&] { return text_columns(*layout); });
   const auto read = [source, shared = *layout](const fs::path& path) {
     CsvFile file(path, source, shared.roles);
     std::vector<Plan> columns = shared.columns;
@@ -293,7 +312,8 @@ RawData read_folder(const Source& source, const ReadOptions& options) {
     return file.read(shared.columns, mark);
   };
   return {.train = {nullptr, file_per_client(source.path, std::move(names), read)},
-          .roles = layout->roles};
+          .roles = layout->roles,
+          .text_columns = texts};
 }
 
 }  // namespace

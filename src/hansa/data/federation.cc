@@ -204,8 +204,9 @@ void check_preparation(const Preparation& preparation, const RawData& raw) {
   }
   if (!preparation.partition && !raw.train.clients && raw.roles.client.empty()) {
     throw ValueError(
-        "its examples belong to no clients; set `client_column`, or deal them with a `partition` "
-        "such as {{ kind = \"iid\", clients = 10 }}");
+        "its examples belong to no clients; deal them with a `partition` such as {{ kind = "
+        "\"iid\", "
+        "clients = 10 }} or, if a column says whose they are, set `client_column`");
   }
   if (raw.train.table && raw.train.table->size() == 0) throw ValueError("it has no examples");
 }
@@ -273,6 +274,12 @@ Federation read_federation(const Source& source, const Preparation& preparation,
                            const DataRequest& request) {
   const bool with_test = request.with_test && !preparation.test_fraction;
   return federate(read_source(source, {with_test}), preparation, request);
+}
+
+ClientDataPtr clients_as_stored(const RawSplit& raw, const Roles& roles) {
+  const Split split = arrange(raw, roles, {});
+  if (split.clients || !split) return split.clients;
+  return partitioned(raw.table, partition_in_order(raw.table->size(), 1));
 }
 
 NewExamples read_new_examples(const Source& source, const Encoding& encoding, bool with_labels) {

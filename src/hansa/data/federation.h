@@ -76,6 +76,9 @@ Federation federate(const RawData& raw, const Preparation& preparation, const Da
 Federation read_federation(const Source& source, const Preparation& preparation,
                            const DataRequest& request);
 
+/// A split by its clients' column, else by its own clients, else as one client "0". Null if empty.
+ClientDataPtr clients_as_stored(const RawSplit& raw, const Roles& roles);
+
 /// Examples for a model that is already trained.
 struct NewExamples {
   /// `<x,y>`, or `<x>` if there are no labels. Rows are in the order of the file, or of its

@@ -1,7 +1,10 @@
 #include "hansa/data/fitting.h"
 
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <map>
 #include <set>
 
@@ -53,12 +56,31 @@ void check_is_text(const std::string& text, const Column& column, int64_t row) {
   }
 }
 
-/// The distinct labels, as text, and where each was first seen.
-using SeenLabels = std::map<std::string, std::string>;
+/// Distinct labels or categories, and where each was first seen.
+using Seen = std::map<std::string, std::string>;
+
+/// Refuses two values that differ only in letter case, Unicode form or a final full stop. Single
+/// letters are exempt, since "a" and "A" are classes of their own in handwriting.
+void check_spellings(const Seen& values, std::string_view remedy) {
+  std::map<std::string, const Seen::value_type*> by_form;
+  for (const Seen::value_type& value : values) {
+    const std::unique_ptr<uint8_t, void (*)(void*)> folded(
+        utf8proc_NFKC_Casefold(reinterpret_cast<const uint8_t*>(value.first.c_str())), std::free);
+    if (!folded || value.first.size() == 1) continue;
+    std::string_view form = trim(reinterpret_cast<const char*>(folded.get()));
+    if (form.ends_with('.')) form.remove_suffix(1);
+    const auto [first, is_new] = by_form.emplace(form, &value);
+    if (is_new) continue;
+    throw ValueError(
+        "{}: {} seems to be another spelling of {} ({}); use one of the two or, if they differ, {}",
+        value.second, quote(value.first), quote(first->second->first), first->second->second,
+        remedy);
+  }
+}
 
 struct Survey {
-  SeenLabels labels;
-  std::vector<std::set<std::string>> categories;
+  Seen labels;
+  std::vector<Seen> categories;
   std::set<std::string, std::less<>> characters;
   int64_t longest = 0;
 
@@ -81,8 +103,9 @@ struct Survey {
   void add_categories(size_t feature, const Column& column, std::span<const int64_t> rows) {
     for (const int64_t row : rows) {
       const std::string text = text_at(column, row);
-      if (!text.empty() && categories[feature].insert(text).second)
-        check_is_text(text, column, row);
+      if (text.empty() || categories[feature].contains(text)) continue;
+      check_is_text(text, column, row);
+      categories[feature].emplace(text, column.place(row));
       if (std::ssize(categories[feature]) > limits::kCategories) {
         throw LimitError(
             "{}: '{}' has more than the limit of {} categories; leave it out of "
@@ -108,8 +131,8 @@ struct Survey {
 constexpr std::string_view kRegressionHint =
     "to predict a number, set `loss = \"mean_squared_error\"` in [model]";
 
-void choose_classes(Encoding& encoding, const SeenLabels& labels, const DataRequest& request) {
-  std::map<double, const SeenLabels::value_type*> numbers;
+void choose_classes(Encoding& encoding, const Seen& labels, const DataRequest& request) {
+  std::map<double, const Seen::value_type*> numbers;
   bool all_numbers = true;
   for (const auto& label : labels) {
     const std::optional<double> number = parse_number(label.first);
@@ -135,6 +158,7 @@ void choose_classes(Encoding& encoding, const SeenLabels& labels, const DataRequ
   }
   encoding.label = Label::kName;
   if (!all_numbers) {
+    check_spellings(labels, "list the labels in `classes`");
     for (const auto& label : labels) encoding.classes.push_back(label.first);
   } else if (!numbers.empty() && numbers.begin()->first < 0) {
     for (const auto& entry : numbers) encoding.classes.push_back(fmt::format("{}", entry.first));
@@ -273,7 +297,7 @@ void fit_vocabulary(Encoding& encoding, const RawData& raw, const Preparation& p
   const bool trusts_model = !raw.train.table && request.model_classes &&
                             is_integer(raw.train.batch_type()[encoding.label_column].spec().dtype);
   const bool reads_labels = finds_classes && !is_text && !trusts_model;
-  Survey survey{.categories = std::vector<std::set<std::string>>(encoding.features.size())};
+  Survey survey{.categories = std::vector<Seen>(encoding.features.size())};
   const auto visit = [&](const Examples& examples) {
     const std::span rows = examples.rows.values<int64_t>();
     const Column& labels = column_of(*examples.table, encoding.label_column);
@@ -293,8 +317,11 @@ void fit_vocabulary(Encoding& encoding, const RawData& raw, const Preparation& p
   }
 
   for (size_t index = 0; index < encoding.features.size(); ++index) {
-    encoding.features[index].categories.assign(survey.categories[index].begin(),
-                                               survey.categories[index].end());
+    Feature& feature = encoding.features[index];
+    for (const auto& seen : survey.categories[index]) feature.categories.push_back(seen.first);
+    if (feature.kind == Kind::kCategory && !has_name(raw.roles.categorical, feature.name)) {
+      check_spellings(survey.categories[index], "list the column in `categorical`");
+    }
   }
   if (is_text) {
     encoding.features.front().shape = {std::max(survey.longest, raw.sequence_length)};

@@ -168,7 +168,7 @@ RawData read_npz_source(const Source& source, const ReadOptions& options) {
   RawData data{.roles = roles_in(first, source.roles, false)};
   const auto clients = [&](const std::string& split) {
     return file_per_client(source.path, names, [split, roles = data.roles](const fs::path& path) {
-      const TablePtr table = Archive(path).read(split, roles);
+      TablePtr table = Archive(path).read(split, roles);
       return table->size() > 0 ? table : nullptr;
     });
   };

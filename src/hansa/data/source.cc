@@ -143,6 +143,8 @@ RawData read_source(const Source& source, const ReadOptions& options) {
   if (!options.with_test) return data;
   part.path = source.test_path;
   part.roles = data.roles;
+  part.roles.categorical.insert(part.roles.categorical.end(), data.text_columns.begin(),
+                                data.text_columns.end());
   part.split = source.test_split;
   own.with_test = part.split.empty();
   own.needs_clients = false;

@@ -69,6 +69,8 @@ struct RawData {
   RawSplit test;
   /// The source's, with the format's defaults.
   Roles roles;
+  /// The features that a CSV file was found to hold text in.
+  std::vector<std::string> text_columns;
   /// Whether the feature is a string of characters, and the label the next, or the next for each.
   enum class Text { kNone, kNextCharacter, kNextCharacters } text = Text::kNone;
   /// What text is padded to, if that is more than its longest example.

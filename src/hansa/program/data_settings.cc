@@ -73,6 +73,13 @@ Partitioner read_quantity_skew(const Setting& table) {
   };
 }
 
+std::vector<Kind<Partitioner>> partition_kinds() {
+  return {{"iid", {"clients"}, read_iid},
+          {"shards", {"clients", "shards_per_client"}, read_shards},
+          {"dirichlet", {"clients", "alpha"}, read_dirichlet},
+          {"quantity_skew", {"clients", "alpha"}, read_quantity_skew}};
+}
+
 /// Sets either the column of the clients or the partition.
 void read_clients_of(const Setting& table, data::Roles& roles, data::Preparation& preparation) {
   const Setting* column = table.find("client_column");
@@ -88,12 +95,9 @@ void read_clients_of(const Setting& table, data::Roles& roles, data::Preparation
     roles.client = read_name(own["column"]);
     return Partitioner();
   };
-  preparation.partition = read_kind<Partitioner>(
-      *partition, {{"iid", {"clients"}, read_iid},
-                   {"shards", {"clients", "shards_per_client"}, read_shards},
-                   {"dirichlet", {"clients", "alpha"}, read_dirichlet},
-                   {"quantity_skew", {"clients", "alpha"}, read_quantity_skew},
-                   {"column", {"column"}, by_column}});
+  std::vector<Kind<Partitioner>> kinds = partition_kinds();
+  kinds.push_back({"column", {"column"}, by_column});
+  preparation.partition = read_kind(*partition, kinds);
 }
 
 void read_held_out(const Setting& table, data::Preparation& preparation) {
@@ -198,9 +202,6 @@ DataSettings read_format(const Setting& table, Format format) {
   data::Source source{.format = format};
   read_file_options(table, source);
   const data::Preparation preparation = read_preparation(table, keys_of(format), source.roles);
-  if ((format == Format::kIdx || format == Format::kCifar) && !preparation.partition) {
-    table.fail("the key 'partition' is missing");
-  }
   const auto read = [=, place = table["path"].place()](const DataRequest& request) {
     return with_context([&] { return place; },
                         [&] { return data::read_federation(source, preparation, request); });
@@ -232,6 +233,8 @@ DataSettings read_data_settings(const Setting& table, data::TablePtr train, data
   }
   return {[=](const DataRequest& request) { return data::federate(raw, preparation, request); }};
 }
+
+Partitioner read_partitioner(const Setting& table) { return read_kind(table, partition_kinds()); }
 
 data::Federation read_data_alone(const Setting& top) {
   DataRequest request{.seed = static_cast<uint64_t>(top.get("seed", 0).integer(0)),

@@ -23,6 +23,9 @@ DataSettings read_data_settings(const Setting& table);
 /// `test` may be null.
 DataSettings read_data_settings(const Setting& table, data::TablePtr train, data::TablePtr test);
 
+/// A table such as `{ kind = "iid", clients = 10 }`.
+data::Partitioner read_partitioner(const Setting& table);
+
 /// The data of a file's top table, as training would split it. It needs only `[data]`, and takes
 /// account of `seed` and `model.loss` if they are there.
 data::Federation read_data_alone(const Setting& top);
