@@ -226,6 +226,22 @@ TEST_F(Datasets, AreZippedSkippedShardedAndUnbatched) {
             (Texts{"1&2 4&3 7&4", "1&2 4&3 7&4", "2", "-1"}));
 }
 
+TEST_F(Datasets, AreCutIntoWindows) {
+  const FunctionRef whole = define(graph, "whole", {DType::kVariant}, [](Inputs in) {
+    const GraphBuilder& g = in[0].graph();
+    return Symbols{g.apply("ParallelBatchDataset",
+                           {in[0], int64(g, 9), int64(g, 2), g.constant(Tensor::scalar(false))})};
+  });
+  const auto windows = [&](int64_t shift, bool drop) {
+    const Symbol cut =
+        graph.apply("WindowDataset", {range(0, 6), int64(graph, 2), int64(graph, shift),
+                                      int64(graph, 2), graph.constant(Tensor::scalar(drop))});
+    return graph.apply("FlatMapDataset", {cut}, {{"f", whole}, {"output_types", DTypes{kLong}}});
+  };
+  EXPECT_EQ(results({windows(2, true), windows(4, false)}), (Texts{"[0,2] [2,4]", "[0,2] [4]"}));
+  EXPECT_THAT(failure({windows(0, true)}), HasSubstr("must be positive"));
+}
+
 TEST_F(Datasets, ArePaddedIntoBatches) {
   const Symbol rows = map(range(1, 4), [](Inputs in) {
     return in[0].graph().apply("Fill", {reshape(in[0], {1}), in[0]});

@@ -35,6 +35,7 @@
   FAMILY(pool)                    \
   FAMILY(privacy)                 \
   FAMILY(qr)                      \
+  FAMILY(ragged)                  \
   FAMILY(random)                  \
   FAMILY(reduction)               \
   FAMILY(regex)                   \

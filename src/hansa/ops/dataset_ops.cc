@@ -136,7 +136,7 @@ void stack(const std::vector<Tensors>& elements, Tensors& batch) {
 
 void batch(const KernelContext& c) {
   const int64_t size = c.input(1).item<int64_t>();
-  const bool drop_remainder = c.inputs.size() > 2 && c.input(2).item<bool>();
+  const bool drop_remainder = c.inputs.size() > 2 && c.inputs.back()->item<bool>();
   if (size <= 0) throw ExecutionError("the batch size must be positive, got {}", size);
   give_dataset(
       c,
@@ -244,6 +244,9 @@ void register_dataset_ops(OpRegistry& ops) {
   add("RangeDataset(start: int64, stop: int64, step: int64)", dataset_op(prepare_range));
   add("BatchDataset(input_dataset: variant, batch_size: int64)", dataset_op(batch));
   add("BatchDatasetV2(input_dataset: variant, batch_size: int64, drop_remainder: bool)",
+      dataset_op(batch));
+  add("ParallelBatchDataset(input_dataset: variant, batch_size: int64, num_parallel_calls: int64, "
+      "drop_remainder: bool)",
       dataset_op(batch));
   add("TakeDataset(input_dataset: variant, count: int64)", dataset_op(take));
   add("RepeatDataset(input_dataset: variant, count: int64)", dataset_op(repeat));

@@ -71,6 +71,56 @@ void shard(const KernelContext& c) {
   give_every(c, index, shards);
 }
 
+/// One dataset for each component, of every `stride`th of the elements.
+void to_window(const std::deque<Tensors>& elements, size_t stride, Tensors& window) {
+  window.clear();
+  for (size_t component = 0; component < elements[0].size(); ++component) {
+    std::vector<Tensors> column;
+    for (size_t row = 0; row < elements.size(); row += stride) {
+      if (elements[row].size() != elements[0].size())
+        throw ExecutionError("a window's elements differ in their number of tensors");
+      column.push_back({elements[row][component]});
+    }
+    window.push_back(to_tensor(make_dataset(std::move(column))));
+  }
+}
+
+void windows(const KernelContext& c) {
+  const int64_t size = c.input(1).item<int64_t>();
+  const int64_t shift = c.input(2).item<int64_t>();
+  const int64_t stride = c.input(3).item<int64_t>();
+  const bool drop_remainder = c.input(4).item<bool>();
+  if (size <= 0 || shift <= 0 || stride <= 0) {
+    throw ExecutionError("a window's size, shift and stride must be positive, got {}, {} and {}",
+                         size, shift, stride);
+  }
+  const __int128_t span = __int128_t{size - 1} * stride + 1;
+  const auto start = [=, source = to_dataset(c.input(0))](uint64_t key) -> NextElement {
+    return [=, next = start_pass(source, key), kept = std::deque<Tensors>(),
+            skipped = int64_t{0}](Tensors& element) mutable {
+      while (next && std::ssize(kept) < span) {
+        if (!next(element)) {
+          next = nullptr;
+        } else if (skipped > 0) {
+          --skipped;
+        } else {
+          kept.push_back(std::exchange(element, {}));
+        }
+      }
+      if (kept.empty() || (drop_remainder && std::ssize(kept) < span)) return false;
+      to_window(kept, stride, element);
+      const int64_t dropped = std::min<int64_t>(shift, std::ssize(kept));
+      kept.erase(kept.begin(), kept.begin() + dropped);
+      skipped = shift - dropped;
+      return true;
+    };
+  };
+  give_dataset(c, start, count_from_input(c, [=](int64_t count) {
+                 const __int128_t starts = count - (drop_remainder ? span : 1);
+                 return starts < 0 ? 0 : static_cast<int64_t>(starts / shift + 1);
+               }));
+}
+
 /// The elements of the first pass that reaches the end serve all later ones.
 void cache(const KernelContext& c) {
   if (const auto& file = c.input(1).item<std::string>(); !file.empty())
@@ -171,6 +221,9 @@ void register_dataset_order_ops(OpRegistry& ops) {
   add("ZipDataset(input_datasets: N*variant)", dataset_op(zip));
   add("SkipDataset(input_dataset: variant, count: int64)", dataset_op(skip));
   add("ShardDataset(input_dataset: variant, num_shards: int64, index: int64)", dataset_op(shard));
+  add("WindowDataset(input_dataset: variant, size: int64, shift: int64, stride: int64, "
+      "drop_remainder: bool)",
+      dataset_op(windows));
   add("CacheDataset(input_dataset: variant, filename: string)", stateful(dataset_op(cache)));
   add("CacheDatasetV2(input_dataset: variant, filename: string, cache: resource)",
       stateful(dataset_op(cache)));

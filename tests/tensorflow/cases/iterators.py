@@ -40,6 +40,13 @@ def _(d):
     return flat(data.take_while(lambda x, _: x < 9).repeat(2)), data.cardinality()
 
 
+@function("dataset_windows", trials=24)
+def _(d):
+    windows = numbers(d).window(count(d, 1, 3), count(d, 1, 4), count(d, 1, 2), d.flag())
+    sums = windows.flat_map(lambda window: window.batch(2, num_parallel_calls=2)).map(tf.reduce_sum)
+    return flat(sums), windows.cardinality()
+
+
 @function("dataset_shuffles", trials=16)
 def _(d):
     data = numbers(d).shuffle(count(d, d.rarely(0, 1), 14), d.int(1, 99), d.flag())
