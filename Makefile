@@ -12,7 +12,8 @@
 #   make compare-keras  the results and the speed of Keras's train steps, beside TensorFlow's
 #   make compare-accounting  epsilon over a grid, beside Google's dp-accounting
 #   make fuzz         each fuzzer in FUZZERS, for FUZZ_SECONDS
-#   make interop      check that TensorFlow Federated 0.87 loads and runs what Hansa writes
+#   make interop      the same scripts under Hansa and TensorFlow Federated 0.87, and each one's
+#                     files in the other
 #   make test-tensorflow  the tests of the engine that runs on TensorFlow
 #   make docs         write docs/ops.md anew from the registry
 #   make docs-tff     write the table of names in docs/from-tff.md anew from TFF 0.87
@@ -140,9 +141,11 @@ fuzz: packages-fuzz all samples
 	    build/fuzz/corpus/$$name build/samples/$$name $$cases || exit 1; \
 	done
 
-interop: samples $(if $(filter build/tff/%,$(TFF_PYTHON)),build/tff/ready)
-	NO_GCE_CHECK=true JAX_PLATFORMS=cpu TF_CPP_MIN_LOG_LEVEL=3 \
-	  "$(TFF_PYTHON)" -m tools.interop build/samples "$(SHARED)/conformance"
+WITH_TFF = NO_GCE_CHECK=true JAX_PLATFORMS=cpu TF_CPP_MIN_LOG_LEVEL=3 PYTHONPATH=python \
+  "$(TFF_PYTHON)" -m tools.contained
+interop: samples python $(if $(filter build/tff/%,$(TFF_PYTHON)),build/tff/ready)
+	$(WITH_TFF) tools.interop_scripts tests/interop/*.py
+	$(WITH_TFF) tools.interop build/samples "$(SHARED)/conformance"
 
 samples: build/build.ninja
 	$(BUILD) --target write_samples

@@ -46,7 +46,8 @@ def train_rows(keys, rows, batches):
 
     def step(current, batch):
         # How often each message has each of the client's words. Its other words count for nothing.
-        counts = tf.reduce_sum(tf.cast(batch["words"][..., None] == keys, tf.float32), axis=1)
+        matches = tf.equal(batch["words"][..., None], keys)
+        counts = tf.reduce_sum(tf.cast(matches, tf.float32), axis=1)
         with tf.GradientTape() as tape:
             tape.watch(current)
             losses = tf.nn.sparse_softmax_cross_entropy_with_logits(

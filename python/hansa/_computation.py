@@ -72,6 +72,11 @@ class ConcreteComputation(Computation):
         return wrap(building_block._native, building_block.type_signature)
 
     @classmethod
+    def get_proto(cls, value: ConcreteComputation) -> Any:
+        """`hansa.framework.serialize_computation(value)`."""
+        return importlib.import_module("hansa.framework").serialize_computation(value)
+
+    @classmethod
     def with_type(cls, value: ConcreteComputation, type_spec: Type) -> ConcreteComputation:
         """`value` with the Python containers of `type_spec`, which must be assignable from its."""
         type_spec.check_assignable_from(checked(value).type_signature)

@@ -82,6 +82,8 @@ def add_context(error: _E, context: str) -> _E:
 
 
 def _is_users(frame: FrameType) -> bool:
+    if "__autograph_generated_file" in frame.f_code.co_filename:
+        return False  # TensorFlow's rewrite of the user's function, whose line it names itself.
     package = str(frame.f_globals.get("__name__")).partition(".")[0]
     return package not in {"hansa", "numpy", "tensorflow", "contextlib", "functools"}
 

@@ -32,7 +32,12 @@ def total(xs):
         (f.Selection(PAIR, index=1), "<a=x,2>[1]", "int32", 1),
         (f.Call(IDENTITY, X), "(x -> x)(x)", "int32", 2),
         (f.Lambda(None, None, X), "( -> x)", "( -> int32)", 1),
-        (f.Block([("y", X), ("x", PAIR)], f.Reference("y", INT)), "(let y=x,x=<a=x,2> in y)", "int32", 3),
+        (
+            f.Block([("y", X), ("x", PAIR)], f.Reference("y", INT)),
+            "(let y=x,x=<a=x,2> in y)",
+            "int32",
+            3,
+        ),
         (SUM, "federated_sum", "({int32}@CLIENTS -> int32@SERVER)", 0),
         (f.Data("file", np.int32), "file", "int32", 0),
         (f.Placement(tff.CLIENTS), "CLIENTS", "placement", 0),
@@ -102,12 +107,17 @@ def test_computations_and_blocks_turn_into_each_other():
     assert block.type_signature == total.type_signature
     assert block.result.locals[0][1].function == SUM
     assert f.ConcreteComputation.from_building_block(block)([1, 2]) == Ordered(sum=3)
-    shadowing = f.Lambda("x", INT, f.Block([("y", X), ("x", f.Literal(7, INT))], f.Struct([X, f.Reference("y", INT)])))
+    shadowing = f.Lambda(
+        "x",
+        INT,
+        f.Block([("y", X), ("x", f.Literal(7, INT))], f.Struct([X, f.Reference("y", INT)])),
+    )
     assert f.ConcreteComputation.from_building_block(shadowing)(1) == (7, 1)
 
 
 def test_serialized_computations_are_bytes():
     proto = f.serialize_computation(total)
+    assert f.ConcreteComputation.get_proto(total) == proto
     for form in (proto, proto.SerializeToString(), pickle.loads(pickle.dumps(proto))):
         assert f.deserialize_computation(form)([1, 2]) == Ordered(sum=3)
     assert f.SerializedComputation.FromString(bytes(proto)) == total.to_building_block().proto
@@ -155,7 +165,11 @@ COMPILED = f.CompiledComputation(f.create_identity(INT)[0], "old")
 @pytest.mark.parametrize(
     ("transform", "before", "after"),
     [
-        (f.replace_compiled_computations_names_with_unique_names, f.Struct([COMPILED] * 2), "<comp#1,comp#2>"),
+        (
+            f.replace_compiled_computations_names_with_unique_names,
+            f.Struct([COMPILED] * 2),
+            "<comp#1,comp#2>",
+        ),
         (f.uniquify_reference_names, f.Struct([IDENTITY] * 2), "<(x -> x),(_var1 -> _var1)>"),
         (f.inline_block_locals, f.Block([("x", f.Literal(1, INT))], f.Call(G, X)), "g(1)"),
         (f.replace_called_lambda_with_block, f.Call(IDENTITY, f.Literal(1, INT)), "(let x=1 in x)"),
@@ -201,7 +215,9 @@ def test_transformations_keep_the_meaning_and_the_containers(transform, text, co
 def test_transformations_of_ones_own():
     maximum = f.Intrinsic("federated_max", SUM.type_signature)
     for walk in (f.transform_postorder, f.transform_preorder):
-        block, changed = walk(total.to_building_block(), lambda b: (maximum, True) if b == SUM else (b, False))
+        block, changed = walk(
+            total.to_building_block(), lambda b: (maximum, True) if b == SUM else (b, False)
+        )
         assert changed
         assert f.ConcreteComputation.from_building_block(block)([1, 2]) == Ordered(sum=2)
 
@@ -269,7 +285,11 @@ def test_assertions_on_aggregations():
 
 
 def test_assertions_on_types():
-    wide, as_list, as_tuple = tff.to_type([(np.int32, None)]), tff.to_type([INT]), tff.to_type((INT,))
+    wide, as_list, as_tuple = (
+        tff.to_type([(np.int32, None)]),
+        tff.to_type([INT]),
+        tff.to_type((INT,)),
+    )
     for check, good, bad in (
         (tff.test.assert_type_assignable_from, (wide, as_list), (as_list, wide)),
         (tff.test.assert_types_equivalent, (as_list, as_tuple), (wide, as_list)),

@@ -35,6 +35,8 @@ class _Known:
 
     graph: _core.graph.SequenceGraph | None = None
     needs_tensorflow: bool = False
+    # The type that it was last found to fit, and the order of its components in that.
+    layout: tuple[SequenceType | None, list[int] | None] = (None, None)
     # For a result: the runtime's own sequence, and the dataset whose variant this one shares.
     sequence: SequenceValue | None = None
     source: Any = None
@@ -99,8 +101,11 @@ def to_sequence(dataset: Any, spec: SequenceType) -> object:
     known = _known.setdefault(dataset, _Known())
     if known.sequence is not None and spec.is_assignable_from(known.sequence.type_signature):
         return known.sequence._native
-    _variants.check_elements(_types.to_type(dataset.element_spec), spec.element, "[*]")
-    order = _variants.leaf_order(dataset.element_spec, spec.element)
+    checked, order = known.layout
+    if checked is not spec:
+        _variants.check_elements(_types.to_type(dataset.element_spec), spec.element, "[*]")
+        order = _variants.leaf_order(dataset.element_spec, spec.element)
+        known.layout = spec, order
     if order is None or known.needs_tensorflow:
         return dataset
     graph = known.graph or _load(dataset, known)

@@ -52,6 +52,7 @@ NATIVE = {
     "seeded_shuffle": lambda: Dataset.range(9).shuffle(9, seed=3),
     "cache": lambda: Dataset.range(9).cache(),
     "table": lookup,
+    "window": lambda: Dataset.range(9).window(2, 3, 2).flat_map(lambda window: window),
 }
 FOREIGN = {
     "generator": lambda: Dataset.from_generator(

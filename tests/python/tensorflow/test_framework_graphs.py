@@ -41,8 +41,14 @@ def test_stamping_gives_placeholders_and_their_binding():
     spec = Ordered(a=(tf.int32, [None]), b=tff.SequenceType(Ordered(y=tf.bool, x=tf.string)), c=())
     value, binding = framework.stamp_parameter_in_graph("foo", spec, graph)
     assert isinstance(value, Struct)
-    assert (value.a.graph, value.a.op.type, value.a.shape.as_list()) == (graph, "Placeholder", [None])
-    assert value.b.element_spec == Ordered(y=tf.TensorSpec([], tf.bool), x=tf.TensorSpec([], tf.string))
+    assert (value.a.graph, value.a.op.type, value.a.shape.as_list()) == (
+        graph,
+        "Placeholder",
+        [None],
+    )
+    assert value.b.element_spec == Ordered(
+        y=tf.TensorSpec([], tf.bool), x=tf.TensorSpec([], tf.string)
+    )
     a, b, c = binding.struct.element
     assert [x.WhichOneof("binding") for x in (a, b, c)] == ["tensor", "sequence", "struct"]
     assert a.tensor.tensor_name == value.a.name == "foo_a:0"
@@ -131,7 +137,9 @@ def test_functions_of_one_name_do_not_clash():
         )
 
     graph = tf.Graph()
-    results = [framework.deserialize_and_call_tf_computation(named_f(n), 1, graph)[1] for n in (2, 3)]
+    results = [
+        framework.deserialize_and_call_tf_computation(named_f(n), 1, graph)[1] for n in (2, 3)
+    ]
     assert Session(graph=graph).run(results) == [2, 3]
 
 
@@ -187,7 +195,10 @@ def test_counts():
 
     traced = computation(two_calls, tf.int32)
     assert framework.count_tensorflow_variables_in(traced.to_building_block()) == 1
-    assert framework.count_tensorflow_variables_in(compiled(lambda: tf.constant(0, name="variable"))) == 0
+    assert (
+        framework.count_tensorflow_variables_in(compiled(lambda: tf.constant(0, name="variable")))
+        == 0
+    )
     twice = tff.federated_computation(lambda x: traced(traced(x)), tf.int32).to_building_block()
     assert framework.count_tensorflow_variables_under(twice) == 2
     ops = framework.count_tensorflow_ops_in(traced.to_building_block())
@@ -321,5 +332,7 @@ def test_a_traced_computation_is_curried():
 
 
 def test_tensor_specs_of_a_type():
-    specs = tff.types.type_to_tf_tensor_specs(tff.to_type(Ordered(b=np.str_, a=[(np.int32, [None])])))
+    specs = tff.types.type_to_tf_tensor_specs(
+        tff.to_type(Ordered(b=np.str_, a=[(np.int32, [None])]))
+    )
     assert specs == Ordered(b=tf.TensorSpec([], tf.string), a=[tf.TensorSpec([None], tf.int32)])

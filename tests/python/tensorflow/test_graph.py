@@ -136,7 +136,9 @@ def powers():
     with tf.Graph().as_default() as graph:
         x, y = (v1.placeholder(tf.float32, name=name) for name in "xy")
         outputs = [tf.add(x**2, y**2, name="squares"), tf.add(x**3, y**3, name="cubes")]
-    return graphs.graph_to_function_def(graph, graph.get_operations(), [x, y], outputs, name="powers")
+    return graphs.graph_to_function_def(
+        graph, graph.get_operations(), [x, y], outputs, name="powers"
+    )
 
 
 def test_a_functions_graph_is_called_or_run_in_a_session():
@@ -218,7 +220,10 @@ def test_control_edges_and_arguments_attributes_are_kept():
     fdef = assigns.get_concrete_function(tf.constant(1.0)).function_def
     fdef.arg_attr[0].attr["_note"].s = b"kept"
     graph = graphs.to_tf_graph(graphs.function_def_to_graph(fdef))
-    assert {op.name for op in graph.get_operation_by_name("y").control_inputs} == {"assign", "given"}
+    assert {op.name for op in graph.get_operation_by_name("y").control_inputs} == {
+        "assign",
+        "given",
+    }
     assert graph.get_operation_by_name("given").get_attr("_note") == b"kept"
 
 
@@ -228,7 +233,9 @@ def test_a_control_output_runs():
         tf.debugging.assert_positive(x, message="not positive")
         return x
 
-    function = graphs.function_def_to_graph(checks.get_concrete_function(tf.TensorSpec([])).function_def)
+    function = graphs.function_def_to_graph(
+        checks.get_concrete_function(tf.TensorSpec([])).function_def
+    )
     assert function(1.0) == [1]
     with pytest.raises(tff.ExecutionError, match="not positive"):
         function(-1.0)

@@ -274,3 +274,11 @@ hansa.tensorflow.computation(lambda: 1)
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert run.stdout == "3\n"
     assert "pip install tensorflow" in run.stderr.splitlines()[-1]
+
+
+def test_text_is_split_cut_and_padded():
+    def pad(lines):
+        return tf.strings.split(lines)[:, :2].to_tensor("-")
+
+    lines = tf.constant(["a b c", "", "d"])
+    assert computation(pad)(lines).tolist() == pad(lines).numpy().tolist()
