@@ -36,6 +36,21 @@ TEST(Passes, FoldShapeArithmeticAndIdentities) {
   EXPECT_EQ(optimized_ops(build, {{2, 3}}), "RealDiv");
 }
 
+TEST(Passes, ReplaceNegativeZerosInOnePass) {
+  const auto replacing = [](int32_t mask) {
+    return [mask](Inputs in) {
+      const GraphBuilder& graph = in[0].graph();
+      const Symbol x = in[0] * graph.constant(floats({4}, {0.0F, -0.0F, 1, -1}));
+      const Symbol bits = graph.apply("Bitcast", {x}, {{"type", DType::kInt32}});
+      const Symbol sign = graph.apply("BitwiseAnd", {bits, graph.constant(Tensor::scalar(mask))});
+      return std::vector{where(logical_and(equal(x, 0), sign < 0), scalar_like(x, 7), x)};
+    };
+  };
+  EXPECT_EQ(optimized_ops(replacing(std::numeric_limits<int32_t>::min()), {{3, 4}}),
+            "Mul _ReplaceNegativeZeros");
+  EXPECT_EQ(optimized_ops(replacing(1), {{3, 4}}).find("_Replace"), std::string::npos);
+}
+
 TEST(Passes, LeaveLargeConstantsToBeComputed) {
   EXPECT_EQ(optimized_ops(
                 [](Inputs in) {

@@ -34,6 +34,10 @@ void fuse_products(Program& program);
 /// Needs inferred shapes. Makes `All(IsFinite(x))` one pass over `x`. Leaves dead code.
 void fuse_finite_checks(Program& program);
 
+/// Needs inferred shapes. Makes one pass of the six ops by which Keras 3's `argmax`, and so each of
+/// its accuracies, replaces negative zeros. Leaves dead code.
+void fuse_sign_checks(Program& program);
+
 /// Needs inferred shapes, and no dead code. Runs connected float32 elementwise instructions block
 /// by block, so that their intermediate results stay in the first-level cache.
 void fuse_elementwise(Program& program);

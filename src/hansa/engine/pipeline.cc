@@ -15,6 +15,7 @@ void optimize(Program& program, const PassObserver& observe) {
   run("remove_dead_code", remove_dead_code);
   run("fuse_products", fuse_products);
   run("fuse_finite_checks", fuse_finite_checks);
+  run("fuse_sign_checks", fuse_sign_checks);
   run("remove_dead_code", remove_dead_code);
   run("fuse_elementwise", fuse_elementwise);
 }
