@@ -6,9 +6,9 @@ import sys
 
 import numpy as np
 import pytest
-from hansa._client_state import ClientStateStore
 
 import hansa
+from hansa._client_state import ClientStateStore
 from hansa.learning import algorithms, layers, metrics, models, optimizers, templates
 
 BATCH = collections.OrderedDict(x=(np.float32, [None, 3]), y=(np.float32, [None, 1]))

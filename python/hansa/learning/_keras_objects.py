@@ -31,6 +31,22 @@ def variable_name(variable: Any) -> str:
     return name.removesuffix(":0")
 
 
+def _modules_in(owner: Any) -> list[Any]:
+    """`tf.Module.submodules` fails on the caches of Keras 2's recurrent layers."""
+    import tensorflow as tf
+
+    found = {}
+    pending = [owner]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, tf.Module) and id(value) not in found:
+            found[id(value)] = value
+            pending += vars(value).values()
+        elif isinstance(value, (list, tuple, dict)):
+            pending += value.values() if isinstance(value, dict) else value
+    return list(found.values())
+
+
 @contextlib.contextmanager
 def stateless(
     owner: Any, variables: Sequence[Any], values: Sequence[Any]
@@ -54,7 +70,7 @@ def stateless(
     originals = []
     latest: dict[int, Any] = {}
     wanted = {id(variable) for variable in variables}
-    for module in (owner, *owner.submodules):
+    for module in _modules_in(owner):
         for name, held in vars(module).items():
             inside = wanted.intersection(map(id, held if isinstance(held, list) else [held]))
             if inside and not name.endswith("trainable_weights"):

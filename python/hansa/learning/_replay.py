@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -27,10 +28,13 @@ def fresh_seed(variable: Any) -> Any:
     return tf.cast(words, variable.dtype)
 
 
+def _nodes(graph_def: Any) -> Iterable[Any]:
+    return itertools.chain(graph_def.node, *(fn.node_def for fn in graph_def.library.function))
+
+
 def _portable_graph_def(graph: Any) -> Any:
     graph_def = graph.as_graph_def()
-    bodies = (function.node_def for function in graph_def.library.function)
-    for node in itertools.chain(graph_def.node, *bodies):
+    for node in _nodes(graph_def):
         node.device = ""
         # An op with a seed of its own would restart on each step, and so repeat its draws.
         if "seed" in node.attr and "seed2" in node.attr:
@@ -44,10 +48,37 @@ def _new_variable(like: Any, value: Any) -> Any:
         return tf.identity(handle)
 
 
+def _table_contents(handle: Any, graph_def: Any) -> tuple[Any, Any]:
+    """The keys and the values. A handle does not tell their dtypes, but the lookups do."""
+    lookups = (node for node in _nodes(graph_def) if node.op == "LookupTableFindV2")
+    for keys, values in {(node.attr["Tin"].type, node.attr["Tout"].type) for node in lookups}:
+        with contextlib.suppress(tf.errors.OpError):
+            contents = tf.raw_ops.LookupTableExportV2(
+                table_handle=handle, Tkeys=tf.as_dtype(keys), Tvalues=tf.as_dtype(values)
+            )
+            return contents.keys, contents.values
+    raise ValueError("the model holds a resource that is neither a variable nor a lookup table")
+
+
+def _new_table(keys: Any, values: Any) -> Any:
+    handle = tf.raw_ops.HashTableV2(
+        key_dtype=keys.dtype, value_dtype=values.dtype, use_node_name_sharing=True
+    )
+    fill = tf.raw_ops.LookupTableImportV2(
+        table_handle=handle, keys=_as_constant(keys), values=_as_constant(values)
+    )
+    with tf.control_dependencies([fill]):
+        return tf.identity(handle)
+
+
+def _as_constant(eager: Any) -> Any:
+    return tf.constant(eager.numpy(), eager.dtype)
+
+
 class Recording:
     """A function, traced once on eager variables, that can be replayed in any graph.
 
-    A replay has variables of its own, and draws new random numbers each time that it runs.
+    A replay has variables and tables of its own, and draws new random numbers each time that it runs.
     """
 
     def __init__(self, fn: Callable[..., Any], *specs: Any) -> None:
@@ -55,6 +86,12 @@ class Recording:
         self._graph_def = _portable_graph_def(self._concrete.graph)
         self.variables: list[Any] = list(self._concrete.variables)
         self._first_values = [variable.read_value() for variable in self.variables]
+        handles = {id(variable.handle) for variable in self.variables}
+        self._tables = {
+            id(outer): _table_contents(outer, self._graph_def)
+            for outer in self._concrete.graph.external_captures
+            if outer.dtype == tf.resource and id(outer) not in handles
+        }
 
     @property
     def result_specs(self) -> Any:
@@ -76,7 +113,7 @@ class Recording:
         """
         graph = self._concrete.graph
         given = {id(v.handle): value for v, value in zip(variables, values, strict=True)}
-        handles = {}
+        handles = {key: _new_table(*contents) for key, contents in self._tables.items()}
         for variable, first in zip(self.variables, self._first_values, strict=True):
             key = id(variable.handle)
             if is_seed(variable):
@@ -107,12 +144,3 @@ class Recording:
         done = tf.group(imported)
         result = tf.nest.pack_sequence_as(graph.structured_outputs, outputs)
         return result, [final_value(variable) for variable in variables]
-
-
-def _as_constant(captured: Any) -> Any:
-    if captured.dtype in (tf.resource, tf.variant):
-        raise ValueError(
-            "the model holds a resource that is not a variable, such as a lookup table; "
-            "do the lookup when you preprocess the dataset"
-        )
-    return tf.constant(captured.numpy(), captured.dtype)

@@ -127,9 +127,12 @@ class Training:
         """`schedule` gives the clients' rate for the number of rounds done."""
         rate = None
         if schedule is not None:
-            rate = trace(schedule, TensorType(np.int32), on_arrays=self.model.on_arrays)
-            if getattr(rate.type_signature.result, "shape", None) != ():
-                raise TypeError(f"a schedule must give a scalar, not {rate.type_signature.result}")
+            traced = trace(schedule, TensorType(np.int32), on_arrays=self.model.on_arrays)
+            if getattr(traced.type_signature.result, "shape", None) != ():
+                raise TypeError(
+                    f"a schedule must give a scalar, not {traced.type_signature.result}"
+                )
+            rate = traced._native
         return _core.learning.training_options(
-            client_optimizer, client_learning_rate=rate and rate._native, **self._shared
+            client_optimizer, client_learning_rate=rate, **self._shared
         )

@@ -9,6 +9,7 @@ from hansa import _context, _core
 from hansa._computation import ConcreteComputation
 from hansa._types import FunctionType, Type
 from hansa.tensorflow import _graphs, _structures
+from hansa.tensorflow._keras_names import fresh_keras_names
 from hansa.tensorflow._module import tf
 
 # What TensorFlow takes as the graph's seed for an op that has only a seed of its own.
@@ -78,7 +79,7 @@ def trace(
 
     inputs: list[str] = []
     outputs: list[str] = []
-    with tf.Graph().as_default() as graph:
+    with tf.Graph().as_default() as graph, fresh_keras_names():
         whole = None if parameter is None else _graphs.stamp("arg", parameter, build, inputs)
         with _context.stack.install(_GraphContext()), tf.variable_creator_scope(record):
             result = body(whole)

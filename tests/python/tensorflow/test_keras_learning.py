@@ -187,6 +187,21 @@ def test_a_stateful_recurrent_model_keeps_its_state_between_batches(keras):
     assert_weights(weights.trainable, model)
 
 
+def test_each_model_has_the_same_names_for_its_metrics(keras):
+    def model_fn():
+        lookup = keras.layers.StringLookup(vocabulary=["no", "yes"], output_mode="multi_hot")
+        first = keras.initializers.Constant([[0.0], [-9.0], [9.0]])
+        dense = keras.layers.Dense(1, "sigmoid", kernel_initializer=first)
+        model = keras.Sequential([keras.Input((1,), dtype="string"), lookup, dense])
+        spec = tf.TensorSpec([None, 1], tf.string), tf.TensorSpec([None, 1])
+        loss = keras.losses.BinaryCrossentropy()
+        return models.from_keras_model(model, loss, spec, metrics=[keras.metrics.Precision()])
+
+    keras.metrics.Precision()
+    batch = np.array([["yes"], ["no"], ["yes"]]), np.float32([[1], [1], [0]])
+    assert one_round(algorithms.build_fed_sgd(model_fn), [batch])[1]["precision"] == 0.5
+
+
 def test_a_functional_model_trains_as_the_keras_one(keras):
     make_metrics = {"accuracy": keras.metrics.SparseCategoricalAccuracy}
     functional = models.functional_model_from_keras(

@@ -157,7 +157,8 @@ def secure_sum_then_finalize(
         output = process.next(process.initialize(), unfinalized)
         metrics = hansa.federated_map(finalize, output.result)
         report = collections.OrderedDict(secure_sum_measurements=output.measurements)
-        report.update((name, metrics[name]) for name in metrics.type_signature.member._names)
+        names = check_metrics_type(finalize.type_signature.result)._names
+        report.update((name, metrics[name]) for name in names if name)
         return hansa.federated_zip(report)
 
     return hansa.federated_computation(aggregate)

@@ -7,9 +7,11 @@ from typing import Any
 
 from hansa import _computation, _core, _native_types
 from hansa._types import Type
+from hansa.learning._keras_objects import is_keras
 from hansa.learning.models._functional import FunctionalModel
 from hansa.learning.models._sequential import SequentialModel
 from hansa.learning.models._variable import VariableModel
+from hansa.tensorflow._keras_names import fresh_keras_names
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +49,10 @@ def lower_model(model_fn: Any, training: bool = True) -> LoweredModel:
 
     `training` says in which mode it is sure to run. The other is traced if it is needed.
     """
-    model = model_fn() if callable(model_fn) and not hasattr(model_fn, "layers") else model_fn
+    model = model_fn
+    if callable(model_fn) and not is_keras(model_fn, "Model"):
+        with fresh_keras_names():
+            model = model_fn()
     if isinstance(model, SequentialModel):
         finalize = _computation.wrap(model._native.finalize())
         totals, metrics = finalize.type_signature.parameter, finalize.type_signature.result

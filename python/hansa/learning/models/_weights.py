@@ -37,7 +37,7 @@ class ModelWeights(NamedTuple):
 
     def assign_weights_to(self, model: Any) -> None:
         """Sets the variables of a `VariableModel` or of a Keras model."""
-        pairs = []
+        pairs: list[tuple[Any, Any]] = []
         for field, variables, values in zip(
             self._fields, self.from_model(model), self, strict=True
         ):
