@@ -50,6 +50,7 @@ hansa_precompile(hansa)
 set_source_files_properties(src/hansa/base/version.cc
   PROPERTIES COMPILE_DEFINITIONS HANSA_VERSION="${PROJECT_VERSION}" SKIP_PRECOMPILE_HEADERS ON)
 include(cmake/protos.cmake)
+include(cmake/report-page.cmake)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(hansa_cli ${cli_sources})

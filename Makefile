@@ -15,6 +15,7 @@
 #   make interop      the same scripts under Hansa and TensorFlow Federated 0.87, and each one's
 #                     files in the other
 #   make test-tensorflow  the tests of the engine that runs on TensorFlow
+#   make test-report  the page of `hansa report`, in headless Chromium
 #   make docs         write docs/ops.md anew from the registry
 #   make docs-tff     write the table of names in docs/from-tff.md anew from TFF 0.87
 #   make examples     run examples/python/ in full; EXAMPLE_FLAGS=--short for less
@@ -55,7 +56,7 @@ CXX_FILES = $(shell find src cli python/bindings tests examples benchmarks -name
 
 .PHONY: all demo test conformance sanitize compare-ops compare-keras test-tensorflow fuzz interop
 .PHONY: samples docs examples benchmarks bench format lint install clean
-.PHONY: python test-python test-python-tensorflow example-programs wheel docs-tff
+.PHONY: python test-python test-python-tensorflow example-programs wheel docs-tff test-report
 .NOTPARALLEL:
 
 all: build/build.ninja
@@ -156,6 +157,9 @@ test-tensorflow: build/build.ninja $(filter build/tensorflow/%,$(TENSORFLOW_PYTH
 	$(BUILD) --target engine_checks
 	PATH="$(dir $(TENSORFLOW_PYTHON)):$$PATH" NO_GCE_CHECK=true build/bin/engine_checks
 
+test-report: packages-report all
+	python3 -m unittest tests/report/browser.py
+
 docs: build/build.ninja
 	$(BUILD) --target docs_test
 	HANSA_REWRITE_DOCS=1 build/bin/docs_test
@@ -233,7 +237,7 @@ build/torch/bin/python:
 	  'python>=3.11' pytorch-cpu numpy
 
 PACKAGE_GROUPS = packages-build packages-demo packages-bench packages-lint \
-  packages-conformance packages-interop packages-fuzz packages-python
+  packages-conformance packages-interop packages-fuzz packages-python packages-report
 .PHONY: $(PACKAGE_GROUPS) shared-folder
 
 $(PACKAGE_GROUPS): packages-%:

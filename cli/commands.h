@@ -8,13 +8,19 @@ namespace hansa::cli {
 void add_analyze(CLI::App& app);
 void add_data(CLI::App& app);
 void add_devices(CLI::App& app);
+void add_evaluate(CLI::App& app);
 void add_graph(CLI::App& app);
 void add_inspect(CLI::App& app);
+void add_predict(CLI::App& app);
 void add_privacy(CLI::App& app);
+void add_report(CLI::App& app);
 void add_run(CLI::App& app);
+void add_sweep(CLI::App& app);
 void add_train(CLI::App& app);
 
 void add_tensorflow_option(CLI::App& command, std::string& library);
+void add_overrides_option(CLI::App& command, std::vector<std::string>& overrides);
+void add_threads_option(CLI::App& command, int& threads);
 
 /// A check for CLI11: it returns the complaint, or nothing.
 inline std::string check_not_empty(const std::string& text) {

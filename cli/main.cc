@@ -4,6 +4,7 @@
 #include <new>
 
 #include "cli/commands.h"
+#include "cli/signals.h"
 #include "hansa/base/error.h"
 #include "hansa/base/suggest.h"
 #include "hansa/base/version.h"
@@ -11,7 +12,7 @@
 namespace hansa::cli {
 namespace {
 
-enum ExitCode { kSuccess = 0, kFailure = 1, kWrongUsage = 2 };
+enum ExitCode { kSuccess = 0, kFailure = 1, kWrongUsage = 2, kSignalled = 128 };
 
 std::string usage_message(const CLI::App* app, const CLI::Error& error) {
   const std::vector<CLI::App*> chosen = app->get_subcommands();
@@ -29,12 +30,16 @@ std::string usage_message(const CLI::App* app, const CLI::Error& error) {
                      chosen.empty() ? "" : chosen.front()->get_name() + " ");
 }
 
-ExitCode run(int argc, char** argv) {
+int run(int argc, char** argv) {
   CLI::App app("Hansa compiles and runs federated computations.", "hansa");
   app.set_version_flag("--version", fmt::format("hansa {}", version()));
   app.require_subcommand(1);
   app.failure_message(usage_message);
   add_train(app);
+  add_sweep(app);
+  add_report(app);
+  add_evaluate(app);
+  add_predict(app);
   add_analyze(app);
   add_data(app);
   add_privacy(app);
@@ -44,6 +49,8 @@ ExitCode run(int argc, char** argv) {
   add_devices(app);
   try {
     app.parse(argc, argv);
+  } catch (const Signalled& signalled) {
+    return kSignalled + signalled.signal;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kSuccess : kWrongUsage;
   }

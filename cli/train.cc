@@ -1,19 +1,34 @@
+// `hansa train`, `hansa sweep` and `hansa report`.
 #include <unistd.h>
 
 #include <iostream>
+#include <optional>
 
 #include "cli/commands.h"
+#include "cli/signals.h"
 #include "hansa/base/limits.h"
+#include "hansa/program/file.h"
+#include "hansa/program/profile_report.h"
 #include "hansa/program/run_experiment.h"
+#include "hansa/program/sweep.h"
+#include "hansa/report/report.h"
 
 namespace hansa::cli {
 namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kReport = "report.html";
 
 struct Arguments {
   std::string file;
   std::string out;
   std::vector<std::string> overrides;
   int threads = 0;
+  bool resume = false;
+  bool profile = false;
+  std::vector<int64_t> seeds;
+  std::vector<std::string> grid;
 };
 
 // CLI11's checks return the complaint, or nothing.
@@ -24,42 +39,126 @@ std::string check_override(const std::string& text) {
   return fmt::format("expected KEY=VALUE, got '{}'", text);
 }
 
+program::RunOptions run_options(const Arguments& arguments, const std::string& suffix) {
+  const std::string name = fs::path(arguments.file).stem().string() + suffix;
+  return {.folder = arguments.out.empty() ? "out/" + name : arguments.out,
+          .threads = arguments.threads,
+          .live = isatty(STDOUT_FILENO) != 0,
+          .resume = arguments.resume,
+          .should_stop = catch_stop_signals()};
+}
+
 void train(const Arguments& arguments) {
-  const std::filesystem::path file = arguments.file;
-  const program::RunOptions options{
-      .folder = arguments.out.empty() ? "out" / file.stem() : std::filesystem::path(arguments.out),
-      .threads = arguments.threads,
-      .live = isatty(STDOUT_FILENO) != 0};
-  program::run_experiment(program::read_experiment(file, arguments.overrides), options, std::cout,
-                          std::cerr);
+  const program::RunOptions options = run_options(arguments, "");
+  const program::Experiment experiment =
+      program::read_experiment(arguments.file, arguments.overrides);
+  std::optional<Profile> profile;
+  if (arguments.profile) profile.emplace();
+  const program::RunEnd end = program::run_experiment(experiment, options, std::cout, std::cerr);
+  if (profile) {
+    const fs::path trace = options.folder / "trace.json";
+    program::write_whole_file(trace, program::chrome_trace(*profile));
+    std::cout << program::describe_profile(*profile) << "Wrote " << trace.string() << '\n';
+  }
+  if (end == program::RunEnd::kStopped) throw signalled();
+}
+
+void write_report(const std::vector<fs::path>& folders, const fs::path& file) {
+  const std::vector<report::Group> groups = report::read_results(folders);
+  const std::string page = report::html_report(groups);
+  if (file.has_parent_path()) program::make_folder(file.parent_path());
+  program::write_whole_file(file, page);
+  std::cout << report::text_summary(groups) << "Wrote " << file.string() << '\n';
+}
+
+void sweep(const Arguments& arguments) {
+  const program::RunOptions options = run_options(arguments, "-sweep");
+  program::Sweep plan{arguments.file, arguments.overrides, arguments.grid};
+  if (!arguments.seeds.empty()) {
+    plan.overrides.push_back(fmt::format("sweep.seeds=[{}]", join(arguments.seeds)));
+  }
+  const program::RunEnd end = program::run_sweep(plan, options, std::cout, std::cerr);
+  if (end == program::RunEnd::kStopped) throw signalled();
+  std::cout << '\n';
+  write_report({options.folder}, options.folder / kReport);
+}
+
+void add_experiment_options(CLI::App& command, Arguments& arguments, const std::string& out_help) {
+  command.add_option("file", arguments.file, "The experiment")
+      ->type_name("FILE.toml")
+      ->check(check_not_empty)
+      ->required();
+  command.add_option("--out", arguments.out, out_help)->type_name("DIR")->check(check_not_empty);
+  add_overrides_option(command, arguments.overrides);
+  add_threads_option(command, arguments.threads);
 }
 
 }  // namespace
 
-void add_train(CLI::App& app) {
-  const auto arguments = std::make_shared<Arguments>();
-  CLI::App* command = app.add_subcommand("train", "Train the model of an experiment file");
-  command->add_option("file", arguments->file, "The experiment")
-      ->type_name("FILE.toml")
-      ->check(check_not_empty)
-      ->required();
+void add_overrides_option(CLI::App& command, std::vector<std::string>& overrides) {
   command
-      ->add_option("--out", arguments->out,
-                   "The folder for metrics.csv and model.safetensors (default: out/FILE)")
-      ->type_name("DIR")
-      ->check(check_not_empty);
-  command
-      ->add_option("--set", arguments->overrides,
-                   "Override a key, as in train.batch_size=20; may be repeated")
+      .add_option("--set", overrides, "Override a key, as in train.batch_size=20; may be repeated")
       ->type_name("KEY=VALUE")
       ->check(check_override)
       ->allow_extra_args(false);
+}
+
+void add_threads_option(CLI::App& command, int& threads) {
   command
-      ->add_option("--threads", arguments->threads,
-                   "Worker threads (default: the cores that the process may use)")
+      .add_option("--threads", threads,
+                  "Worker threads (default: the cores that the process may use)")
       ->type_name("N")
       ->check(CLI::Range(1, limits::kThreads).description(""));
+}
+
+void add_train(CLI::App& app) {
+  const auto arguments = std::make_shared<Arguments>();
+  CLI::App* command = app.add_subcommand("train", "Train the model of an experiment file");
+  add_experiment_options(*command, *arguments,
+                         "The folder for metrics.csv and model.safetensors (default: out/FILE)");
+  command->add_flag("--resume", arguments->resume,
+                    "Go on from the folder's newest checkpoint, if it has one");
+  command->add_flag("--profile", arguments->profile,
+                    "Print where the time went, and write trace.json");
   command->callback([arguments] { train(*arguments); });
+}
+
+void add_sweep(CLI::App& app) {
+  const auto arguments = std::make_shared<Arguments>();
+  CLI::App* command = app.add_subcommand("sweep", "Train over seeds and a grid of settings");
+  add_experiment_options(*command, *arguments, "The folder for the runs (default: out/FILE-sweep)");
+  command->add_option("--seeds", arguments->seeds, "The seeds for each point of the grid")
+      ->type_name("N,N,...")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command
+      ->add_option("--grid", arguments->grid,
+                   "An axis, as in train.batch_size=10,20; may be repeated")
+      ->type_name("KEY=VALUE,VALUE,...")
+      ->check(check_override)
+      ->allow_extra_args(false);
+  command->add_flag("--resume", arguments->resume,
+                    "Go on where it stopped, as a sweep always does");
+  command->callback([arguments] { sweep(*arguments); });
+}
+
+void add_report(CLI::App& app) {
+  const auto folders = std::make_shared<std::vector<std::string>>();
+  const auto out = std::make_shared<std::string>();
+  CLI::App* command = app.add_subcommand("report", "Write one HTML page about runs and sweeps");
+  command->add_option("folders", *folders, "The folders of runs or sweeps")
+      ->type_name("DIR")
+      ->check(check_not_empty)
+      ->required();
+  command
+      ->add_option("--out", *out,
+                   "The page (default: report.html, in DIR if there is one, and else here)")
+      ->type_name("FILE.html")
+      ->check(check_not_empty);
+  command->callback([folders, out] {
+    const fs::path usual = fs::path(folders->size() == 1 ? folders->front() : "") / kReport;
+    write_report({folders->begin(), folders->end()}, out->empty() ? usual : fs::path(*out));
+  });
 }
 
 }  // namespace hansa::cli

@@ -37,10 +37,15 @@ add_executable(write_samples EXCLUDE_FROM_ALL samples/write_samples.cc)
 target_link_libraries(write_samples PRIVATE test_support)
 target_compile_definitions(docs_test PRIVATE HANSA_DOCS="${PROJECT_SOURCE_DIR}/docs")
 
+target_compile_definitions(runs_test PRIVATE HANSA_SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/runs/samples")
+
 if(TARGET cli_test)
-  add_dependencies(cli_test hansa_cli)
+  add_library(faults MODULE EXCLUDE_FROM_ALL faults/faults.cc)
+  target_link_libraries(faults PRIVATE ${CMAKE_DL_LIBS})
+  add_dependencies(cli_test hansa_cli faults)
   target_compile_definitions(cli_test PRIVATE
-    HANSA_PROGRAM="$<TARGET_FILE:hansa_cli>" HANSA_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
+    HANSA_PROGRAM="$<TARGET_FILE:hansa_cli>" HANSA_EXAMPLES="${PROJECT_SOURCE_DIR}/examples"
+    HANSA_FAULTS="$<TARGET_FILE:faults>")
 endif()
 
 # These need TensorFlow: Hansa's side of the comparison, and the checks of the second engine.

@@ -22,6 +22,7 @@ ROWS = [
     ["privacy"],
     ["learning", "analytics"],
     ["cluster", "program"],
+    ["report"],
 ]
 ROW_OF = {folder: row for row, folders in enumerate(ROWS) for folder in folders}
 # Protobuf's headers are slow to compile.

@@ -97,13 +97,14 @@ TEST_F(BadInputTest, CohortLargerThanThePopulation) {
 
 TEST_F(BadInputTest, NoRoomForTheModel) {
   write_earlier_run();
-  // Files may have two blocks, which is enough for the metrics alone.
+  // Files may have 32 KiB, which is enough for all but the weights.
   const Outcome outcome =
-      hansa({"train", "quarters.toml", "--out", "run"}, "trap '' XFSZ && ulimit -f 2");
+      hansa({"train", "quarters.toml", "--out", "run", "--set", "model.layers[1].units=512"},
+            "ulimit -f 64");
   EXPECT_EQ(outcome.exit_code, 1);
-  EXPECT_THAT(outcome.errors, HasSubstr("model.safetensors.partial: cannot write"));
+  EXPECT_THAT(outcome.errors, HasSubstr("round-000005.ckpt.partial: cannot write"));
   expect_earlier_run();
-  EXPECT_FALSE(fs::exists(folder_ / "run/model.safetensors.partial"));
+  EXPECT_TRUE(fs::is_empty(folder_ / "run/run.partial/checkpoints"));
   EXPECT_THAT(read("run/metrics.partial.csv"), HasSubstr("\n5,"));
 }
 

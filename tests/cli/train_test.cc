@@ -99,6 +99,12 @@ TEST_F(TrainTest, ReportsUpdatesThatAreNotFinite) {
   EXPECT_THAT(server.errors, HasSubstr("round 1: non-finite server update"));
 }
 
+TEST_F(TrainTest, AProfileIsPrintedAndKeptAsATrace) {
+  const Outcome outcome = hansa({"train", "quarters.toml", "--out", "run", "--profile"});
+  EXPECT_THAT(outcome.out, HasSubstr("MatMul"));
+  EXPECT_THAT(read("run/trace.json"), HasSubstr("traceEvents"));
+}
+
 TEST_F(TrainTest, TheDemosExperimentRuns) {
   const std::string file = HANSA_EXAMPLES "/fashion_mnist.toml";
   const Outcome outcome = hansa({"train", file, "--set", "data.path=data", "--set", "rounds=2"});

@@ -62,5 +62,22 @@ TEST(ProgressTest, WarnsInEveryRoundThatNeedsIt) {
   EXPECT_EQ(out.str(), "");
 }
 
+TEST(ProgressTest, AResumedRunCountsOnlyItsOwnRoundsInTheTimeLeft) {
+  std::ostringstream out;
+  Progress progress(100, out, out, false, 90);
+  progress.round_done({91, 0, {{{"train_loss", 2}, {"epsilon", 1.5}}}}, 3);
+  EXPECT_EQ(out.str(), "round 91/100  train loss 2  epsilon 1.5  27s left\n");
+}
+
+TEST(ProgressTest, WarnsOfTheFirstFewEmptyRounds) {
+  std::ostringstream out;
+  std::ostringstream warnings;
+  Progress progress(9, out, warnings, false);
+  for (int64_t round = 1; round < 9; ++round)
+    progress.round_done({.round = round, .empty = true}, 0);
+  EXPECT_THAT(warnings.str(), HasSubstr("round 1: no client brought an example\n"));
+  EXPECT_THAT(warnings.str(), testing::ContainsRegex("round 5: [^\n]*'degenerate'[^\n]*\n$"));
+}
+
 }  // namespace
 }  // namespace hansa::program

@@ -13,6 +13,7 @@ namespace {
 constexpr double kSecondsBetweenLines = 5;
 constexpr double kSecondsBetweenRedraws = 0.1;
 constexpr size_t kMostIdsListed = 20;
+constexpr int64_t kMostEmptyRoundsTold = 5;
 
 std::string describe(std::string_view split, const Metrics& metrics) {
   const std::optional<double> loss = metrics[fmt::format("{}_loss", split)];
@@ -35,7 +36,9 @@ std::string format_duration(double seconds) {
 
 std::string Progress::time_left(double rounds_done, double elapsed) const {
   const double rounds_left = static_cast<double>(rounds_) - rounds_done;
-  return format_duration(elapsed / rounds_done * rounds_left) + " left";
+  return format_duration(elapsed / (rounds_done - static_cast<double>(rounds_before_)) *
+                         rounds_left) +
+         " left";
 }
 
 void Progress::clients_done(size_t done, size_t total, double elapsed) {
@@ -55,10 +58,14 @@ void Progress::round_done(const RoundResult& result, double elapsed) {
   warn(result);
   const bool last = result.round == rounds_;
   const bool due = elapsed - last_line_at_ >= kSecondsBetweenLines;
-  if (result.round > 1 && !last && !result.metrics["test_loss"] && !due) return;
+  const bool evaluated = result.metrics["test_loss"] || result.metrics["validation_loss"];
+  if (result.round > rounds_before_ + 1 && !last && !evaluated && !due) return;
   erase_live_line();
-  out_ << fmt::format("round {}/{}{}{}  {}\n", result.round, rounds_,
+  const std::optional<double> epsilon = result.metrics["epsilon"];
+  out_ << fmt::format("round {}/{}{}{}{}{}  {}\n", result.round, rounds_,
                       describe("train", result.metrics), describe("test", result.metrics),
+                      describe("validation", result.metrics),
+                      epsilon ? fmt::format("  epsilon {:.4g}", *epsilon) : "",
                       last ? "took " + format_duration(elapsed)
                            : time_left(static_cast<double>(result.round), elapsed))
        << std::flush;
@@ -66,8 +73,15 @@ void Progress::round_done(const RoundResult& result, double elapsed) {
 }
 
 void Progress::warn(const RoundResult& result) {
-  if (result.rejected.empty() && !result.update_refused) return;
+  const bool tell_empty = result.empty && ++empty_rounds_ <= kMostEmptyRoundsTold;
+  if (result.rejected.empty() && !result.update_refused && !tell_empty) return;
   erase_live_line();
+  if (tell_empty) {
+    warnings_ << fmt::format("warning: round {}: no client brought an example{}\n", result.round,
+                             empty_rounds_ < kMostEmptyRoundsTold
+                                 ? ""
+                                 : "; from now on, only the column 'degenerate' shows such rounds");
+  }
   if (const size_t count = result.rejected.size(); count > 0) {
     const size_t listed = std::min(count, kMostIdsListed);
     warnings_ << fmt::format(
@@ -82,6 +96,7 @@ void Progress::warn(const RoundResult& result) {
         "is the server learning rate too high?\n",
         result.round);
   }
+  warnings_.flush();
 }
 
 void Progress::erase_live_line() {

@@ -18,15 +18,21 @@ std::string format_duration(double seconds);
 /// seconds. Each `elapsed` is the seconds since the first round began.
 class Progress {
  public:
-  /// If `live`, `out` is a terminal, whose last line is rewritten as clients finish.
-  Progress(int64_t rounds, std::ostream& out, std::ostream& warnings, bool live)
-      : rounds_(rounds), out_(out), warnings_(warnings), live_(live) {}
+  /// If `live`, `out` is a terminal, whose last line is rewritten as clients finish. A run that
+  /// resumes has done `rounds_before`.
+  Progress(int64_t rounds, std::ostream& out, std::ostream& warnings, bool live,
+           int64_t rounds_before = 0)
+      : rounds_(rounds),
+        out_(out),
+        warnings_(warnings),
+        live_(live),
+        rounds_before_(rounds_before) {}
   ~Progress() { erase_live_line(); }
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
 
   void clients_done(size_t done, size_t total, double elapsed);
-  /// Also warns of rejected clients and of a refused update.
+  /// Also warns of rejected clients, a refused update and a round without examples.
   void round_done(const RoundResult& result, double elapsed);
 
  private:
@@ -38,10 +44,12 @@ class Progress {
   std::ostream& out_;
   std::ostream& warnings_;
   bool live_;
-  int64_t rounds_done_ = 0;
+  int64_t rounds_before_;
+  int64_t rounds_done_ = rounds_before_;
   double last_line_at_ = 0;
   /// Set while a live line is on the screen.
   std::optional<double> live_line_at_;
+  int64_t empty_rounds_ = 0;
 };
 
 }  // namespace hansa::program

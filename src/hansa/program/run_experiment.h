@@ -1,7 +1,9 @@
-// An experiment from start to end, with progress and output files: what `hansa train` does.
+// An experiment from start to end, with progress, checkpoints and output files: what `hansa train`
+// does. docs/runs.md describes the folder.
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <iosfwd>
 
 #include "hansa/program/experiment.h"
@@ -9,17 +11,24 @@
 namespace hansa::program {
 
 struct RunOptions {
-  /// Gets metrics.csv and model.safetensors.
+  /// Gets metrics.csv, model.safetensors and the rest.
   std::filesystem::path folder;
   /// Zero means the cores that the process may use.
   int threads = 0;
   /// Whether progress goes to a terminal, and so may have a live line.
   bool live = false;
+  /// Whether to go on from the folder's newest checkpoint, if it has one.
+  bool resume = false;
+  /// Asked before each round and often during it, by one thread at a time. Once it gives true,
+  /// the round under way is dropped, and the run saves a checkpoint and returns.
+  std::function<bool()> should_stop;
 };
+
+enum class RunEnd { kFinished, kStopped };
 
 /// Checks all input before it touches the folder, and replaces an earlier run's files only once the
 /// last round is done.
-void run_experiment(const Experiment& experiment, const RunOptions& options, std::ostream& out,
-                    std::ostream& warnings);
+RunEnd run_experiment(const Experiment& experiment, const RunOptions& options, std::ostream& out,
+                      std::ostream& warnings);
 
 }  // namespace hansa::program

@@ -1,96 +1,100 @@
 #include "hansa/program/run_folder.h"
 
-#include <dirent.h>
-#include <sys/file.h>
-
-#include <cerrno>
-#include <cmath>
-
-#include "hansa/program/file.h"
-#include "hansa/program/safetensors.h"
+#include "hansa/program/results/checkpoint.h"
+#include "hansa/program/results/event_file.h"
+#include "hansa/program/results/layout.h"
 
 namespace hansa::program {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kMetrics = "metrics.csv";
-constexpr const char* kPartialMetrics = "metrics.partial.csv";
-constexpr const char* kModel = "model.safetensors";
-constexpr const char* kPartialModel = "model.safetensors.partial";
-
-/// Raise it when the names or the layouts of a model's tensors change.
-constexpr const char* kModelFormatVersion = "1";
-
-using Lock = std::unique_ptr<DIR, int (*)(DIR*)>;
-
-Lock claim_folder(const fs::path& path) {
-  std::error_code error;
-  fs::create_directories(path, error);
-  if (error) {
-    throw FileError("{}: cannot make the output folder: {}", path.string(), error.message());
+/// The files of the run in `folder`, but for its model and metrics, relative to it. The record is
+/// the last.
+std::vector<fs::path> further_files(const fs::path& folder) {
+  std::vector<fs::path> files;
+  for (const fs::path& file : list_checkpoints(folder)) {
+    files.push_back(layout::kCheckpoints / file.filename());
   }
-  Lock lock(opendir(path.c_str()), closedir);
-  if (!lock) fail_on_file(path, "open the output folder");
-  // Some network file systems have no locks; a run goes on without one there.
-  if (flock(dirfd(lock.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    throw FileError("{}: another run is writing to this folder; choose another", path.string());
-  }
-  for (const char* name : {kMetrics, kModel}) {
-    if (fs::is_directory(path / name)) {
-      throw FileError("{}: a folder is in the way of this file", (path / name).string());
+  for (const std::string& name : list_folder(folder)) {
+    if (name == layout::kExperiment || name == layout::kEncoding || name == layout::kLedger ||
+        layout::is_client_metrics(name) || EventFile::is_own_name(name)) {
+      files.emplace_back(name);
     }
   }
-  return lock;
-}
-
-std::string cell(double value) { return std::isnan(value) ? "nan" : fmt::format("{:.9g}", value); }
-
-void replace_file(const fs::path& from, const fs::path& to) {
-  if (std::rename(from.c_str(), to.c_str()) != 0) fail_on_file(to, "replace the file");
+  if (fs::exists(folder / layout::kRecord)) files.emplace_back(layout::kRecord);
+  return files;
 }
 
 }  // namespace
 
-struct RunFolder::State {
-  fs::path path;
-  Lock lock;
-  OutputFile metrics;
-};
-
-RunFolder::RunFolder(const fs::path& path)
-    : state_(new State{path, claim_folder(path), OutputFile(path / kPartialMetrics)}) {}
-
-RunFolder::~RunFolder() {
-  std::error_code ignored;
-  fs::remove(state_->path / kPartialModel, ignored);
-}
-
-bool RunFolder::holds_earlier_run() const {
-  return fs::exists(state_->path / kMetrics) || fs::exists(state_->path / kModel);
-}
-
-void RunFolder::record(const RoundResult& result) {
-  std::string header = "round,seconds";
-  std::string row = fmt::format("{},{:.6f}", result.round, result.seconds);
-  for (const Metric& metric : result.metrics.entries) {
-    header += "," + metric.name;
-    row += "," + (metric.value ? cell(*metric.value) : "");
+RunFolder::RunFolder(fs::path path) : path_(std::move(path)), lock_(path_) {
+  for (const char* name : {layout::kMetrics, layout::kModel, layout::kExperiment}) {
+    if (fs::is_directory(path_ / name)) {
+      throw FileError("{}: a folder is in the way of this file", (path_ / name).string());
+    }
   }
-  state_->metrics.write((result.round == 1 ? header + "\n" : "") + row + "\n");
+  const fs::path checkpoints = path_ / layout::kCheckpoints;
+  if (fs::exists(checkpoints) && !fs::is_directory(checkpoints)) {
+    throw FileError("{}: a file is in the way of this folder", checkpoints.string());
+  }
+  if (fs::exists(path_ / layout::kFinishing)) complete_finish();
 }
 
-void RunFolder::finish(const Value& weights) {
-  const fs::path& path = state_->path;
-  std::map<std::string, Tensor> tensors;
-  for (size_t index = 0; index < weights.size(); ++index) {
-    tensors.emplace(weights.name(index), weights[index].tensor());
+fs::path RunFolder::unfinished() const { return path_ / layout::kUnfinished; }
+
+bool RunFolder::holds_results() const {
+  return fs::exists(path_ / layout::kMetrics) || fs::exists(path_ / layout::kModel);
+}
+
+void RunFolder::discard_unfinished() const {
+  fs::remove(unfinished() / layout::kRecord);
+  fs::remove_all(unfinished());
+  make_folder(unfinished());
+}
+
+fs::path RunFolder::set_unfinished_aside() const {
+  fs::path aside;
+  for (int number = 1; aside.empty() || fs::exists(aside); ++number) {
+    aside = path_ / fmt::format("interrupted-{}", number);
   }
-  HANSA_CHECK(tensors.size() == weights.size());
-  write_safetensors(path / kPartialModel, tensors, {{"hansa_format_version", kModelFormatVersion}});
-  state_->metrics.sync();
-  replace_file(path / kPartialModel, path / kModel);
-  replace_file(path / kPartialMetrics, path / kMetrics);
+  make_folder(aside);
+  move_file(unfinished(), aside / layout::kUnfinished);
+  if (fs::exists(path_ / layout::kUnfinishedMetrics)) {
+    move_file(path_ / layout::kUnfinishedMetrics, aside / layout::kUnfinishedMetrics);
+  }
+  sync_folder(aside);
+  return aside;
+}
+
+void RunFolder::finish() const {
+  // While the earlier run is still whole, since a full disk may refuse it.
+  make_folder(path_ / layout::kCheckpoints);
+  move_file(unfinished(), path_ / layout::kFinishing);
+  sync_folder(path_);
+  complete_finish();
+}
+
+void RunFolder::complete_finish() const {
+  const fs::path finishing = path_ / layout::kFinishing;
+  const auto sync = [&] {
+    sync_folder(path_ / layout::kCheckpoints);
+    sync_folder(path_);
+  };
+  make_folder(path_ / layout::kCheckpoints);
+  // The model moves first. Until it has, the further files at the top are the earlier run's.
+  if (fs::exists(finishing / layout::kModel)) {
+    for (const fs::path& file : further_files(path_)) fs::remove(path_ / file);
+    if (fs::exists(path_ / layout::kUnfinishedMetrics)) {
+      move_file(path_ / layout::kUnfinishedMetrics, path_ / layout::kMetrics);
+    }
+    sync();
+    move_file(finishing / layout::kModel, path_ / layout::kModel);
+    sync();
+  }
+  for (const fs::path& file : further_files(finishing)) move_file(finishing / file, path_ / file);
+  sync();
+  fs::remove_all(finishing);
 }
 
 }  // namespace hansa::program

@@ -2,6 +2,11 @@
 
 #include <toml++/toml.h>
 
+#include <algorithm>
+#include <cctype>
+#include <map>
+#include <sstream>
+
 #include "hansa/base/limits.h"
 #include "hansa/base/nesting.h"
 #include "hansa/program/file.h"
@@ -55,8 +60,81 @@ Setting parse_file(const std::filesystem::path& file) {
   return convert(top, "", origin_of, 0);
 }
 
-Setting parse_value(const std::string& key, const std::string& text,
-                    const Setting::Origin& origin) {
+std::string trim(std::string text) {
+  text.erase(text.find_last_not_of(' ') + 1);
+  return text.erase(0, text.find_first_not_of(' '));
+}
+
+std::string quote(const std::string& text) {
+  std::ostringstream out;
+  out << toml::toml_formatter(toml::value<std::string>(text),
+                              toml::format_flags::allow_unicode_strings);
+  return out.str();
+}
+
+std::string key_text(const std::string& name) {
+  const bool bare = !name.empty() && std::ranges::all_of(name, [](unsigned char letter) {
+    return letter < 128 && (std::isalnum(letter) != 0 || letter == '_' || letter == '-');
+  });
+  return bare ? name : quote(name);
+}
+
+std::map<std::string, const Setting*> sorted_entries(const Setting& table) {
+  std::map<std::string, const Setting*> entries;
+  for (const auto& [name, entry] : table.entries()) entries.emplace(name, &entry);
+  return entries;
+}
+
+/// An array of tables, such as a model's layers, gets a line for each.
+std::string assignment_lines(const std::string& name, const Setting& value) {
+  if (!value.is_array() || std::ranges::none_of(value.items(), &Setting::is_table)) {
+    return fmt::format("{} = {}\n", key_text(name), to_toml(value));
+  }
+  std::string text = key_text(name) + " = [\n";
+  for (const Setting& item : value.items()) text += fmt::format("  {},\n", to_toml(item));
+  return text + "]\n";
+}
+
+}  // namespace
+
+// toml++ can write a whole file, but it gives 0.1 as 0.10000000000000001.
+std::string to_toml(const Setting& value) {
+  const Setting::Content& content = value.content();
+  if (const auto* number = std::get_if<double>(&content)) {
+    const std::string text = fmt::format("{}", *number);
+    return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
+  }
+  if (const auto* whole = std::get_if<int64_t>(&content)) return std::to_string(*whole);
+  if (const auto* flag = std::get_if<bool>(&content)) return *flag ? "true" : "false";
+  std::vector<std::string> parts;
+  if (value.is_array()) {
+    for (const Setting& item : value.items()) parts.push_back(to_toml(item));
+    return fmt::format("[{}]", join(parts));
+  }
+  if (!value.is_table()) return quote(value.text());
+  for (const auto& [name, entry] : sorted_entries(value)) {
+    parts.push_back(fmt::format("{} = {}", key_text(name), to_toml(*entry)));
+  }
+  return parts.empty() ? "{}" : fmt::format("{{ {} }}", join(parts));
+}
+
+std::string to_toml_file(const Setting& table) {
+  std::string plain;
+  std::string sections;
+  for (const auto& [name, entry] : sorted_entries(table)) {
+    if (!entry->is_table()) {
+      plain += assignment_lines(name, *entry);
+      continue;
+    }
+    sections += fmt::format("\n[{}]\n", key_text(name));
+    for (const auto& [key, value] : sorted_entries(*entry))
+      sections += assignment_lines(key, *value);
+  }
+  return plain + sections;
+}
+
+Setting parse_setting(const std::string& key, const std::string& text,
+                      const Setting::Origin& origin) {
   try {
     const toml::table table = toml::parse("value = " + text);
     if (table.size() == 1) {
@@ -67,11 +145,6 @@ Setting parse_value(const std::string& key, const std::string& text,
     // It is a string without quotes.
   }
   return {key, origin, text};
-}
-
-std::string trim(std::string text) {
-  text.erase(text.find_last_not_of(' ') + 1);
-  return text.erase(0, text.find_first_not_of(' '));
 }
 
 void apply_override(Setting& settings, const std::string& assignment) {
@@ -85,11 +158,9 @@ void apply_override(Setting& settings, const std::string& assignment) {
     throw ValueError("--set: expected KEY=VALUE, got '{}'", assignment);
   }
   settings.assign(trim(assignment.substr(0, equals)), origin, [&](const std::string& key) {
-    return parse_value(key, trim(assignment.substr(equals + 1)), origin);
+    return parse_setting(key, trim(assignment.substr(equals + 1)), origin);
   });
 }
-
-}  // namespace
 
 Setting read_settings(const std::filesystem::path& file,
                       const std::vector<std::string>& overrides) {

@@ -1,4 +1,4 @@
-// Reads settings from a TOML file and from the command line.
+// Reads settings from a TOML file and from the command line, and writes them as TOML.
 #pragma once
 
 #include <filesystem>
@@ -15,5 +15,16 @@ namespace hansa::program {
 /// relative to the file, and one in an override to the working directory.
 Setting read_settings(const std::filesystem::path& file,
                       const std::vector<std::string>& overrides = {});
+
+/// The value of an override: TOML, or else a string.
+Setting parse_setting(const std::string& key, const std::string& text,
+                      const Setting::Origin& origin);
+/// Applies one override, as `read_settings` does.
+void apply_override(Setting& settings, const std::string& assignment);
+
+/// The text of a file that `read_settings` reads as this table.
+std::string to_toml_file(const Setting& table);
+/// Any value as TOML on one line, with a table's keys sorted.
+std::string to_toml(const Setting& value);
 
 }  // namespace hansa::program

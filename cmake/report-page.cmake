@@ -1,0 +1,10 @@
+# The parts of the report's page, as string constants in a generated header.
+set(page_header "#pragma once\n")
+foreach(part IN ITEMS Html Css Js)
+  string(TOLOWER ${part} ending)
+  set(file ${PROJECT_SOURCE_DIR}/src/hansa/report/page.${ending})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(READ ${file} text)
+  string(APPEND page_header "inline constexpr char kPage${part}[] = R\"page(${text})page\";\n")
+endforeach()
+file(CONFIGURE OUTPUT ${generated}/report_page.h CONTENT "@page_header@" @ONLY)

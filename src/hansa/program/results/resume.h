@@ -1,0 +1,33 @@
+// Internal. Decides where a run starts, from what its folder holds.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <iosfwd>
+
+#include "hansa/program/results/run_logs.h"
+#include "hansa/program/results/run_record.h"
+#include "hansa/program/run_folder.h"
+#include "hansa/program/training.h"
+
+namespace hansa::program {
+
+struct Start {
+  /// The folder with the files of the run that goes on; empty for a new run.
+  std::filesystem::path source;
+  History history;
+  int64_t rounds_spent = 0;
+  /// Whether the folder already has all that the run would write.
+  bool is_complete = false;
+};
+
+/// Whether an unfinished run has a checkpoint, or has spent privacy.
+bool has_progress(const std::filesystem::path& unfinished);
+
+/// Restores `training` from the newest sound checkpoint of the folder's unfinished run or else of
+/// its finished one. Throws a `ValueError`, having changed no file, if that run is not `wanted`, is
+/// past its rounds, or has only damaged checkpoints.
+Start resume(const RunFolder& folder, const RunRecord& wanted, Training& training,
+             std::ostream& warnings);
+
+}  // namespace hansa::program

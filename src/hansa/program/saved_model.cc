@@ -1,0 +1,270 @@
+#include "hansa/program/saved_model.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ostream>
+
+#include "hansa/data/limits.h"
+#include "hansa/program/results/checkpoint.h"
+#include "hansa/program/results/csv_cells.h"
+#include "hansa/program/results/layout.h"
+#include "hansa/program/safetensors.h"
+#include "hansa/program/training.h"
+
+namespace hansa::program {
+namespace {
+
+namespace fs = std::filesystem;
+using data::Encoding;
+
+constexpr const char* kVersionKey = "hansa_format_version";
+/// Raise it when the names or the layouts of a model's tensors change.
+constexpr const char* kModelFormatVersion = "1";
+constexpr int64_t kPieceSize = 250;
+
+fs::path file_of_run(const fs::path& folder, const char* name) {
+  if (fs::exists(folder / name)) return folder / name;
+  throw ValueError("{}: the folder has no {}; {}", folder.string(), name,
+                   fs::exists(folder / layout::kUnfinished)
+                       ? "finish its run first, with 'hansa train --resume'"
+                   : fs::exists(folder / layout::kModel)
+                       ? "name the experiment's file, and the folder with --model"
+                       : "expected one that 'hansa train' wrote");
+}
+
+/// An experiment, and what was saved with its model.
+struct Saved {
+  explicit Saved(const SavedModelOptions& options)
+      : model(options.model.empty() ? options.source : options.model), threads(options.threads) {
+    const bool is_run = fs::is_directory(options.source);
+    if (!is_run && options.model.empty()) {
+      throw ValueError("{}: expected a run's folder, or an experiment file and --model",
+                       options.source.string());
+    }
+    experiment =
+        read_experiment(is_run ? file_of_run(options.source, layout::kExperiment) : options.source,
+                        options.overrides);
+    weights = read_model(model);
+    if (fs::is_directory(model)) run = model;
+    if (model.filename() == layout::kModel) run = fs::absolute(model).parent_path();
+    if (const fs::path file = run / layout::kEncoding; !run.empty() && fs::exists(file)) {
+      const std::string text = read_small_file(file, limits::kDataFileBytes);
+      encoding =
+          with_context([&] { return file.string(); }, [&] { return data::parse_encoding(text); });
+    }
+  }
+
+  /// The saved one or, failing that, the one that the experiment's data gives.
+  const Encoding& find_encoding() {
+    if (!encoding) encoding = Training(experiment, threads).data().encoding;
+    return *encoding;
+  }
+
+  data::NewExamples read_examples(const fs::path& file, bool with_labels) {
+    data::Source source = experiment.data.source;
+    source.path = file;
+    source.test_path.clear();
+    data::NewExamples examples = data::read_new_examples(source, find_encoding(), with_labels);
+    if (examples.table->size() == 0) throw ValueError("{}: there are no examples", file.string());
+    return examples;
+  }
+
+  /// Puts `examples`, which must have labels, in the place of all the experiment's data.
+  void replace_data(const data::NewExamples& examples) {
+    const int64_t size = examples.table->size();
+    const data::ClientDataPtr clients =
+        examples.clients ? examples.clients
+                         : data::partitioned(examples.table,
+                                             data::partition_in_order(size, size / kPieceSize + 1));
+    // What only training needs may not fit another population.
+    experiment.privacy.reset();
+    experiment.train.clients_per_round.reset();
+    experiment.train.aggregator.reset();
+    experiment.evaluate.train_clients = 0;
+    experiment.data.read = [original = experiment.data.read, clients, saved = *encoding,
+                            has_model = !experiment.model.layers.empty(),
+                            has_clients = examples.clients != nullptr](const DataRequest& request) {
+      // Without a model, as in k-means, setting up looks at the training examples themselves.
+      return data::Federation{.train = has_model ? clients : original(request).train,
+                              .test = clients,
+                              .test_has_clients = has_clients,
+                              .classes = saved.classes,
+                              .encoding = saved};
+    };
+  }
+
+  void load_weights(Training& training) const {
+    with_context([&] { return model.string(); }, [&] { training.set_weights(weights); });
+  }
+
+  fs::path model;
+  int threads;
+  Experiment experiment;
+  Value weights;
+  /// The folder of the model's run, if it is in one.
+  fs::path run;
+  std::optional<Encoding> encoding;
+};
+
+void check_same_data(const Saved& saved, const data::Federation& data, std::ostream& warnings) {
+  if (saved.encoding && *saved.encoding != data.encoding) {
+    throw ValueError(
+        "{}: the training data has changed since this run, and would be encoded in another way; "
+        "give the examples to evaluate with --data",
+        saved.run.string());
+  }
+  const std::optional<RunRecord> record =
+      saved.run.empty() ? std::nullopt : read_run_record(saved.run);
+  if (record && record->identity.contains(kTrainingData) &&
+      record->identity.at(kTrainingData) != identify(Setting(), data).at(kTrainingData)) {
+    warnings << "warning: the data, or how it is split, has changed since this run, so the model "
+                "may have trained on these examples\n";
+  }
+}
+
+void load_client_states(const Saved& saved, Training& training, std::ostream& warnings) {
+  if (training.client_states() == nullptr || !saved.experiment.train.table.find("local")) return;
+  const std::vector<fs::path> files =
+      saved.run.empty() ? std::vector<fs::path>() : list_checkpoints(saved.run);
+  if (files.empty()) {
+    warnings
+        << "warning: there is no checkpoint beside the model, so local tensors are untrained\n";
+  } else {
+    CheckpointReader(files.front()).read_clients(*training.client_states());
+  }
+}
+
+/// With zeros as labels, which only give the table its type.
+data::TablePtr with_blank_labels(const data::Table& table, const Encoding& encoding) {
+  const TensorSpec y = encoding.batch_type()["y"].spec();
+  return std::make_shared<data::Table>(std::vector<data::Column>{
+      table["x"], {"y", Tensor::zeros(y.dtype, y.shape.with_dim(0, table.size()))}});
+}
+
+std::string class_name(const Encoding& encoding, size_t number) {
+  return number < encoding.classes.size() ? encoding.classes[number] : std::to_string(number);
+}
+
+size_t best_class(std::span<const float> logits) {
+  return std::ranges::max_element(logits) - logits.begin();
+}
+
+/// The cells of one example, each with its column's name.
+using Cells = std::vector<std::pair<std::string, std::string>>;
+
+Cells class_cells(std::span<const float> logits, const Encoding& encoding, bool every_class) {
+  const size_t best = best_class(logits);
+  double total = 0;
+  for (const double logit : logits) total += std::exp(logit - logits[best]);
+  const auto probability = [&](size_t number) {
+    return fmt::format("{:.6g}", std::exp(double{logits[number]} - logits[best]) / total);
+  };
+  const bool is_index = encoding.label == Encoding::Label::kIndex;
+  Cells cells = {
+      {"prediction", is_index ? std::to_string(best) : text_cell(class_name(encoding, best))},
+      {"probability", probability(best)}};
+  for (size_t number = 0; every_class && number < logits.size(); ++number) {
+    cells.emplace_back("probability_" + class_name(encoding, number), probability(number));
+  }
+  return cells;
+}
+
+Cells prediction_cells(const Tensor& output, const Tensor& label, const Encoding& encoding,
+                       bool every_class) {
+  if (is_integer(output.dtype())) return {{"prediction", join(output.to_integers())}};
+  if (encoding.label == Encoding::Label::kNumber) {
+    return {{"prediction", number_cell(output.item<float>())}};
+  }
+  if (output.rank() == 1) return class_cells(output.values<float>(), encoding, every_class);
+  std::string text;
+  for (int64_t step = 0; step < output.shape()[0] && label.data<int32_t>()[step] >= 0; ++step) {
+    text += class_name(encoding, best_class(output.row(step).values<float>()));
+  }
+  return {{"prediction", text_cell(text)}};
+}
+
+}  // namespace
+
+void write_model(const fs::path& file, const Value& weights) {
+  std::map<std::string, Tensor> tensors;
+  for (size_t index = 0; index < weights.size(); ++index) {
+    tensors.emplace(weights.name(index), weights[index].tensor());
+  }
+  HANSA_CHECK(tensors.size() == weights.size());
+  write_safetensors(file, tensors, {{kVersionKey, kModelFormatVersion}});
+}
+
+Value read_model(const fs::path& path) {
+  const fs::path file = fs::is_directory(path) ? file_of_run(path, layout::kModel) : path;
+  const Safetensors content = read_safetensors(file);
+  const auto version = content.metadata.find(kVersionKey);
+  if (version != content.metadata.end() && version->second != kModelFormatVersion) {
+    throw ValueError("{}: the model has format version {:?}, and this Hansa reads version {}",
+                     file.string(), version->second, kModelFormatVersion);
+  }
+  return Value::structure({content.tensors.begin(), content.tensors.end()});
+}
+
+RoundResult evaluate_model(const SavedModelOptions& options, bool per_client,
+                           std::ostream& warnings) {
+  using PerClient = EvaluateSettings::PerClient;
+  Saved saved(options);
+  saved.experiment.evaluate.every = 1;
+  saved.experiment.evaluate.per_client = per_client ? PerClient::kLast : PerClient::kNever;
+  if (!options.data.empty()) saved.replace_data(saved.read_examples(options.data, true));
+  Training training(saved.experiment, options.threads);
+  if (options.data.empty()) check_same_data(saved, training.data(), warnings);
+  if (!training.data().test && !training.data().validation) {
+    throw ValueError("{}: the experiment has no test or validation data; give some with --data",
+                     options.source.string());
+  }
+  saved.load_weights(training);
+  load_client_states(saved, training, warnings);
+  RoundResult result = training.evaluate();
+  std::erase_if(result.metrics.entries, [](const Metric& metric) { return !metric.value; });
+  return result;
+}
+
+std::string predict_with_model(const SavedModelOptions& options, bool every_class,
+                               std::ostream& warnings) {
+  Saved saved(options);
+  const Encoding encoding = saved.find_encoding();
+  // The labels of text tell where its padding starts.
+  const bool with_labels = encoding.label == Encoding::Label::kCharacters;
+  const data::NewExamples examples = saved.read_examples(options.data, with_labels);
+  const data::TablePtr table =
+      with_labels ? examples.table : with_blank_labels(*examples.table, encoding);
+  saved.replace_data({.table = table});
+  Training training(saved.experiment, options.threads);
+  saved.load_weights(training);
+  if (saved.experiment.train.table.find("local") != nullptr) {
+    warnings
+        << "warning: the saved model's local tensors are untrained, and no client's are used\n";
+  }
+
+  const bool has_clients = !examples.client_ids.empty();
+  std::string csv;
+  size_t row = 0;
+  const DatasetPtr batches = data::make_batches(
+      {table, data::partition_in_order(table->size(), 1).rows}, {.batch_size = kPieceSize});
+  const std::unique_ptr<Iterator> iterator = batches->iterate();
+  for (std::vector<Tensor> batch; iterator->next(batch);) {
+    const Tensor outputs = training.predict(batch[0]);
+    for (int64_t index = 0; index < outputs.shape()[0]; ++index, ++row) {
+      const Cells cells =
+          prediction_cells(outputs.row(index), batch[1].row(index), encoding, every_class);
+      if (row == 0) {
+        csv = has_clients ? "example,client" : "example";
+        for (const auto& cell : cells) csv += "," + header_cell(cell.first);
+        csv += '\n';
+      }
+      csv += std::to_string(examples.positions[row] + 1);
+      if (has_clients) csv += "," + text_cell(examples.client_ids[row]);
+      for (const auto& cell : cells) csv += "," + cell.second;
+      csv += '\n';
+    }
+  }
+  return csv;
+}
+
+}  // namespace hansa::program

@@ -1,0 +1,40 @@
+// A trained model on disk, and the experiment that gives it its layers and its data.
+#pragma once
+
+#include <filesystem>
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+#include "hansa/program/round_result.h"
+#include "hansa/types/value.h"
+
+namespace hansa::program {
+
+/// `weights` is a flat struct of named tensors. The file appears only once it is whole.
+void write_model(const std::filesystem::path& file, const Value& weights);
+/// `path` is a safetensors file, from Hansa or elsewhere, or the folder of a finished run.
+Value read_model(const std::filesystem::path& path);
+
+struct SavedModelOptions {
+  /// The folder of a finished run, or an experiment file.
+  std::filesystem::path source;
+  /// As `read_model` takes it. It is needed with an experiment file.
+  std::filesystem::path model;
+  std::vector<std::string> overrides;
+  /// Other examples, in the experiment's `data.format`. They are encoded as the model's training
+  /// data was, which need not be there any more if the model is in its run's folder.
+  std::filesystem::path data;
+  int threads = 0;
+};
+
+/// The metrics on `data` or else on the experiment's test and validation data, and each client's if
+/// `per_client`. From a run's folder, clients have the local tensors that they ended with.
+RoundResult evaluate_model(const SavedModelOptions& options, bool per_client,
+                           std::ostream& warnings);
+
+/// CSV with a row for each example of `data`, and with each class's probability if `every_class`.
+std::string predict_with_model(const SavedModelOptions& options, bool every_class,
+                               std::ostream& warnings);
+
+}  // namespace hansa::program

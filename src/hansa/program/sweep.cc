@@ -1,0 +1,218 @@
+#include "hansa/program/sweep.h"
+
+#include <algorithm>
+#include <ostream>
+#include <set>
+
+#include "hansa/base/random.h"
+#include "hansa/program/file.h"
+#include "hansa/program/results/run_record.h"
+#include "hansa/program/run_settings.h"
+#include "hansa/program/settings_file.h"
+
+namespace hansa::program {
+namespace {
+
+struct Axis {
+  std::string key;
+  Setting::Array values;
+};
+
+/// A value for each axis.
+using Point = std::vector<Setting>;
+
+std::string plain_text(const Setting& value) {
+  const auto* text = std::get_if<std::string>(&value.content());
+  return text != nullptr ? *text : to_toml(value);
+}
+
+const Setting::Array& distinct_items(const Setting& array) {
+  if (array.items().empty()) array.fail("expected at least one value");
+  std::set<std::string> seen;
+  for (const Setting& item : array.items()) {
+    if (!seen.insert(plain_text(item)).second) item.fail(to_toml(item) + " is listed twice");
+  }
+  return array.items();
+}
+
+void set_axis(const std::string& key, const Setting& values, std::vector<Axis>& axes) {
+  if (key == "seed") values.fail("give the seeds with --seeds or sweep.seeds");
+  std::erase_if(axes, [&](const Axis& axis) { return axis.key == key; });
+  axes.push_back({key, distinct_items(values)});
+}
+
+/// A dotted key without quotes makes nested tables.
+void add_axes(const Setting& table, const std::string& prefix, std::vector<Axis>& axes) {
+  for (const auto& [name, entry] : table.entries()) {
+    if (entry.is_table()) {
+      add_axes(entry, Setting::child_key(prefix, name), axes);
+    } else {
+      set_axis(Setting::child_key(prefix, name), entry, axes);
+    }
+  }
+}
+
+void add_typed_axis(const std::string& text, std::vector<Axis>& axes) {
+  const size_t equals = text.find('=');
+  if (equals == std::string::npos) {
+    throw ValueError("--grid: expected KEY=VALUE,VALUE,..., got '{}'", text);
+  }
+  const std::string key = text.substr(0, equals);
+  const std::string list = text.substr(equals + 1);
+  const Setting::Origin origin{"--grid", {}};
+  Setting values = parse_setting(key, "[" + list + "]", origin);
+  if (!values.is_array()) {
+    // Some are words without quotes.
+    Setting::Array items;
+    for (size_t from = 0; from <= list.size();) {
+      const size_t to = std::min(list.find(',', from), list.size());
+      items.push_back(parse_setting(key, list.substr(from, to - from), origin));
+      from = to + 1;
+    }
+    values = Setting(key, origin, std::move(items));
+  }
+  set_axis(key, values, axes);
+}
+
+std::vector<Point> all_points(const std::vector<Axis>& axes, size_t seeds) {
+  std::vector<Point> points(1);
+  for (const Axis& axis : axes) {
+    if (points.size() * axis.values.size() * seeds > kSweepRuns) {
+      throw LimitError("the sweep has more than the limit of {} runs", kSweepRuns);
+    }
+    std::vector<Point> longer;
+    for (const Point& point : points) {
+      for (const Setting& value : axis.values) longer.emplace_back(point).push_back(value);
+    }
+    points = std::move(longer);
+  }
+  return points;
+}
+
+/// It depends only on the point, so that a sweep can grow. Where it cannot spell the point out, a
+/// hash keeps it apart from others.
+std::string folder_name(std::vector<std::string> assignments) {
+  constexpr size_t kMostLetters = 120;
+  std::ranges::sort(assignments);
+  const std::string whole = join(assignments, ",");
+  std::string name = whole.substr(0, kMostLetters);
+  std::erase_if(name, [](char letter) {
+    const bool alphanumeric = (letter >= 'a' && letter <= 'z') ||
+                              (letter >= 'A' && letter <= 'Z') || (letter >= '0' && letter <= '9');
+    return !alphanumeric && std::string_view("._-+=,").find(letter) == std::string_view::npos;
+  });
+  return name == whole ? name : fmt::format("{}-{:012x}", name, derive_key(0, whole) >> 16);
+}
+
+/// A copy under another key, which keeps its origin and shares nothing with `value`.
+Setting copy_as(const std::string& key, const Setting& value) {
+  Setting::Content content = value.content();
+  if (auto* table = std::get_if<Setting::Table>(&content)) {
+    for (auto& [name, entry] : *table) entry = copy_as(Setting::child_key(key, name), entry);
+  } else if (auto* array = std::get_if<Setting::Array>(&content)) {
+    for (size_t index = 0; index < array->size(); ++index) {
+      (*array)[index] = copy_as(Setting::child_key(key, index), (*array)[index]);
+    }
+  }
+  return {key, value.origin(), std::move(content)};
+}
+
+class Plan {
+ public:
+  explicit Plan(const Sweep& sweep) : top_(read_settings(sweep.file, sweep.overrides)) {
+    const Setting table = top_.get("sweep", Setting::Table());
+    table.allow_keys({"seeds", "grid"});
+    add_axes(table.get("grid", Setting::Table()), "", axes_);
+    for (const std::string& text : sweep.grid) add_typed_axis(text, axes_);
+    const Setting* seeds = table.find("seeds");
+    if (seeds == nullptr && axes_.empty()) {
+      top_.fail("there is nothing to sweep; give --seeds or --grid, or add a [sweep] table");
+    }
+    seeds_ = seeds != nullptr ? distinct_items(*seeds) : Setting::Array{top_.get("seed", 0)};
+    if (seeds_.size() > kSweepRuns) {
+      throw LimitError("the sweep has more than the limit of {} runs", kSweepRuns);
+    }
+    points_ = all_points(axes_, seeds_.size());
+  }
+
+  size_t points() const { return points_.size(); }
+  size_t seeds() const { return seeds_.size(); }
+
+  SweepPoint describe(size_t point) const {
+    std::vector<std::string> assignments;
+    for (size_t axis = 0; axis < axes_.size(); ++axis) {
+      assignments.push_back(axes_[axis].key + "=" + plain_text(points_[point][axis]));
+    }
+    SweepPoint described{.name = join(assignments)};
+    const std::filesystem::path folder = folder_name(assignments);
+    for (const Setting& seed : seeds_) {
+      described.folders.push_back(folder / fmt::format("seed={}", seed.integer(0)));
+    }
+    return described;
+  }
+
+  Experiment experiment(size_t point, size_t seed) const {
+    Setting top = copy_as("", top_);
+    const auto assign = [&](const std::string& key, const Setting& value) {
+      top.assign(key, value.origin(),
+                 [&](const std::string& spelling) { return copy_as(spelling, value); });
+    };
+    for (size_t axis = 0; axis < axes_.size(); ++axis)
+      assign(axes_[axis].key, points_[point][axis]);
+    assign("seed", seeds_[seed]);
+    read_run_settings(top);
+    return read_experiment(top);
+  }
+
+ private:
+  Setting top_;
+  std::vector<Axis> axes_;
+  Setting::Array seeds_;
+  std::vector<Point> points_;
+};
+
+}  // namespace
+
+RunEnd run_sweep(const Sweep& sweep, const RunOptions& options, std::ostream& out,
+                 std::ostream& warnings) {
+  const Plan plan(sweep);
+  std::vector<SweepPoint> points;
+  for (size_t point = 0; point < plan.points(); ++point) {
+    plan.experiment(point, 0);
+    points.push_back(plan.describe(point));
+  }
+  const FolderLock lock(options.folder);
+  // A file of that name that is not Hansa's is refused, not replaced.
+  read_sweep_record(options.folder);
+  write_sweep_record(options.folder, points);
+
+  const size_t runs = plan.points() * plan.seeds();
+  size_t failures = 0;
+  // Seed by seed, so that a sweep that is cut short already compares every point.
+  for (size_t run = 0; run < runs; ++run) {
+    if (options.should_stop && run > 0 && options.should_stop()) return RunEnd::kStopped;
+    const size_t point = run % plan.points();
+    const size_t seed = run / plan.points();
+    const std::string& name = points[point].folders[seed];
+    out << fmt::format("Run {} of {}: {}\n", run + 1, runs, name) << std::flush;
+    RunOptions one = options;
+    one.folder /= name;
+    one.resume = true;
+    try {
+      const RunEnd end = run_experiment(plan.experiment(point, seed), one, out, warnings);
+      if (end == RunEnd::kStopped) return end;
+    } catch (const FileError&) {
+      // A full disk or missing data would fail the others too.
+      throw;
+    } catch (const Error& error) {
+      warnings << fmt::format("warning: run {} failed: {}\n", name, error.what());
+      ++failures;
+    }
+  }
+  if (failures > 0) {
+    throw ExecutionError("{} of the sweep's {} runs failed; the warnings say why", failures, runs);
+  }
+  return RunEnd::kFinished;
+}
+
+}  // namespace hansa::program

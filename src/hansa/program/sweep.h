@@ -1,0 +1,33 @@
+// One experiment over seeds and a grid of settings: what `hansa sweep` does.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+#include "hansa/program/run_experiment.h"
+
+namespace hansa::program {
+
+/// The most runs in one sweep.
+inline constexpr int64_t kSweepRuns = 10'000;
+
+struct Sweep {
+  /// An experiment, whose `[sweep]` table may have `seeds` and `grid`.
+  std::filesystem::path file;
+  /// As `read_settings` takes them.
+  std::vector<std::string> overrides;
+  /// Further axes of the grid, each KEY=VALUE,VALUE,... One replaces the file's with the same key.
+  std::vector<std::string> grid;
+};
+
+/// Runs each point of the grid with each seed, in folders inside `options.folder`, after checking
+/// all their settings. It always resumes, so a run that has finished is not repeated.
+///
+/// If a run fails, the others go on, and there is an `ExecutionError` at the end.
+RunEnd run_sweep(const Sweep& sweep, const RunOptions& options, std::ostream& out,
+                 std::ostream& warnings);
+
+}  // namespace hansa::program
