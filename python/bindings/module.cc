@@ -30,6 +30,8 @@ void bind_all(nb::module_& module) {
   HANSA_AREA(framework);
   HANSA_AREA(graph);
 
+  HANSA_AREA(program);
+
   HANSA_AREA(templates);
 
   HANSA_AREA(client_state);

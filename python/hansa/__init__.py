@@ -51,10 +51,13 @@ if TYPE_CHECKING:
     from hansa import framework as framework
     from hansa import graph as graph
     from hansa import learning as learning
+    from hansa import program as program
     from hansa import templates as templates
     from hansa import tensorflow as tensorflow
     from hansa import test as test
     from hansa import types as types
+    from hansa._train import TrainResult as TrainResult
+    from hansa._train import train as train
     from hansa.arrays import grad as grad
     from hansa.arrays import local_computation as local_computation
     from hansa.arrays import value_and_grad as value_and_grad
@@ -120,6 +123,8 @@ _SUBMODULES = (
     "types",
 )
 _LAZY_NAMES = {
+    "TrainResult": ("_train", "TrainResult"),
+    "train": ("_train", "train"),
     "grad": ("arrays", "grad"),
     "local_computation": ("arrays", "local_computation"),
     "value_and_grad": ("arrays", "value_and_grad"),

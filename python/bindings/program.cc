@@ -1,0 +1,162 @@
+// Experiments, and the files that `hansa.program` writes.
+#include <nanobind/stl/filesystem.h>
+
+#include <ostream>
+#include <sstream>
+
+#include "bindings/common.h"
+#include "hansa/base/nesting.h"
+#include "hansa/formats/value_format.h"
+#include "hansa/program/results/archive.h"
+#include "hansa/program/results/csv_cells.h"
+#include "hansa/program/results/event_file.h"
+#include "hansa/program/run_experiment.h"
+#include "hansa/program/saved_model.h"
+#include "hansa/program/settings_file.h"
+
+namespace hansa::python {
+namespace {
+
+namespace fs = std::filesystem;
+using program::Setting;
+
+/// `value` holds only dictionaries, lists and Python's own scalars.
+Setting to_setting(const std::string& key, nb::handle value, const Setting::Origin& origin,
+                   int depth = 0) {
+  check_nesting(depth, "the experiment");
+  Setting::Content content;
+  if (nb::isinstance<nb::dict>(value)) {
+    auto& table = content.emplace<Setting::Table>();
+    for (const auto& [python_name, entry] : nb::cast<nb::dict>(value)) {
+      const auto name = nb::cast<std::string>(python_name);
+      table.emplace_back(name, to_setting(Setting::child_key(key, name), entry, origin, depth + 1));
+    }
+  } else if (nb::isinstance<nb::list>(value)) {
+    auto& array = content.emplace<Setting::Array>();
+    for (const nb::handle item : value) {
+      array.push_back(to_setting(Setting::child_key(key, array.size()), item, origin, depth + 1));
+    }
+  } else if (nb::isinstance<nb::bool_>(value)) {
+    content = nb::cast<bool>(value);
+  } else if (nb::isinstance<nb::int_>(value)) {
+    content = nb::cast<int64_t>(value);
+  } else if (nb::isinstance<nb::float_>(value)) {
+    content = nb::cast<double>(value);
+  } else {
+    content = nb::cast<std::string>(value);
+  }
+  return {key, origin, std::move(content)};
+}
+
+/// Passes its text to a Python function whenever it is flushed.
+class Printer : public std::stringbuf {
+ public:
+  explicit Printer(nb::callable write) : write_(share(std::move(write))) {}
+
+ private:
+  int sync() override {
+    const std::string text = str();
+    str("");
+    if (!text.empty()) with_python([&] { (*write_)(to_text(text)); });
+    return 0;
+  }
+
+  Shared write_;
+};
+
+void train(const Setting& settings, const fs::path& folder, bool resume, int threads,
+           nb::callable print, nb::callable warn) {
+  Printer printer(std::move(print));
+  Printer warner(std::move(warn));
+  std::ostream out(&printer);
+  std::ostream warnings(&warner);
+  // Otherwise a stream would swallow a KeyboardInterrupt.
+  out.exceptions(std::ios::badbit);
+  warnings.exceptions(std::ios::badbit);
+  const Running running;
+  program::run_experiment(program::read_experiment(settings),
+                          {.folder = folder, .threads = threads, .resume = resume}, out, warnings);
+}
+
+std::map<std::string, Tensor> read_model(const fs::path& path) {
+  const Value weights = program::read_model(path);
+  std::map<std::string, Tensor> tensors;
+  for (size_t index = 0; index < weights.size(); ++index) {
+    tensors.emplace(weights.name(index), weights[index].tensor());
+  }
+  return tensors;
+}
+
+void write_archive(const fs::path& path, const std::vector<Tensor>& tensors) {
+  program::write_archive(path, [&](const program::AddValue& add) {
+    for (const Tensor& tensor : tensors) add(tensor);
+  });
+}
+
+std::optional<std::vector<Tensor>> read_archive(const fs::path& path) {
+  try {
+    std::vector<Tensor> tensors;
+    for (program::ArchiveReader archive(path); !archive.at_end();) {
+      tensors.push_back(archive.next().tensor());
+    }
+    return tensors;
+  } catch (const program::DamageError&) {
+    return std::nullopt;
+  }
+}
+
+void write_event(program::EventFile& file, int64_t step,
+                 const std::vector<std::pair<std::string, Tensor>>& entries) {
+  Event event{.wall_time = program::wall_time(), .step = step};
+  for (const auto& [tag, values] : entries) {
+    if (values.size() == 1) {
+      event.scalars.emplace_back(tag, values.item<double>());
+    } else {
+      event.histograms.emplace_back(tag, values.to_vector<double>());
+    }
+  }
+  file.write(event);
+}
+
+}  // namespace
+
+void bind_program(nb::module_& module) {
+  nb::class_<Setting>(module, "Settings")
+      .def_static("from_file", [](const fs::path& file) { return program::read_settings(file); })
+      .def_static("from_dict",
+                  [](const nb::dict& table) {
+                    return to_setting("", table, {"experiment", {}});
+                  })
+      .def("parse_override", program::apply_override)
+      .def("override", [](Setting& settings, const std::string& key, nb::handle value) {
+        const Setting::Origin origin{"overrides", {}};
+        settings.assign(key, origin, [&](const std::string& spelling) {
+          return to_setting(spelling, value, origin);
+        });
+      });
+  module.def("train", train);
+  module.def("read_model", read_model);
+
+  module.def("write_archive", write_archive, nb::call_guard<Running>());
+  module.def("read_archive", read_archive, nb::call_guard<Running>(), "None if it is damaged.");
+  module.def("write_atomically", [](const fs::path& path, const nb::bytes& content) {
+    program::write_atomically(path, view_of(content));
+  });
+  module.def("text_cell", program::text_cell);
+  nb::class_<program::EventFile>(module, "EventFile")
+      .def(nb::init<const fs::path&>())
+      .def("write", write_event, "One number is a scalar, and several are a histogram.");
+
+  module.def("serialize_value", [](const Value& value, const Type& type) {
+    return to_bytes([&] {
+      const Running running;
+      return serialize_value(value, type);
+    }());
+  });
+  module.def("deserialize_value", [](const nb::bytes& bytes) {
+    const Type type = deserialize_value_type(view_of(bytes));
+    return std::pair(deserialize_value(view_of(bytes), type), type);
+  });
+}
+
+}  // namespace hansa::python

@@ -1,0 +1,225 @@
+"""Saves a program's state, so that it can resume."""
+
+from __future__ import annotations
+
+import abc
+import json
+import os
+import pathlib
+import re
+import warnings
+from typing import Any, Generic, TypeAlias, TypeVar
+
+import numpy as np
+
+from hansa import _core
+from hansa.program import _nests
+from hansa.program._references import materialize_value
+
+ProgramStateValue: TypeAlias = Any
+ProgramStateStructure = TypeVar("ProgramStateStructure")
+
+# A file is an archive of tensors. The first is JSON with this version and an entry for each leaf.
+_FORMAT_VERSION = 1
+
+
+class ProgramStateExistsError(Exception):
+    """That version has been saved before."""
+
+    def __init__(self, *, version: int, path: str) -> None:
+        super().__init__(f"{path}: version {version} of the program's state already exists")
+
+
+class ProgramStateNotFoundError(Exception):
+    """That version has not been saved, or is no longer kept."""
+
+    def __init__(self, version: int) -> None:
+        super().__init__(f"there is no version {version} of the program's state")
+
+
+class _DamageError(ValueError):
+    """A file is not as it was written."""
+
+
+class ProgramStateManager(abc.ABC, Generic[ProgramStateStructure]):
+    """Keeps numbered versions of a program's state."""
+
+    @abc.abstractmethod
+    async def get_versions(self) -> list[int] | None:
+        """The saved versions in order, or `None` if there are none."""
+
+    @abc.abstractmethod
+    async def load(self, version: int, structure: ProgramStateStructure) -> ProgramStateStructure:
+        """That version, in the containers of `structure`, which is a state like it."""
+
+    async def load_latest(
+        self, structure: ProgramStateStructure
+    ) -> tuple[ProgramStateStructure | None, int]:
+        """The highest version and its number, or `(None, 0)`."""
+        versions = await self.get_versions()
+        if not versions:
+            return None, 0
+        return await self.load(max(versions), structure), max(versions)
+
+    @abc.abstractmethod
+    async def save(self, program_state: ProgramStateStructure, version: int) -> None:
+        """Saves a state, which may hold references, as a new version."""
+
+
+def _key(path: _nests.Path) -> str:
+    return json.dumps([str(step) for step in path])
+
+
+def _bytes_tensor(content: bytes) -> Any:
+    return np.frombuffer(content, np.uint8)
+
+
+def _encode(path: _nests.Path, leaf: Any, tensors: list[Any]) -> list[Any]:
+    """The leaf's kind, then its value or its place in `tensors`, to which it is added."""
+    if not isinstance(leaf, np.generic) and isinstance(leaf, (type(None), int, float, str)):
+        return ["plain", leaf]
+    if isinstance(leaf, bytes):
+        kind, tensor = "bytes", _bytes_tensor(leaf)
+    elif isinstance(leaf, complex) or hasattr(leaf, "__array__"):
+        tensor = np.asarray(leaf)
+        kind = "text" if tensor.dtype.kind == "U" else "array"
+        if tensor.ndim == 0 and not isinstance(leaf, np.ndarray):
+            kind += " element"
+    elif hasattr(leaf, "to_bytes") and hasattr(leaf, "from_bytes"):
+        kind, tensor = "object", _bytes_tensor(leaf.to_bytes())
+    else:
+        raise TypeError(
+            f"cannot save {_nests.name_of(path) or 'the state'}, a {type(leaf).__name__}: expected"
+            " an array, a number, a string, or an object with to_bytes and from_bytes"
+        )
+    tensors.append(tensor)
+    return [kind, len(tensors)]
+
+
+def _decode(kind: str, content: Any, tensors: list[Any], like: Any) -> Any:
+    if kind == "plain":
+        return content
+    tensor = np.asarray(tensors[content])
+    if kind == "bytes":
+        return tensor.tobytes()
+    if kind == "object":
+        # The class comes from the caller, and never from the file.
+        return type(like).from_bytes(tensor.tobytes())
+    if kind.startswith("text"):
+        tensor = np.array([item.decode() for item in tensor.flat], np.str_).reshape(tensor.shape)
+    return tensor[()] if kind.endswith("element") else tensor
+
+
+class FileProgramStateManager(ProgramStateManager[ProgramStateStructure]):
+    """Keeps each version in one checksummed file, which appears only once it is whole and on disk.
+
+    A state is containers of arrays, numbers, strings, `None`, and objects that have `to_bytes` and
+    a class method `from_bytes`. Nothing is pickled.
+
+    Args:
+        root_dir: The folder, which is made if need be.
+        prefix: A file's name is this and its version.
+        keep_total: The most versions to keep, or 0 for all. The newest always stays.
+        keep_first: Whether the lowest version always stays.
+        keep_every_k: Versions that are multiples of this are the last to be removed.
+    """
+
+    def __init__(
+        self,
+        root_dir: str | os.PathLike[str],
+        prefix: str = "program_state_",
+        keep_total: int = 5,
+        keep_first: bool = True,
+        keep_every_k: int = 1,
+    ) -> None:
+        self._root = _nests.checked_path(root_dir, "root_dir")
+        if os.sep in prefix:
+            raise ValueError(f"prefix must be the start of a file's name, got {prefix!r}")
+        self._prefix = prefix
+        self._keep_total = _nests.checked_int(keep_total, "keep_total")
+        self._keep_first = keep_first
+        self._keep_every_k = _nests.checked_int(keep_every_k, "keep_every_k")
+        if self._keep_every_k < 1:
+            raise ValueError(f"keep_every_k must be positive, got {keep_every_k}")
+        self._root.mkdir(parents=True, exist_ok=True)
+
+    def _path(self, version: int) -> pathlib.Path:
+        return self._root / f"{self._prefix}{_nests.checked_int(version, 'version')}"
+
+    async def get_versions(self) -> list[int] | None:
+        pattern = re.compile(re.escape(self._prefix) + "(0|-?[1-9][0-9]*)")
+        names = [file.name for file in self._root.glob("*")]
+        return sorted(int(found[1]) for found in map(pattern.fullmatch, names) if found) or None
+
+    async def load(self, version: int, structure: ProgramStateStructure) -> ProgramStateStructure:
+        file = self._path(version)
+        if not file.exists():
+            raise ProgramStateNotFoundError(version)
+        if file.is_dir():
+            raise ValueError(f"{file} is a folder, as TFF saves; Hansa reads only its own files")
+        tensors = _core.program.read_archive(file)
+        if tensors is None:
+            raise _DamageError(f"{file} is damaged or cut off: its checksum does not match")
+        index = json.loads(tensors[0].tobytes())
+        if index["version"] != _FORMAT_VERSION:
+            raise ValueError(
+                f"{file} has format version {index['version']}, and this Hansa reads"
+                f" {_FORMAT_VERSION}"
+            )
+        saved = index["leaves"]
+        wanted = {_key(path) for path, _ in _nests.leaves(structure)}
+        if wanted != saved.keys():
+            odd = min(wanted ^ saved.keys())
+            raise TypeError(
+                f"{file} does not fit the structure: only"
+                f" {'the structure' if odd in wanted else 'the file'} has a leaf at {odd}"
+            )
+
+        def decode(path: _nests.Path, like: Any) -> Any:
+            kind, content = saved[_key(path)]
+            return _decode(kind, content, tensors, like)
+
+        state: ProgramStateStructure = _nests.map_leaves(decode, structure)
+        return state
+
+    async def load_latest(
+        self, structure: ProgramStateStructure
+    ) -> tuple[ProgramStateStructure | None, int]:
+        """The highest version and its number, or `(None, 0)`.
+
+        A damaged file that has an earlier one is renamed to NAME.damaged, with a warning.
+        """
+        try:
+            return await super().load_latest(structure)
+        except _DamageError as error:
+            *earlier, newest = await self.get_versions() or []
+            if not earlier:
+                raise
+            warnings.warn(f"{error}; falling back to version {earlier[-1]}", stacklevel=2)
+            self._path(newest).replace(f"{self._path(newest)}.damaged")
+        return await self.load_latest(structure)
+
+    async def remove_all(self) -> None:
+        """Removes every version, and no other file."""
+        for version in await self.get_versions() or []:
+            self._path(version).unlink()
+
+    async def save(self, program_state: ProgramStateStructure, version: int) -> None:
+        file = self._path(version)
+        if file.exists():
+            raise ProgramStateExistsError(version=version, path=str(self._root))
+        tensors: list[Any] = []
+        saved = {}
+        for path, leaf in _nests.leaves(await materialize_value(program_state)):
+            if _key(path) in saved:
+                raise ValueError(f"two keys of the state are both written {_nests.name_of(path)}")
+            saved[_key(path)] = _encode(path, leaf, tensors)
+        index = json.dumps({"version": _FORMAT_VERSION, "leaves": saved}).encode()
+        _core.program.write_archive(file, [_bytes_tensor(index), *tensors])
+
+        versions = await self.get_versions() or []
+        if 0 < self._keep_total < len(versions):
+            spare = versions[1 if self._keep_first else 0 : -1]
+            spare.sort(key=lambda old: old % self._keep_every_k == 0)
+            for old in spare[: len(versions) - self._keep_total]:
+                self._path(old).unlink()
