@@ -76,7 +76,6 @@ FUNCTIONS.update(
         np.logical_not: lambda a: ~_truth(a),
         np.log2: lambda a: np.log(a) / math.log(2),
         np.log10: lambda a: np.log(a) / math.log(10),
-        np.round: lambda a, decimals=0: np.rint(a * 10**decimals) / 10**decimals,
         np.where: lambda condition, x, y: apply("SelectV2", _truth(condition), *promote(x, y)),
         np.shape: lambda a: a.shape,
         np.ndim: lambda a: a.ndim,
@@ -98,6 +97,13 @@ def _power(a: Any, b: Any) -> Array:
     if type(b) is int and b == 2:
         return _elementwise("Square", "i", None, a)
     return _elementwise("Pow", "i", None, a, b)
+
+
+@_stands_for(np.round, np.around)
+def _round(a: Array, decimals: int = 0) -> Any:
+    if a.dtype.kind in "iu" and decimals >= 0:
+        return a
+    return (np.rint(a * 10.0**decimals) / 10.0**decimals).astype(a.dtype)
 
 
 @_stands_for(np.logaddexp)
