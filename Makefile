@@ -86,7 +86,8 @@ examples: packages-demo example-programs python $(filter build/tensorflow/%,$(TE
 	  PYTHONPATH=python "$(TENSORFLOW_PYTHON)" $$example $(EXAMPLE_FLAGS) || exit 1; \
 	done
 
-# It is built from the source archive, in a tree that is laid out as this one is.
+# It is built from the source archive. With the layout and the compiler's name of the usual build,
+# ccache has most of it.
 wheel: packages-build packages-python
 	rm -rf build/wheel
 	"$(WHEEL_PYTHON)" -m venv build/wheel/venv
@@ -94,7 +95,7 @@ wheel: packages-build packages-python
 	  --requirement tools/wheel-requirements.txt
 	build/wheel/venv/bin/python -m build --sdist --no-isolation --outdir build/wheel
 	tar --extract --file build/wheel/hansa-*.tar.gz --one-top-level=build/wheel/source --strip-components=1
-	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) CMAKE_CXX_COMPILER_LAUNCHER=ccache \
+	CXX="$${CXX:-c++}" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) CMAKE_CXX_COMPILER_LAUNCHER=ccache \
 	  CCACHE_SLOPPINESS=pch_defines,time_macros build/wheel/venv/bin/python -m build --wheel \
 	  --no-isolation --config-setting=build-dir=build --outdir build/wheel build/wheel/source
 	PATH="$(CURDIR)/build/wheel/venv/bin:$$PATH" auditwheel repair --wheel-dir dist build/wheel/hansa-*.whl
