@@ -20,7 +20,8 @@ from hansa._values import SequenceValue
 from hansa.tensorflow import _structures, _variants
 from hansa.tensorflow._module import tf
 
-# A loaded graph has its own copy of the data.
+# A loaded graph has its own copy of the data: of all of it, even if the dataset takes only a part.
+_GRAPH_BYTES = 100 * 2**20
 _KEPT_GRAPH_BYTES = 512 * 2**20
 # A result past these is not copied into TensorFlow, but read through a generator.
 _COPIED_ELEMENTS = 100_000
@@ -79,7 +80,7 @@ def _load(dataset: Any, known: _Known) -> _core.graph.SequenceGraph | None:
     stateless = _serialize(variant, _REFUSE_STATE)
     graph = stateless or _serialize(variant, _IGNORE_STATE)
     try:
-        loaded = _core.graph.SequenceGraph(graph) if graph else None
+        loaded = _core.graph.SequenceGraph(graph) if graph and len(graph) <= _GRAPH_BYTES else None
     except (TypeError, ValueError):
         loaded = None
     known.needs_tensorflow = loaded is None

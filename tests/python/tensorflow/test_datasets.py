@@ -83,6 +83,13 @@ def test_files_are_read_by_tensorflow(tmp_path):
     assert first_five(Dataset.range(2).cache(str(tmp_path / "cache"))).tolist() == [0, 1]
 
 
+def test_a_large_dataset_is_not_copied(monkeypatch):
+    monkeypatch.setattr(_datasets, "_GRAPH_BYTES", 4000)
+    dataset = Dataset.from_tensor_slices(np.arange(1000)).skip(998)
+    assert first_five(dataset).tolist() == [998, 999]
+    assert _datasets._known[dataset].needs_tensorflow
+
+
 def test_captured_state_is_read_anew_on_each_call():
     offset = tf.Variable(0, dtype=tf.int64)
     table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.int64, 0)
