@@ -78,7 +78,7 @@ def _as_constant(eager: Any) -> Any:
 class Recording:
     """A function, traced once on eager variables, that can be replayed in any graph.
 
-    A replay has variables and tables of its own, and draws new random numbers each time that it runs.
+    A replay has variables and tables of its own, and draws new random numbers on each run.
     """
 
     def __init__(self, fn: Callable[..., Any], *specs: Any) -> None:

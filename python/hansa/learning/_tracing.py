@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import hansa
 from hansa import _computation, _context, _execution, _foreign, _types
 from hansa._computation import ConcreteComputation
-from hansa._types import StructType, TensorType, Type
+from hansa._types import FederatedType, FunctionType, StructType, TensorType, Type
 from hansa.learning import _nest
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -29,9 +29,16 @@ def keeps_python(function: _Function) -> _Function:
 
 def with_containers(spec: Type) -> Type:
     """Gives each struct that has no container a tuple or, with names, an `OrderedDict`."""
+    if isinstance(spec, FunctionType):
+        parameter = None if spec.parameter is None else with_containers(spec.parameter)
+        return FunctionType(parameter, with_containers(spec.result))
+    if isinstance(spec, FederatedType):
+        return FederatedType(with_containers(spec.member), spec.placement, spec.all_equal)
     if not isinstance(spec, StructType):
         return spec
-    default = collections.OrderedDict if spec._names and all(spec._names) else tuple
+    default: type | None = tuple
+    if any(spec._names):
+        default = collections.OrderedDict if all(spec._names) else None
     fields = ((name, with_containers(field)) for name, field in spec._elements())
     return _types.struct_type(fields, spec.python_container or default)
 

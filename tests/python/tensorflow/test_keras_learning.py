@@ -1,6 +1,7 @@
 """Models and optimizers of Keras 3 and of tf-keras, against TensorFlow's own eager results."""
 
 import collections
+import functools
 import importlib
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import tensorflow as tf
 
 import hansa as tff
+from hansa._execution import ExecutionContext
 from hansa.learning import algorithms, metrics, models, optimizers, templates
 
 SPEC = collections.OrderedDict(x=tf.TensorSpec([None, 3]), y=tf.TensorSpec([None], tf.int32))
@@ -117,6 +119,15 @@ def test_keras_optimizers_and_the_older_builders(keras):
     assert report["eval"]["loss"] == pytest.approx(np.log(2))
 
 
+def test_the_legacy_optimizers_of_keras_2():
+    keras = importlib.import_module("tf_keras")
+    make = functools.partial(keras.optimizers.legacy.SGD, 0.1, momentum=0.9)
+    process = algorithms.build_weighted_fed_avg(lambda: wrap(keras, network(keras)), make)
+    model = network(keras)
+    train_eagerly(model, loss_of(keras), make(), batches(4, 2))
+    assert_weights(one_round(process, batches(4, 2))[0].trainable, model)
+
+
 def test_a_keras_optimizer_follows_a_schedule(keras):
     process = algorithms.build_weighted_fed_avg_with_optimizer_schedule(
         lambda: wrap(keras, network(keras)), lambda _: 0.3, keras.optimizers.SGD
@@ -157,6 +168,17 @@ def test_dropout_draws_anew_for_each_client_round_and_step(keras, functional):
     # Two different masks have a mean with three levels.
     assert len(np.unique(kept([[batch], [batch]]))) == 3
     assert len(np.unique(kept([[batch, batch]]))) == 3
+
+
+def test_the_runtimes_seed_repeats_dropout(keras):
+    model = network(keras, keras.layers.Dropout(0.5))
+    process = algorithms.build_weighted_fed_avg(lambda: wrap(keras, model), SGD)
+
+    def loss_with(seed):
+        with tff.framework.get_context_stack().install(ExecutionContext(seed=seed)):
+            return one_round(process, batches(50))[1]["loss"]
+
+    assert loss_with(1) == loss_with(1) != loss_with(2)
 
 
 def test_batch_norm_statistics_can_be_averaged(keras):
@@ -302,6 +324,18 @@ def test_a_model_of_ones_own():
     evaluation = algorithms.build_fed_eval(Mean)
     report = evaluation.next(evaluation.initialize(), data).metrics["client_work"]["eval"]
     assert report["total_rounds_metrics"] == measured
+
+
+def test_a_process_has_accessors_that_work_inside_a_computation():
+    process = algorithms.build_weighted_fed_avg(Mean, SGD)
+
+    @tff.tensorflow.computation(process.state_type.member)
+    def doubled(state):
+        hparams = tf.nest.map_structure(lambda rate: 2 * rate, process.get_hparams(state))
+        state = process.set_model_weights(state, process.get_model_weights(state))
+        return process.set_hparams(state, hparams)
+
+    assert doubled(process.initialize()).finalizer == {"learning_rate": 2}
 
 
 def test_optimizers_work_eagerly_in_functions_and_in_computations():

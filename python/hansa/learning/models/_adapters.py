@@ -80,7 +80,7 @@ class KerasModel(MeasuredModel):
         # As in TFF, the reported loss leaves the regularizers out.
         self._count(y, predictions, loss, examples)
         penalties = [tf.cast(penalty, loss.dtype) for penalty in self._model.losses]
-        return BatchOutput(tf.add_n([loss, *penalties]), predictions, examples)
+        return BatchOutput(sum(penalties, loss), predictions, examples)
 
 
 class ModelFromFunctional(MeasuredModel):

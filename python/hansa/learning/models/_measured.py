@@ -40,7 +40,7 @@ class MeasuredModel(VariableModel):
             metric.update_state(y_true=labels, y_pred=predictions)
         size = tf.cast(examples, tf.float32)
         terms = {
-            "loss": [tf.cast(loss, tf.float32) * size, size],
+            "loss": [tf.cast(tf.reduce_mean(loss), tf.float32) * size, size],
             "num_examples": [tf.cast(examples, tf.int64)],
             "num_batches": [1],
         }

@@ -24,6 +24,10 @@ class KerasOptimizer(Optimizer[Any, Any, Any]):
 
         def step(gradients: Any) -> tuple[()]:
             optimizer.apply_gradients(list(zip(gradients, weights, strict=True)))
+            # Keras 2's legacy optimizers use bare handles, which a trace does not count as a use.
+            own = optimizer.variables() if callable(optimizer.variables) else optimizer.variables
+            for variable in (*weights, *tf_variables(own)):
+                variable.read_value()
             return ()
 
         self._recording = Recording(step, _nest.flatten(specs))

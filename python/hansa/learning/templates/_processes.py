@@ -10,6 +10,7 @@ from hansa._computation import Computation, ConcreteComputation
 from hansa._errors import TemplateNextFnNumArgsError, shows_users_line
 from hansa._traced import federated_computation
 from hansa._types import StructType, member_of
+from hansa.learning._tracing import with_containers
 from hansa.learning.models._weights import ModelWeights
 from hansa.templates import IterativeProcess, MeasuredProcess, MeasuredProcessOutput
 
@@ -79,7 +80,23 @@ def wrap_parts(
 ) -> list[ConcreteComputation]:
     """Computations from C++, with the containers of this package and those of `hints`."""
     known = [*hints, *_CLASSES]
-    return [_computation.wrap(part, hints=known) for part in parts]
+    types = (_native_types.from_native(part.type, hints=known) for part in parts)
+    return [
+        _computation.wrap(_compiled_if_local(part), with_containers(spec))
+        for part, spec in zip(parts, types, strict=True)
+    ]
+
+
+def _compiled_if_local(part: _core.Expr) -> _core.Expr:
+    """As in TFF, the accessors of a state can be called inside a TensorFlow computation."""
+    parameter = part.type.parameter
+    if parameter is None or not parameter.is_local or parameter.contains(_core.TypeKind.SEQUENCE):
+        return part
+    # One that only selects makes no call that the rest could be fused with.
+    identity, call = _core.framework.create_identity(parameter), _core.language.call
+    calling = _core.language.trace(parameter, "fn", lambda x: call(part, [call(identity, [x])]))
+    inlined, _ = _core.framework.to_call_dominant(calling)
+    return _core.framework.fuse_local_computations(inlined)[0]
 
 
 class _HasHparams(IterativeProcess):
