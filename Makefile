@@ -114,10 +114,12 @@ compare-ops: $(PRESET_FOLDER)/build.ninja $(filter build/tensorflow/%,$(TENSORFL
 	"$(TENSORFLOW_PYTHON)" -m tests.tensorflow --driver $(PRESET_FOLDER)/bin/compare_driver \
 	  $(COMPARE_FLAGS)
 
-compare-keras: build/build.ninja $(filter build/tensorflow/%,$(TENSORFLOW_PYTHON))
+compare-keras: shared-folder python $(filter build/tensorflow/%,$(TENSORFLOW_PYTHON))
 	$(BUILD) --target compare_driver
 	"$(TENSORFLOW_PYTHON)" -m tests.tensorflow.keras_steps
 	"$(TENSORFLOW_PYTHON)" -m benchmarks.keras_steps
+	PYTHONPATH=python "$(TENSORFLOW_PYTHON)" -m benchmarks.keras_rounds \
+	  --experiments "$(SHARED)/experiments"
 
 .PHONY: compare-accounting
 compare-accounting: all build/accounting/ready

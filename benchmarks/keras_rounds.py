@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 import hansa
+from benchmarks.idx import read_idx
 from benchmarks.runs import argument_parser, print_header, print_row
-from benchmarks.workloads import read_idx
 from hansa import _values
 from hansa.learning import algorithms, layers, models, optimizers
 

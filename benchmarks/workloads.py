@@ -1,9 +1,7 @@
 """The benchmark's workloads: each as a command for Hansa, and as a job for the peers."""
 
-import gzip
 import json
 import math
-import struct
 import subprocess
 import tomllib
 from collections.abc import Mapping
@@ -14,6 +12,7 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load_file
 
+from benchmarks.idx import read_idx, write_idx
 from benchmarks.peers.job import Array, Table
 
 NAMES = ["cohort", "mlp", "cnn", "cifar", "lstm"]
@@ -44,18 +43,6 @@ def as_toml(value: Any) -> str:
     return (
         "[" + ",".join(map(as_toml, value)) + "]" if isinstance(value, list) else json.dumps(value)
     )
-
-
-def read_idx(folder: Path, name: str) -> Array:
-    (path,) = folder.glob(f"{name}*")
-    content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-    shape = np.frombuffer(content, ">u4", count=content[3], offset=4)
-    return np.frombuffer(content, np.uint8, offset=4 + 4 * len(shape)).reshape(shape)
-
-
-def write_idx(path: Path, array: Array) -> None:
-    header = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape)
-    path.write_bytes(header + array.tobytes())
 
 
 def as_cifar(digits: Array) -> Array:
