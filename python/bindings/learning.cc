@@ -109,7 +109,7 @@ void bind_algorithms(nb::module_& m) {
       .value("averaged", Role::kAveraged)
       .value("local", Role::kLocal)
       .value("frozen", Role::kFrozen);
-  nb::class_<TrainingOptions>(m, "TrainingOptions");
+  const nb::class_<TrainingOptions> options_class(m, "TrainingOptions");
   m.def("training_options", training_options, "client_optimizer"_a, "server_optimizer"_a,
         "client_learning_rate"_a.none(), "by_examples"_a, "aggregator"_a.none(),
         "distributor"_a.none(), "metrics_aggregator"_a.none(), "roles"_a, "per_client"_a);
