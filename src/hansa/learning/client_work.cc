@@ -18,9 +18,10 @@ Symbols screen(const Model& model, const WeightRoles& roles, const TrainingOptio
   const Symbols moved = leafwise::subtract(roles.statistics.of(weights["non_trainable"]),
                                            roles.statistics.of(outcome.non_trainable));
   const Symbol accepted = leafwise::all_finite(
-      examples.graph(), Symbols::tuple({outcome.update, moved, outcome.memory, outcome.extra}));
+      examples.graph(),
+      Symbols::tuple({outcome.update, moved, outcome.memory, outcome.extra, examples}));
   const Symbol weight = cast(options.weighting == ClientWeighting::kExamples
-                                 ? cast(accepted, DType::kInt64) * examples
+                                 ? where(accepted, examples, zeros_like(examples))
                                  : accepted,
                              DType::kFloat32);
   const Symbols& totals = passes["totals"];

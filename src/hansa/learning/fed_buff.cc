@@ -4,6 +4,7 @@
 #include <set>
 #include <unordered_set>
 
+#include "hansa/base/interrupt.h"
 #include "hansa/base/random.h"
 #include "hansa/language/federated.h"
 #include "hansa/learning/algorithms.h"
@@ -75,11 +76,14 @@ Value Buffer::client_data(const Value& batches) const {
     throw ValueError("the buffer has {} clients, but there are batches for {}", arrivals.size(),
                      batches.size());
   }
-  return Value::clients(batches.client_ids(), [all = arrivals, batches](size_t position) {
-    return Value::structure({{"weights", all[position].weights},
-                             {"staleness", all[position].staleness},
-                             {"batches", batches.client(position)}});
-  });
+  return Value::clients(
+      batches.client_ids(),
+      [all = arrivals, batches](size_t position) {
+        return Value::structure({{"weights", all[position].weights},
+                                 {"staleness", all[position].staleness},
+                                 {"batches", batches.client(position)}});
+      },
+      batches.client_costs());
 }
 
 FedBuffSchedule::FedBuffSchedule(size_t population, const FedBuffOptions& options)
@@ -114,6 +118,7 @@ Buffer FedBuffSchedule::next(const Value& weights, const Trips& trips) {
   };
   const auto patience = static_cast<int64_t>(100 * (options_.concurrency + options_.buffer_size));
   while (buffer.arrivals.size() < options_.buffer_size && buffer.lost < patience) {
+    check_interruption();
     // Trips that end together all end before any starts, so that clients of one speed stay in step.
     if (flights_.empty() || flights_.begin()->first.first > seconds_) {
       while (flights_.size() < options_.concurrency && busy.size() < population_) send_one();

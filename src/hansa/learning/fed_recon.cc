@@ -141,7 +141,12 @@ LearningProcess build_fed_recon(const Model& model, const TrainingOptions& optio
     const Traced state = compute({weights, message}, [&](const Symbols& in) {
       return rates.start(in[0].leaves()[0].graph(), in[1]);
     });
-    return train(ready["weights"], state, ready["batches"]);
+    Traced last = train(ready["weights"], state, ready["batches"]);
+    if (!reconstruction.client_weight) return last;
+    const Traced weight = (*reconstruction.client_weight)(last["totals"]);
+    if (!weight.type().is_tensor() || !weight.type().shape().is_scalar())
+      throw TypeError("a client's weight must be one number, got {}", weight.type());
+    return Traced{{"weights", last["weights"]}, {"totals", last["totals"]}, {"examples", weight}};
   };
   rule.conclude = [&](const Symbols& weights, const Symbols&, const Symbols& last) {
     return internal::change_between(roles, weights, parts.global_of(last["weights"]));

@@ -29,6 +29,8 @@ struct Reconstruction {
   Optimizer optimizer = sgd(0.1);
   /// Of the type that `split_batches` gives, which is the default.
   std::optional<Computation> split;
+  /// `(totals -> number)`. If set, weighting by examples counts a client as so many.
+  std::optional<Computation> client_weight;
 };
 
 /// What the server knows of the model: its weights are `<trainable,non_trainable>`, each flat and
