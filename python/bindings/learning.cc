@@ -11,54 +11,10 @@ namespace {
 
 using namespace learning;
 
-/// `initialize` and `next`; a learning process's `get_model_weights` and `set_model_weights`; the
-/// two for the hyperparameters, which Python may leave out; and any `initial_client_state`.
-using Parts = std::vector<Expr>;
-
-std::optional<Hparams> hparams_at(const Parts& parts, size_t index) {
-  if (parts.size() <= index) return std::nullopt;
-  return Hparams{Computation(parts[index]), Computation(parts.at(index + 1))};
-}
-
-template <typename Process>
-Process process_of(const Parts& parts) {
-  const auto part = [&](size_t index) { return Computation(parts.at(index)); };
-  if constexpr (std::is_same_v<Process, LearningProcess>) {
-    return {part(0), part(1), part(2), part(3), hparams_at(parts, 4)};
-  } else if constexpr (requires(Process process) { process.hparams; }) {
-    return {part(0), part(1), hparams_at(parts, 2)};
-  } else {
-    return {part(0), part(1)};
-  }
-}
-
-template <typename Process>
-std::optional<Process> process_of(const std::optional<Parts>& parts) {
-  return parts ? std::optional(process_of<Process>(*parts)) : std::nullopt;
-}
-
-template <typename Process>
-Parts parts_of(const Process& process) {
-  constexpr bool kLearns = std::is_same_v<Process, LearningProcess>;
-  Parts parts = {process.initialize.expr(), process.next.expr()};
-  if constexpr (kLearns)
-    parts.insert(parts.end(), {process.get_model_weights.expr(), process.set_model_weights.expr()});
-  if constexpr (requires { process.hparams; })
-    parts.insert(parts.end(), {process.hparams.get.expr(), process.hparams.set.expr()});
-  if constexpr (kLearns) {
-    if (process.initial_client_state) parts.push_back(process.initial_client_state->expr());
-  }
-  return parts;
-}
-
 /// Checks the types, and adds the default functions for the hyperparameters.
 template <typename Process>
 Parts complete(const Parts& parts) {
   return parts_of(process_of<Process>(parts));
-}
-
-std::optional<Computation> computation_of(const std::optional<Expr>& expr) {
-  return expr ? std::optional(Computation(*expr)) : std::nullopt;
 }
 
 TrainingOptions training_options(const Optimizer& client_optimizer,
@@ -158,6 +114,7 @@ void bind_learning(nb::module_& m) {
   bind_learning_models(m);
   bind_learning_templates(m);
   bind_algorithms(m);
+  bind_learning_variants(m);
 }
 
 }  // namespace hansa::python

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import hansa
@@ -12,7 +13,7 @@ from hansa.learning._options import LoopImplementation
 from hansa.learning._roles import Roles, role_rule
 from hansa.learning._training import aggregate_metrics, check_class
 from hansa.learning.metrics import MetricsAggregatorType, SumThenFinalizeFactory
-from hansa.learning.models._lowered import lower_model
+from hansa.learning.models._lowered import LoweredModel, lower_model
 from hansa.learning.templates._processes import (
     DistributionProcess,
     LearningProcess,
@@ -28,6 +29,34 @@ class EvaluationOutput(NamedTuple):
     clients: Any
 
 
+def evaluation_process(
+    build: Callable[..., list[_core.Expr]],
+    model: LoweredModel,
+    model_distributor: DistributionProcess | None,
+    process: AggregationProcess | None,
+    hints: list[Any],
+) -> LearningProcess:
+    """`build` takes the model, the distributor and the process for the metrics, as C++'s."""
+    distributor = metrics = None
+    if model_distributor is not None:
+        check_class(model_distributor, DistributionProcess, "model_distributor")
+        distributor = model_distributor._parts
+        hints.append(model_distributor.next.type_signature)
+    if process is None and model.keeps_state:
+        process = SumThenFinalizeFactory(model.finalizers).create(model.report(model.totals_type))
+    if process is not None:
+        check_class(process, AggregationProcess, "metrics_aggregation_process")
+        step = hansa.federated_computation(
+            lambda state, totals: process.next(state, model.report(totals)),
+            process.state_type,
+            hansa.type_at_clients(model.totals_type),
+        )
+        metrics = [process.initialize._native, step._native]
+        hints.append(step.type_signature)
+    parts = build(model.native, distributor, metrics)
+    return learning_process_from_native(parts, hints)
+
+
 @shows_users_line
 def build_fed_eval(
     model_fn: Any,
@@ -41,26 +70,9 @@ def build_fed_eval(
     `metrics_aggregation_process` takes the unfinalized metrics, and has those two as its result.
     """
     model = lower_model(model_fn, training=False)
-    hints = model.hints
-    distributor = metrics = None
-    if model_distributor is not None:
-        check_class(model_distributor, DistributionProcess, "model_distributor")
-        distributor = model_distributor._parts
-        hints.append(model_distributor.next.type_signature)
-    process = metrics_aggregation_process
-    if process is None and model.keeps_state:
-        process = SumThenFinalizeFactory(model.finalizers).create(model.report(model.totals_type))
-    if process is not None:
-        check_class(process, AggregationProcess, "metrics_aggregation_process")
-        step = hansa.federated_computation(
-            lambda state, totals: process.next(state, model.report(totals)),
-            process.state_type,
-            hansa.type_at_clients(model.totals_type),
-        )
-        metrics = [process.initialize._native, step._native]
-        hints.append(step.type_signature)
-    parts = _core.learning.fed_eval(model.native, distributor, metrics)
-    return learning_process_from_native(parts, hints)
+    return evaluation_process(
+        _core.learning.fed_eval, model, model_distributor, metrics_aggregation_process, model.hints
+    )
 
 
 @shows_users_line

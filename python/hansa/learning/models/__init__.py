@@ -2,6 +2,7 @@
 
 from hansa.learning.models._functional import FunctionalModel, model_from_functional
 from hansa.learning.models._keras import from_keras_model, functional_model_from_keras
+from hansa.learning.models._reconstruction import ReconstructionDatasetSplitFn, ReconstructionModel
 from hansa.learning.models._sequential import SequentialModel, sequential_model
 from hansa.learning.models._variable import BatchOutput, VariableModel
 from hansa.learning.models._weights import ModelWeights, weights_type_from_model
@@ -10,6 +11,8 @@ __all__ = [
     "BatchOutput",
     "FunctionalModel",
     "ModelWeights",
+    "ReconstructionDatasetSplitFn",
+    "ReconstructionModel",
     "SequentialModel",
     "VariableModel",
     "from_keras_model",

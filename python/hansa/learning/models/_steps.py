@@ -20,6 +20,7 @@ from hansa.learning.models._adapters import KerasModel, count_rows
 from hansa.learning.models._functional import FunctionalModel
 from hansa.learning.models._lowered import LoweredModel
 from hansa.learning.models._measured import MeasuredModel
+from hansa.learning.models._reconstruction_adapters import WholeModel
 from hansa.learning.models._variable import BatchOutput, VariableModel, split_batch
 from hansa.learning.models._weights import ModelWeights
 
@@ -135,7 +136,7 @@ def lower_variable_model(model: VariableModel, training: bool) -> LoweredModel:
 
         return replay
 
-    if isinstance(model, KerasModel):
+    if isinstance(model, (KerasModel, WholeModel)):
         names = model.weight_names()
     else:
         names = [variable_name(variable) for variable in _nest.flatten(weights)]
