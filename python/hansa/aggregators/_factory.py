@@ -38,8 +38,8 @@ SameKind = TypeVar(
 )
 
 
-class QuantileState(NamedTuple):
-    """The first part of the state of a quantile's estimation."""
+class _GlobalState(NamedTuple):
+    """The first part of the state of a quantile's estimation, under the name that it has in TFF."""
 
     current_estimate: Any
     target_quantile: Any
@@ -59,7 +59,7 @@ class Lowering:
 
     def __init__(self, like: Type | None = None, hints: Iterable[_native_types.Hint] = ()) -> None:
         self.like = like
-        self.hints: list[_native_types.Hint] = [like, *hints, QuantileState]
+        self.hints: list[_native_types.Hint] = [like, *hints, _GlobalState]
 
     def factory(self, factory: object, what: str = "the aggregator") -> NativeFactory:
         """Any factory as C++'s. C++ calls the `create` of one that is written in Python."""

@@ -101,10 +101,11 @@ Symbols whole_batch(const Symbols& sequence) {
     batch.push_back(Type::tensor(dtypes.back(), shapes.back()));
   }
   const GraphBuilder& graph = sequence.symbol().graph();
-  return Symbols::sequence(
-      graph.apply("BatchDataset", {sequence, graph.constant(Tensor::scalar(limits::kClients))},
-                  {{"output_types", dtypes}, {"output_shapes", shapes}}),
-      Type::tuple(batch));
+  return Symbols::sequence(graph.apply("BatchDatasetV2",
+                                       {sequence, graph.constant(Tensor::scalar(limits::kClients)),
+                                        graph.constant(Tensor::scalar(false))},
+                                       {{"output_types", dtypes}, {"output_shapes", shapes}}),
+                           Type::tuple(batch));
 }
 
 /// The value's tensors as vectors, and then whether the client is used.
