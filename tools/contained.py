@@ -36,6 +36,9 @@ def main() -> int:
     child = os.fork()
     if child == 0:
         os.setpgid(0, 0)
+        # A background job ignores SIGINT, and its children inherit that. TFF stops a worker with
+        # that signal, and would wait for it for ever.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         run_module(sys.argv[0])
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: sys.exit(128 + number))
