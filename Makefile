@@ -36,7 +36,7 @@ TORCH_PYTHON ?= build/torch/bin/python
 BENCH_FLAGS ?=
 # A Python with TFF 0.87. If none is named, pip installs one, which takes a python3 below 3.12.
 TFF_PYTHON ?= build/tff/bin/python
-FUZZERS ?= computation value graph text json type
+FUZZERS ?= computation value graph text json type data
 FUZZ_SECONDS ?= 60
 # A Python with TensorFlow. If none is named, pip installs one.
 TENSORFLOW_PYTHON ?= build/tensorflow/bin/python

@@ -65,8 +65,8 @@ def write_hdf5(path: Path, clients: int) -> None:
 
 
 def write_folder(path: Path, clients: int) -> None:
-    lines = [[*(f"x{at}" for at in range(FEATURES)), "label"], *([*x, y] for x, y in ROWS)]
-    text = "".join(",".join(map(str, line)) + "\n" for line in lines)
+    header = "".join(f"x{at}," for at in range(FEATURES)) + "label\n"
+    text = header + "".join(f"{','.join(map(str, x))},{y}\n" for x, y in ROWS)
     path.mkdir()
     for client in range(clients):
         (path / f"c{client}.csv").write_text(text, encoding="utf-8")

@@ -30,7 +30,7 @@ void add_data(CLI::App& app) {
       ->type_name("FILE.toml")
       ->check(check_not_empty)
       ->required();
-  command->add_option("--set", arguments->overrides, "Override a key")->allow_extra_args(false);
+  add_overrides_option(*command, arguments->overrides);
   command->add_flag("--json", arguments->json, "Print JSON, with every client");
   command->callback([arguments] { describe_data(*arguments); });
 }

@@ -25,6 +25,8 @@ void bind_all(nb::module_& module) {
 
   HANSA_AREA(aggregators);
 
+  HANSA_AREA(data);
+
   HANSA_AREA(language);
   HANSA_AREA(local);
   HANSA_AREA(framework);

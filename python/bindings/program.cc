@@ -124,8 +124,8 @@ void bind_program(nb::module_& module) {
   nb::class_<Setting>(module, "Settings")
       .def_static("from_file", [](const fs::path& file) { return program::read_settings(file); })
       .def_static("from_dict",
-                  [](const nb::dict& table) {
-                    return to_setting("", table, {"experiment", {}});
+                  [](const nb::dict& table, const std::string& source) {
+                    return to_setting("", table, {source, {}});
                   })
       .def("parse_override", program::apply_override)
       .def("override", [](Setting& settings, const std::string& key, nb::handle value) {

@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from hansa import aggregators as aggregators
     from hansa import arrays as arrays
     from hansa import backends as backends
+    from hansa import data as data
     from hansa import framework as framework
     from hansa import graph as graph
     from hansa import learning as learning
@@ -112,6 +113,7 @@ _SUBMODULES = (
     "analytics",
     "arrays",
     "backends",
+    "data",
     "framework",
     "graph",
     "learning",

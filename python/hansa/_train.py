@@ -31,7 +31,7 @@ class TrainResult:
     weights: dict[str, npt.NDArray[Any]] = dataclasses.field(repr=False)
 
 
-def _plain(value: object, key: str, depth: int = 0) -> Any:
+def plain_settings(value: object, key: str, depth: int = 0) -> Any:
     """`value` with only what TOML has."""
     if isinstance(value, (np.ndarray, np.generic)):
         value = value.tolist()
@@ -39,12 +39,12 @@ def _plain(value: object, key: str, depth: int = 0) -> Any:
         value = os.fspath(value)
     if isinstance(value, Mapping) and all(isinstance(name, str) for name in value):
         return {
-            name: _plain(entry, f"{key}.{name}".lstrip("."), _containers.deeper(depth))
+            name: plain_settings(entry, f"{key}.{name}".lstrip("."), _containers.deeper(depth))
             for name, entry in value.items()
         }
     if isinstance(value, (list, tuple, range)):
         return [
-            _plain(item, f"{key}[{index}]", _containers.deeper(depth))
+            plain_settings(item, f"{key}[{index}]", _containers.deeper(depth))
             for index, item in enumerate(value)
         ]
     for kind in (bool, int, float, str):
@@ -92,13 +92,13 @@ def train(
     """
     if isinstance(experiment, Mapping):
         name = "experiment"
-        settings = _core.program.Settings.from_dict(_plain(experiment, ""))
+        settings = _core.program.Settings.from_dict(plain_settings(experiment, ""), "experiment")
     else:
         name = pathlib.Path(experiment).stem
         settings = _core.program.Settings.from_file(pathlib.Path(experiment))
     if isinstance(overrides, Mapping):
         for key, value in overrides.items():
-            settings.override(key, _plain(value, key))
+            settings.override(key, plain_settings(value, key))
     else:
         for assignment in [overrides] if isinstance(overrides, str) else overrides:
             settings.parse_override(assignment)

@@ -22,6 +22,8 @@ class LazyClients(Sequence[Any]):
 
     ids: Sequence[str]
     load: Callable[[int], Any]
+    # The same clients for the runtime, which then needs neither `load` nor the GIL.
+    native: _core.Value | None = dataclasses.field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -164,6 +166,8 @@ class Converter:
         if isinstance(value, _core.Value):
             return value
         if isinstance(value, LazyClients):
+            if value.native is not None:
+                return value.native
             ids, load = list(value.ids), value.load
             return _core.Value.clients(ids, lambda at: Converter().convert(load(at), spec.member))
         is_rows = isinstance(value, np.ndarray) and value.ndim > 0

@@ -171,6 +171,12 @@ TEST_F(CsvTest, RefusesInputPastTheLimits) {
   EXPECT_THAT(refusal<LimitError>(kKeys), HasSubstr("line 2, column 2"));
   write("a.csv", "site,kind" + std::string(2 * limits::kColumns, ','));
   EXPECT_THAT(refusal<LimitError>(kKeys), HasSubstr("columns"));
+  test::write_gzip_file(folder_ / "a.csv", std::string(1 << 22, '\n'));
+  const std::string member = test::read_file(folder_ / "a.csv");
+  std::string bomb;
+  for (int copies = 0; copies < 1000; ++copies) bomb += member;
+  write("a.csv", bomb);
+  EXPECT_THAT(refusal<LimitError>(kKeys), HasSubstr("would unpack to"));
   std::string csv = "site,name,kind\n";
   for (int64_t row = 0; row <= limits::kCategories; ++row) csv += fmt::format("a,n{},x\n", row);
   write("a.csv", csv);

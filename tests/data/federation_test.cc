@@ -121,6 +121,13 @@ TEST_F(FederationTest, ATestFileIsEncodedAsTheTrainingFileWas) {
   EXPECT_THAT(refusal(keys), HasSubstr("line 2, column 3 (label): the label \"z\""));
 }
 
+TEST_F(FederationTest, ANumberedClassMayOccurOnlyInTheTest) {
+  write("b.csv", "v,label\n0,2\n");
+  EXPECT_THAT(read_sites(", test_path='b.csv'").classes, ElementsAre("0", "1", "2"));
+  EXPECT_THAT(refusal(kSites + ", test_path='b.csv'", {.model_classes = 2}),
+              HasSubstr("b.csv: line 2"));
+}
+
 TEST_F(FederationTest, RefusesKeysThatConflict) {
   EXPECT_THAT(refusal("format='csv', path='a.csv'"), HasSubstr("`client_column`"));
   for (const char* more :

@@ -22,8 +22,8 @@ and pooling take NHWC images only. They are fast in float32; other dtypes, and a
 groups, run as plain loops. `StringLower` and `StringUpper` change ASCII letters, and the Unicode ops
 know UTF-8 alone.
 
-The ops whose names start with `Hansa` are Hansa's own, for [privacy noise](privacy.md) and
-[analytics](analytics.md). TensorFlow cannot run a graph that has one.
+The ops whose names start with `Hansa` are Hansa's own, for [privacy noise](privacy.md),
+[analytics](analytics.md) and [client data](data.md#clientdata). TensorFlow cannot run a graph that has one.
 
 | Op | Signature | `T` | Gradient | Stateful |
 |---|---|---|---|---|

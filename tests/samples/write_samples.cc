@@ -49,6 +49,20 @@ void write_calls(const fs::path& out) {
   }
 }
 
+void write_data(const fs::path& out) {
+  using std::string_literals::operator""s;
+  // A tf.train.Example with a string, a float and two integers.
+  write_file(out / "data/example",
+             "\x0A\x28\x0A\x0A\x0A\x01s\x12\x05\x0A\x03\x0A\x01x"
+             "\x0A\x0D\x0A\x01r\x12\x08\x12\x06\x0A\x04\x00\x00\x80\x3F"
+             "\x0A\x0B\x0A\x01i\x12\x06\x1A\x04\x0A\x02\x01\x02"s);
+  for (const std::string dtype : {"<f4", ">U1", "|S4"}) {
+    const std::string header = "{'descr': '" + dtype + "', 'fortran_order': True, 'shape': (2, 1)}";
+    write_file(out / "data" / dtype.substr(1), "\x93NUMPY\1\0"s + static_cast<char>(header.size()) +
+                                                   '\0' + header + "\0\0\0x\0\0\0y"s);
+  }
+}
+
 void rewrite_case(const fs::path& from, const fs::path& out) {
   const std::string text = read_file(from / "case.json");
   const nlohmann::json facts = nlohmann::json::parse(text);
@@ -77,6 +91,7 @@ int main(int argc, char** argv) {
   if (argc < 2) return 2;
   hansa::test::write_values(argv[1]);
   hansa::test::write_calls(argv[1]);
+  hansa::test::write_data(argv[1]);
   if (argc < 3) return 0;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(argv[2])) {
     if (entry.path().filename() != "case.json") continue;

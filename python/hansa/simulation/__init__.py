@@ -1,6 +1,7 @@
 """Simulations: a loop of rounds, samplers, and clients' data."""
 
 from hansa._client_state import ClientStateStore
+from hansa.simulation import datasets
 from hansa.simulation._compositions import (
     SequenceTypeNotAssignableError,
     SequenceTypeNotFoundError,
@@ -31,5 +32,6 @@ __all__ = [
     "compose_dataset_computation_with_computation",
     "compose_dataset_computation_with_iterative_process",
     "compose_dataset_computation_with_learning_process",
+    "datasets",
     "run_training_process",
 ]

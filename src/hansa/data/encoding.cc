@@ -125,12 +125,7 @@ Column encode_features(const Encoding& encoding, const Examples& raw) {
   if (x.size() == 0) return {"x", std::move(x), std::nullopt, only.origin};
   float* start = x.mutable_data<float>();
   for (const Feature& feature : encoding.features) {
-    // Columns usually come in the features' order, which saves a search through thousands.
-    const size_t position = &feature - encoding.features.data();
-    const std::vector<Column>& columns = raw.table->columns();
-    const bool in_order = position < columns.size() && columns[position].name == feature.name &&
-                          columns[position].values.rank() == 1 && feature.shape.is_scalar();
-    const Column& column = in_order ? columns[position] : column_of(*raw.table, feature);
+    const Column& column = column_of(*raw.table, feature);
     if (feature.kind == Feature::Kind::kCategory) {
       encode_category(encoding, feature, column, rows, start, encoding.shape.elements());
     } else {
@@ -163,7 +158,14 @@ int32_t class_of(const Encoding& encoding, const Index& names, const std::string
 }  // namespace
 
 const Column& column_of(const Table& table, std::string_view name) {
-  if (const Column* column = table.find(name)) return *column;
+  // Features are asked for in the columns' order, so a search that starts where the last one ended
+  // keeps a table of thousands from taking quadratic time.
+  thread_local size_t last = 0;
+  const std::vector<Column>& columns = table.columns();
+  for (size_t tried = 0; tried < columns.size(); ++tried) {
+    last = (last + 1) % columns.size();
+    if (columns[last].name == name) return columns[last];
+  }
   return with_context([&] { return table.columns().front().origin; },
                       [&]() -> const Column& {
                         return table.columns()[find_name(names_of(table.batch_type()), name)];

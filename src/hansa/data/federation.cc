@@ -9,6 +9,7 @@
 #include "hansa/base/random.h"
 #include "hansa/data/cells.h"
 #include "hansa/data/fitting.h"
+#include "hansa/data/limits.h"
 
 namespace hansa::data {
 namespace {
@@ -190,6 +191,18 @@ ClientDataPtr in_pieces(const Examples& pool) {
   return size == 0 ? nullptr : deal(pool, partition_in_order(size, (size + kPiece - 1) / kPiece));
 }
 
+/// Without a model to say how many classes there are, the test examples may have the last of them.
+void add_numbered_classes(Encoding& encoding, const Examples& examples) {
+  const Column& labels =
+      internal::column_of(*examples.table, Feature{.name = encoding.label_column});
+  for (const int64_t row : examples.rows.values<int64_t>()) {
+    const double label = internal::parse_number(internal::text_at(labels, row)).value_or(0);
+    while (label < limits::kClasses && static_cast<double>(encoding.classes.size()) <= label) {
+      encoding.classes.push_back(std::to_string(encoding.classes.size()));
+    }
+  }
+}
+
 void check_preparation(const Preparation& preparation, const RawData& raw) {
   for (const double share :
        {preparation.test_fraction.value_or(0), preparation.validation_fraction}) {
@@ -232,6 +245,10 @@ Federation federate(const RawData& raw, const Preparation& preparation,
   const TestCut cut{preparation.test_fraction.value_or(raw.test ? 0 : raw.test_fraction),
                     derive_key(request.seed, "test"), raw.text != RawData::Text::kNone};
   Split test = preparation.test_fraction ? Split() : arrange(raw.test, raw.roles, encoding);
+  if (test && encoding.label == Encoding::Label::kIndex && !request.model_classes) {
+    const auto add = [&](const Examples& examples) { add_numbered_classes(encoding, examples); };
+    test.pool.table ? add(test.pool) : pass_over(test.clients)(add);
+  }
   ClientDataPtr train = all.clients;
   if (preparation.partition) {
     TestCut anywhere = cut;

@@ -70,6 +70,8 @@ Input::Input(const fs::path& path) : file_(nullptr, gzclose) {
 
 bool Input::is_compressed() { return gzdirect(file_.get()) == 0; }
 
+uint64_t Input::consumed() { return gzoffset(file_.get()); }
+
 size_t Input::read(void* to, size_t count) {
   const size_t got = gzfread(to, 1, count, file_.get());
   int status = Z_OK;
@@ -105,7 +107,7 @@ std::string read_bytes(const fs::path& path) {
     const size_t start = bytes.size();
     bytes.resize(start + wanted);
     bytes.resize(start + input.read(bytes.data() + start, wanted));
-    check_expansion(stored, bytes.size());
+    check_expansion(input.consumed(), bytes.size());
     check_file_size(bytes.size());
     if (bytes.size() < start + wanted) return bytes;
   }

@@ -21,6 +21,8 @@ class Input {
   explicit Input(const std::filesystem::path& path);
 
   bool is_compressed();
+  /// How many of the stored bytes have been used so far.
+  uint64_t consumed();
   /// Returns fewer than `count` only at the end.
   size_t read(void* to, size_t count);
 

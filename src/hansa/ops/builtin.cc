@@ -33,6 +33,7 @@
   FAMILY(partition)               \
   FAMILY(plumbing)                \
   FAMILY(pool)                    \
+  FAMILY(loader)                  \
   FAMILY(privacy)                 \
   FAMILY(qr)                      \
   FAMILY(ragged)                  \

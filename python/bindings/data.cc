@@ -1,0 +1,209 @@
+#include <sstream>
+
+#include "bindings/common.h"
+#include "hansa/base/random.h"
+#include "hansa/data/summary.h"
+#include "hansa/engine/engine.h"
+#include "hansa/language/computation.h"
+#include "hansa/ops/loader_ops.h"
+#include "hansa/program/data_settings.h"
+
+namespace hansa::python {
+namespace {
+
+using program::Setting;
+using Columns = std::vector<std::pair<std::string, Tensor>>;
+
+struct Clients {
+  data::ClientDataPtr source;
+
+  size_t checked(size_t client) const {
+    if (client >= source->size()) throw ValueError("there is no client at index {}", client);
+    return client;
+  }
+};
+
+std::optional<Clients> clients_of(const data::ClientDataPtr& source) {
+  return source ? std::optional(Clients{source}) : std::nullopt;
+}
+
+data::TablePtr table_of(const Columns& columns, const std::string& origin) {
+  std::vector<data::Column> all;
+  for (const auto& [name, values] : columns) {
+    const auto locate = [origin, name = name](int64_t row) {
+      return fmt::format("{}: row {}, column '{}'", origin, row, name);
+    };
+    all.push_back({name, values, std::nullopt, origin, locate});
+  }
+  return std::make_shared<const data::Table>(std::move(all));
+}
+
+std::vector<Tensor> arrays_of(const data::Examples& examples) {
+  auto batches = read_all(*data::make_batches(examples, {.batch_size = 0}));
+  if (!batches.empty()) return std::move(batches.front());
+  std::vector<Tensor> empty;
+  for (const Type& leaf : examples.table->batch_type().leaves()) {
+    empty.emplace_back(leaf.dtype(), leaf.shape().with_dim(0, 0));
+  }
+  return empty;
+}
+
+/// Bytes that are not UTF-8 come back whole, as those of a file's name do in Python.
+nb::str text_of(const std::string& bytes) {
+  PyObject* text = PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "surrogateescape");
+  if (text == nullptr) throw nb::python_error();
+  return nb::steal<nb::str>(text);
+}
+
+/// Puts a dataset's components in another order.
+class Permuted : public Dataset {
+ public:
+  Permuted(DatasetPtr source, std::vector<size_t> order)
+      : source_(std::move(source)), order_(std::move(order)) {}
+
+  std::unique_ptr<Iterator> iterate() const override { return std::make_unique<Pass>(*this); }
+
+ private:
+  struct Pass : Iterator {
+    explicit Pass(const Permuted& dataset)
+        : order(dataset.order_), source(dataset.source_->iterate()) {}
+
+    bool next(std::vector<Tensor>& element) override {
+      element.clear();
+      if (!source->next(declared)) return false;
+      for (const size_t leaf : order) element.push_back(std::move(declared.at(leaf)));
+      return true;
+    }
+
+    const std::vector<size_t>& order;
+    std::unique_ptr<Iterator> source;
+    std::vector<Tensor> declared;
+  };
+
+  DatasetPtr source_;
+  std::vector<size_t> order_;
+};
+
+Computation loading_computation(nb::callable load, const Type& element) {
+  const auto loader = std::make_shared<internal::DatasetLoader>();
+  loader->load = [load = share(std::move(load)),
+                  order = graph_component_order(element)](const std::string& id) {
+    const Value sequence = with_python([&] { return nb::cast<Value>((*load)(text_of(id))); });
+    return std::make_shared<Permuted>(sequence.dataset(), order);
+  };
+  return local_computation(DType::kString, [&](const Symbols& id) {
+    const GraphBuilder& graph = id.symbol().graph();
+    const Symbol handle = graph.constant(Tensor::scalar<Handle>(loader));
+    return Symbols::sequence(graph.apply("HansaLoadDataset", {handle, id.symbol()}), element);
+  });
+}
+
+void bind_clients(nb::module_& module) {
+  nb::class_<Clients>(module, "Clients")
+      .def("ids",
+           [](const Clients& self) {
+             std::vector<nb::str> ids;
+             for (size_t client = 0; client < self.source->size(); ++client) {
+               ids.push_back(text_of(self.source->id(client)));
+             }
+             return ids;
+           })
+      .def("batch_type", [](const Clients& self) { return self.source->batch_type(); })
+      .def(
+          "load",
+          [](const Clients& self, size_t client) {
+            return arrays_of(self.source->load(self.checked(client)));
+          },
+          nb::call_guard<Running>())
+      .def("cohort",
+           [](const Clients& self, std::vector<size_t> cohort, int64_t batch_size, int64_t epochs,
+              std::optional<uint64_t> key, std::optional<int64_t> steps, int64_t crop, bool flip) {
+             const data::Batching batching{batch_size, epochs, key, steps, {crop, flip}};
+             data::check_batching(batching, self.source->batch_type());
+             return data::cohort_batches(self.source, std::move(cohort), batching);
+           });
+  module.def(
+      "member", [](const Value& cohort, size_t position) { return cohort.client(position); },
+      nb::call_guard<Running>());
+  module.def(
+      "load_natively",
+      [](const Expr& compiled) { native_engine()->load_program(*graph_program_of(compiled)); },
+      nb::call_guard<Running>(), "Raises an error if the native engine cannot run it.");
+  module.def("loading_computation", loading_computation,
+             "`(str -> element*)`, which calls the function on a worker thread.");
+}
+
+void bind_federation(nb::module_& module) {
+  using data::Federation;
+  nb::class_<Federation>(module, "Federation")
+      .def("splits",
+           [](const Federation& self) {
+             return std::tuple(Clients{self.train}, clients_of(self.test),
+                               clients_of(self.validation));
+           })
+      .def_ro("test_has_clients", &Federation::test_has_clients)
+      .def_ro("classes", &Federation::classes)
+      .def("encoding", [](const Federation& self) { return data::to_json(self.encoding); })
+      .def(
+          "summary",
+          [](const Federation& self, bool as_json) {
+            std::ostringstream out;
+            (as_json ? data::write_summary_json : data::write_summary)(self, out);
+            return out.str();
+          },
+          nb::call_guard<Running>());
+  module.def(
+      "load",
+      [](const Setting& keys, uint64_t seed, std::optional<bool> regression) {
+        return program::read_data_settings(keys).read({.seed = seed, .regression = regression});
+      },
+      nb::call_guard<Running>());
+  module.def(
+      "from_tables",
+      [](const Setting& keys, const Columns& train, const std::optional<Columns>& test,
+         uint64_t seed, std::optional<bool> regression) {
+        return program::read_data_settings(keys, table_of(train, "the table"),
+                                           test ? table_of(*test, "the test table") : nullptr)
+            .read({.seed = seed, .regression = regression});
+      },
+      nb::call_guard<Running>());
+  module.def(
+      "read_clients",
+      [](const Setting& keys) {
+        const data::RawData raw =
+            data::read_source(program::read_data_settings(keys).source, {.as_stored = true});
+        return std::pair(clients_of(data::clients_as_stored(raw.train, raw.roles)),
+                         clients_of(data::clients_as_stored(raw.test, raw.roles)));
+      },
+      nb::call_guard<Running>());
+  module.def("feature_names", [](const std::string& json) {
+    std::vector<std::string> names;
+    for (const data::Feature& feature : data::parse_encoding(json).features)
+      names.push_back(feature.name);
+    return names;
+  });
+  module.def(
+      "encode",
+      [](const std::string& encoding, const Columns& columns) {
+        const data::Examples raw = data::all_examples(table_of(columns, "the table"));
+        return arrays_of(data::encode(data::parse_encoding(encoding), raw, false)).front();
+      },
+      nb::call_guard<Running>());
+  module.def(
+      "partition",
+      [](const Setting& keys, const Tensor& labels, uint64_t seed) {
+        const data::Partition partition = program::read_partitioner(keys)(
+            labels.values<int32_t>(), derive_key(seed, "partition"));
+        return std::pair(partition.rows, Tensor::vector(partition.bounds));
+      },
+      nb::call_guard<Running>());
+}
+
+}  // namespace
+
+void bind_data(nb::module_& module) {
+  bind_clients(module);
+  bind_federation(module);
+}
+
+}  // namespace hansa::python

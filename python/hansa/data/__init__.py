@@ -1,0 +1,11 @@
+"""Federated data from files and tables, with no TensorFlow. docs/data.md describes the keys.
+
+data = hansa.data.load("csv", "visits.csv", label_column="outcome", client_column="site")
+cohort = data.train.cohort(data.train.ids[:10], batch_size=20, seed=1)
+state, metrics = process.next(state, cohort)
+"""
+
+from hansa.data._clients import Clients
+from hansa.data._federation import Federation, encode, from_table, load, partition, read_clients
+
+__all__ = ["Clients", "Federation", "encode", "from_table", "load", "partition", "read_clients"]
