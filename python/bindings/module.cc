@@ -24,6 +24,8 @@ void bind_all(nb::module_& module) {
   HANSA_SHARED(runtime);
 
   HANSA_AREA(aggregators);
+  HANSA_AREA(privacy);
+  HANSA_AREA(analytics);
 
   HANSA_AREA(data);
 

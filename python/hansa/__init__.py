@@ -46,12 +46,14 @@ from hansa._types import (
 
 if TYPE_CHECKING:
     from hansa import aggregators as aggregators
+    from hansa import analytics as analytics
     from hansa import arrays as arrays
     from hansa import backends as backends
     from hansa import data as data
     from hansa import framework as framework
     from hansa import graph as graph
     from hansa import learning as learning
+    from hansa import privacy as privacy
     from hansa import program as program
     from hansa import templates as templates
     from hansa import tensorflow as tensorflow
@@ -117,6 +119,7 @@ _SUBMODULES = (
     "framework",
     "graph",
     "learning",
+    "privacy",
     "program",
     "simulation",
     "templates",

@@ -32,6 +32,7 @@ from hansa.aggregators._observing import (
     add_measurements,
     federated_sample,
 )
+from hansa.aggregators._private import DifferentiallyPrivateFactory
 from hansa.aggregators._secure import (
     SecureModularSumFactory,
     SecureSumFactory,
@@ -41,6 +42,7 @@ from hansa.aggregators._secure import (
 __all__ = [
     "AggregationFactory",
     "DeterministicDiscretizationFactory",
+    "DifferentiallyPrivateFactory",
     "DiscreteFourierTransformFactory",
     "EncodedSumFactory",
     "HadamardTransformFactory",

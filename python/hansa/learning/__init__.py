@@ -7,6 +7,7 @@ from hansa.aggregators._presets import (
     robust_aggregator,
     secure_aggregator,
 )
+from hansa.aggregators._private import dp_aggregator
 from hansa.learning import algorithms, layers, metrics, models, optimizers, templates
 from hansa.learning._legacy import (
     build_federated_averaging_process,
@@ -29,6 +30,7 @@ __all__ = [
     "build_federated_averaging_process",
     "build_federated_evaluation",
     "compression_aggregator",
+    "dp_aggregator",
     "from_keras_model",
     "layers",
     "metrics",
