@@ -1,6 +1,5 @@
-#include <iostream>
-
 #include "cli/commands.h"
+#include "cli/proto_file.h"
 #include "hansa/base/limits.h"
 #include "hansa/formats/json.h"
 #include "hansa/program/analysis.h"
@@ -30,7 +29,7 @@ void add_analyze(CLI::App& app) {
   command->callback([arguments] {
     const Value result = program::analyze(
         program::read_settings(arguments->file, arguments->overrides), arguments->threads);
-    std::cout << value_to_json(result, type_of(result)) << '\n';
+    print(value_to_json(result, type_of(result)) + '\n');
   });
 }
 

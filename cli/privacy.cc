@@ -1,7 +1,7 @@
-#include <iostream>
 #include <optional>
 
 #include "cli/commands.h"
+#include "cli/proto_file.h"
 #include "hansa/base/format.h"
 #include "hansa/privacy/accountant.h"
 
@@ -62,7 +62,7 @@ void add_privacy(CLI::App& app) {
       ->add_option("--protocol", arguments->protocol,
                    "Poisson cohorts, clients in turn, or DP-FTRL (default: poisson)")
       ->check(CLI::IsMember({"poisson", "cyclic", "tree"}));
-  command->callback([arguments] { std::cout << fmt::format("{:.11g}\n", answer(*arguments)); });
+  command->callback([arguments] { print(fmt::format("{:.11g}\n", answer(*arguments))); });
 }
 
 }  // namespace hansa::cli

@@ -125,8 +125,7 @@ Value analyze(Setting top, int threads) {
   if (is_private) check_clients_are_independent(top["data"]);
 
   const auto seed = static_cast<uint64_t>(top.get("seed", 0).integer(0));
-  const data::Federation data =
-      read_data_settings(top["data"]).read({.seed = seed, .with_test = false, .regression = {}});
+  const data::Federation data = read_data_alone(top);
   const Setting* column = table.find("column");
   const std::optional name = column != nullptr ? std::optional(column->text()) : std::nullopt;
   const DType dtype = analysis.computation.type().parameter()->member().element().dtype();
