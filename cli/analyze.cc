@@ -1,6 +1,5 @@
 #include "cli/commands.h"
 #include "cli/proto_file.h"
-#include "hansa/base/limits.h"
 #include "hansa/formats/json.h"
 #include "hansa/program/analysis.h"
 #include "hansa/program/settings_file.h"
@@ -20,12 +19,8 @@ void add_analyze(CLI::App& app) {
       ->type_name("FILE.toml")
       ->check(check_not_empty)
       ->required();
-  command->add_option("--set", arguments->overrides, "Override a key; may be repeated")
-      ->type_name("KEY=VALUE")
-      ->allow_extra_args(false);
-  command->add_option("--threads", arguments->threads, "Worker threads (default: all cores)")
-      ->type_name("N")
-      ->check(CLI::Range(1, limits::kThreads).description(""));
+  add_overrides_option(*command, arguments->overrides);
+  add_threads_option(*command, arguments->threads);
   command->callback([arguments] {
     const Value result = program::analyze(
         program::read_settings(arguments->file, arguments->overrides), arguments->threads);

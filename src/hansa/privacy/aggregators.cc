@@ -52,7 +52,7 @@ Symbols make_record(const Symbols& value, const Symbol& clip, bool counts_unclip
   const Symbol norm = leafwise::norm(wide);
   const Symbol bound = cast(clip, DType::kFloat64);
   const Symbol unclipped = norm <= bound;
-  const Symbols clipped = leafwise::zero_unless(
+  Symbols clipped = leafwise::zero_unless(
       is_finite(norm), leafwise::scale(wide, where(unclipped, scalar_like(norm, 1), bound / norm)));
   if (!counts_unclipped) return clipped;
   return Symbols::tuple({clipped, cast(unclipped, DType::kFloat32) - 0.5});
