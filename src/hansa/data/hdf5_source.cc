@@ -228,7 +228,7 @@ class File {
   }
 
   TablePtr read(size_t client, const std::string& id) const {
-    const std::string origin = fmt::format("{}: client {}", path_, quote(id));
+    std::string origin = fmt::format("{}: client {}", path_, quote(id));
     return with_context(
         [&] { return origin; },
         [&]() -> TablePtr {

@@ -36,7 +36,7 @@ class LeafFile {
     }
     for (size_t index = 0; index < ids.size(); ++index) {
       const std::string id = text(*ids[index], "users");
-      const std::string user = "user " + quote(id);
+      std::string user = "user " + quote(id);
       const TablePtr table = with_context(
           [&] { return user; },
           [&] {

@@ -166,7 +166,7 @@ class Split {
   const std::vector<int64_t>& sizes() const { return sizes_; }
 
   TablePtr read(size_t client, const std::string& id) {
-    const std::string origin = fmt::format("{}: client {} of '{}'", path_, quote(id), name_);
+    std::string origin = fmt::format("{}: client {} of '{}'", path_, quote(id), name_);
     return with_context(
         [&] { return origin; },
         [&] {
