@@ -67,6 +67,8 @@ def is_clean(source: Path) -> bool:
     # The compile commands are GCC's, so Clang may not know every flag.
     command = ["clang-tidy-14", "--quiet", "-p", str(DATABASE.parent), str(source)]
     command += ["--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Qunused-arguments"]
+    # The fuzzers are not in the database, and the flags guessed for them may be another library's.
+    command += [f"--extra-arg={flag}" for flag in (f"-I{Path.cwd()}/src", f"-I{Path.cwd()}")]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(f"clang-tidy: {source}\n{result.stdout}{result.stderr}", flush=True)
