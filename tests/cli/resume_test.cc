@@ -17,6 +17,7 @@ namespace fs = std::filesystem;
 using testing::HasSubstr;
 
 constexpr int kFullDisk = 0;
+constexpr int kNever = 1'000'000;
 
 class ResumeTest : public ProgramTest {
  protected:
@@ -68,11 +69,11 @@ class ResumeTest : public ProgramTest {
       fs::copy(folder_ / "before", folder_ / "run", fs::copy_options::recursive);
     };
     reset();
-    ASSERT_EQ(attempt(1'000'000).exit_code, 0);
+    ASSERT_EQ(attempt(kNever).exit_code, 0);
     const auto expected = results();
     int step = 1;
     for (reset(); attempt(step).exit_code != 0; reset(), step += stride) {
-      const Outcome resumed = run({"--resume"});
+      const Outcome resumed = run({"--resume"}, fault(SIGKILL, kNever));
       ASSERT_EQ(resumed.exit_code, 0) << step << ": " << resumed.errors;
       ASSERT_EQ(resumed.errors, "") << step;
       ASSERT_TRUE(results() == expected) << step;

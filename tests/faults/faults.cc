@@ -12,23 +12,34 @@ namespace {
 
 std::atomic<int> steps = 0;
 
-template <typename... Arguments>
-int step(const char* name, bool needs_space, Arguments... arguments) {
+/// Whether the step may go on.
+bool step(bool needs_space) {
   static const int fault = std::atoi(std::getenv("FAULT"));
   static const int chosen = std::atoi(std::getenv("FAULT_STEP"));
   const int number = ++steps;
   if (fault != 0 && number == chosen) std::raise(fault);
   if (fault == 0 && number >= chosen && needs_space) {
     errno = ENOSPC;
-    return -1;
+    return false;
   }
+  return true;
+}
+
+template <typename... Arguments>
+int call_real(const char* name, Arguments... arguments) {
   return reinterpret_cast<int (*)(Arguments...)>(dlsym(RTLD_NEXT, name))(arguments...);
 }
 
 }  // namespace
 
 extern "C" {
-int fsync(int file) { return step("fsync", true, file); }
-int rename(const char* from, const char* to) noexcept { return step("rename", true, from, to); }
-int remove(const char* path) noexcept { return step("remove", false, path); }
+
+// Only a power cut could tell whether the bytes reached the disk, and waiting for that is slow.
+int fsync(int /*file*/) { return step(true) ? 0 : -1; }
+
+int rename(const char* from, const char* to) noexcept {
+  return step(true) ? call_real("rename", from, to) : -1;
+}
+
+int remove(const char* path) noexcept { return step(false) ? call_real("remove", path) : -1; }
 }
