@@ -21,8 +21,13 @@
 #   make examples     run examples/python/ in full; EXAMPLE_FLAGS=--short for less
 #   make example-programs  the C++ programs in examples/, in build/bin/
 #   make benchmarks   the programs in benchmarks/, in build/bin/
-#   make bench        growth with a program's size, then time and memory of whole rounds beside
-#                     PyTorch; BENCH_FLAGS=--help for more
+#   make bench        all of these, which docs/performance.md describes:
+#     bench-rounds    whole rounds beside TFF, pfl, PyTorch and JAX; BENCH_FLAGS=--help for more
+#     bench-sweep     the same at other widths, batch sizes and optimizers
+#     bench-threads   the gain from a second thread
+#     bench-keras     Keras's models beside the built-in ones
+#     bench-parts     memory, privacy, data, Python's overhead, and growth with a program's size
+#   make reproduce    the learning results of docs/results.md
 #   make format       format C++ and Python
 #   make lint         formatting, layering, ruff, mypy, and clang-tidy on what differs from BASE
 #   make install      the program, the library and its CMake package, in PREFIX
@@ -31,8 +36,9 @@ SHARED ?= ../shared
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 BASE ?=
-# A Python with PyTorch and NumPy. If none is named, micromamba installs one.
+# A Python with PyTorch and pfl. If none is named, micromamba installs one.
 TORCH_PYTHON ?= build/torch/bin/python
+JAX_PYTHON ?= build/jax/bin/python
 BENCH_FLAGS ?=
 # A Python with TFF 0.87. If none is named, pip installs one, which takes a python3 below 3.12.
 TFF_PYTHON ?= build/tff/bin/python
@@ -176,15 +182,38 @@ example-programs: build/build.ninja
 benchmarks: build/build.ninja
 	$(BUILD) --target benchmarks
 
-bench: shared-folder packages-bench all python $(filter build/torch/%,$(TORCH_PYTHON))
+EXPERIMENTS = --experiments "$(SHARED)/experiments"
+PEERS = --torch-python "$(TORCH_PYTHON)" --jax-python "$(JAX_PYTHON)" --tff-python "$(TFF_PYTHON)"
+.PHONY: bench-rounds bench-sweep bench-threads bench-parts bench-keras peers reproduce
+
+bench: bench-rounds bench-threads bench-parts bench-keras bench-sweep
+
+bench-rounds bench-sweep: bench-%: shared-folder all build/bench/ready peers
+	$(BUILD) --target peak_bench
+	build/bench/bin/python -m benchmarks.$* $(EXPERIMENTS) $(PEERS) $(BENCH_FLAGS)
+
+bench-threads: shared-folder packages-bench all
+	python3 -m benchmarks.threads $(EXPERIMENTS)
+
+bench-parts: shared-folder packages-bench python
 	$(BUILD) --target scaling_bench lists_bench
 	build/bin/scaling_bench
 	build/bin/lists_bench
 	PYTHONPATH=python $(VENV)/bin/python -m benchmarks.python_overhead
-	python3 -m benchmarks.memory --experiments "$(SHARED)/experiments"
-	python3 -m benchmarks.privacy --experiments "$(SHARED)/experiments"
-	python3 -m benchmarks.rounds --experiments "$(SHARED)/experiments" \
-	  --torch-python "$(TORCH_PYTHON)" $(BENCH_FLAGS)
+	python3 -m benchmarks.memory $(EXPERIMENTS)
+	python3 -m benchmarks.privacy $(EXPERIMENTS)
+
+bench-keras: shared-folder python $(filter build/tensorflow/%,$(TENSORFLOW_PYTHON))
+	"$(TENSORFLOW_PYTHON)" -m pip install --quiet --disable-pip-version-check safetensors
+	PYTHONPATH=python "$(TENSORFLOW_PYTHON)" -m benchmarks.keras_rounds $(EXPERIMENTS)
+
+# The benchmark goes on without a peer that cannot be installed, and says so.
+peers:
+	-$(MAKE) --keep-going packages-bench $(patsubst %/bin/python,%/ready, \
+	  $(filter build/%,$(TORCH_PYTHON) $(JAX_PYTHON) $(TFF_PYTHON)))
+
+reproduce: shared-folder all build/bench/ready
+	build/bench/bin/python -m benchmarks.reproduce $(EXPERIMENTS) --text "$(SHARED)/data/shakespeare.txt"
 
 format: packages-lint $(VENV)/ready
 	@clang-format-14 -i $(CXX_FILES)
@@ -233,11 +262,23 @@ build/tff/ready: tools/interop-requirements.txt | packages-interop
 	build/tff/bin/pip install --quiet --disable-pip-version-check --no-deps tensorflow-federated==0.87.0
 	touch $@
 
-build/torch/bin/python:
+build/torch/ready:
 	@command -v micromamba >/dev/null || { \
 	  echo "Install micromamba, or name a Python that has PyTorch with TORCH_PYTHON=..." >&2; exit 1; }
 	micromamba create --yes --prefix "$(CURDIR)/build/torch" --channel conda-forge \
-	  'python>=3.11' pytorch-cpu numpy
+	  python=3.12 pytorch-cpu numpy pip
+	build/torch/bin/pip install --quiet --disable-pip-version-check pfl
+	touch $@
+
+build/jax/ready: | packages-bench
+	python3 -m venv build/jax
+	build/jax/bin/pip install --quiet --disable-pip-version-check jax
+	touch $@
+
+build/bench/ready: benchmarks/requirements.txt | packages-bench
+	python3 -m venv build/bench
+	build/bench/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
 
 PACKAGE_GROUPS = packages-build packages-demo packages-bench packages-lint \
   packages-conformance packages-interop packages-fuzz packages-python packages-report

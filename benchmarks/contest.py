@@ -12,12 +12,12 @@ from pathlib import Path
 from benchmarks.runs import Run, argument_parser, train
 from benchmarks.workloads import Workload, Workloads
 
-# Each peer's environment and module.
+# Each peer's environment, its package, and the module that runs it.
 PEERS = {
-    "TFF": ("tff", "tff_fed_avg"),
-    "pfl": ("torch", "pfl_research"),
-    "PyTorch": ("torch", "torch_loop"),
-    "JAX": ("jax", "jax_loop"),
+    "TFF": ("tff", "tensorflow_federated", "tff_fed_avg"),
+    "pfl": ("torch", "pfl", "pfl_research"),
+    "PyTorch": ("torch", "torch", "torch_loop"),
+    "JAX": ("jax", "jax", "jax_loop"),
 }
 # The peers start from Hansa's weights, but draw cohorts, shuffles and dropout of their own.
 LOSS_TOLERANCE = 0.2
@@ -39,7 +39,7 @@ class Result:
 
 def contest_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argument_parser(description)
-    for name in sorted({environment for environment, _ in PEERS.values()}):
+    for name in sorted({environment for environment, _, _ in PEERS.values()}):
         parser.add_argument(f"--{name}-python", type=Path, default=Path(f"build/{name}/bin/python"))
     parser.add_argument("--peers", nargs="*", choices=list(PEERS), default=list(PEERS))
     parser.add_argument("--repeats", type=int, default=1, help="runs of each program")
@@ -54,12 +54,13 @@ class Contest:
         self.faults: list[str] = []
         self._peers = {}
         for peer in options.peers:
-            environment, module = PEERS[peer]
+            environment, package, module = PEERS[peer]
             python = getattr(options, f"{environment}_python")
-            if python.exists():
+            probe = f"import importlib.util; exit(not importlib.util.find_spec('{package}'))"
+            if python.exists() and subprocess.call([python, "-c", probe]) == 0:
                 self._peers[peer] = [str(python), "-m", f"benchmarks.peers.{module}"]
             else:
-                print(f"{peer} is not installed, since there is no {python}.")
+                print(f"{peer} could not be installed, or is not: {python} has no {package}.")
 
     def peak_flops(self, core: int) -> float:
         program = Path(self._options.hansa).with_name("peak_bench")

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <thread>
 
+#include "hansa/base/threads.h"
+#include "hansa/kernels/conv_methods.h"
 #include "tests/kernels/support.h"
 
 namespace hansa::kernels {
@@ -152,6 +154,25 @@ TEST_P(ConvTest, CommonLayers) {
   check(same_padding(2, 13, 3, 3, 16));
   check(same_padding(2, 7, 5, 16, 32));
   check(same_padding(1, 5, 1, 32, 16));
+}
+
+TEST_P(ConvTest, WinogradsMethod) {
+  for (int i = 0; i < 6; ++i) {
+    const int64_t size = i % 2 == 0 ? 3 : 5;
+    ConvShape shape = same_padding(between(4, 5), 11 + i, size, between(28, 35), between(28, 35));
+    if (i >= 4) shape.window.width = {.input = 20, .output = 21 - size, .size = size};
+    ASSERT_TRUE(winograd_pays(shape)) << describe(shape.window);
+    check(shape);
+  }
+}
+
+TEST_P(ConvTest, IdleThreadsChangeNoBit) {
+  for (const ConvShape& shape : {same_padding(9, 14, 5, 20, 70), same_padding(10, 28, 5, 1, 32)}) {
+    const Arrays given = random_arrays(shape, true);
+    const Passes passes(shape, true, Activation::kRelu);
+    const Results alone = passes.run(given, 0);
+    ThreadPool(3).run(1, [&] { EXPECT_TRUE(passes.run(given, 0) == alone); });
+  }
 }
 
 TEST_P(ConvTest, StridedPointwiseWindows) {

@@ -131,6 +131,28 @@ TEST(Embedding, LooksUpWholeNumbersOnly) {
   EXPECT_THROW(run(look_up(floats({1}, {3})), {table}), Error);
 }
 
+TEST(Lstm, RunsOnlyItsFirstStepsAndRefusesWhatItLacks) {
+  Random random(5);
+  const auto run_for = [&, x = random_tensor(random, {3, 2, 1}), w = random_tensor(random, {3, 8})](
+                           int64_t length, const Attrs& attrs) {
+    const Tensor state = Tensor::zeros(DType::kFloat32, {2, 2});
+    const Tensor peephole = Tensor::zeros(DType::kFloat32, {2});
+    return run_op("BlockLSTMV2",
+                  {Tensor::scalar(length), x, state, state, w, peephole, peephole, peephole,
+                   Tensor::zeros(DType::kFloat32, {8})},
+                  attrs)
+        .to_vector<float>();
+  };
+  std::vector<float> first_two = run_for(3, {});
+  std::fill(first_two.begin() + 8, first_two.end(), 0.0F);
+  EXPECT_EQ(run_for(2, {}), first_two);
+  EXPECT_THAT(message_of<Error>([&] { run_for(4, {}); }), HasSubstr("from 0 to the 3 steps"));
+  EXPECT_THAT(message_of<Error>([&] {
+                run_for(3, {{"use_peephole", true}});
+              }),
+              HasSubstr("not supported"));
+}
+
 TEST(Layers, StartAsKerasDoes) {
   const Model model = sequential_classifier(
       {2}, {embedding(50, 8), attention({.num_heads = 4, .key_dim = 25}), batch_norm(),

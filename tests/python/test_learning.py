@@ -307,3 +307,97 @@ def test_every_layer_can_be_built():
 def test_importing_needs_no_tensorflow():
     code = "import sys, hansa.learning; sys.exit('tensorflow' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True, cwd=hansa.__path__[0] + "/..")
+
+
+def adaptive(weights, gradient, step, slots, square):
+    """Adam's step, where `square` gives the next second moment."""
+    first, second = 0.9 * slots[0] + 0.1 * gradient, square(slots[1], gradient**2)
+    rate = 0.1 * np.sqrt(1 - 0.99**step) / (1 - 0.9**step)
+    return weights - rate * first / (np.sqrt(second) + 1e-3), (first, second)
+
+
+def adam_rule(w, g, step, slots):
+    return adaptive(w, g, step, slots, lambda old, new: 0.99 * old + 0.01 * new)
+
+
+def yogi_rule(w, g, step, slots):
+    return adaptive(w, g, step, slots, lambda old, new: old - 0.01 * np.sign(old - new) * new)
+
+
+def momentum_rule(w, g, _, slots):
+    return w - 0.1 * (0.9 * slots[0] + g), (0.9 * slots[0] + g, 0)
+
+
+def adagrad_rule(w, g, _, slots):
+    return w - 0.1 * g / np.sqrt(slots[1] + g**2 + 1e-3), (0, slots[1] + g**2)
+
+
+def rmsprop_rule(w, g, _, slots):
+    square = 0.9 * slots[1] + 0.1 * g**2
+    return w - 0.1 * g / (np.sqrt(square) + 1e-3), (0, square)
+
+
+MOMENTS = {"beta_2": 0.99, "epsilon": 1e-3}
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "rule", "second_moment"),
+    [
+        (SGD, lambda w, g, _, slots: (w - 0.1 * g, slots), 0),
+        (optimizers.build_sgdm(0.1, 0.9), momentum_rule, 0),
+        (optimizers.build_adam(0.1, **MOMENTS), adam_rule, 0),
+        (
+            optimizers.build_adamw(0.1, **MOMENTS, weight_decay=0.5),
+            lambda w, *rest: adam_rule(w * (1 - 0.1 * 0.5), *rest),
+            0,
+        ),
+        (optimizers.build_yogi(0.1, **MOMENTS, initial_preconditioner_value=0.3), yogi_rule, 0.3),
+        (optimizers.build_adagrad(0.1, epsilon=1e-3), adagrad_rule, 0.1),
+        (optimizers.build_rmsprop(0.1, epsilon=1e-3), rmsprop_rule, 0),
+    ],
+)
+def test_three_steps_match_numpy_on_a_client_and_on_the_server(optimizer, rule, second_moment):
+    batches = [batch for client in clients() for batch in client]
+    expected, slots = KERNEL.astype(np.float64), (0, second_moment)
+    for step, batch in enumerate(batches, start=1):
+        expected, slots = rule(expected, gradient(expected, batch), step, slots)
+
+    local = algorithms.build_weighted_fed_avg(linear(), optimizer)
+    assert_close(kernel_of(local, local.next(start(local), [batches]).state), expected)
+    central = algorithms.build_fed_sgd(linear(), optimizer)
+    state = start(central)
+    for batch in batches:
+        state = central.next(state, [[batch]]).state
+    assert_close(kernel_of(central, state), expected)
+
+
+def test_mime_lite_with_momentum_matches_numpy():
+    process = algorithms.build_weighted_mime_lite(linear(), optimizers.build_sgdm(0.1, 0.9))
+    state, server, momentum = start(process), KERNEL, 0
+    for _ in range(2):
+        state, ends = process.next(state, clients()).state, []
+        for batches in clients():
+            ends.append(server)
+            for batch in batches:
+                ends[-1] = ends[-1] - 0.1 * (0.9 * momentum + gradient(ends[-1], batch))
+        full = mean([gradient(server, batch) for own in clients() for batch in own], (2, 3, 1))
+        server, momentum = mean(ends), 0.9 * momentum + full
+    assert_close(kernel_of(process, state), server)
+
+
+def test_scaffold_matches_the_papers_second_option():
+    population = 5
+    process = algorithms.build_scaffold(linear(), population, SGD)
+    store = ClientStateStore(process.initial_client_state)
+    state, server, control, own = start(process), KERNEL, 0, [0, 0]
+    for _ in range(3):
+        state = store.run(process.next, state, clients(), ids=["ann", "bob"]).state
+        ends, changes = [], []
+        for index, batches in enumerate(clients()):
+            ends.append(server)
+            for batch in batches:
+                ends[-1] = ends[-1] - 0.1 * (gradient(ends[-1], batch) - own[index] + control)
+            changes.append((server - ends[-1]) / (0.1 * len(batches)) - control)
+            own[index] = own[index] + changes[-1]
+        server, control = mean(ends), control + sum(changes) / population
+    assert_close(kernel_of(process, state), server)

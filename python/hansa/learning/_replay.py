@@ -9,6 +9,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from hansa.learning._keras_lstm import whole_sequence_lstms
+
 # The shared name by which TensorFlow asks for a new variable on each run.
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 # The state of Keras 3's `SeedGenerator`, and that of `tf.random.Generator`.
@@ -82,7 +84,8 @@ class Recording:
     """
 
     def __init__(self, fn: Callable[..., Any], *specs: Any) -> None:
-        self._concrete = tf.function(fn).get_concrete_function(*specs)
+        with whole_sequence_lstms():
+            self._concrete = tf.function(fn).get_concrete_function(*specs)
         self._graph_def = _portable_graph_def(self._concrete.graph)
         self.variables: list[Any] = list(self._concrete.variables)
         self._first_values = [variable.read_value() for variable in self.variables]

@@ -44,6 +44,20 @@ std::unique_ptr<ConvMethod> conv_by_patches(const ConvProblem& problem);
 /// stride in the input's gradient.
 std::unique_ptr<ConvMethod> conv_by_taps(const ConvProblem& problem);
 
+/// Winograd's method, for square filters of side 3 or 5 without stride or dilation; else null. An
+/// input that is not finite spoils its whole tile of outputs, and not only those that it touches.
+std::unique_ptr<ConvMethod> conv_by_winograd(const ConvProblem& problem);
+/// Whether that method takes the shape, and saves more products than its transforms cost.
+bool winograd_pays(const ConvShape& shape);
+
+/// At stride 1 the input's gradient is the output's gradient convolved with the mirrored filter.
+/// `forward` is that convolution, of the shape `mirrored(shape)`.
+/// @{
+ConvShape mirrored(const ConvShape& shape);
+std::unique_ptr<ConvMethod> input_gradient_by(std::unique_ptr<ConvMethod> forward,
+                                              const ConvShape& shape);
+/// @}
+
 /// Calls oneDNN. Null if that has no fast code for the shape.
 std::unique_ptr<ConvMethod> conv_by_library(const ConvProblem& problem);
 

@@ -1,9 +1,10 @@
 #include <algorithm>
 
+#include "hansa/base/threads.h"
 #include "hansa/kernels/conv_methods.h"
 #include "hansa/kernels/even_split.h"
+#include "hansa/kernels/gemm_methods.h"
 #include "hansa/kernels/tiles.h"
-#include "hansa/kernels/transpose.h"
 
 namespace hansa::kernels {
 namespace {
@@ -62,6 +63,16 @@ class TapForward final : public ConvMethod {
   size_t scratch_bytes() const override { return 0; }
 
   void run(const ConvArgs& args, std::byte*) const override {
+    const Window& w = problem_.shape.window;
+    const size_t products = w.batch * w.width.output * w.height.size * w.width.size * w.channels *
+                            problem_.shape.filters;
+    share(w.height.output, fewest_shared(products), 1, [&](size_t first, size_t count) {
+      run(args, Range{first, count});
+    });
+  }
+
+ private:
+  void run(const ConvArgs& args, Range lines) const {
     const auto& [batch, height, width, channels] = problem_.shape.window;
     const int64_t filters = problem_.shape.filters;
     const int64_t line = width.input * channels;
@@ -75,8 +86,9 @@ class TapForward final : public ConvMethod {
     for (size_t g = 0, image = 0; g < groups.parts(); image += groups.size(g++)) {
       const float* input = args.first + image * product.a_row_stride;
       product.rows = groups.size(g);
-      product.args.out = args.result + image * product.out_row_stride;
-      for (int64_t y = 0; y < height.output; ++y) {
+      product.args.out =
+          args.result + image * product.out_row_stride + lines.first * width.output * filters;
+      for (size_t y = lines.first; y < lines.first + lines.count; ++y) {
         const Span i = taps_of_output(height, y);
         product.outer = sum_index(i.count, height.dilation * line, width.size * channels * filters);
         for (int64_t x = 0; x < width.output; ++x, product.args.out += filters) {
@@ -90,49 +102,7 @@ class TapForward final : public ConvMethod {
     }
   }
 
- private:
   ConvProblem problem_;
-};
-
-// At stride 1 the input's gradient is the output's gradient convolved with the mirrored filter.
-ConvShape mirrored(const ConvShape& shape) {
-  const auto mirror = [](const WindowAxis& axis) {
-    return WindowAxis{.input = axis.output,
-                      .output = axis.input,
-                      .size = axis.size,
-                      .dilation = axis.dilation,
-                      .pad_before = (axis.size - 1) * axis.dilation - axis.pad_before};
-  };
-  const Window& window = shape.window;
-  return {{window.batch, mirror(window.height), mirror(window.width), shape.filters},
-          window.channels};
-}
-
-class TapBackwardInput final : public ConvMethod {
- public:
-  explicit TapBackwardInput(const ConvShape& shape)
-      : taps_(shape.window.height.size * shape.window.width.size),
-        channels_(shape.window.channels),
-        filters_(shape.filters),
-        forward_({mirrored(shape)}) {}
-
-  size_t scratch_bytes() const override { return taps_ * channels_ * filters_ * sizeof(float); }
-
-  void run(const ConvArgs& args, std::byte* scratch) const override {
-    float* const filter = reinterpret_cast<float*>(scratch);
-    const int64_t tap_size = channels_ * filters_;
-    for (int64_t tap = 0; tap < taps_; ++tap) {
-      transpose(args.first + tap * tap_size, channels_, filters_,
-                filter + (taps_ - 1 - tap) * tap_size);
-    }
-    forward_.run({args.second, filter, nullptr, args.result}, nullptr);
-  }
-
- private:
-  int64_t taps_;
-  int64_t channels_;
-  int64_t filters_;
-  TapForward forward_;
 };
 
 // A tap's gradient is a channels x filters product, summed over the outputs at which that tap is
@@ -194,7 +164,7 @@ std::unique_ptr<ConvMethod> conv_by_taps(const ConvProblem& problem) {
       return std::make_unique<TapForward>(problem);
     case ConvPass::kBackwardInput:
       if (height.stride != 1 || width.stride != 1 || !suits_forward(mirrored(shape).window)) break;
-      return std::make_unique<TapBackwardInput>(shape);
+      return input_gradient_by(conv_by_taps({mirrored(shape)}), shape);
     case ConvPass::kBackwardFilter:
       if (!every_tap_meets_input(height) || !every_tap_meets_input(width)) break;
       return std::make_unique<TapBackwardFilter>(shape);

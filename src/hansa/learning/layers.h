@@ -125,8 +125,8 @@ LayerPtr embedding(int64_t input_dim, int64_t output_dim);
 
 // These take examples of shape [steps,features].
 
-/// The recurrent layers are unrolled, for at most 4096 steps. `gru` resets after its product.
 LayerPtr lstm(const RecurrentOptions& options);
+/// It is unrolled, for at most 4096 steps, and resets after its product.
 LayerPtr gru(const RecurrentOptions& options);
 /// Keras's `MultiHeadAttention` of a sequence to itself.
 LayerPtr attention(const AttentionOptions& options);

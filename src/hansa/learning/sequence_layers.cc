@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "hansa/learning/layer_parts.h"
+#include "hansa/ops/arrays.h"
 #include "hansa/ops/math.h"
 
 namespace hansa::learning {
@@ -14,7 +15,7 @@ using internal::reshape_examples;
 using internal::zero_weights;
 using Weights = std::span<const Symbol>;
 
-/// A recurrent layer is unrolled, with some dozens of nodes for each step.
+/// A GRU is unrolled, with some dozens of nodes for each step.
 constexpr int64_t kMostSteps = 4096;
 
 std::vector<Symbol> unstack(const Symbol& x, int axis) {
@@ -58,12 +59,15 @@ Symbol lstm_bias(const GraphBuilder& graph, const Shape& shape) {
 /// The kernel and the recurrent kernel.
 std::vector<WeightSpec> recurrent_kernels(const Shape& input, int64_t units, int64_t gates) {
   internal::check_sequence(input);
-  if (input[0] > kMostSteps)
-    throw ValueError("it takes at most {} steps, but its input has the shape {}", kMostSteps,
-                     input);
   std::vector<WeightSpec> specs = internal::kernel_and_bias({input[1], gates * units}, false);
   specs.push_back({"recurrent_kernel", {units, gates * units}, orthogonal});
   return specs;
+}
+
+Symbol zero_state(const Symbol& batch, int64_t units) {
+  const Symbol examples = unstack(shape_of(batch), 0)[0];
+  return broadcast_to(scalar_like(batch, 0),
+                      stack({examples, scalar_like(examples, static_cast<double>(units))}));
 }
 
 /// Gives the next output from one step's share of the gates, and from the last output.
@@ -77,10 +81,7 @@ Symbol unroll(const Symbol& batch, const Symbol& kernel, const Symbol& bias,
       bias.is_valid() ? bias_add(matmul(rows, kernel), bias) : matmul(rows, kernel);
   std::vector<Symbol> steps =
       unstack(reshape(projected, {batch.shape()[1], -1, kernel.shape()[1]}), 0);
-  const Symbol examples = unstack(shape_of(batch), 0)[0];
-  Symbol output =
-      broadcast_to(scalar_like(batch, 0),
-                   stack({examples, scalar_like(examples, static_cast<double>(options.units))}));
+  Symbol output = zero_state(batch, options.units);
   for (Symbol& step : steps) step = output = cell(step, output);
   return options.return_sequences ? stack(steps, 1) : output;
 }
@@ -147,15 +148,17 @@ LayerPtr lstm(const RecurrentOptions& options) {
     return all;
   };
   return internal::make_layer("lstm", specs, [=](const Symbol& batch, Weights weights) {
-    Symbol memory;
-    const auto cell = [&](const Symbol& projected, const Symbol& output) {
-      // The gates are input, forget, candidate and output.
-      const auto gates = split_gates(projected + matmul(output, weights[1]), options.units);
-      const Symbol added = sigmoid(gates[0]) * tanh(gates[2]);
-      memory = memory.is_valid() ? sigmoid(gates[1]) * memory + added : added;
-      return sigmoid(gates[3]) * tanh(memory);
-    };
-    return unroll(batch, weights[0], options.use_bias ? weights[2] : Symbol(), options, cell);
+    const GraphBuilder& graph = batch.graph();
+    const int64_t steps = batch.shape()[1];
+    const Symbol state = zero_state(batch, options.units);
+    const Symbol peephole = zero_weights(graph, {options.units});
+    const BuiltNode& node = graph.add(
+        "BlockLSTMV2", {graph.constant(Tensor::scalar(steps)), transpose(batch, {1, 0, 2}), state,
+                        state, concat({weights[0], weights[1]}), peephole, peephole, peephole,
+                        options.use_bias ? weights[2] : zero_weights(graph, {4 * options.units})});
+    const Symbol outputs = graph.output(node, 6);
+    if (options.return_sequences) return transpose(outputs, {1, 0, 2});
+    return gather(outputs, graph.constant(Tensor::scalar(steps - 1)));
   });
 }
 
@@ -163,6 +166,9 @@ LayerPtr gru(const RecurrentOptions& options) {
   check_size("units", options.units);
   const auto specs = [=](const Shape& input) {
     std::vector<WeightSpec> all = recurrent_kernels(input, options.units, 3);
+    if (input[0] > kMostSteps)
+      throw ValueError("it takes at most {} steps, but its input has the shape {}", kMostSteps,
+                       input);
     if (options.use_bias) all.push_back({"bias", {2, 3 * options.units}, zero_weights});
     return all;
   };

@@ -27,6 +27,7 @@
   FAMILY(layout)                  \
   FAMILY(list)                    \
   FAMILY(loss)                    \
+  FAMILY(lstm)                    \
   FAMILY(matmul)                  \
   FAMILY(optimizer)               \
   FAMILY(pad)                     \

@@ -1,7 +1,10 @@
 #include "hansa/tensor/block_pool.h"
 
+#include <sys/mman.h>
+
 #include <array>
 #include <bit>
+#include <memory>
 #include <mutex>
 #include <new>
 
@@ -17,7 +20,18 @@ constexpr bool kKeepBlocks = true;
 constexpr int kSmallClasses = 17;
 constexpr size_t kLargestSmall = size_t{1} << (kSmallClasses - 1);
 
-void* allocate(size_t bytes) { return ::operator new (bytes, std::align_val_t{kBlockAlignment}); }
+void* allocate(size_t bytes) {
+  void* const block = ::operator new (bytes, std::align_val_t{kBlockAlignment});
+#ifdef MADV_HUGEPAGE
+  // Shuffled examples and large weights would otherwise miss the cache of page addresses each time.
+  constexpr size_t kHugePage = size_t{2} << 20;
+  void* start = block;
+  if (size_t left = bytes; bytes >= 2 * kHugePage && std::align(kHugePage, kHugePage, start, left))
+    madvise(start, left / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
+  return block;
+}
+
 void release(void* block) { ::operator delete (block, std::align_val_t{kBlockAlignment}); }
 
 /// A free block holds its own place in a list.

@@ -399,3 +399,20 @@ def test_bad_keras_arguments_are_refused(keras):
     model.compile(loss=loss)
     with pytest.raises(ValueError, match="must not be compiled"):
         wrap(keras, model)
+
+
+@pytest.mark.parametrize(("activation", "is_one_op"), [("tanh", True), ("softsign", False)])
+def test_an_lstm_trains_as_in_keras(keras, activation, is_one_op):
+    both_ways = keras.layers.Bidirectional(keras.layers.LSTM(5, activation, return_sequences=True))
+    model = network_of_sequences(keras, both_ways, keras.layers.LSTM(3, activation))
+    process = algorithms.build_weighted_fed_avg(lambda: wrap(keras, model), SGD)
+    state = process.next(process.initialize(), [batches(2, 3)]).state
+    train_eagerly(model, loss_of(keras), keras.optimizers.SGD(0.5), batches(2, 3))
+    assert_weights(process.get_model_weights(state).trainable, model)
+    serialized = tff.framework.serialize_computation(process.next).SerializeToString()
+    assert (b"BlockLSTMGradV2" in serialized) == is_one_op
+
+
+def network_of_sequences(keras, *middle):
+    last = keras.layers.Dense(2, "softmax")
+    return keras.Sequential([keras.Input((3,)), keras.layers.Reshape((3, 1)), *middle, last])

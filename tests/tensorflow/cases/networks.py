@@ -1,5 +1,7 @@
 """Batched products, average pooling, depthwise convolution, normalisation and optimizers."""
 
+import numpy as np
+
 import tensorflow as tf
 from tests.tensorflow.case import function, op
 
@@ -180,3 +182,36 @@ def optimizer_case(kind, variables, scalars, flags):
 
 for optimizer, arguments in OPTIMIZERS.items():
     optimizer_case(optimizer, *arguments)
+
+
+def lstm_inputs(d):
+    steps, batch, features = d.int(1, 6), d.int(1, 14), d.int(1, 5)
+    units = d.choice(1, 3, 16, 21, 70)
+    state, peephole = [batch, units], np.zeros(units, np.float32)
+    return {
+        "seq_len_max": np.int64(steps),
+        "x": small(d, [steps, batch, features]),
+        "cs_prev": small(d, state),
+        "h_prev": small(d, state),
+        "w": small(d, [features + units, 4 * units]) * np.float32(units**-0.5),
+        "wci": peephole,
+        "wcf": peephole,
+        "wco": peephole,
+        "b": small(d, [4 * units]),
+    }
+
+
+# As an op's case, it would need gradients for the gates, which neither side has.
+@function("BlockLSTMV2", tolerance=16, trials=20)
+def _(d):
+    return tuple(raw.BlockLSTMV2(**{name: d.feed(x) for name, x in lstm_inputs(d).items()}))
+
+
+@op("BlockLSTMGradV2", dtypes=FLOAT32, tolerance=64)
+def _(d):
+    inputs = lstm_inputs(d)
+    with tf.init_scope():
+        trace = raw.BlockLSTMV2(**inputs)._asdict()
+    grads = {name: small(d, trace["h"].shape) for name in ("cs_grad", "h_grad")}
+    parts = {name: part.numpy() for name, part in trace.items()}
+    return inputs | parts | grads | {"use_peephole": False}
