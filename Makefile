@@ -124,8 +124,6 @@ compare-keras: shared-folder python $(filter build/tensorflow/%,$(TENSORFLOW_PYT
 	$(BUILD) --target compare_driver
 	"$(TENSORFLOW_PYTHON)" -m tests.tensorflow.keras_steps
 	"$(TENSORFLOW_PYTHON)" -m benchmarks.keras_steps
-	PYTHONPATH=python "$(TENSORFLOW_PYTHON)" -m benchmarks.keras_rounds \
-	  --experiments "$(SHARED)/experiments"
 
 .PHONY: compare-accounting
 compare-accounting: all build/accounting/ready
@@ -196,12 +194,15 @@ bench-threads: shared-folder packages-bench all
 	python3 -m benchmarks.threads $(EXPERIMENTS)
 
 bench-parts: shared-folder packages-bench python
-	$(BUILD) --target scaling_bench lists_bench
+	$(BUILD) --target scaling_bench lists_bench aggregators_bench client_state_bench
 	build/bin/scaling_bench
 	build/bin/lists_bench
 	PYTHONPATH=python $(VENV)/bin/python -m benchmarks.python_overhead
 	python3 -m benchmarks.memory $(EXPERIMENTS)
 	python3 -m benchmarks.privacy $(EXPERIMENTS)
+	$(VENV)/bin/python -m benchmarks.population
+	build/bin/aggregators_bench
+	build/bin/client_state_bench
 
 bench-keras: shared-folder python $(filter build/tensorflow/%,$(TENSORFLOW_PYTHON))
 	"$(TENSORFLOW_PYTHON)" -m pip install --quiet --disable-pip-version-check safetensors

@@ -1,6 +1,7 @@
 """Shows that the speed is general: other widths, batch sizes and optimizers, on one core."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from benchmarks.contest import PEERS, SPEED_UP_HEADINGS, Contest, contest_parser, speed_up_cells
@@ -8,7 +9,7 @@ from benchmarks.peers.job import Table
 from benchmarks.runs import print_header, print_row, usable_cores
 from benchmarks.workloads import NAMES
 
-OPTIMIZERS = {
+OPTIMIZERS: dict[str, Callable[[float], Table]] = {
     "momentum": lambda rate: {"kind": "sgd", "learning_rate": rate / 10, "momentum": 0.9},
     "adam": lambda _: {"kind": "adam", "learning_rate": 0.001},
 }

@@ -55,7 +55,7 @@ def as_cifar(digits: Array) -> Array:
 
 
 def write_images(mnist: Path, folder: Path, clients: int, cifar: bool) -> dict[str, Array]:
-    arrays = []
+    arrays: list[Array] = []
     for split, count in (("train", 50 * clients if cifar else None), ("t10k", TEST_IMAGES)):
         images = read_idx(mnist, f"{split}-images")[:count, ..., None]
         images = as_cifar(images) if cifar else images
