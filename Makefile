@@ -56,6 +56,7 @@ export CCACHE_BASEDIR ?= $(CURDIR)
 
 BUILD = cmake --build --preset release --parallel $(JOBS)
 VENV = build/venv
+TENSORFLOW_READY = $(if $(filter build/tensorflow/%,$(TENSORFLOW_PYTHON)),build/tensorflow/ready)
 CASES = $(wildcard $(SHARED)/conformance)
 PRESET_FOLDER = $(patsubst %/release,%,build/$(PRESET))
 CXX_FILES = $(shell find src cli python/bindings tests examples benchmarks -name '*.h' -o -name '*.cc')
@@ -82,11 +83,11 @@ python: build/python/ready
 test-python: python
 	$(VENV)/bin/python -m pytest --quiet --ignore tests/python/tensorflow
 
-test-python-tensorflow: python $(filter build/tensorflow/%,$(TENSORFLOW_PYTHON))
+test-python-tensorflow: python $(TENSORFLOW_READY)
 	"$(TENSORFLOW_PYTHON)" -m pytest --quiet tests/python/tensorflow
 	$(MAKE) examples EXAMPLE_FLAGS=--short
 
-examples: packages-demo example-programs python $(filter build/tensorflow/%,$(TENSORFLOW_PYTHON))
+examples: packages-demo example-programs python $(TENSORFLOW_READY)
 	@for example in $$(grep -l __main__ examples/python/*.py); do \
 	  echo "== $$example $(EXAMPLE_FLAGS)"; \
 	  PYTHONPATH=python "$(TENSORFLOW_PYTHON)" $$example $(EXAMPLE_FLAGS) || exit 1; \
@@ -115,12 +116,12 @@ sanitize: build/sanitize/build.ninja
 	cmake --build --preset sanitize --parallel $(JOBS) --target test_programs
 	ctest --preset sanitize --parallel $(JOBS)
 
-compare-ops: $(PRESET_FOLDER)/build.ninja $(filter build/tensorflow/%,$(TENSORFLOW_PYTHON))
+compare-ops: $(PRESET_FOLDER)/build.ninja $(TENSORFLOW_READY)
 	cmake --build --preset $(PRESET) --parallel $(JOBS) --target compare_driver
 	"$(TENSORFLOW_PYTHON)" -m tests.tensorflow --driver $(PRESET_FOLDER)/bin/compare_driver \
 	  $(COMPARE_FLAGS)
 
-compare-keras: shared-folder python $(filter build/tensorflow/%,$(TENSORFLOW_PYTHON))
+compare-keras: shared-folder python $(TENSORFLOW_READY)
 	$(BUILD) --target compare_driver
 	"$(TENSORFLOW_PYTHON)" -m tests.tensorflow.keras_steps
 	"$(TENSORFLOW_PYTHON)" -m benchmarks.keras_steps
@@ -160,7 +161,7 @@ samples: build/build.ninja
 	rm -rf build/samples
 	build/bin/write_samples build/samples $(CASES)
 
-test-tensorflow: build/build.ninja $(filter build/tensorflow/%,$(TENSORFLOW_PYTHON))
+test-tensorflow: build/build.ninja $(TENSORFLOW_READY)
 	$(BUILD) --target engine_checks
 	PATH="$(dir $(TENSORFLOW_PYTHON)):$$PATH" NO_GCE_CHECK=true build/bin/engine_checks
 
@@ -204,7 +205,7 @@ bench-parts: shared-folder packages-bench python
 	build/bin/aggregators_bench
 	build/bin/client_state_bench
 
-bench-keras: shared-folder python $(filter build/tensorflow/%,$(TENSORFLOW_PYTHON))
+bench-keras: shared-folder python $(TENSORFLOW_READY)
 	"$(TENSORFLOW_PYTHON)" -m pip install --quiet --disable-pip-version-check safetensors
 	PYTHONPATH=python "$(TENSORFLOW_PYTHON)" -m benchmarks.keras_rounds $(EXPERIMENTS)
 
@@ -251,11 +252,11 @@ $(VENV)/ready: tools/requirements.txt | packages-python
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	touch $@
 
-build/tensorflow/bin/python: tests/tensorflow/requirements.txt | packages-python
-	rm -rf build/tensorflow
+build/tensorflow/ready: tests/tensorflow/requirements.txt | packages-python
 	python3 -m venv build/tensorflow
 	build/tensorflow/bin/pip install --quiet --disable-pip-version-check \
-	  --requirement tests/tensorflow/requirements.txt || { rm -rf build/tensorflow; exit 1; }
+	  --requirement $<
+	touch $@
 
 build/tff/ready: tools/interop-requirements.txt | packages-interop
 	python3 -m venv build/tff

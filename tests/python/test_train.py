@@ -1,5 +1,6 @@
 import _thread
 import pathlib
+import signal
 import subprocess
 import sys
 import time
@@ -58,7 +59,11 @@ def test_other_libraries_read_the_files_of_a_resumed_run(experiment):
     np.testing.assert_equal(hansa.train(experiment, start).weights, mine)
 
 
-def test_ctrl_c_saves_and_raises(experiment, monkeypatch, capsys):
+def test_ctrl_c_saves_and_raises(experiment, monkeypatch, capsys, request):
+    # A job in the background starts with the signal ignored.
+    outer = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, outer))
+
     def interrupt_after_the_first_round(text):
         if text.startswith("round 1/"):
             _thread.interrupt_main()

@@ -210,7 +210,16 @@ bool has_transform(const ConvShape& shape) {
 }  // namespace
 
 bool winograd_pays(const ConvShape& shape) {
-  if (!has_transform(shape)) return false;
+  // The rounding error follows the size of the whole tile, which would swamp an output whose window
+  // is nearly all padding.
+  const auto has_wide_padding = [](const WindowAxis& axis) {
+    const int64_t pad_after = axis.output + axis.size - 1 - axis.pad_before - axis.input;
+    return std::max(axis.pad_before, pad_after) > axis.size / 2;
+  };
+  if (!has_transform(shape) || has_wide_padding(shape.window.height) ||
+      has_wide_padding(shape.window.width)) {
+    return false;
+  }
   // In the time of one vector multiplication: a transform of a tile, and of a channel's filter.
   constexpr double kTileCost = 300, kFilterCost = 700;
   const Tiling tiling(shape);
