@@ -53,7 +53,9 @@ def train(command: Sequence[str | Path], cores: Sequence[int], threads: int) -> 
         folder, peak, errors = Path(scratch, "run"), Path(scratch, "peak"), Path(scratch, "errors")
         folder.mkdir()
         # A child of this process would start with this process's peak memory as its own.
-        pinned = ["time", "--format=%M", f"--output={peak}", "taskset", "--cpu-list"]
+        pinned = ["time", "--format=%M", f"--output={peak}"]
+        # A job in the background ignores this signal, and TFF stops its worker with it.
+        pinned += ["env", "--default-signal=INT", "taskset", "--cpu-list"]
         pinned += [",".join(map(str, cores)), *map(str, command)]
         pinned += ["--threads", str(threads), "--out", str(folder)]
         start, first_round = time.perf_counter(), math.nan

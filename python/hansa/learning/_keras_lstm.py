@@ -15,23 +15,32 @@ from unittest import mock
 from hansa.learning._tracing import keeps_python
 
 
+@keeps_python
+def _block_lstm(x: Any, cs_prev: Any, h_prev: Any, w: Any, b: Any) -> Any:
+    """TensorFlow's own gradient of this op is its first version's, with another gate order."""
+    import tensorflow as tf
+
+    inputs = {"x": x, "cs_prev": cs_prev, "h_prev": h_prev, "w": w, "b": b}
+    inputs |= dict.fromkeys(["wci", "wcf", "wco"], tf.zeros([b.shape[0] // 4]))
+    inputs |= {"seq_len_max": tf.shape(x, tf.int64)[0], "use_peephole": False}
+    trace = tf.raw_ops.BlockLSTMV2(**inputs)
+
+    def gradient(h_grad: Any, cs_grad: Any) -> Any:
+        of = tf.raw_ops.BlockLSTMGradV2(**inputs, **trace._asdict(), cs_grad=cs_grad, h_grad=h_grad)
+        return of.x_grad, of.cs_prev_grad, of.h_prev_grad, of.w_grad, of.b_grad
+
+    return (trace.h, trace.cs), gradient
+
+
 def _run(sequences: Any, state: Any, weights: Any, backwards: bool) -> tuple[Any, Any, Any]:
     """Gives all outputs, and the last output and cell."""
     import tensorflow as tf
 
     kernel, recurrent_kernel, bias = map(tf.convert_to_tensor, weights)
     steps = tf.transpose(sequences[:, ::-1] if backwards else sequences, [1, 0, 2])
-    peephole = tf.zeros(recurrent_kernel.shape[:1])
-    trace = tf.raw_ops.BlockLSTMV2(
-        seq_len_max=tf.shape(steps, tf.int64)[0],
-        x=steps,
-        h_prev=state[0],
-        cs_prev=state[1],
-        w=tf.concat([kernel, recurrent_kernel], 0),
-        b=bias,
-        **dict.fromkeys(["wci", "wcf", "wco"], peephole),
-    )
-    return tf.transpose(trace.h, [1, 0, 2]), trace.h[-1], trace.cs[-1]
+    both = tf.concat([kernel, recurrent_kernel], 0)
+    outputs, cells = tf.custom_gradient(_block_lstm)(steps, state[1], state[0], both, bias)
+    return tf.transpose(outputs, [1, 0, 2]), outputs[-1], cells[-1]
 
 
 def _for_keras_3(module: Any) -> Callable[..., Any]:
