@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from hansa import _core
 from hansa._errors import shows_users_line
+from hansa._types import to_type
 from hansa.aggregators import _factory
 from hansa.aggregators._factory import (
     Lowering,
@@ -17,6 +19,8 @@ from hansa.aggregators._factory import (
 )
 
 _native = _core.privacy
+# As in TFF, the metrics of the noise are a mapping even where there are none.
+_MEASUREMENTS = to_type(OrderedDict(dp_query_metrics=OrderedDict(), dp=()))
 
 
 class DPAggregatorState(NamedTuple):
@@ -51,7 +55,7 @@ class DifferentiallyPrivateFactory(_factory.Unweighted):
         record_sum: UnweightedAggregationFactory | None = None,
     ) -> DifferentiallyPrivateFactory:
         def recipe(to: Lowering) -> NativeFactory:
-            to.hints.append(DPAggregatorState)
+            to.hints += [DPAggregatorState, _MEASUREMENTS]
             noise = _native.NoiseOptions(
                 real(noise_multiplier, "noise_multiplier"),
                 real(clients_per_round, "clients_per_round"),
