@@ -8,7 +8,8 @@ from benchmarks.runs import Run, argument_parser, print_header, print_row, train
 THREADS = 2
 REPEATS = 3
 MOST_OVERHEAD = 0.15
-MOST_GROWTH = 0.10
+# Beyond the plain mean's, whose partial sums grow with the logarithm of the cohort: five models.
+MOST_FURTHER_GROWTH = 4e6
 
 
 def private(mechanism: str) -> tuple[str, ...]:
@@ -39,17 +40,19 @@ def main() -> int:
     print("\nPeak resident memory, with a population of 3,000.\n")
     print_header("Aggregator", "10 a round (MB)", "3,000 a round (MB)", "Growth")
     aggregators = {
-        name: (f"train.aggregator={name}",) for name in ("adaptive_clip", "compression_aggregator")
+        name: (f"train.aggregator={name}",)
+        for name in ("mean", "adaptive_clip", "compression_aggregator")
     }
-    flat = True
+    growth = {}
     for name, overrides in (aggregators | mechanisms).items():
         population = ("data.partition.clients=3000", "rounds=2", *overrides)
         few, all_ = (
             run(*population, f"train.clients_per_round={n}").peak_bytes for n in (10, 3000)
         )
         print_row(name, f"{few / 1e6:.1f}", f"{all_ / 1e6:.1f}", f"{all_ / few - 1:+.1%}")
-        flat &= all_ < (1 + MOST_GROWTH) * few
+        growth[name] = all_ - few
     print()
+    flat = max(growth.values()) < growth["mean"] + MOST_FURTHER_GROWTH
     return 0 if fast and flat else 1
 
 
