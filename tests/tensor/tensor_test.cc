@@ -80,6 +80,10 @@ TEST(Half, EveryValueSurvivesFloat) {
   }
 }
 
+TEST(Tensor, GivesItsBooleansAsAVector) {
+  EXPECT_EQ(Tensor::zeros(DType::kBool, {3}).to_vector<bool>(), std::vector<bool>(3, false));
+}
+
 TEST(Half, RoundsToNearestEven) {
   EXPECT_EQ(Float16(1.0F).bits, 0x3c00);
   EXPECT_EQ(float{Float16(2049.0F)}, 2048);

@@ -98,7 +98,8 @@ class Tensor {
   }
   template <Element T>
   std::vector<T> to_vector() const {
-    return {data<T>(), data<T>() + size()};
+    // Braces would make two booleans of the pointers.
+    return std::vector<T>(data<T>(), data<T>() + size());
   }
   /// The only element.
   template <Element T>
