@@ -48,7 +48,7 @@ ClientWorkProcess local_descent(const Model& model, const TrainingOptions& optio
       return internal::with_local_weights(roles, in[0], in[1]);
     });
     const Traced state = compute({own, message}, [&](const Symbols& in) {
-      const Symbols first = rates.start(in[0].leaves()[0].graph(), in[1]);
+      Symbols first = rates.start(in[0].leaves()[0].graph(), in[1]);
       if (!pulls) return first;
       return Symbols{{"optimizer", first}, {"anchor", roles.trained.of(in[0]["trainable"])}};
     });
