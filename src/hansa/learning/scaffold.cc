@@ -53,7 +53,7 @@ ClientWorkProcess scaffold_client_work(const Model& model, int64_t population,
       local_computation([&](const GraphBuilder& graph) { return leafwise::zeros(graph, trained); });
   rule.message = [&](const Symbols& state) {
     const Symbols hparams = rates.hparams(state["rates"]);
-    const Symbols message = {{"hparams", hparams}, {"control", state["control"]}};
+    Symbols message = {{"hparams", hparams}, {"control", state["control"]}};
     if (!options.client_learning_rate) return message;
     return leafwise::with_field(message, "learning_rate", hparams["learning_rate"]);
   };
