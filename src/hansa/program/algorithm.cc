@@ -37,10 +37,14 @@ Workload Setup::workload() const {
   return work;
 }
 
-Value Setup::batches(std::vector<size_t> cohort, int64_t round) const {
+data::Batching Setup::batching(int64_t round) const {
   data::Batching batching = experiment.train.batching;
   batching.shuffle_key = derive_key(derive_key(experiment.seed, "shuffle"), round);
-  return data::cohort_batches(data.train, std::move(cohort), batching);
+  return batching;
+}
+
+Value Setup::batches(std::vector<size_t> cohort, int64_t round) const {
+  return data::cohort_batches(data.train, std::move(cohort), batching(round));
 }
 
 }  // namespace hansa::program

@@ -32,7 +32,9 @@ struct Setup {
   Cohort draw(int64_t round) const;
   /// What `[simulate]` needs to know of a client's work.
   Workload workload() const;
-  /// Their batches for that round, by the settings of local work.
+  /// The settings of local work, with that round's shuffle.
+  data::Batching batching(int64_t round) const;
+  /// Their batches for that round.
   Value batches(std::vector<size_t> cohort, int64_t round) const;
 
   const Experiment& experiment;

@@ -33,15 +33,18 @@ Experiment read_experiment(const std::filesystem::path& file,
   return read_experiment(read_settings(file, overrides));
 }
 
-Experiment read_experiment(const Setting& top) {
+Experiment read_experiment(const Setting& top) { return read_experiment(top, std::nullopt); }
+
+Experiment read_experiment(const Setting& top, std::optional<DataSettings> data) {
   top.allow_keys({"seed", "rounds", "data", "model", "train", "privacy", "simulate", "evaluate",
-                  "checkpoint", "output", "sweep", "analytics"});
+                  "checkpoint", "output", "sweep", "analytics", "sites"});
   // A top-level key that was written below a table's header is found there first, as unknown.
-  Experiment experiment{.settings = top, .data = read_data_settings(top["data"])};
+  Experiment experiment{.settings = top,
+                        .data = data ? *std::move(data) : read_data_settings(top["data"])};
   if (const Setting* model = top.find("model")) experiment.model = read_model_settings(*model);
   if (const Setting* privacy = top.find("privacy")) {
     experiment.privacy = read_privacy_settings(*privacy);
-    check_clients_are_independent(top["data"]);
+    if (const Setting* table = top.find("data")) check_clients_are_independent(*table);
   }
   if (const Setting* simulate = top.find("simulate")) {
     experiment.simulate = read_simulation_settings(*simulate);

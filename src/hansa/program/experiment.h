@@ -55,5 +55,7 @@ Experiment read_experiment(const std::filesystem::path& file,
                            const std::vector<std::string>& overrides = {});
 /// `top` is a file's top table.
 Experiment read_experiment(const Setting& top);
+/// With `data`, if it is set, in place of `[data]`, which may then be absent.
+Experiment read_experiment(const Setting& top, std::optional<DataSettings> data);
 
 }  // namespace hansa::program

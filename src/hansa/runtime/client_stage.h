@@ -29,4 +29,14 @@ struct CallState {
 void run_client_stage(const compiler::Stage& stage, const StageSinks& sinks, CallState& call,
                       ThreadPool& pool, const CallOptions& options);
 
+/// Does the job of `run_client_stage` for clients that are not in this process.
+class StageRunner {
+ public:
+  virtual ~StageRunner() = default;
+
+  /// `stage` is an index into the stages of `call.program`, which `computation` compiled to.
+  virtual void run(const Computation& computation, size_t stage, const StageSinks& sinks,
+                   CallState& call, ThreadPool& pool, const CallOptions& options) = 0;
+};
+
 }  // namespace hansa::internal

@@ -120,7 +120,12 @@ Value Runtime::run(const Computation& computation, const std::optional<Value>& a
     }
     if (stage.has_clients()) {
       const ProfiledSpan span(Profile::Level::kStage, name("clients"));
-      internal::run_client_stage(stage, sinks.of_stage(index), call, state_->pool, options);
+      const internal::StageSinks& own = sinks.of_stage(index);
+      if (options.elsewhere != nullptr) {
+        options.elsewhere->run(computation, index, own, call, state_->pool, options);
+      } else {
+        internal::run_client_stage(stage, own, call, state_->pool, options);
+      }
     }
     for (const ValueId id : stage.released) {
       call.store.server[id].reset();

@@ -38,6 +38,10 @@ struct Traffic {
   int64_t up = 0;
 };
 
+namespace internal {
+class StageRunner;
+}
+
 struct CallOptions {
   /// The cohort's size. Needed only if the argument has no value per client to tell it.
   std::optional<int64_t> clients;
@@ -51,6 +55,8 @@ struct CallOptions {
   std::map<std::string, Sink> sinks;
   /// If set, the call's traffic is added to it.
   Traffic* traffic = nullptr;
+  /// Internal. If set, it runs the client stages, in place of this process.
+  internal::StageRunner* elsewhere = nullptr;
 };
 
 /// Compiles a computation to stages when it first sees it, and streams clients through them.

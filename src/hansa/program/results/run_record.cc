@@ -65,7 +65,7 @@ void write_document(const fs::path& file, const char* key, const T& content) {
 }  // namespace
 
 Identity identify(const Setting& resolved, const data::Federation& data) {
-  const std::set<std::string> free = {"rounds", "checkpoint", "output", "sweep"};
+  const std::set<std::string> free = {"rounds", "checkpoint", "output", "sweep", "sites"};
   Identity identity;
   for (const auto& [name, entry] : resolved.entries()) {
     if (!free.contains(name)) add_keys(entry, identity);
