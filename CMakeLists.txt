@@ -6,6 +6,7 @@ project(hansa VERSION 0.1.0 LANGUAGES C CXX)
 
 option(HANSA_BUILD_TESTS "Offer the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(HANSA_BUILD_PYTHON "Offer the Python module; Python_EXECUTABLE must have nanobind" OFF)
+option(HANSA_USE_GRPC "Build hansa serve, join, worker and certs, if gRPC is installed" ON)
 
 include(GNUInstallDirs)
 
@@ -31,7 +32,11 @@ include(cmake/precompiled-headers.cmake)
 # Contraction stays off so that a result depends on the source, not on the optimiser's choices.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 
+# What cmake/rpc.cmake builds, apart from the core library.
+set(rpc_folders "/src/hansa/cluster/(rpc|sites|worker)/")
+
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/hansa/*.cc)
+list(FILTER library_sources EXCLUDE REGEX ${rpc_folders})
 add_library(hansa STATIC ${library_sources})
 add_library(hansa::hansa ALIAS hansa)
 set_target_properties(hansa PROPERTIES POSITION_INDEPENDENT_CODE ON)
@@ -52,15 +57,21 @@ set_source_files_properties(src/hansa/base/version.cc
 include(cmake/protos.cmake)
 include(cmake/report-page.cmake)
 
+# All that the programs `hansa` and `hansa-rpc` share.
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
-add_executable(hansa_cli ${cli_sources})
-set_target_properties(hansa_cli PROPERTIES OUTPUT_NAME hansa)
-target_include_directories(hansa_cli PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(hansa_cli PRIVATE hansa CLI11::CLI11)
+list(FILTER cli_sources EXCLUDE REGEX "/cli/forward\\.cc$")
+add_library(hansa_commands OBJECT ${cli_sources})
+target_include_directories(hansa_commands PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(hansa_commands PUBLIC hansa CLI11::CLI11)
 # Parsing a command line takes no time, and optimising CLI11's templates takes a lot.
-target_compile_options(hansa_cli PRIVATE -O0)
-hansa_precompile(hansa_cli <CLI/CLI.hpp>)
+target_compile_options(hansa_commands PUBLIC -O0)
+hansa_precompile(hansa_commands <CLI/CLI.hpp>)
 
+add_executable(hansa_cli cli/forward.cc)
+set_target_properties(hansa_cli PROPERTIES OUTPUT_NAME hansa)
+target_link_libraries(hansa_cli PRIVATE hansa_commands)
+
+include(cmake/rpc.cmake)
 include(cmake/install.cmake)
 
 if(HANSA_BUILD_PYTHON)

@@ -18,6 +18,9 @@ void add_run(CLI::App& app);
 void add_sweep(CLI::App& app);
 void add_train(CLI::App& app);
 
+/// The commands that need gRPC. `hansa-rpc` has them, and `hansa` passes `argv` on to that program.
+void add_rpc_commands(CLI::App& app, char** argv);
+
 void add_tensorflow_option(CLI::App& command, std::string& library);
 void add_overrides_option(CLI::App& command, std::vector<std::string>& overrides);
 void add_threads_option(CLI::App& command, int& threads);

@@ -47,6 +47,7 @@ int run(int argc, char** argv) {
   add_inspect(app);
   add_graph(app);
   add_devices(app);
+  add_rpc_commands(app, argv);
   try {
     app.parse(argc, argv);
   } catch (const Signalled& signalled) {

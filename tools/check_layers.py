@@ -3,7 +3,7 @@
 import argparse
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 ROWS = [
@@ -23,6 +23,9 @@ ROWS = [
     ["learning", "analytics"],
     ["cluster", "program"],
     ["report"],
+    # These three are a library of their own, which needs gRPC.
+    ["cluster/rpc"],
+    ["cluster/sites", "cluster/worker"],
 ]
 ROW_OF = {folder: row for row, folders in enumerate(ROWS) for folder in folders}
 # Protobuf's headers are slow to compile.
@@ -31,18 +34,24 @@ PROTOBUF_FOLDERS = ("formats", "cluster")
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 
+def layer_of(parts: Sequence[str]) -> str:
+    """The entry of `ROWS` for a path inside the library: its subfolder's, or else its folder's."""
+    subfolder = "/".join(parts[:2])
+    return subfolder if subfolder in ROW_OF else parts[0]
+
+
 def fault_in_include(folder: str, header: str) -> str | None:
     """Says what is wrong, if anything, when a file in `folder` includes `header`."""
     parts = header.split("/")
     is_protobuf = header.startswith("google/protobuf/") or header.endswith(".pb.h")
-    if is_protobuf and folder not in PROTOBUF_FOLDERS:
+    if is_protobuf and folder.split("/")[0] not in PROTOBUF_FOLDERS:
         return f"protobuf headers belong in {' and '.join(PROTOBUF_FOLDERS)}"
     if ".." in parts:
         return 'write the path from "hansa/"'
-    if parts[0] != "hansa" or parts[1] == folder:
+    if parts[0] != "hansa" or (included := layer_of(parts[1:])) == folder:
         return None
-    if ROW_OF.get(parts[1], len(ROWS)) >= ROW_OF[folder]:
-        return f"{parts[1]} is not in a row above {folder}"
+    if ROW_OF.get(included, len(ROWS)) >= ROW_OF[folder]:
+        return f"{included} is not in a row above {folder}"
     return None
 
 
@@ -54,9 +63,10 @@ def find_faults(root: Path) -> Iterator[str]:
             continue
         for file in sorted(path for path in folder.rglob("*") if path.is_file()):
             lines = file.read_text(encoding="utf-8", errors="replace").splitlines()
+            layer = layer_of(file.relative_to(root).parts)
             for number, line in enumerate(lines, start=1):
                 include = INCLUDE.match(line)
-                if include and (fault := fault_in_include(folder.name, include[1])):
+                if include and (fault := fault_in_include(layer, include[1])):
                     yield f"{file}:{number}: includes {include[1]}: {fault}"
 
 

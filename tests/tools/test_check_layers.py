@@ -43,6 +43,10 @@ class CheckLayersTest(unittest.TestCase):
     def test_subfolders_are_read(self):
         self.assert_fails("ops/math/a.cc:1", "ops/math/a.cc", '#  include "hansa/engine/a.h"')
 
+    def test_a_subfolder_may_have_a_row_of_its_own(self):
+        self.assert_passes("cluster/sites/a.cc", '#include "hansa/program/a.h"')
+        self.assert_fails("cluster/rpc is not", "program/a.cc", '#include "hansa/cluster/rpc/a.h"')
+
     def test_a_relative_path_is_refused(self):
         self.assert_fails("write the path", "base/a.cc", '#include "../graph/a.h"')
 

@@ -1,0 +1,7 @@
+#include "cli/rpc/commands.h"
+
+namespace hansa::cli {
+
+void add_rpc_commands(CLI::App& app, char** /*argv*/) { add_certs(app); }
+
+}  // namespace hansa::cli

@@ -1,0 +1,10 @@
+// The subcommands of `hansa-rpc`. cli/forward.cc lists them too.
+#pragma once
+
+#include "cli/commands.h"
+
+namespace hansa::cli {
+
+void add_certs(CLI::App& app);
+
+}  // namespace hansa::cli
