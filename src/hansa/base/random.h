@@ -36,6 +36,10 @@ class Philox {
   Block next();
   void skip(uint64_t blocks);
 
+  uint64_t key() const { return key_; }
+  uint64_t counter_high() const { return high_; }
+  uint64_t counter_low() const { return low_; }
+
  private:
   uint64_t key_;
   uint64_t high_;
