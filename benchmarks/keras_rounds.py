@@ -4,67 +4,63 @@ import importlib
 import statistics
 import sys
 import time
-import tomllib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import hansa
-from benchmarks.idx import read_idx
+from benchmarks.peers.job import Array, Table
 from benchmarks.runs import argument_parser, print_header, print_row
+from benchmarks.workloads import NAMES, Workloads
 from hansa import _values
 from hansa.learning import algorithms, layers, models, optimizers
 
-EXPERIMENTS = ["cohort", "mlp", "cnn"]
 KERAS_CLASSES = {
     "conv2d": "Conv2D",
     "dense": "Dense",
+    "dropout": "Dropout",
+    "embedding": "Embedding",
     "flatten": "Flatten",
+    "lstm": "LSTM",
     "max_pool2d": "MaxPool2D",
 }
-BATCH = hansa.to_type({"x": (np.float32, [None, 28, 28, 1]), "y": (np.int32, [None])})
-MOST_SLOWDOWN = 1.2
-
-Table = dict[str, Any]
+# The slowest rounds are cut down, so that each form has many turns.
+COHORTS = {"cnn": 1, "cifar": 6, "lstm": 3}
+MOST_SLOWDOWN = 1.15
 
 
 def settings_of(layer: Table) -> Table:
     return {key: value for key, value in layer.items() if key != "kind"}
 
 
-def built_in_model(stack: list[Table]) -> Any:
+def built_in_model(stack: list[Table], batch: Any) -> Any:
     made = [getattr(layers, layer["kind"])(**settings_of(layer)) for layer in stack]
-    return models.sequential_model(made, BATCH)
+    return models.sequential_model(made, batch)
 
 
-def keras_model(keras: Any, stack: list[Table]) -> Any:
+def keras_model(keras: Any, stack: list[Table], batch: Any) -> Any:
     """As people write one: it ends in a softmax, and measures its accuracy."""
     made = [getattr(keras.layers, KERAS_CLASSES[x["kind"]])(**settings_of(x)) for x in stack]
     softmax = keras.layers.Activation("softmax")
+    example = keras.Input(batch.x.shape[1:], dtype=np.dtype(batch.x.dtype).name)
     return lambda: models.from_keras_model(
-        keras.Sequential([keras.Input((28, 28, 1)), *made, softmax]),
+        keras.Sequential([example, *made, softmax]),
         keras.losses.SparseCategoricalCrossentropy(),
-        BATCH,
+        batch,
         metrics=[keras.metrics.SparseCategoricalAccuracy()],
     )
 
 
-def cohort_of(experiment: Table, folder: Path) -> list[Any]:
+def cohort_of(x: Array, y: Array, batch_size: int, batch: Any) -> list[Any]:
     """One round's clients. They are converted beforehand, so that Python hides no difference."""
-    mnist, train = folder / experiment["data"]["path"], experiment["train"]
-    pixels, labels = read_idx(mnist, "train-images"), read_idx(mnist, "train-labels")
-    shares = np.random.default_rng(0).permutation(len(labels))
-    shares = shares.reshape(experiment["data"]["partition"]["clients"], -1, train["batch_size"])
+    cuts = range(batch_size, y.shape[1], batch_size)
     return [
         _values.to_native(
-            [
-                (pixels[rows, ..., None] / np.float32(255), labels[rows].astype(np.int32))
-                for rows in share
-            ],
-            hansa.SequenceType(BATCH),
+            list(zip(np.split(inputs, cuts), np.split(labels, cuts), strict=True)),
+            hansa.SequenceType(batch),
         )
-        for share in shares[: train["clients_per_round"]]
+        for inputs, labels in zip(x, y, strict=True)
     ]
 
 
@@ -90,22 +86,29 @@ def time_rounds(
 
 def main() -> None:
     parser = argument_parser(__doc__)
-    parser.add_argument("--only", nargs="+", choices=EXPERIMENTS, default=EXPERIMENTS)
+    parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES)
+    parser.add_argument("--folder", type=Path, default=Path("build/workloads"), help="for data")
     parser.add_argument("--libraries", nargs="+", default=["keras", "tf_keras"])
     parser.add_argument("--seconds", type=float, default=6, help="of each experiment and form")
     options = parser.parse_args()
     hansa.backends.native.set_execution_context(threads=1, engine="native")
 
     print_header("Experiment", "Library", "Built-in (ms)", "Keras (ms)", "Median ratio")
+    workloads = Workloads(options.hansa, options.experiments, options.folder)
     ratios = []
     for name in options.only:
-        file = options.experiments / f"{name}.toml"
-        experiment = tomllib.loads(file.read_text(encoding="utf-8"))
-        stack = experiment["model"]["layers"]
-        forms = {"built-in": built_in_model(stack)}
-        forms |= {x: keras_model(importlib.import_module(x), stack) for x in options.libraries}
-        cohort = cohort_of(experiment, options.experiments)
-        times = time_rounds(forms, experiment["train"], cohort, options.seconds)
+        experiment = workloads.experiment(name)
+        stack, train = experiment["model"]["layers"], experiment["train"]
+        clients = COHORTS.get(name, train["clients_per_round"])
+        x, y = (array[:clients] for array in workloads.clients(name))
+        batch = hansa.to_type(
+            {"x": (x.dtype, [None, *x.shape[2:]]), "y": (y.dtype, [None, *y.shape[2:]])}
+        )
+        forms = {"built-in": built_in_model(stack, batch)}
+        for library in options.libraries:
+            forms[library] = keras_model(importlib.import_module(library), stack, batch)
+        cohort = cohort_of(x, y, train["batch_size"], batch)
+        times = time_rounds(forms, train, cohort, options.seconds)
         for library in options.libraries:
             pair = times["built-in"], times[library]
             ratios.append(statistics.median(b / a for a, b in zip(*pair, strict=True)))

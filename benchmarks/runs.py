@@ -69,17 +69,19 @@ def train(command: Sequence[str | Path], cores: Sequence[int], threads: int) -> 
                 start_new_session=True,
             ) as process,
         ):
+            lines = process.stdout or ()
+            # Whatever else it prints must not fill the pipe.
+            drain = threading.Thread(target=list, args=[lines])
             try:
-                lines = process.stdout or ()
                 if any(line.startswith(b"round 1/") for line in lines):
                     first_round = time.perf_counter() - start
-                # Whatever else it prints must not fill the pipe.
-                threading.Thread(target=list, args=[lines], daemon=True).start()
+                drain.start()
                 process.wait()
             finally:
                 # TFF leaves its worker running.
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
+            drain.join()
         if process.returncode != 0:
             raise RuntimeError(f"{shlex.join(pinned)} failed:\n{errors.read_text('utf-8')}")
         with (folder / "metrics.csv").open(newline="", encoding="utf-8") as file:

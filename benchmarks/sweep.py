@@ -14,7 +14,9 @@ OPTIMIZERS: dict[str, Callable[[float], Table]] = {
     "adam": lambda _: {"kind": "adam", "learning_rate": 0.001},
 }
 # Cohorts are cut down, so that the slowest peer gets through the sweep.
-COHORTS = {"cohort": 250, "mlp": 4, "cnn": 1, "cifar": 6, "lstm": 3}
+COHORTS = {"cohort": 250, "mlp": 4, "cnn": 2, "cifar": 6, "lstm": 3}
+# The loss after one client of 600 is mostly chance, so this workload has more and smaller ones.
+CNN_CLIENTS = 200
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Variant:
                 layer[key] = scaled | 1 if self.width == ODD else scaled
         train = experiment["train"]
         train["clients_per_round"] = COHORTS[self.name]
+        if self.name == "cnn":
+            experiment["data"]["partition"]["clients"] = CNN_CLIENTS
         if self.batch is not None:
             # A smaller batch needs a lower rate, or the programs' losses drift apart by chance.
             train["client_optimizer"]["learning_rate"] *= min(1, self.batch / train["batch_size"])

@@ -146,12 +146,21 @@ class Workloads:
             return [f"data.path={folder / 'train'}", f"data.test_path={folder / 'test'}"]
         return [f"data.path={folder}"]
 
+    def clients(self, name: str) -> tuple[Array, Array]:
+        """The inputs and the labels, by client and example."""
+        self._data(name)
+        data = np.load(self._folder / name / "data.npz")
+        return data["x"], data["y"]
+
     def make(self, name: str, experiment: Table) -> Workload:
-        """`experiment` is that of `name`, perhaps with other rounds, layers or training."""
+        """`experiment` is that of `name`, perhaps with other rounds, clients, layers or training."""
         rounds, layers = experiment["rounds"], experiment["model"]["layers"]
         overrides = [*self._data(name), f"rounds={rounds}", f"model.layers={as_toml(layers)}"]
         overrides += [f"train={as_toml(experiment['train'])}", f"evaluate.every={rounds}"]
         overrides += ["evaluate.per_client=never"]
+        clients = experiment["data"].get("partition", {}).get("clients", TEXT_CLIENTS)
+        if "partition" in experiment["data"]:
+            overrides += [f"data.partition.clients={clients}"]
         arguments = [str(self.file(name)), *(f"--set={override}" for override in overrides)]
 
         # Evaluating changes nothing, so that run saves the first weights.
@@ -163,10 +172,11 @@ class Workloads:
         weights = in_layer_order(layers, load_file(folder / "first" / "model.safetensors"))
         np.savez(folder / "weights.npz", *weights)
 
-        job = {"rounds": rounds, "layers": layers, "train": experiment["train"]}
+        job = {"rounds": rounds, "clients": clients, "layers": layers, "train": experiment["train"]}
         job |= {"data": str(folder / "data.npz"), "weights": str(folder / "weights.npz")}
         (folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
         data = np.load(folder / "data.npz")
-        examples = data["y"].shape[1] * experiment["train"]["clients_per_round"]
+        examples_each = math.prod(data["y"].shape[:2]) // clients
+        examples = examples_each * experiment["train"]["clients_per_round"]
         flops = examples * flops_per_example(layers, weights, data["test_x"].shape[1:])
         return Workload(arguments, folder / "job.json", flops)

@@ -55,7 +55,9 @@ def read_job(description: str | None) -> Job:
     parser.add_argument("--out", type=Path, required=True)
     options = parser.parse_args()
     job = json.loads(options.job.read_text(encoding="utf-8"))
-    data, weights = np.load(job.pop("data")), np.load(job.pop("weights"))
+    data, weights = dict(np.load(job.pop("data"))), np.load(job.pop("weights"))
+    clients = job.pop("clients")
+    data |= {name: data[name].reshape(clients, -1, *data[name].shape[2:]) for name in "xy"}
     return Job(
         **job,
         **data,
