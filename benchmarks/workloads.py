@@ -153,7 +153,7 @@ class Workloads:
         return data["x"], data["y"]
 
     def make(self, name: str, experiment: Table) -> Workload:
-        """`experiment` is that of `name`, perhaps with other rounds, clients, layers or training."""
+        """`experiment` may differ from that of `name` in rounds, clients, layers and training."""
         rounds, layers = experiment["rounds"], experiment["model"]["layers"]
         overrides = [*self._data(name), f"rounds={rounds}", f"model.layers={as_toml(layers)}"]
         overrides += [f"train={as_toml(experiment['train'])}", f"evaluate.every={rounds}"]
