@@ -35,7 +35,13 @@ class GemmTest : public KernelTest {
   void check(int64_t m, int64_t n, int64_t k, int transposes, Epilogue epilogue = Epilogue::kAny) {
     const GemmShape shape{m, n, k, (transposes & 1) != 0, (transposes & 2) != 0};
     SCOPED_TRACE(testing::Message() << m << " x " << n << " x " << k << ", " << transposes);
-    const auto a_values = random_floats(m * k), b_values = random_floats(k * n);
+    auto a_values = random_floats(m * k);
+    for (int64_t first = 0; zero_columns_ && first < m; first += between(1, 60)) {
+      for (const int64_t end = std::min(m, first + between(1, 40)); first < end; ++first) {
+        for (int64_t p = 0; p < k; ++p) a_values[p * m + first] = 0;
+      }
+    }
+    const auto b_values = random_floats(k * n);
     const auto addend_values = random_floats(m * n), bias_values = random_floats(n);
     const bool any = epilogue == Epilogue::kAny;
     const bool has_addend = between(0, any ? 1 : 5) != 0, in_place = coin(),
@@ -59,6 +65,9 @@ class GemmTest : public KernelTest {
       ASSERT_TRUE(slack == 0 ? matches(result, expected) : same_bits(result.values(), first));
     }
   }
+
+  /// Whether runs of columns of a transposed `a` are zero.
+  bool zero_columns_ = false;
 };
 
 INSTANTIATE_TEST_SUITE_P(, GemmTest, testing::ValuesIn(KernelTest::targets()),
@@ -93,6 +102,35 @@ TEST_P(GemmTest, WideUpdates) {
   for (int64_t k = 1; k <= 15; ++k) {
     for (const int64_t n : {between(64, 100), between(500, 600), between(64, 100)}) {
       check(between(2, 7), n, k, 1, Epilogue::kUpdate);
+    }
+  }
+}
+
+TEST_P(GemmTest, DeepUpdates) {
+  for (int64_t k = 16; k <= 42; ++k)
+    check(between(2, 9), between(32, 200), k, 1, Epilogue::kUpdate);
+}
+
+TEST_P(GemmTest, UpdatesFromInputsThatAreZeroInTheWholeBatch) {
+  zero_columns_ = true;
+  for (int i = 0; i < 60; ++i) {
+    check(between(128, 600), between(1, 17), between(1, 10), 1, Epilogue::kUpdate);
+    check(between(1, 300), between(32, 70), between(1, 20), 1, Epilogue::kUpdate);
+  }
+}
+
+TEST_P(GemmTest, ZeroTimesInfinityIsNanInAnUpdate) {
+  constexpr int64_t kRows = 200;
+  for (const int64_t n : {10, 50}) {
+    for (const int64_t k : {4, 20}) {
+      for (const float bad : {kInf, kNan}) {
+        const Array a(std::vector<float>(k * kRows)), b(random_floats(k * n));
+        const Array weights(random_floats(kRows * n));
+        b[2 * n - 1] = bad;
+        Gemm({kRows, n, k, true, false})
+            .run({.a = a, .b = b, .out = weights, .addend = weights}, nullptr);
+        for (int64_t i = 0; i < kRows * n; ++i) ASSERT_EQ(std::isnan(weights[i]), i % n == n - 1);
+      }
     }
   }
 }

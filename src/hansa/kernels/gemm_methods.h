@@ -21,14 +21,15 @@ constexpr size_t fewest_shared(size_t products_per_line) { return 1 + 600'000 / 
 void gemm_by_tiles(const GemmShape& shape, const GemmArgs& args);
 
 /// Two kernels for weight updates: `a` is transposed, `b` is not, k is small, and there is no bias
-/// or activation. Each computes the first rows and returns how many, which is none if the shape
-/// does not suit it.
+/// or activation.
 /// @{
-/// For rows narrower than a vector. It treats `out` as one flat array, so no lane idles.
+/// For rows narrower than a vector. It treats `out` as one flat array, so no lane idles. It
+/// computes the first rows and returns how many, which is none if the shape does not suit it.
 size_t update_by_shuffles(const GemmShape& shape, const GemmArgs& args);
-/// For wide rows. It passes over `out` and the addend, which it needs, in memory order,
-/// and computes only `columns`.
-size_t update_by_streaming(const GemmShape& shape, const GemmArgs& args, Range columns);
+/// For wide rows. It passes over `out` and the addend in memory order, and computes only
+/// `columns`. The shape must suit it.
+void update_by_streaming(const GemmShape& shape, const GemmArgs& args, Range columns);
+constexpr bool suits_streaming(const GemmShape& shape) { return shape.k <= 40 && shape.n >= 32; }
 /// @}
 
 /// Stores the dot products of the rows of `a` (m x k) and of `b` (n x k) in `product`.

@@ -1,23 +1,27 @@
 #include "hansa/kernels/gemm_methods.h"
 
+#include <algorithm>
+#include <array>
+#include <utility>
+
 #include "hansa/kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "hansa/kernels/gemm_narrow.cc"
 #include <hwy/foreach_target.h>
 
-#include "hansa/kernels/vector-inl.h"
+#include "hansa/kernels/update-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hansa::kernels::HWY_NAMESPACE {
 namespace {
 
 // Past this width the shuffles cost more than the idle lanes of a tile.
-constexpr size_t kMostColumns = kLanes * 3 / 4;
-// `a` is read once per column, so its part must stay in the first-level cache.
-constexpr int64_t kMaxDepth = 48;
-// Enough independent sums to hide the latency of a multiplication.
-constexpr size_t kGroups = 8;
+constexpr size_t kMostColumns = std::max<size_t>(kLanes * 3 / 4, 1);
+// The shuffled `b` must stay in the first-level cache.
+constexpr size_t kMaxDepth = 32;
+// Fewer do not repay shuffling `b`.
+constexpr size_t kFewestRows = 8 * kLanes;
 
 // kLanes rows of the output are n whole vectors, and in each such group of rows a lane of the v-th
 // vector has the same row and column. Two shuffles then put the right factors in every lane.
@@ -38,40 +42,54 @@ HWY_INLINE Vector shuffle(Vector x, hn::Vec<Ints> lanes) {
   return hn::TableLookupLanes(x, hn::IndicesFromVec(Floats(), lanes));
 }
 
-// Computes kGroups groups of rows, starting at `row`.
-void multiply_groups(const GemmShape& shape, const GemmArgs args, size_t row) {
-  const size_t m = shape.m, n = shape.n, k = shape.k;
-  const Part columns(n);
-  for (size_t v = 0; v < n; ++v) {
-    const Pattern pattern(n, v);
-    Vector sums[kGroups];
-    HANSA_UNROLL
-    for (size_t g = 0; g < kGroups; ++g) sums[g] = zeros();
-    for (size_t p = 0; p < k; ++p) {
-      const Vector b = shuffle(columns.load(args.b + p * n), pattern.column);
-      HANSA_UNROLL
-      for (size_t g = 0; g < kGroups; ++g) {
-        sums[g] =
-            hn::MulAdd(shuffle(load(args.a + p * m + row + g * kLanes), pattern.row), b, sums[g]);
-      }
-    }
-    HANSA_UNROLL
-    for (size_t g = 0; g < kGroups; ++g) {
-      const size_t at = (row + g * kLanes) * n + v * kLanes;
-      const Vector alpha = splat(args.alpha);
-      store(args.addend ? hn::MulAdd(sums[g], alpha, load(args.addend + at))
-                        : hn::Mul(sums[g], alpha),
-            args.out + at);
-    }
+template <size_t kColumns>
+size_t multiply_groups(const GemmShape& shape, const GemmArgs args) {
+  const size_t m = shape.m, k = shape.k;
+  hn::Vec<Ints> rows[kColumns];
+  Vector b[kMaxDepth][kColumns];
+  Scaler scaler(args.alpha);
+  HANSA_UNROLL
+  for (size_t v = 0; v < kColumns; ++v) {
+    const Pattern pattern(kColumns, v);
+    rows[v] = pattern.row;
+    for (size_t p = 0; p < k; ++p)
+      b[p][v] = shuffle(scaler.scale(Part(kColumns).load(args.b + p * kColumns)), pattern.column);
   }
+  const bool skips = scaler.all_finite();
+  size_t row = 0;
+  for (; row + kLanes <= m; row += kLanes) {
+    const float* addend = args.addend ? args.addend + row * kColumns : nullptr;
+    float* out = args.out + row * kColumns;
+    if (skips && nonzero_columns(args.a + row, m, k, Whole()) == 0) {
+      if (addend != out) copy_or_clear(addend, out, kLanes * kColumns);
+      continue;
+    }
+    Vector sums[kColumns];
+    HANSA_UNROLL
+    for (size_t v = 0; v < kColumns; ++v) sums[v] = zeros();
+    for (size_t p = 0; p < k; ++p) {
+      const Vector a = in_register(load(args.a + p * m + row));
+      HANSA_UNROLL
+      for (size_t v = 0; v < kColumns; ++v)
+        sums[v] = hn::MulAdd(shuffle(a, rows[v]), b[p][v], sums[v]);
+    }
+    HANSA_UNROLL
+    for (size_t v = 0; v < kColumns; ++v)
+      store(addend ? hn::Add(sums[v], load(addend + v * kLanes)) : sums[v], out + v * kLanes);
+  }
+  return row;
+}
+
+template <size_t... kIndex>
+constexpr auto make_kernels(std::index_sequence<kIndex...>) {
+  return std::array{multiply_groups<kIndex + 1>...};
 }
 
 size_t multiply_narrow(const GemmShape& shape, const GemmArgs& args) {
-  const size_t m = shape.m, n = shape.n;
-  if (n > kMostColumns || shape.k > kMaxDepth) return 0;
-  size_t row = 0;
-  for (; row + kGroups * kLanes <= m; row += kGroups * kLanes) multiply_groups(shape, args, row);
-  return row;
+  static constexpr auto kKernels = make_kernels(std::make_index_sequence<kMostColumns>());
+  const size_t m = shape.m, n = shape.n, k = shape.k;
+  if (n > kMostColumns || k > kMaxDepth || m < kFewestRows) return 0;
+  return kKernels[n - 1](shape, args);
 }
 
 }  // namespace

@@ -67,16 +67,16 @@ void gemm_by_tiles(const GemmShape& shape, const GemmArgs& args) {
   const bool is_update = shape.transpose_a && !args.bias && args.activation == Activation::kNone;
   if (const size_t done = is_update ? update_by_shuffles(shape, args) : 0)
     return multiply_part(shape, args, {done, m - done}, {0, n});
-  if (n < 2 * widest_tile() && !(is_update && args.addend)) {
+  const bool streams = is_update && suits_streaming(shape);
+  if (n < 2 * widest_tile() && !streams) {
     return share(m, fewest_shared(n * k), 1, [&](size_t first, size_t count) {
       multiply_part(shape, args, {first, count}, {0, n});
     });
   }
   // By columns, a thread updates the very weights that it multiplied by, which are in its cache.
   share(n, fewest_shared(m * k), kLineFloats, [&](size_t first, size_t count) {
-    const size_t done =
-        is_update && args.addend ? update_by_streaming(shape, args, {first, count}) : 0;
-    multiply_part(shape, args, {done, m - done}, {first, count});
+    if (streams) return update_by_streaming(shape, args, {first, count});
+    multiply_part(shape, args, {0, m}, {first, count});
   });
 }
 
