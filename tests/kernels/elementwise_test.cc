@@ -144,5 +144,17 @@ TEST_P(ElementwiseTest, BytesAreDividedExactly) {
   }
 }
 
+TEST_P(ElementwiseTest, BytesAreDividedExactlyByAnything) {
+  std::vector<uint8_t> bytes(256);
+  std::iota(bytes.begin(), bytes.end(), 0);
+  std::vector<float> divisors = random_floats(2000, 1000);
+  divisors.insert(divisors.end(), {1, 127.5f, 256, std::nextafter(2.0f, 0.0f), 1e-38f, 3e38f});
+  const Array out(bytes.size());
+  for (const float divisor : divisors) {
+    bytes_to_floats(bytes.data(), divisor, out, bytes.size());
+    for (const uint8_t byte : bytes) ASSERT_EQ(out[byte], byte / divisor) << divisor;
+  }
+}
+
 }  // namespace
 }  // namespace hansa::kernels

@@ -3,54 +3,48 @@
 #include <array>
 
 #include "hansa/base/threads.h"
+#include "hansa/kernels/chain.h"
 
 namespace hansa::engine {
 namespace {
 
-// Floats per block: few enough for a chain's intermediates to stay in the first-level cache.
-constexpr size_t kBlock = 512;
+using kernels::ChainLink;
+using kernels::ChainOperand;
+
+// Threads' parts begin at multiples of this, so that none but the last has a ragged end.
+constexpr size_t kSharedStep = 512;
 // Less work than this does not repay handing it to another thread.
 constexpr size_t kFewestSharedResults = 200'000;
 
+static_assert(3 * kLongestChain <= kernels::kMostChainOperands);
+
 /// Operands are numbered: the inputs, then the outputs, then the intermediates.
 struct Link {
-  kernels::UnaryLoop unary = nullptr;
-  kernels::BinaryLoop binary = nullptr;
-  size_t first = 0;
-  size_t second = 0;
-  size_t result = 0;
+  int16_t first = 0;
+  int16_t second = 0;
+  int16_t result = 0;
 };
 
 struct Chain : Opaque {
-  std::vector<Link> links;
-  /// For each operand, one if it is an array in full, and zero for a scalar or an intermediate.
-  std::vector<size_t> advances;
-  size_t intermediates = 0;
+  std::vector<ChainLink> links;
+  std::vector<ChainOperand::Kind> kinds;
   std::vector<Reuse> reuse;
 
   void run(const KernelContext& c) const {
-    share(c.output().size(), kFewestSharedResults / links.size(), kBlock,
-          [&](size_t first, size_t size) { run(c, first, first + size); });
-  }
-
-  void run(const KernelContext& c, size_t first, size_t end) const {
-    std::array<float*, 3 * kLongestChain> bases;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init)
+    std::array<ChainOperand, kernels::kMostChainOperands> operands;
     size_t count = 0;
-    for (Tensor* input : c.inputs) bases[count++] = static_cast<float*>(input->mutable_raw());
-    for (Tensor* output : c.outputs) bases[count++] = static_cast<float*>(output->mutable_raw());
-    alignas(64) float blocks[kLongestChain][kBlock];
-    for (size_t index = 0; index < intermediates; ++index) bases[count++] = blocks[index];
-    for (size_t start = first; start < end; start += kBlock) {
-      const size_t length = std::min(kBlock, end - start);
-      const auto at = [&](size_t operand) { return bases[operand] + start * advances[operand]; };
-      for (const Link& link : links) {
-        if (link.unary != nullptr) {
-          link.unary(at(link.first), at(link.result), length);
-        } else {
-          link.binary(at(link.first), at(link.second), at(link.result), length);
-        }
+    for (const auto& tensors : {c.inputs, c.outputs}) {
+      for (Tensor* tensor : tensors) {
+        operands[count] = {kinds[count], static_cast<float*>(tensor->mutable_raw())};
+        ++count;
       }
     }
+    for (; count < kinds.size(); ++count) operands[count] = {kinds[count], nullptr};
+    share(c.output().size(), kFewestSharedResults / links.size(), kSharedStep,
+          [&](size_t first, size_t size) {
+            kernels::run_chain(links, std::span(operands).first(count), first, first + size);
+          });
   }
 };
 
@@ -61,17 +55,17 @@ Kernel prepare_chain(const OpCall& call) {
 }
 
 /// An output may be stored over any input that no later link reads.
-std::vector<Reuse> possible_reuse(const Chain& chain, size_t inputs, size_t outputs) {
+std::vector<Reuse> possible_reuse(const std::vector<Link>& links, int inputs, int outputs) {
   std::vector<Reuse> reuse;
-  std::vector<bool> read_later(chain.advances.size());
-  for (auto link = chain.links.rbegin(); link != chain.links.rend(); ++link) {
+  std::vector<bool> read_later(kernels::kMostChainOperands);
+  for (auto link = links.rbegin(); link != links.rend(); ++link) {
     const bool is_output = link->result < inputs + outputs;
     // The link's own operands come first: that is the buffer that an update means to replace.
-    std::vector<size_t> candidates = {link->first, link->second};
-    for (size_t input = 0; input < inputs; ++input) candidates.push_back(input);
-    for (const size_t input : candidates) {
+    std::vector<int> candidates = {link->first, link->second};
+    for (int input = 0; input < inputs; ++input) candidates.push_back(input);
+    for (const int input : candidates) {
       if (is_output && input < inputs && !read_later[input]) {
-        reuse.push_back({static_cast<int>(link->result - inputs), static_cast<int>(input)});
+        reuse.push_back({link->result - inputs, input});
       }
     }
     read_later[link->first] = true;
@@ -80,6 +74,33 @@ std::vector<Reuse> possible_reuse(const Chain& chain, size_t inputs, size_t outp
   // An earlier output has fewer inputs to choose from, so it chooses first.
   std::ranges::stable_sort(reuse, {}, &Reuse::output);
   return reuse;
+}
+
+/// Each op starts from the result of the one before, if that is an operand of it. A result is
+/// stored if it is an output, or if an op reads it from memory.
+std::vector<ChainLink> route(const std::vector<const Instruction*>& members,
+                             const std::vector<Link>& links,
+                             const std::vector<ChainOperand::Kind>& kinds) {
+  std::vector<ChainLink> routed(links.size());
+  for (size_t index = 0; index < links.size(); ++index) {
+    const auto [first, second, result] = links[index];
+    const int16_t held = index == 0 ? ChainLink::kNone : links[index - 1].result;
+    ChainLink& link = routed[index];
+    link.is_swapped = first != held && second == held;
+    if (first != held && second != held) link.load = first;
+    if (const auto* unary = std::get_if<kernels::UnaryOp>(&members[index]->op->loop)) {
+      link.op = *unary;
+    } else {
+      link.op = std::get<kernels::BinaryOp>(members[index]->op->loop);
+      link.other = link.is_swapped ? first : second;
+    }
+    if (kinds[result] == ChainOperand::Kind::kArray) link.store = result;
+    for (size_t earlier = 0; earlier < index; ++earlier) {
+      const int16_t made = links[earlier].result;
+      if (made == link.load || made == link.other) routed[earlier].store = made;
+    }
+  }
+  return routed;
 }
 
 }  // namespace
@@ -104,32 +125,27 @@ Instruction chain_instruction(const Program& program,
   operands.insert(operands.end(), outputs.begin(), outputs.end());
   operands.insert(operands.end(), intermediates.begin(), intermediates.end());
   const auto number = [&](Id id) {
-    return static_cast<size_t>(std::ranges::find(operands, id) - operands.begin());
+    return static_cast<int16_t>(std::ranges::find(operands, id) - operands.begin());
   };
   const auto is_full = [&](Id id) {
     return program.values[id].shape.elements() == program.values[outputs[0]].shape.elements();
   };
 
   auto chain = std::make_shared<Chain>();
-  chain->intermediates = intermediates.size();
-  for (const Id id : operands)
-    chain->advances.push_back(is_full(id) && !contains(intermediates, id) ? 1 : 0);
-  for (const Instruction* member : members) {
-    const Id first = member->inputs.front();
-    const Id second = member->inputs.back();
-    Link link{
-        .first = number(first), .second = number(second), .result = number(member->outputs[0])};
-    if (const auto* unary = std::get_if<kernels::UnaryOp>(&member->op->loop)) {
-      link.unary = kernels::unary_loop(*unary);
-    } else {
-      const auto form = !is_full(first)    ? kernels::Operands::kScalarFirst
-                        : !is_full(second) ? kernels::Operands::kScalarSecond
-                                           : kernels::Operands::kArrays;
-      link.binary = kernels::binary_loop(std::get<kernels::BinaryOp>(member->op->loop), form);
-    }
-    chain->links.push_back(link);
+  for (const Id id : operands) {
+    using enum ChainOperand::Kind;
+    chain->kinds.push_back(contains(intermediates, id) ? kTemporary
+                           : is_full(id)               ? kArray
+                                                       : kScalar);
   }
-  chain->reuse = possible_reuse(*chain, inputs.size(), outputs.size());
+  std::vector<Link> links;
+  for (const Instruction* member : members) {
+    links.push_back({number(member->inputs.front()), number(member->inputs.back()),
+                     number(member->outputs[0])});
+  }
+  chain->links = route(members, links, chain->kinds);
+  chain->reuse =
+      possible_reuse(links, static_cast<int>(inputs.size()), static_cast<int>(outputs.size()));
   return {&op, std::make_shared<const Attrs>(Attrs{{"chain", Tensor::scalar<Handle>(chain)}}),
           inputs, outputs, members.back()->name};
 }

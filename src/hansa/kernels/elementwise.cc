@@ -1,49 +1,16 @@
 #include "hansa/kernels/elementwise.h"
 
-#include "hansa/base/error.h"
 #include "hansa/kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "hansa/kernels/elementwise.cc"
 #include <hwy/foreach_target.h>
 
-#include "hansa/kernels/math-inl.h"
+#include "hansa/kernels/elementwise-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hansa::kernels::HWY_NAMESPACE {
 namespace {
-
-template <UnaryOp kOp>
-HWY_INLINE Vector apply(Vector x) {
-  using enum UnaryOp;
-  if constexpr (kOp == kNeg) return hn::Xor(x, splat(-0.0f));
-  if constexpr (kOp == kAbs) return magnitude(x);
-  if constexpr (kOp == kSquare) return hn::Mul(x, x);
-  if constexpr (kOp == kSqrt) return hn::Sqrt(x);
-  if constexpr (kOp == kRsqrt) return hn::Div(splat(1), hn::Sqrt(x));
-  if constexpr (kOp == kReciprocal) return hn::Div(splat(1), x);
-  if constexpr (kOp == kExp) return exp(x);
-  if constexpr (kOp == kLog) return log(x);
-  if constexpr (kOp == kTanh) return tanh(x);
-  if constexpr (kOp == kSigmoid) return sigmoid(x);
-  if constexpr (kOp == kRelu) return relu(x);
-}
-
-template <BinaryOp kOp>
-HWY_INLINE Vector apply(Vector a, Vector b) {
-  using enum BinaryOp;
-  if constexpr (kOp == kAdd) return hn::Add(a, b);
-  if constexpr (kOp == kSub) return hn::Sub(a, b);
-  if constexpr (kOp == kMul) return hn::Mul(a, b);
-  if constexpr (kOp == kDiv) return hn::Div(a, b);
-  if constexpr (kOp == kDivNoNan) return hn::IfThenZeroElse(hn::Eq(b, zeros()), hn::Div(a, b));
-  if constexpr (kOp == kMaximum) return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b);
-  if constexpr (kOp == kMinimum) return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b);
-  if constexpr (kOp == kSquaredDifference) return hn::Mul(hn::Sub(a, b), hn::Sub(a, b));
-  if constexpr (kOp == kReluGrad) return hn::IfThenElseZero(hn::Gt(b, zeros()), a);
-  if constexpr (kOp == kTanhGrad) return hn::Mul(b, hn::Sub(splat(1), hn::Mul(a, a)));
-  if constexpr (kOp == kSigmoidGrad) return hn::Mul(hn::Mul(b, a), hn::Sub(splat(1), a));
-}
 
 template <UnaryOp kOp>
 void unary(const float* x, float* out, size_t count) {
@@ -64,32 +31,9 @@ void binary(const float* a, const float* b, float* out, size_t count) {
 }
 
 UnaryLoop find_unary(UnaryOp op) {
-  using enum UnaryOp;
-  switch (op) {
-    case kNeg:
-      return unary<kNeg>;
-    case kAbs:
-      return unary<kAbs>;
-    case kSquare:
-      return unary<kSquare>;
-    case kSqrt:
-      return unary<kSqrt>;
-    case kRsqrt:
-      return unary<kRsqrt>;
-    case kReciprocal:
-      return unary<kReciprocal>;
-    case kExp:
-      return unary<kExp>;
-    case kLog:
-      return unary<kLog>;
-    case kTanh:
-      return unary<kTanh>;
-    case kSigmoid:
-      return unary<kSigmoid>;
-    case kRelu:
-      return unary<kRelu>;
-  }
-  throw InternalError("no loop for unary op {}", static_cast<int>(op));
+  UnaryLoop loop = nullptr;
+  with_constant(op, [&](auto constant) { loop = unary<constant()>; });
+  return loop;
 }
 
 template <BinaryOp kOp>
@@ -101,32 +45,9 @@ BinaryLoop binary_for(Operands operands) {
 }
 
 BinaryLoop find_binary(BinaryOp op, Operands operands) {
-  using enum BinaryOp;
-  switch (op) {
-    case kAdd:
-      return binary_for<kAdd>(operands);
-    case kSub:
-      return binary_for<kSub>(operands);
-    case kMul:
-      return binary_for<kMul>(operands);
-    case kDiv:
-      return binary_for<kDiv>(operands);
-    case kDivNoNan:
-      return binary_for<kDivNoNan>(operands);
-    case kMaximum:
-      return binary_for<kMaximum>(operands);
-    case kMinimum:
-      return binary_for<kMinimum>(operands);
-    case kSquaredDifference:
-      return binary_for<kSquaredDifference>(operands);
-    case kReluGrad:
-      return binary_for<kReluGrad>(operands);
-    case kTanhGrad:
-      return binary_for<kTanhGrad>(operands);
-    case kSigmoidGrad:
-      return binary_for<kSigmoidGrad>(operands);
-  }
-  throw InternalError("no loop for binary op {}", static_cast<int>(op));
+  BinaryLoop loop = nullptr;
+  with_constant(op, [&](auto constant) { loop = binary_for<constant()>(operands); });
+  return loop;
 }
 
 void scaled_add_loop(const float* a, float a_scale, const float* b, float b_scale, float* out,
@@ -139,10 +60,17 @@ void scaled_add_loop(const float* a, float a_scale, const float* b, float b_scal
 
 void bytes_to_floats_loop(const uint8_t* x, float divisor, float* out, size_t count) {
   const hn::Rebind<uint8_t, Floats> bytes;
+  // Short of overflow and underflow, a product by the reciprocal that is corrected by its exact
+  // remainder is the correctly rounded quotient (Brisebarre, Muller and Raina, 2004).
+  const bool multiplies = HWY_NATIVE_FMA != 0 && divisor > 0x1p-60F && divisor < 0x1p60F;
+  const Vector reciprocal = splat(1 / divisor);
   size_t i = 0;
   for (; i + kLanes <= count; i += kLanes) {
     const Vector value = hn::ConvertTo(Floats(), hn::PromoteTo(Ints(), hn::LoadU(bytes, x + i)));
-    store(hn::Div(value, splat(divisor)), out + i);
+    const Vector near = hn::Mul(value, reciprocal);
+    store(multiplies ? hn::MulAdd(hn::NegMulAdd(near, splat(divisor), value), reciprocal, near)
+                     : hn::Div(value, splat(divisor)),
+          out + i);
   }
   for (; i < count; ++i) out[i] = static_cast<float>(x[i]) / divisor;
 }
