@@ -161,7 +161,25 @@ TEST_P(ConvTest, WinogradsMethod) {
     const int64_t size = i % 2 == 0 ? 3 : 5;
     ConvShape shape = same_padding(between(4, 5), 11 + i, size, between(28, 35), between(28, 35));
     if (i >= 4) shape.window.width = {.input = 20, .output = 21 - size, .size = size};
-    ASSERT_TRUE(winograd_pays(shape)) << describe(shape.window);
+    ASSERT_TRUE(winograd_pays({shape})) << describe(shape.window);
+    check(shape);
+  }
+}
+
+TEST_P(ConvTest, WinogradsMethodBesideWidePadding) {
+  for (int i = 0; i < 6; ++i) {
+    const int64_t size = i % 2 == 0 ? 3 : 5;
+    ConvShape shape = same_padding(between(2, 3), 18 + i, size, between(40, 48), between(40, 48));
+    for (WindowAxis* axis : {&shape.window.height, &shape.window.width}) {
+      // Without padding, it is the input's gradient whose padding is wide.
+      axis->pad_before = i < 2 ? 0 : between(0, size - 1);
+      const int64_t pad_after = i < 2 ? 0 : between(0, size - 1);
+      axis->output = axis->pad_before + axis->input + pad_after - size + 1;
+    }
+    for (const ConvPass pass : {ConvPass::kForward, ConvPass::kBackwardInput}) {
+      ASSERT_TRUE(winograd_pays({shape, pass})) << describe(shape.window);
+      ASSERT_NE(conv_by_winograd({shape, pass}), nullptr) << describe(shape.window);
+    }
     check(shape);
   }
 }

@@ -33,12 +33,9 @@ bool prefers_patches(const ConvProblem& problem) {
 }
 
 std::unique_ptr<ConvMethod> choose(const ConvProblem& problem) {
-  if (winograd_pays(problem.shape) &&
-      (problem.pass != ConvPass::kBackwardInput || winograd_pays(mirrored(problem.shape)))) {
-    return conv_by_winograd(problem);
-  }
   std::unique_ptr<ConvMethod> method;
-  if (prefers_taps(problem)) method = conv_by_taps(problem);
+  if (winograd_pays(problem)) method = conv_by_winograd(problem);
+  if (!method && prefers_taps(problem)) method = conv_by_taps(problem);
   if (!method && !prefers_patches(problem)) method = conv_by_library(problem);
   return method ? std::move(method) : conv_by_patches(problem);
 }

@@ -44,11 +44,25 @@ std::unique_ptr<ConvMethod> conv_by_patches(const ConvProblem& problem);
 /// stride in the input's gradient.
 std::unique_ptr<ConvMethod> conv_by_taps(const ConvProblem& problem);
 
-/// Winograd's method, for square filters of side 3 or 5 without stride or dilation; else null. An
-/// input that is not finite spoils its whole tile of outputs, and not only those that it touches.
+/// The outputs along an axis whose windows reach at most half way into the padding.
+struct Interior {
+  explicit Interior(const WindowAxis& axis);
+
+  bool contains(int64_t output) const { return output >= first && output < first + count; }
+
+  int64_t first;
+  int64_t count;
+};
+
+/// The forward pass by taps, but for the outputs that are interior on both axes. Null as above.
+std::unique_ptr<ConvMethod> rim_by_taps(const ConvProblem& problem);
+
+/// Winograd's method, for square filters of side 3 or 5 without stride or dilation; else null,
+/// as for the filter's gradient if some outputs are not interior. An input that is not finite
+/// spoils its whole tile of outputs, and not only those that it touches.
 std::unique_ptr<ConvMethod> conv_by_winograd(const ConvProblem& problem);
-/// Whether that method takes the shape, and saves more products than its transforms cost.
-bool winograd_pays(const ConvShape& shape);
+/// Whether that method takes the problem, and saves more products than its transforms cost.
+bool winograd_pays(const ConvProblem& problem);
 
 /// At stride 1 the input's gradient is the output's gradient convolved with the mirrored filter.
 /// `forward` is that convolution, of the shape `mirrored(shape)`.

@@ -58,7 +58,7 @@ SumIndex sum_index(int64_t count, int64_t a_stride, int64_t b_stride) {
 // is left out of the sum, and what remains of a window's row is adjacent in image and filter.
 class TapForward final : public ConvMethod {
  public:
-  explicit TapForward(const ConvProblem& problem) : problem_(problem) {}
+  TapForward(const ConvProblem& problem, bool only_rim) : problem_(problem), only_rim_(only_rim) {}
 
   size_t scratch_bytes() const override { return 0; }
 
@@ -82,6 +82,7 @@ class TapForward final : public ConvMethod {
     product.columns = filters;
     product.a_row_stride = height.input * line;
     product.out_row_stride = height.output * width.output * filters;
+    const Interior inner_rows(height), inner_columns(width);
     const EvenSplit groups(batch, kGroupImages);
     for (size_t g = 0, image = 0; g < groups.parts(); image += groups.size(g++)) {
       const float* input = args.first + image * product.a_row_stride;
@@ -92,6 +93,9 @@ class TapForward final : public ConvMethod {
         const Span i = taps_of_output(height, y);
         product.outer = sum_index(i.count, height.dilation * line, width.size * channels * filters);
         for (int64_t x = 0; x < width.output; ++x, product.args.out += filters) {
+          if (only_rim_ && inner_rows.contains(static_cast<int64_t>(y)) &&
+              inner_columns.contains(x))
+            continue;
           const Span j = taps_of_output(width, x);
           product.inner = sum_index(j.count * channels, 1, filters);
           product.args.a = input + i.position * line + j.position * channels;
@@ -103,6 +107,7 @@ class TapForward final : public ConvMethod {
   }
 
   ConvProblem problem_;
+  bool only_rim_;
 };
 
 // A tap's gradient is a channels x filters product, summed over the outputs at which that tap is
@@ -151,6 +156,15 @@ bool suits_forward(const Window& window) {
 
 }  // namespace
 
+Interior::Interior(const WindowAxis& axis)
+    : first(std::max<int64_t>(axis.pad_before - axis.size / 2, 0)),
+      count(std::min(axis.output, axis.input + axis.pad_before - (axis.size - 1) / 2) - first) {}
+
+std::unique_ptr<ConvMethod> rim_by_taps(const ConvProblem& problem) {
+  if (!suits_forward(problem.shape.window)) return nullptr;
+  return std::make_unique<TapForward>(problem, true);
+}
+
 std::unique_ptr<ConvMethod> conv_by_taps(const ConvProblem& problem) {
   const ConvShape& shape = problem.shape;
   const auto& [batch, height, width, channels] = shape.window;
@@ -161,7 +175,7 @@ std::unique_ptr<ConvMethod> conv_by_taps(const ConvProblem& problem) {
   switch (problem.pass) {
     case ConvPass::kForward:
       if (!suits_forward(shape.window)) break;
-      return std::make_unique<TapForward>(problem);
+      return std::make_unique<TapForward>(problem, false);
     case ConvPass::kBackwardInput:
       if (height.stride != 1 || width.stride != 1 || !suits_forward(mirrored(shape).window)) break;
       return input_gradient_by(conv_by_taps({mirrored(shape)}), shape);

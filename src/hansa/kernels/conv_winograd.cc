@@ -41,14 +41,22 @@ float* thread_buffer(size_t floats) {
   return buffer.data()->values;
 }
 
+/// It covers the interior. A tile's rounding error follows the size of the whole tile, and would
+/// swamp an output whose window is nearly all padding.
 class Tiling {
  public:
   explicit Tiling(const ConvShape& shape)
       : window_(shape.window),
         filters_(shape.filters),
         step_(winograd::outputs(side())),
-        down_((window_.height.output + step_ - 1) / step_),
-        across_((window_.width.output + step_ - 1) / step_) {}
+        rows_(window_.height),
+        columns_(window_.width),
+        down_((rows_.count + step_ - 1) / step_),
+        across_((columns_.count + step_ - 1) / step_) {}
+
+  bool has_rim() const {
+    return rows_.count < window_.height.output || columns_.count < window_.width.output;
+  }
 
   int64_t side() const { return window_.height.size; }
   size_t tiles() const { return window_.batch * down_ * across_; }
@@ -74,8 +82,8 @@ class Tiling {
   Square square(int64_t tile, int64_t height, int64_t width, int64_t channels, int64_t pad_top,
                 int64_t pad_left) const {
     const int64_t image = tile / (down_ * across_);
-    const int64_t y = tile / across_ % down_ * step_ - pad_top,
-                  x = tile % across_ * step_ - pad_left;
+    const int64_t y = rows_.first + tile / across_ % down_ * step_ - pad_top,
+                  x = columns_.first + tile % across_ * step_ - pad_left;
     return {.origin = ((image * height + y) * width + x) * channels,
             .row_stride = width * channels,
             .column_stride = channels,
@@ -89,6 +97,8 @@ class Tiling {
   Window window_;
   int64_t filters_;
   int64_t step_;
+  Interior rows_;
+  Interior columns_;
   int64_t down_;
   int64_t across_;
 };
@@ -96,8 +106,9 @@ class Tiling {
 /// Scratch holds the filter's points, or its gradient's.
 class WinogradMethod : public ConvMethod {
  public:
-  explicit WinogradMethod(const ConvProblem& problem)
+  WinogradMethod(const ConvProblem& problem, std::unique_ptr<ConvMethod> rim)
       : problem_(problem),
+        rim_(std::move(rim)),
         tiling_(problem.shape),
         filter_(tiling_.channels(), tiling_.filters()),
         inputs_(kChunk, tiling_.channels()),
@@ -124,6 +135,8 @@ class WinogradMethod : public ConvMethod {
             for (const size_t end = first + count; first < end; first += kChunk)
               forward(args, filter, {first, std::min(kChunk, end - first)});
           });
+    // Last, because the tiles at the far ends may reach into it.
+    if (rim_) rim_->run(args, nullptr);
   }
 
  private:
@@ -191,6 +204,7 @@ class WinogradMethod : public ConvMethod {
   }
 
   ConvProblem problem_;
+  std::unique_ptr<ConvMethod> rim_;
   Tiling tiling_;
   Points filter_;
   Points inputs_;
@@ -201,7 +215,7 @@ bool has_transform(const ConvShape& shape) {
   const auto& [batch, height, width, channels] = shape.window;
   const auto is_plain = [](const WindowAxis& axis) {
     return (axis.size == 3 || axis.size == 5) && axis.stride == 1 && axis.dilation == 1 &&
-           axis.input > 0 && axis.output > 0;
+           axis.input > 0 && Interior(axis).count > 0;
   };
   return std::min({batch, channels, shape.filters}) > 0 && height.size == width.size &&
          is_plain(height) && is_plain(width);
@@ -209,17 +223,11 @@ bool has_transform(const ConvShape& shape) {
 
 }  // namespace
 
-bool winograd_pays(const ConvShape& shape) {
-  // The rounding error follows the size of the whole tile, which would swamp an output whose window
-  // is nearly all padding.
-  const auto has_wide_padding = [](const WindowAxis& axis) {
-    const int64_t pad_after = axis.output + axis.size - 1 - axis.pad_before - axis.input;
-    return std::max(axis.pad_before, pad_after) > axis.size / 2;
-  };
-  if (!has_transform(shape) || has_wide_padding(shape.window.height) ||
-      has_wide_padding(shape.window.width)) {
-    return false;
-  }
+bool winograd_pays(const ConvProblem& problem) {
+  if (!has_transform(problem.shape)) return false;
+  const ConvShape shape =
+      problem.pass == ConvPass::kBackwardInput ? mirrored(problem.shape) : problem.shape;
+  if (!has_transform(shape)) return false;
   // In the time of one vector multiplication: a transform of a tile, and of a channel's filter.
   constexpr double kTileCost = 300, kFilterCost = 700;
   const Tiling tiling(shape);
@@ -238,8 +246,14 @@ bool winograd_pays(const ConvShape& shape) {
 
 std::unique_ptr<ConvMethod> conv_by_winograd(const ConvProblem& problem) {
   if (!has_transform(problem.shape)) return nullptr;
-  if (problem.pass != ConvPass::kBackwardInput) return std::make_unique<WinogradMethod>(problem);
-  return input_gradient_by(conv_by_winograd({mirrored(problem.shape)}), problem.shape);
+  if (problem.pass == ConvPass::kBackwardInput) {
+    std::unique_ptr<ConvMethod> forward = conv_by_winograd({mirrored(problem.shape)});
+    return forward ? input_gradient_by(std::move(forward), problem.shape) : nullptr;
+  }
+  if (!Tiling(problem.shape).has_rim()) return std::make_unique<WinogradMethod>(problem, nullptr);
+  std::unique_ptr<ConvMethod> rim =
+      problem.pass == ConvPass::kForward ? rim_by_taps(problem) : nullptr;
+  return rim ? std::make_unique<WinogradMethod>(problem, std::move(rim)) : nullptr;
 }
 
 }  // namespace hansa::kernels
