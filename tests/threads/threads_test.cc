@@ -2,8 +2,10 @@
 #include "hansa/base/threads.h"
 
 #include <algorithm>
+#include <atomic>
 #include <limits>
 #include <mutex>
+#include <thread>
 
 #include "hansa/base/denormals.h"
 #include "hansa/hansa.h"
@@ -45,6 +47,39 @@ TEST(Share, HasItsThreadsBackAfterAFailure) {
   ThreadPool pool(3);
   EXPECT_THROW(pool.run(3, [] { throw ValueError("no"); }), ValueError);
   pool.run(1, [] { EXPECT_EQ(parts_of(9, 1, 1).size(), 3U); });
+}
+
+TEST(Share, RunsEachPartOnceWhileHelpersComeAndGo) {
+  ThreadPool pool(4);
+  std::atomic<int> next = 0;
+  std::atomic<bool> was_helped = false;
+  while (!was_helped) {
+    pool.run(2, [&] {
+      const std::thread::id own = std::this_thread::get_id();
+      const int calls = 100 + next++ % 3 * 200;
+      std::vector<int> visits(4);
+      for (int call = 0; call < calls; ++call) {
+        share(visits.size(), 1, 1, [&](size_t first, size_t size) {
+          std::this_thread::yield();
+          if (std::this_thread::get_id() != own) was_helped = true;
+          for (size_t at = first; at < first + size; ++at) ++visits[at];
+        });
+      }
+      ASSERT_THAT(visits, testing::Each(calls));
+    });
+    ASSERT_LT(next, 20'000) << "no helper ever came";
+  }
+}
+
+TEST(Share, PassesOnAnyPartsFailure) {
+  ThreadPool(2).run(1, [] {
+    for (size_t call = 0; call < 500; ++call) {
+      const auto part = [&](size_t first, size_t) {
+        if (first == call % 2) throw ValueError("no");
+      };
+      ASSERT_THROW(share(2, 1, 1, part), ValueError);
+    }
+  });
 }
 
 TEST(Share, ChangesNoBitOfAProduct) {

@@ -2,7 +2,6 @@
 
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/info.h>
-#include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
 #include <oneapi/tbb/task_group.h>
 
@@ -13,7 +12,7 @@
 #include <optional>
 #include <utility>
 
-#include "hansa/base/denormals.h"
+#include "hansa/base/crew.h"
 #include "hansa/base/error.h"
 #include "hansa/base/interrupt.h"
 #include "hansa/base/limits.h"
@@ -35,9 +34,8 @@ int available_cores() {
 struct ThreadPool::Arena {
   std::optional<tbb::global_control> oversubscription;
   tbb::task_arena tasks;
-  size_t size = 1;
-  /// Workers that have not finished.
-  std::atomic<size_t> busy = 0;
+  /// A helper that was summoned may start after the pool's end.
+  std::shared_ptr<internal::Crew> crew;
 };
 
 namespace {
@@ -52,7 +50,7 @@ class Worker {
         outer_interruption_(Interruption::exchange(interruption)) {}
   ~Worker() {
     Interruption::exchange(outer_interruption_);
-    --std::exchange(employer, outer_)->busy;
+    --std::exchange(employer, outer_)->crew->busy;
   }
 
  private:
@@ -102,23 +100,13 @@ class Watch {
 
 size_t internal::threads_at_hand() {
   if (employer == nullptr) return 1;
-  const size_t busy = employer->busy.load(std::memory_order_relaxed);
-  return (employer->size + busy - 1) / busy;
+  const size_t busy = employer->crew->busy.load(std::memory_order_relaxed);
+  return (employer->crew->threads() + busy - 1) / busy;
 }
 
 void internal::share_parts(size_t parts, const std::function<void(size_t)>& body) {
-  const bool flushes = flushes_denormals();
-  const auto run_part = [&](size_t part) {
-    const DenormalMode mode(flushes);
-    body(part);
-  };
-  // Isolated, or the waiting caller might start on another worker's clients, in the same workspace.
-  // A context of its own keeps a failure elsewhere from cancelling parts.
-  employer->tasks.execute([&] {
-    tbb::this_task_arena::isolate([&] {
-      tbb::task_group_context context(tbb::task_group_context::isolated);
-      tbb::parallel_for(size_t{0}, parts, run_part, tbb::simple_partitioner(), context);
-    });
+  employer->crew->share(parts, body, [](size_t post) {
+    employer->tasks.enqueue([crew = employer->crew, post] { crew->serve(post); });
   });
 }
 
@@ -131,13 +119,13 @@ ThreadPool::ThreadPool(int threads) : size_(threads), arena_(std::make_unique<Ar
     arena_->oversubscription.emplace(tbb::global_control::max_allowed_parallelism, threads);
   }
   arena_->tasks.initialize(threads);
-  arena_->size = threads;
+  arena_->crew = std::make_shared<internal::Crew>(threads);
 }
 
 ThreadPool::~ThreadPool() = default;
 
 void ThreadPool::run(int workers, const std::function<void()>& work) {
-  arena_->busy += std::max(workers, 1);
+  arena_->crew->busy += std::max(workers, 1);
   Interruption* const interruption = Interruption::current();
   if (workers <= 1) {
     const Worker worker(*arena_, interruption);
