@@ -93,26 +93,19 @@ constexpr size_t kMaxHeldDepth = (kRegisters - 6) / 2;
 template <size_t kDepth>
 HWY_FLATTEN void update_with_held_factors(Strip strip, const size_t* rows, size_t count) {
   strip.depth = kDepth;
-  const size_t PF = PF_;
   for (size_t first = 0; first < count; first += 2) {
     const size_t at[] = {rows[first] * strip.out_stride, rows[first + 1] * strip.out_stride};
-    strip.out + rows[std::min(first + PF, count - 1)] * strip.out_stride,
-        strip.out + rows[std::min(first + PF + 1, count - 1)] * strip.out_stride
-  };
-  Vector a[kDepth][2];
-  HANSA_UNROLL
-  for (size_t i = 0; i < 2 * kDepth; ++i)
-    a[i / 2][i % 2] = splat(strip.a[i / 2 * strip.a_stride + rows[first + i % 2]]);
-  for_each_block<2>(strip.columns, [&](auto vectors, size_t column, auto lanes) HWY_ATTR {
-    Vector sums[2][vectors()];
-    if (PF)
-      for (size_t i = 0; i < 2 * vectors(); ++i)
-        __builtin_prefetch(ahead[i % 2] + column + i / 2 * kLanes);
+    Vector a[kDepth][2];
     HANSA_UNROLL
-    for (size_t p = 0; p < kDepth; ++p) add_term(sums, a[p], strip, p, column, p == 0);
-    finish(sums, strip, at, column, lanes);
-  });
-}
+    for (size_t i = 0; i < 2 * kDepth; ++i)
+      a[i / 2][i % 2] = splat(strip.a[i / 2 * strip.a_stride + rows[first + i % 2]]);
+    for_each_block<2>(strip.columns, [&](auto vectors, size_t column, auto lanes) HWY_ATTR {
+      Vector sums[2][vectors()];
+      HANSA_UNROLL
+      for (size_t p = 0; p < kDepth; ++p) add_term(sums, a[p], strip, p, column, p == 0);
+      finish(sums, strip, at, column, lanes);
+    });
+  }
 }
 
 constexpr size_t kTileRows = kRegisters == 32 ? 4 : 3;
