@@ -9,6 +9,9 @@
 #include <system_error>
 #include <unordered_map>
 
+#include "hansa/runtime/ranks.h"
+#include "hansa/runtime/ranks/directory.h"
+
 namespace hansa {
 namespace {
 
@@ -105,9 +108,16 @@ struct ClientStateStore::State {
   }
 
   Value get(const std::string& id) {
+    std::optional<std::vector<Tensor>> leaves = read(id);
+    if (!leaves && directory) leaves = directory->fetch(id);
+    return leaves ? unflatten(*leaves, type) : initial;
+  }
+
+  /// Nothing unless this process has it.
+  std::optional<std::vector<Tensor>> read(const std::string& id) {
     std::unique_lock lock(mutex);
     const auto found = committed.find(id);
-    if (found == committed.end()) return initial;
+    if (found == committed.end()) return std::nullopt;
     Slot slot = found->second;
     lock.unlock();
     std::vector<Tensor> leaves;
@@ -122,7 +132,25 @@ struct ClientStateStore::State {
       }
       slot.offset += static_cast<int64_t>(leaf.bytes());
     }
-    return unflatten(leaves, type);
+    return leaves;
+  }
+
+  std::vector<std::string> ids_in(const std::unordered_map<std::string, Slot>& slots) {
+    const std::lock_guard lock(mutex);
+    std::vector<std::string> ids;
+    ids.reserve(slots.size());
+    for (const auto& [id, slot] : slots) ids.push_back(id);
+    return ids;
+  }
+
+  /// `lost` are the clients whose states other ranks now have.
+  void commit(const std::vector<std::string>& lost) {
+    const std::lock_guard lock(mutex);
+    for (const auto& [id, slot] : staged) place(committed, id, slot);
+    staged.clear();
+    for (const std::string& id : lost) {
+      if (const auto entry = committed.extract(id)) release(entry.mapped());
+    }
   }
 
   void write(const std::vector<Tensor>& leaves, Slot slot) const {
@@ -165,10 +193,25 @@ struct ClientStateStore::State {
   std::vector<Slot> free_in_file;
   std::optional<SpillFile> file;
   int64_t file_bytes = 0;
+  /// Set once the store is spread.
+  std::optional<internal::Directory> directory;
 };
 
 ClientStateStore::ClientStateStore(Value initial, const ClientStoreOptions& options)
     : state_(std::make_shared<State>(std::move(initial), options)) {}
+
+ClientStateStore::~ClientStateStore() {
+  if (state_->directory) state_->directory->retire();
+}
+
+void ClientStateStore::spread(const Ranks& ranks) {
+  if (state_->directory) throw ValueError("the store is already spread over the ranks");
+  discard();
+  state_->directory.emplace(
+      ranks.job(), [state = state_](const std::string& id) { return state->read(id).value(); });
+  state_->directory->announce(state_->ids_in(state_->committed),
+                              [&](const auto& lost) { state_->commit(lost); });
+}
 
 const Type& ClientStateStore::type() const { return state_->type; }
 
@@ -188,9 +231,9 @@ Sink ClientStateStore::sink() {
 }
 
 void ClientStateStore::commit() {
-  const std::lock_guard lock(state_->mutex);
-  for (const auto& [id, slot] : state_->staged) state_->place(state_->committed, id, slot);
-  state_->staged.clear();
+  if (!state_->directory) return state_->commit({});
+  state_->directory->announce(state_->ids_in(state_->staged),
+                              [&](const auto& lost) { state_->commit(lost); });
 }
 
 void ClientStateStore::discard() {
@@ -200,10 +243,8 @@ void ClientStateStore::discard() {
 }
 
 std::vector<std::string> ClientStateStore::ids() const {
-  const std::lock_guard lock(state_->mutex);
-  std::vector<std::string> ids;
-  ids.reserve(state_->committed.size());
-  for (const auto& [id, slot] : state_->committed) ids.push_back(id);
+  std::vector<std::string> ids = state_->ids_in(state_->committed);
+  if (state_->directory) state_->directory->add_ids(ids);
   std::ranges::sort(ids);
   return ids;
 }

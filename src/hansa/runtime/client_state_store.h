@@ -28,6 +28,7 @@ class ClientStateStore {
   /// `initial` is the state of a client that has none yet. It is made of numeric and boolean
   /// tensors, and every state has its type.
   explicit ClientStateStore(Value initial, const ClientStoreOptions& options = {});
+  ~ClientStateStore();
   ClientStateStore(const ClientStateStore&) = delete;
   ClientStateStore& operator=(const ClientStateStore&) = delete;
 
@@ -44,9 +45,14 @@ class ClientStateStore {
   void commit();
   void discard();
 
+  /// Together (see `Ranks`), and once. It makes one store of those that the ranks have. From then
+  /// on `commit` is called together, and a state stays on the rank that staged it, from where `get`
+  /// fetches it. Of several states for one client, the lowest rank's is kept.
+  void spread(const Ranks& ranks);
+
   /// The clients that have a committed state, sorted.
   std::vector<std::string> ids() const;
-  /// The size of the file, which is zero until memory is full.
+  /// The size of this process's file, which is zero until memory is full.
   int64_t bytes_on_disk() const;
 
  private:

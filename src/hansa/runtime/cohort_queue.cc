@@ -17,17 +17,22 @@ constexpr size_t kWindowPerWorker = 2;
 
 }  // namespace
 
-CohortQueue::CohortQueue(size_t count, size_t workers, bool ordered, std::span<const double> costs)
-    : count_(count), workers_(workers), ordered_(ordered) {
+CohortQueue::CohortQueue(size_t count, size_t workers, bool ordered, std::span<const double> costs,
+                         std::vector<size_t> skipped)
+    : count_(count), workers_(workers), ordered_(ordered), early_(std::move(skipped)) {
   if (ordered || workers == 1 || costs.empty()) return;
   // A client that starts out of order leaves a partial sum waiting, so only a few for each worker
   // do.
-  const double total = std::accumulate(costs.begin(), costs.end(), 0.0);
-  const double least = total / static_cast<double>(std::min(count, kRunsPerWorker * workers));
+  double total = std::accumulate(costs.begin(), costs.end(), 0.0);
+  for (const size_t position : early_) total -= costs[position];
+  const size_t runs = std::min(count - early_.size(), kRunsPerWorker * workers);
+  const double least = total / static_cast<double>(runs);
   for (size_t position = 0; position < count; ++position) {
-    if (costs[position] > least) early_.push_back(position);
+    if (costs[position] > least && !std::ranges::binary_search(early_, position))
+      urgent_.push_back(position);
   }
-  urgent_ = early_;
+  const auto added = early_.insert(early_.end(), urgent_.begin(), urgent_.end());
+  std::ranges::inplace_merge(early_, added);
   std::ranges::stable_sort(urgent_, {}, [&](size_t position) { return costs[position]; });
 }
 
@@ -53,7 +58,8 @@ std::optional<CohortQueue::Run> CohortQueue::take() {
   for (; taken != early_.end() && *taken == next_; ++taken) ++next_;
   if (next_ >= end) return std::nullopt;
   const size_t room = (taken == early_.end() ? count_ : *taken) - next_;
-  const size_t fair = (count_ - next_) / (kRunsPerWorker * workers_);
+  const size_t left = count_ - next_ - (early_.end() - taken);
+  const size_t fair = left / (kRunsPerWorker * workers_);
   size_t size =
       ordered_ ? 1 : std::bit_floor(std::clamp<size_t>(fair, 1, std::min(room, kLongestRun)));
   while (next_ % size != 0) size /= 2;

@@ -20,8 +20,10 @@ class CohortQueue {
   };
 
   /// With `ordered`, clients go out one at a time, and never far past the last that was folded.
-  /// `costs` is empty, or has one for each client.
-  CohortQueue(size_t count, size_t workers, bool ordered, std::span<const double> costs = {});
+  /// `costs` is empty, or has one for each client. The positions in `skipped`, which are in order,
+  /// never go out.
+  CohortQueue(size_t count, size_t workers, bool ordered, std::span<const double> costs = {},
+              std::vector<size_t> skipped = {});
 
   /// Nothing once all clients are taken, or all before one that has failed.
   std::optional<Run> take();
@@ -32,6 +34,7 @@ class CohortQueue {
   void fail(size_t position);
   /// Throws the recorded exception, if any. Call it once the workers are done.
   void rethrow() const;
+  size_t failed_position() const { return failed_position_; }
 
  private:
   size_t count_;
@@ -39,7 +42,8 @@ class CohortQueue {
   bool ordered_;
   std::mutex mutex_;
   std::condition_variable moved_on_;
-  /// The clients that go first and are not taken yet, the longest last; and all of them, in order.
+  /// The clients that go first and are not taken yet, the longest last; and all of them and
+  /// the skipped ones, in order.
   std::vector<size_t> urgent_;
   std::vector<size_t> early_;
   size_t next_ = 0;

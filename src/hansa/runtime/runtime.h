@@ -14,6 +14,8 @@
 
 namespace hansa {
 
+class Ranks;
+
 struct RuntimeOptions {
   /// Zero means the cores that the process may use. Results do not depend on it.
   int threads = 0;
@@ -22,6 +24,10 @@ struct RuntimeOptions {
   /// Turn it off to run each op of a graph as written, with no folding, fusion or memory plan.
   bool optimize = true;
   EngineOptions engine;
+  /// If set, as to `launched_ranks()`, a call that has work for clients is made by all ranks
+  /// together. Each loads and runs its share of the cohort, and gives those clients to its sinks
+  /// and its `on_progress`. Rank 0 is the server: all ranks get the result that it would get alone.
+  std::shared_ptr<Ranks> ranks;
 };
 
 /// Takes one client's value. Several worker threads may call it at once.
@@ -73,6 +79,7 @@ class Runtime {
             const CallOptions& options = {});
 
   int threads() const;
+  const std::shared_ptr<Ranks>& ranks() const;
 
  private:
   struct State;

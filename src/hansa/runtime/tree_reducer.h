@@ -32,6 +32,12 @@ class TreeReducer {
     root_ = std::move(part);
   }
 
+  /// Removes a node that waits for its sibling, so that it can be added to another reducer.
+  Part take(size_t first, size_t size) {
+    const std::lock_guard lock(mutex_);
+    return remove(first, size).value();
+  }
+
   /// Set once every position has been added, unless there are none.
   std::optional<Part>& root() { return root_; }
 
@@ -45,13 +51,19 @@ class TreeReducer {
   /// Takes the sibling if it is waiting, and else leaves `part` to wait.
   std::optional<Part> exchange(size_t first, size_t sibling, size_t size, Part& part) {
     const std::lock_guard lock(mutex_);
+    std::optional<Part> found = remove(sibling, size);
+    if (!found) waiting_.push_back({first, size, std::move(part)});
+    return found;
+  }
+
+  /// It needs the lock.
+  std::optional<Part> remove(size_t first, size_t size) {
     for (auto node = waiting_.begin(); node != waiting_.end(); ++node) {
-      if (node->first != sibling || node->size != size) continue;
+      if (node->first != first || node->size != size) continue;
       std::optional<Part> found = std::move(node->part);
       waiting_.erase(node);
       return found;
     }
-    waiting_.push_back({first, size, std::move(part)});
     return std::nullopt;
   }
 

@@ -1,0 +1,110 @@
+// Finds out whether a launcher has started several ranks, and then loads the MPI plugin.
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <mutex>
+
+#include "hansa/runtime/ranks.h"
+#include "hansa/runtime/ranks/transport.h"
+
+namespace hansa {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kSwitch = "HANSA_MPI";
+constexpr const char* kPlugin = "libhansa_mpi.so";
+constexpr const char* kHowToRunCopies = "For separate copies, set HANSA_MPI=off";
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+/// The number of processes that were started with this one.
+int launched_size() {
+  if (variable(kSwitch) == "off") return 1;
+  // mpirun comes first: under Slurm, its ranks also inherit the step of its own daemons.
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
+    if (const std::string size = variable(name); !size.empty()) return std::atoi(size.c_str());
+  }
+  // Only srun sets this. A batch script has SLURM_NTASKS, and `srun --pty` starts one shell.
+  const int tasks = std::atoi(variable("SLURM_STEP_NUM_TASKS").c_str());
+  if (tasks < 2 || !variable("SLURM_PTY_PORT").empty()) return 1;
+  if (variable("PMIX_RANK").empty()) {
+    throw ValueError(
+        "srun has started {} tasks without PMIx or PMI, so they cannot find each other; use srun "
+        "--mpi=pmix. {}",
+        tasks, kHowToRunCopies);
+  }
+  return tasks;
+}
+
+/// The program or the Python module that this code is linked into.
+fs::path own_file() {
+  Dl_info info{};
+  std::error_code ignored;
+  // For a program, the name is only what it was called by.
+  if (dladdr(reinterpret_cast<void*>(&own_file), &info) != 0 &&
+      std::string_view(info.dli_fname).ends_with(".so")) {
+    return fs::canonical(info.dli_fname, ignored);
+  }
+  return fs::read_symlink("/proc/self/exe", ignored);
+}
+
+std::string plugin_path() {
+  if (std::string named = variable(kSwitch); !named.empty()) return named;
+  const fs::path folder = own_file().parent_path();
+  for (const fs::path& place : {folder, folder.parent_path() / "lib"}) {
+    if (fs::exists(place / kPlugin)) return place / kPlugin;
+  }
+  return kPlugin;
+}
+
+std::shared_ptr<Ranks> join_job(int size) {
+  void* plugin = dlopen(plugin_path().c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* symbol = plugin == nullptr ? nullptr : dlsym(plugin, internal::kOpenTransport);
+  if (symbol == nullptr) {
+    throw FileError(
+        "this is one of {} ranks, but Hansa's MPI plugin cannot be loaded: {}. Install Open MPI "
+        "(Debian's libopenmpi-dev) and build Hansa again, or name the plugin's file in HANSA_MPI. "
+        "{}",
+        size, dlerror(), kHowToRunCopies);
+  }
+  // What a rank starts inherits the launcher's variables, but is no rank.
+  setenv(kSwitch, "off", 1);
+  const auto open = reinterpret_cast<internal::OpenTransport*>(symbol);
+  auto ranks =
+      std::make_shared<Ranks>([=] { return std::unique_ptr<internal::Transport>(open()); });
+  if (ranks->size() != size) {
+    throw ValueError(
+        "the launcher has started {} ranks, but MPI finds {}; use the launcher of the MPI that "
+        "Hansa was built with",
+        size, ranks->size());
+  }
+  return ranks;
+}
+
+}  // namespace
+
+std::shared_ptr<Ranks> launched_ranks() {
+  // Never destroyed, since other threads may be using it as the process ends.
+  static auto* const ranks = new std::shared_ptr<Ranks>();
+  static std::exception_ptr failure;
+  static std::once_flag once;
+  std::call_once(once, [] {
+    try {
+      const int size = launched_size();
+      if (size < 2) return;
+      *ranks = join_job(size);
+      std::atexit([] { (*ranks)->leave(); });
+    } catch (...) {
+      failure = std::current_exception();
+    }
+  });
+  if (failure) std::rethrow_exception(failure);
+  return *ranks;
+}
+
+}  // namespace hansa
