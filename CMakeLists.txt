@@ -7,6 +7,7 @@ project(hansa VERSION 0.1.0 LANGUAGES C CXX)
 option(HANSA_BUILD_TESTS "Offer the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(HANSA_BUILD_PYTHON "Offer the Python module; Python_EXECUTABLE must have nanobind" OFF)
 option(HANSA_USE_GRPC "Build hansa serve, join, worker and certs, if gRPC is installed" ON)
+option(HANSA_USE_MPI "Build the plugin for mpirun and srun, if MPI is installed" ON)
 
 include(GNUInstallDirs)
 
@@ -72,6 +73,7 @@ set_target_properties(hansa_cli PROPERTIES OUTPUT_NAME hansa)
 target_link_libraries(hansa_cli PRIVATE hansa_commands)
 
 include(cmake/rpc.cmake)
+include(cmake/mpi.cmake)
 include(cmake/install.cmake)
 
 if(HANSA_BUILD_PYTHON)

@@ -8,6 +8,7 @@
 #include "hansa/base/error.h"
 #include "hansa/base/suggest.h"
 #include "hansa/base/version.h"
+#include "hansa/runtime/ranks.h"
 
 namespace hansa::cli {
 namespace {
@@ -30,6 +31,29 @@ std::string usage_message(const CLI::App* app, const CLI::Error& error) {
                      chosen.empty() ? "" : chosen.front()->get_name() + " ");
 }
 
+/// Each rank would do all of any other command, and write the same files.
+void check_runs_on_ranks(const CLI::App& app) {
+  for (const CLI::App* command : app.get_subcommands()) {
+    if (command->get_name() == "train" || command->get_name() == "sweep") continue;
+    throw ValueError(
+        "only train and sweep run on several ranks; run 'hansa {}' without a launcher, or set "
+        "HANSA_MPI=off for separate copies",
+        command->get_name());
+  }
+}
+
+void parse_and_run(CLI::App& app, int argc, char** argv) {
+  const std::shared_ptr<Ranks> ranks = launched_ranks();
+  if (!ranks) return app.parse(argc, argv);
+  if (ranks->rank() != 0) {
+    // Rank 0 hears of every failure, and reports it.
+    std::cout.rdbuf(nullptr);
+    std::cerr.rdbuf(nullptr);
+  }
+  app.parse_complete_callback([&] { check_runs_on_ranks(app); });
+  ranks->together([&] { app.parse(argc, argv); });
+}
+
 int run(int argc, char** argv) {
   CLI::App app("Hansa compiles and runs federated computations.", "hansa");
   app.set_version_flag("--version", fmt::format("hansa {}", version()));
@@ -49,7 +73,7 @@ int run(int argc, char** argv) {
   add_devices(app);
   add_rpc_commands(app, argv);
   try {
-    app.parse(argc, argv);
+    parse_and_run(app, argc, argv);
   } catch (const Signalled& signalled) {
     return kSignalled + signalled.signal;
   } catch (const CLI::ParseError& error) {

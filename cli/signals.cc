@@ -46,6 +46,9 @@ std::function<bool()> catch_stop_signals() {
   };
 }
 
-Signalled signalled() { return {received}; }
+Signalled signalled() {
+  // Or another rank has had the signal.
+  return {received != 0 ? received.load() : SIGTERM};
+}
 
 }  // namespace hansa::cli

@@ -12,6 +12,7 @@
 #include "hansa/program/run_experiment.h"
 #include "hansa/program/sweep.h"
 #include "hansa/report/report.h"
+#include "hansa/runtime/ranks.h"
 
 namespace hansa::cli {
 namespace {
@@ -43,9 +44,15 @@ program::RunOptions run_options(const Arguments& arguments, const std::string& s
   const std::string name = fs::path(arguments.file).stem().string() + suffix;
   return {.folder = arguments.out.empty() ? "out/" + name : arguments.out,
           .threads = arguments.threads,
-          .live = isatty(STDOUT_FILENO) != 0,
+          // mpirun gives its ranks a terminal, wherever its own output goes.
+          .live = isatty(STDOUT_FILENO) != 0 && !launched_ranks(),
           .resume = arguments.resume,
-          .should_stop = catch_stop_signals()};
+          .should_stop = catch_stop_signals(),
+          .ranks = launched_ranks()};
+}
+
+bool writes(const program::RunOptions& options) {
+  return !options.ranks || options.ranks->rank() == 0;
 }
 
 void train(const Arguments& arguments) {
@@ -53,7 +60,7 @@ void train(const Arguments& arguments) {
   const program::Experiment experiment =
       program::read_experiment(arguments.file, arguments.overrides);
   std::optional<Profile> profile;
-  if (arguments.profile) profile.emplace();
+  if (arguments.profile && writes(options)) profile.emplace();
   const program::RunEnd end = program::run_experiment(experiment, options, std::cout, std::cerr);
   if (profile) {
     const fs::path trace = options.folder / "trace.json";
@@ -80,7 +87,7 @@ void sweep(const Arguments& arguments) {
   const program::RunEnd end = program::run_sweep(plan, options, std::cout, std::cerr);
   if (end == program::RunEnd::kStopped) throw signalled();
   std::cout << '\n';
-  write_report({options.folder}, options.folder / kReport);
+  if (writes(options)) write_report({options.folder}, options.folder / kReport);
 }
 
 void add_experiment_options(CLI::App& command, Arguments& arguments, const std::string& out_help) {

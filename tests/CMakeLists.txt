@@ -57,6 +57,14 @@ if(TARGET cli_test)
     HANSA_FAULTS="$<TARGET_FILE:faults>")
 endif()
 
+if(TARGET hansa_mpi AND MPIEXEC_EXECUTABLE)
+  add_dependencies(ranks_test hansa_cli)
+  target_compile_definitions(ranks_test PRIVATE
+    HANSA_PROGRAM="$<TARGET_FILE:hansa_cli>" HANSA_MPIRUN="${MPIEXEC_EXECUTABLE}")
+else()
+  set_source_files_properties(ranks/mpirun_test.cc PROPERTIES HEADER_FILE_ONLY ON)
+endif()
+
 # These need TensorFlow: Hansa's side of the comparison, and the checks of the second engine.
 add_executable(compare_driver EXCLUDE_FROM_ALL tensorflow/driver.cc)
 target_link_libraries(compare_driver PRIVATE hansa)

@@ -13,6 +13,7 @@
 #include "hansa/program/run_settings.h"
 #include "hansa/program/saved_model.h"
 #include "hansa/program/settings_file.h"
+#include "hansa/runtime/ranks.h"
 
 namespace hansa::program {
 namespace {
@@ -22,13 +23,14 @@ namespace fs = std::filesystem;
 /// Thrown through a round to drop it. It is no `Error`, so that nothing adds context to it.
 struct Stop {};
 
-std::string summary(const Training& training) {
+std::string summary(const Training& training, const Ranks* ranks) {
   const Value weights = training.weights();
   size_t parameters = 0;
   for (size_t index = 0; index < weights.size(); ++index)
     parameters += weights[index].tensor().size();
-  return fmt::format("Training {} parameters with {} of {} clients a round, on {} thread{}\n",
+  return fmt::format("Training {} parameters with {} of {} clients a round, on {}{} thread{}\n",
                      parameters, training.cohort_size(), training.data().train->size(),
+                     ranks == nullptr ? "" : fmt::format("{} ranks of ", ranks->size()),
                      training.threads(), training.threads() == 1 ? "" : "s");
 }
 
@@ -76,6 +78,8 @@ class Run {
       try {
         saving_on_failure([&] { result = run_round(options, progress); });
       } catch (const Stop&) {
+        return RunEnd::kStopped;
+      } catch (const RankStopped&) {
         return RunEnd::kStopped;
       }
       if (training_.is_private()) write_ledger(folder_.unfinished(), ++rounds_spent_);
@@ -178,13 +182,34 @@ void make_room(const RunFolder& folder, std::ostream& warnings) {
   folder.discard_unfinished();
 }
 
-}  // namespace
+void check_same_experiment(Ranks& ranks, const Setting& resolved) {
+  const std::string own = to_toml_file(resolved);
+  // Rank 0 waits for every verdict, before it touches the folder.
+  ranks.together([&] {
+    if (ranks.broadcast(own).item<std::string>() != own)
+      throw ValueError("its experiment is not rank 0's; give all ranks the same file and options");
+  });
+}
 
-RunEnd run_experiment(const Experiment& experiment, const RunOptions& options, std::ostream& out,
-                      std::ostream& warnings) {
+/// The part of a rank that writes nothing.
+RunEnd follow(const Experiment& experiment, const RunOptions& options) {
+  read_run_settings(experiment.settings);
+  Training training(experiment, options.threads, options.ranks);
+  check_same_experiment(*options.ranks, resolve(experiment));
+  training.share_state();
+  while (!training.is_finished()) {
+    if (options.should_stop && options.should_stop()) return RunEnd::kStopped;
+    training.run_round();
+  }
+  return RunEnd::kFinished;
+}
+
+RunEnd lead(const Experiment& experiment, const RunOptions& options, std::ostream& out,
+            std::ostream& warnings) {
   const RunSettings settings = read_run_settings(experiment.settings);
-  Training training(experiment, options.threads);
+  Training training(experiment, options.threads, options.ranks);
   const Setting resolved = resolve(experiment);
+  if (options.ranks) check_same_experiment(*options.ranks, resolved);
   const RunRecord record{
       std::string(version()), experiment.rounds, identify(resolved, training.data()),
       settings.label_distribution ? survey_labels(training.data()) : LabelSurvey()};
@@ -195,16 +220,17 @@ RunEnd run_experiment(const Experiment& experiment, const RunOptions& options, s
   const std::string place = options.folder.string();
   const RunFolder folder(options.folder);
   Start start = may_resume ? resume(folder, record, training, warnings) : Start();
+  if (may_resume && training.rounds_done() == 0) load_initial_weights(settings, training);
+  training.share_state();
   if (start.is_complete) {
     out << fmt::format("The run in {} has already finished its {} rounds\n", place, record.rounds)
         << std::flush;
     return RunEnd::kFinished;
   }
-  if (may_resume && training.rounds_done() == 0) load_initial_weights(settings, training);
   if (start.source != folder.unfinished()) make_room(folder, warnings);
 
   for (const std::string& warning : training.warnings()) warnings << "warning: " << warning << '\n';
-  out << summary(training);
+  out << summary(training, options.ranks.get());
   if (training.rounds_done() > 0) {
     out << fmt::format("Resuming after round {}\n", training.rounds_done());
   }
@@ -231,6 +257,23 @@ RunEnd run_experiment(const Experiment& experiment, const RunOptions& options, s
                     run.rounds_saved(), record.rounds, place))
       << std::flush;
   return end;
+}
+
+}  // namespace
+
+RunEnd run_experiment(const Experiment& experiment, const RunOptions& options, std::ostream& out,
+                      std::ostream& warnings) {
+  if (!options.ranks) return lead(experiment, options, out, warnings);
+  try {
+    options.ranks->together([&] {
+      const RunEnd end = options.ranks->rank() == 0 ? lead(experiment, options, out, warnings)
+                                                    : follow(experiment, options);
+      if (end == RunEnd::kStopped) throw RankStopped();
+    });
+  } catch (const RankStopped&) {
+    return RunEnd::kStopped;
+  }
+  return RunEnd::kFinished;
 }
 
 }  // namespace hansa::program

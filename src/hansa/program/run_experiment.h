@@ -5,8 +5,10 @@
 #include <filesystem>
 #include <functional>
 #include <iosfwd>
+#include <memory>
 
 #include "hansa/program/experiment.h"
+#include "hansa/runtime/runtime.h"
 
 namespace hansa::program {
 
@@ -22,6 +24,9 @@ struct RunOptions {
   /// Asked before each round and often during it, by one thread at a time. Once it gives true,
   /// the round under way is dropped, and the run saves a checkpoint and returns.
   std::function<bool()> should_stop;
+  /// If set, all ranks run the experiment together, and only rank 0 prints and uses the folder. The
+  /// others ask `should_stop` only between rounds.
+  std::shared_ptr<Ranks> ranks;
 };
 
 enum class RunEnd { kFinished, kStopped };

@@ -9,6 +9,7 @@
 #include "hansa/program/results/run_record.h"
 #include "hansa/program/run_settings.h"
 #include "hansa/program/settings_file.h"
+#include "hansa/runtime/ranks.h"
 
 namespace hansa::program {
 namespace {
@@ -181,20 +182,26 @@ RunEnd run_sweep(const Sweep& sweep, const RunOptions& options, std::ostream& ou
     plan.experiment(point, 0);
     points.push_back(plan.describe(point));
   }
-  const FolderLock lock(options.folder);
-  // A file of that name that is not Hansa's is refused, not replaced.
-  read_sweep_record(options.folder);
-  write_sweep_record(options.folder, points);
+  const bool writes = !options.ranks || options.ranks->rank() == 0;
+  std::optional<FolderLock> lock;
+  if (writes) {
+    lock.emplace(options.folder);
+    // A file of that name that is not Hansa's is refused, not replaced.
+    read_sweep_record(options.folder);
+    write_sweep_record(options.folder, points);
+  }
 
   const size_t runs = plan.points() * plan.seeds();
   size_t failures = 0;
   // Seed by seed, so that a sweep that is cut short already compares every point.
   for (size_t run = 0; run < runs; ++run) {
-    if (options.should_stop && run > 0 && options.should_stop()) return RunEnd::kStopped;
+    // Ranks must stop together, which they do in the run.
+    if (options.should_stop && run > 0 && !options.ranks && options.should_stop())
+      return RunEnd::kStopped;
     const size_t point = run % plan.points();
     const size_t seed = run / plan.points();
     const std::string& name = points[point].folders[seed];
-    out << fmt::format("Run {} of {}: {}\n", run + 1, runs, name) << std::flush;
+    if (writes) out << fmt::format("Run {} of {}: {}\n", run + 1, runs, name) << std::flush;
     RunOptions one = options;
     one.folder /= name;
     one.resume = true;
@@ -205,7 +212,7 @@ RunEnd run_sweep(const Sweep& sweep, const RunOptions& options, std::ostream& ou
       // A full disk or missing data would fail the others too.
       throw;
     } catch (const Error& error) {
-      warnings << fmt::format("warning: run {} failed: {}\n", name, error.what());
+      if (writes) warnings << fmt::format("warning: run {} failed: {}\n", name, error.what());
       ++failures;
     }
   }

@@ -7,6 +7,7 @@
 #include "hansa/base/random.h"
 #include "hansa/program/algorithm.h"
 #include "hansa/program/sampling.h"
+#include "hansa/runtime/ranks.h"
 
 namespace hansa::program {
 namespace {
@@ -35,12 +36,21 @@ size_t checked_cohort_size(const TrainSettings& train, size_t population) {
   return cohort;
 }
 
+/// A private sample is drawn from the operating system, so each rank's would be another.
+Sampler on_first_rank(const Sampler& sample, const std::shared_ptr<Ranks>& ranks) {
+  if (!ranks) return sample;
+  return [=](int64_t round) {
+    const Value drawn = ranks->rank() == 0 ? Tensor::vector<uint64_t>(sample(round)) : Value();
+    return ranks->broadcast(drawn).tensor().to_vector<uint64_t>();
+  };
+}
+
 }  // namespace
 
 struct Training::State {
-  State(const Experiment& settings, int threads)
+  State(const Experiment& settings, int threads, std::shared_ptr<Ranks> ranks)
       : experiment(settings),
-        runtime({.threads = threads, .seed = settings.seed}),
+        runtime({.threads = threads, .seed = settings.seed, .ranks = std::move(ranks)}),
         setup{experiment, runtime, read_data(experiment)} {
     const TrainSettings& train = experiment.train;
     const size_t population = setup.data.train->size();
@@ -54,7 +64,7 @@ struct Training::State {
     if (train.aggregator) train.aggregator->check_cohort(setup.cohort_size);
     if (experiment.privacy) {
       privacy.emplace(*experiment.privacy, cohorts, experiment.rounds);
-      setup.sample = privacy->sampler();
+      setup.sample = on_first_rank(privacy->sampler(), runtime.ranks());
       setup.options.aggregator = train.aggregator
                                      ? train.aggregator->around_private(privacy->aggregator())
                                      : privacy->aggregator();
@@ -163,10 +173,11 @@ struct Training::State {
   std::vector<std::string> warnings;
   int64_t rounds_done = 0;
   int64_t lost_rounds = 0;
+  bool is_shared = false;
 };
 
-Training::Training(const Experiment& experiment, int threads)
-    : state_(std::make_unique<State>(experiment, threads)) {}
+Training::Training(const Experiment& experiment, int threads, std::shared_ptr<Ranks> ranks)
+    : state_(std::make_unique<State>(experiment, threads, std::move(ranks))) {}
 
 Training::~Training() = default;
 
@@ -184,6 +195,7 @@ size_t Training::cohort_size() const { return state_->setup.cohort_size; }
 int Training::threads() const { return state_->runtime.threads(); }
 
 RoundResult Training::evaluate() {
+  share_state();
   return state_->evaluate(true, state_->experiment.evaluate.per_client != PerClient::kNever);
 }
 
@@ -199,7 +211,21 @@ void Training::restore(int64_t rounds_done, const Value& state) {
   state_->rounds_done = rounds_done;
 }
 
+void Training::share_state() {
+  const std::shared_ptr<Ranks>& ranks = state_->runtime.ranks();
+  if (!ranks || state_->is_shared) return;
+  const Value first =
+      ranks->broadcast(Value::tuple({state_->rounds_done, state_->lost_rounds, state()}));
+  if (ranks->rank() != 0) {
+    restore(first[size_t{0}].item<int64_t>(), first[2]);
+    set_lost_rounds(first[1].item<int64_t>());
+  }
+  if (ClientStateStore* store = client_states()) store->spread(*ranks);
+  state_->is_shared = true;
+}
+
 RoundResult Training::run_round(const std::function<void(size_t, size_t)>& on_progress) {
+  share_state();
   using Clock = std::chrono::steady_clock;
   const int64_t round = state_->rounds_done + 1;
   const Clock::time_point start = Clock::now();

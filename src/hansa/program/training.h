@@ -16,8 +16,10 @@ namespace hansa::program {
 class Training {
  public:
   /// Reads the data, checks the experiment against it, and makes the first weights. Zero `threads`
-  /// means the cores that the process may use; no result depends on it.
-  explicit Training(const Experiment& experiment, int threads = 0);
+  /// means the cores that the process may use; no result depends on it. With `ranks`, they
+  /// call this, `run_round` and `evaluate` together.
+  explicit Training(const Experiment& experiment, int threads = 0,
+                    std::shared_ptr<Ranks> ranks = nullptr);
   ~Training();
 
   int64_t rounds_done() const;
@@ -45,6 +47,10 @@ class Training {
   ClientStateStore* client_states();
   /// Goes on from what `state` gave after so many rounds.
   void restore(int64_t rounds_done, const Value& state);
+
+  /// Internal. All ranks take rank 0's state, so only that one needs `restore`, `set_weights` and
+  /// the clients' states. Together; the first round or evaluation otherwise calls it.
+  void share_state();
 
   bool is_private() const;
   /// Rounds whose results may have been seen, but that the restored state does not include. They
