@@ -5,6 +5,7 @@
 #   make test         the tests of C++, and those of Python that need no TensorFlow
 #   make python       the extension module, for PYTHONPATH=python build/venv/bin/python
 #   make test-python-tensorflow  Python's other tests, and the short form of each Python example
+#   make test-python-torch  the tests and the example of PyTorch's models
 #   make wheel        a wheel in dist/ that carries its libraries, for the Python WHEEL_PYTHON
 #   make conformance  the checks against the reference material in SHARED
 #   make sanitize     the tests under AddressSanitizer and UndefinedBehaviorSanitizer
@@ -18,7 +19,7 @@
 #   make test-report  the page of `hansa report`, in headless Chromium
 #   make docs         write docs/ops.md anew from the registry
 #   make docs-tff     write the table of names in docs/from-tff.md anew from TFF 0.87
-#   make examples     run examples/python/ in full; EXAMPLE_FLAGS=--short for less
+#   make examples     run examples/python/ in full, but for PyTorch's; EXAMPLE_FLAGS=--short for less
 #   make example-programs  the C++ programs in examples/, in build/bin/
 #   make benchmarks   the programs in benchmarks/, in build/bin/
 #   make bench        all of these, which docs/performance.md describes:
@@ -26,6 +27,7 @@
 #     bench-sweep     the same at other widths, batch sizes and optimizers
 #     bench-threads   the gain from a second thread
 #     bench-keras     Keras's models beside the built-in ones
+#     bench-torch     PyTorch's models beside the built-in ones, and beside PyTorch's own loop
 #     bench-parts     memory, privacy, data, Python's overhead, and growth with a program's size
 #   make reproduce    the learning results of docs/results.md
 #   make format       format C++ and Python
@@ -46,6 +48,8 @@ FUZZERS ?= computation value graph text json type data
 FUZZ_SECONDS ?= 60
 # A Python with TensorFlow. If none is named, pip installs one.
 TENSORFLOW_PYTHON ?= build/tensorflow/bin/python
+# A Python of python3's version with PyTorch and pytest. If none is named, micromamba installs one.
+PYTORCH_PYTHON ?= build/pytorch/bin/python
 COMPARE_FLAGS ?=
 PRESET ?= release
 EXAMPLE_FLAGS ?=
@@ -57,6 +61,7 @@ export CCACHE_BASEDIR ?= $(CURDIR)
 BUILD = cmake --build --preset release --parallel $(JOBS)
 VENV = build/venv
 TENSORFLOW_READY = $(if $(filter build/tensorflow/%,$(TENSORFLOW_PYTHON)),build/tensorflow/ready)
+PYTORCH_READY = $(if $(filter build/pytorch/%,$(PYTORCH_PYTHON)),build/pytorch/ready)
 CASES = $(wildcard $(SHARED)/conformance)
 PRESET_FOLDER = $(patsubst %/release,%,build/$(PRESET))
 CXX_FILES = $(shell find src cli python/bindings tests examples benchmarks -name '*.h' -o -name '*.cc')
@@ -81,14 +86,19 @@ python: build/python/ready
 	$(BUILD) --target hansa_cli python_module
 
 test-python: python
-	$(VENV)/bin/python -m pytest --quiet --ignore tests/python/tensorflow
+	$(VENV)/bin/python -m pytest --quiet --ignore tests/python/tensorflow --ignore tests/python/torch
 
 test-python-tensorflow: python $(TENSORFLOW_READY)
 	"$(TENSORFLOW_PYTHON)" -m pytest --quiet tests/python/tensorflow
 	$(MAKE) examples EXAMPLE_FLAGS=--short
 
+.PHONY: test-python-torch
+test-python-torch: python $(PYTORCH_READY)
+	"$(PYTORCH_PYTHON)" -m pytest --quiet -p no:logging --numprocesses $(JOBS) --maxprocesses 4 \
+	  tests/python/torch
+
 examples: packages-demo example-programs python $(TENSORFLOW_READY)
-	@for example in $$(grep -l __main__ examples/python/*.py); do \
+	@for example in $$(grep -l __main__ examples/python/*.py | grep -v /pytorch_); do \
 	  echo "== $$example $(EXAMPLE_FLAGS)"; \
 	  PYTHONPATH=python "$(TENSORFLOW_PYTHON)" $$example $(EXAMPLE_FLAGS) || exit 1; \
 	done
@@ -183,9 +193,9 @@ benchmarks: build/build.ninja
 
 EXPERIMENTS = --experiments "$(SHARED)/experiments"
 PEERS = --torch-python "$(TORCH_PYTHON)" --jax-python "$(JAX_PYTHON)" --tff-python "$(TFF_PYTHON)"
-.PHONY: bench-rounds bench-sweep bench-threads bench-parts bench-keras peers reproduce
+.PHONY: bench-rounds bench-sweep bench-threads bench-parts bench-keras bench-torch peers reproduce
 
-bench: bench-rounds bench-threads bench-parts bench-keras bench-sweep
+bench: bench-rounds bench-threads bench-parts bench-keras bench-torch bench-sweep
 
 bench-rounds bench-sweep: bench-%: shared-folder all build/bench/ready peers
 	$(BUILD) --target peak_bench
@@ -208,6 +218,9 @@ bench-parts: shared-folder packages-bench python
 bench-keras: shared-folder python $(TENSORFLOW_READY)
 	"$(TENSORFLOW_PYTHON)" -m pip install --quiet --disable-pip-version-check safetensors
 	PYTHONPATH=python "$(TENSORFLOW_PYTHON)" -m benchmarks.keras_rounds $(EXPERIMENTS)
+
+bench-torch: shared-folder python $(PYTORCH_READY)
+	PYTHONPATH=python "$(PYTORCH_PYTHON)" -m benchmarks.torch_rounds $(EXPERIMENTS) $(BENCH_FLAGS)
 
 # The benchmark goes on without a peer that cannot be installed, and says so.
 peers:
@@ -270,6 +283,15 @@ build/torch/ready:
 	micromamba create --yes --prefix "$(CURDIR)/build/torch" --channel conda-forge \
 	  python=3.12 pytorch-cpu numpy pip
 	build/torch/bin/pip install --quiet --disable-pip-version-check pfl
+	touch $@
+
+# PyPI's PyTorch brings several gigabytes of CUDA.
+build/pytorch/ready:
+	@command -v micromamba >/dev/null || { \
+	  echo "Install micromamba, or name a Python that has PyTorch with PYTORCH_PYTHON=..." >&2; exit 1; }
+	micromamba create --quiet --yes --prefix "$(CURDIR)/build/pytorch" --channel conda-forge \
+	  python=$$(python3 -c 'import sysconfig; print(sysconfig.get_python_version())') \
+	  pytorch-cpu numpy pytest pytest-xdist safetensors
 	touch $@
 
 build/jax/ready: | packages-bench

@@ -15,6 +15,11 @@ from hansa.learning.models._lowered import LoweredModel
 Roles: TypeAlias = Mapping[str, str] | None
 
 
+def _matches(name: str, pattern: str) -> bool:
+    """A weight from PyTorch may have its layout after an "@"."""
+    return any(fnmatch.fnmatchcase(x, pattern) for x in (name, name.partition("@")[0]))
+
+
 def role_rule(
     model: LoweredModel, roles: Roles, average_statistics: bool = False
 ) -> Callable[[str, bool], _core.learning.Role]:
@@ -24,7 +29,7 @@ def role_rule(
     names = model.native.weight_names
     chosen: dict[str, _core.learning.Role] = {}
     for pattern, role in (roles or {}).items():
-        matches = [name for name in names if fnmatch.fnmatchcase(name, pattern)]
+        matches = [name for name in names if _matches(name, pattern)]
         if not matches:
             raise ValueError(f"roles: '{pattern}' matches none of the weights {names}")
         for name in matches:
@@ -42,7 +47,7 @@ def role_rule(
 
 def warn_of_frozen_statistics(model: LoweredModel) -> None:
     """For a model that is trained with the default roles."""
-    if any("moving_variance" in name for name in model.native.weight_names):
+    if any("moving_variance" in x or "running_var" in x for x in model.native.weight_names):
         warnings.warn(
             "the server never updates the statistics of batch normalization; pass "
             "average_statistics=True to the builder, or use group normalization",

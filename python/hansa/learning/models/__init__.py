@@ -1,9 +1,10 @@
-"""The models that the learning algorithms train: Keras's, your own, or Hansa's built-in ones."""
+"""The models that the learning algorithms train: Keras's, PyTorch's, your own or Hansa's."""
 
 from hansa.learning.models._functional import FunctionalModel, model_from_functional
 from hansa.learning.models._keras import from_keras_model, functional_model_from_keras
 from hansa.learning.models._reconstruction import ReconstructionDatasetSplitFn, ReconstructionModel
 from hansa.learning.models._sequential import SequentialModel, sequential_model
+from hansa.learning.models._torch import TorchModel, from_torch_module
 from hansa.learning.models._variable import BatchOutput, VariableModel
 from hansa.learning.models._weights import ModelWeights, weights_type_from_model
 
@@ -14,8 +15,10 @@ __all__ = [
     "ReconstructionDatasetSplitFn",
     "ReconstructionModel",
     "SequentialModel",
+    "TorchModel",
     "VariableModel",
     "from_keras_model",
+    "from_torch_module",
     "functional_model_from_keras",
     "model_from_functional",
     "sequential_model",

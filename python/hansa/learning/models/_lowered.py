@@ -6,10 +6,12 @@ import dataclasses
 from typing import Any
 
 from hansa import _computation, _core, _native_types
+from hansa._torch.datasets import is_module
 from hansa._types import Type
 from hansa.learning._keras_objects import is_keras
 from hansa.learning.models._functional import FunctionalModel
 from hansa.learning.models._sequential import SequentialModel
+from hansa.learning.models._torch import TorchModel
 from hansa.learning.models._variable import VariableModel
 from hansa.tensorflow._keras_names import fresh_keras_names
 
@@ -19,7 +21,7 @@ class LoweredModel:
     """A C++ model, and the Python containers of its values."""
 
     native: _core.learning.Model
-    source: VariableModel | FunctionalModel | SequentialModel
+    source: VariableModel | FunctionalModel | SequentialModel | TorchModel
     weights_type: Type
     batch_type: Type
     totals_type: Type
@@ -37,7 +39,7 @@ class LoweredModel:
     @property
     def on_arrays(self) -> bool:
         """Whether the functions that come with it are written for Hansa's arrays."""
-        return isinstance(self.source, SequentialModel)
+        return isinstance(self.source, (SequentialModel, TorchModel))
 
     def report(self, totals: Any) -> Any:
         """The unfinalized metrics in the totals, or in their type."""
@@ -50,10 +52,12 @@ def lower_model(model_fn: Any, training: bool = True) -> LoweredModel:
     `training` says in which mode it is sure to run. The other is traced if it is needed.
     """
     model = model_fn
-    if callable(model_fn) and not is_keras(model_fn, "Model"):
+    if callable(model_fn) and not is_keras(model_fn, "Model") and not is_module(model_fn):
         with fresh_keras_names():
             model = model_fn()
-    if isinstance(model, SequentialModel):
+    if is_module(model):
+        raise TypeError("convert a torch.nn.Module with hansa.learning.models.from_torch_module")
+    if isinstance(model, (SequentialModel, TorchModel)):
         finalize = _computation.wrap(model._native.finalize())
         totals, metrics = finalize.type_signature.parameter, finalize.type_signature.result
         assert totals is not None
@@ -61,8 +65,8 @@ def lower_model(model_fn: Any, training: bool = True) -> LoweredModel:
         return LoweredModel(model._native, model, *types, finalize)
     if not isinstance(model, (FunctionalModel, VariableModel)):
         raise TypeError(
-            "model_fn must be a FunctionalModel, a SequentialModel, or a function that makes a "
-            f"VariableModel as from_keras_model does; got {type(model).__name__}"
+            "model_fn must be a FunctionalModel, a SequentialModel, a TorchModel, or a function "
+            f"that makes a VariableModel as from_keras_model does; got {type(model).__name__}"
         )
     from hansa.learning.models import _steps
 

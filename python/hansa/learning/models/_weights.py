@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hansa._torch import storage
+from hansa._torch.datasets import is_module
 from hansa._types import StructWithPythonType, TensorType
 from hansa.learning import _nest
 from hansa.learning._keras_objects import is_keras, tf_variables
@@ -36,7 +38,10 @@ class ModelWeights(NamedTuple):
         return cls(list(struct.trainable), list(struct.non_trainable))
 
     def assign_weights_to(self, model: Any) -> None:
-        """Sets the variables of a `VariableModel` or of a Keras model."""
+        """Sets the weights of a `VariableModel`, a Keras model or a `torch.nn.Module`."""
+        if is_module(model):
+            storage.assign(model, self)
+            return
         pairs: list[tuple[Any, Any]] = []
         for field, variables, values in zip(
             self._fields, self.from_model(model), self, strict=True
@@ -70,9 +75,10 @@ def weights_type_from_model(model: Callable[[], VariableModel] | Any) -> StructW
     """The type of a model's `ModelWeights`. It takes a model, or a function that makes one."""
     from hansa.learning.models._functional import FunctionalModel
     from hansa.learning.models._sequential import SequentialModel
+    from hansa.learning.models._torch import TorchModel
 
     model = model() if callable(model) and not is_keras(model, "Model") else model
-    if isinstance(model, SequentialModel):
+    if isinstance(model, (SequentialModel, TorchModel)):
         return model.weights_type
     if isinstance(model, FunctionalModel):
         weights = ModelWeights(*(tuple(map(np.asarray, part)) for part in model.initial_weights))

@@ -1,0 +1,194 @@
+"""One batch through a module, its loss and its metrics, as a graph of ATen's operators."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.fx.experimental import _config
+from torch.utils import _pytree
+
+from hansa._torch import rules
+from hansa._torch.problems import Problems
+from hansa._torch.watcher import Watcher
+
+# The example has this size whatever the user's has, since the export takes a 1 for a constant.
+_EXAMPLE_SIZE = 13
+
+
+@dataclasses.dataclass(frozen=True)
+class Captured:
+    """A graph without side effects, whose inputs are tensors of the module and then the batch's."""
+
+    graph: Any
+    # By the name of an input's node: the tensor's name in the module, and the tensor.
+    tensors: dict[str, tuple[str, Any]]
+    # The nodes of the next values of buffers, by the buffers' names.
+    updates: dict[str, Any]
+    # The nodes of the loss and of each metric.
+    results: list[Any]
+    # The node of the module's output, if that is one tensor.
+    output: Any
+
+
+class _Step(torch.nn.Module):  # type: ignore[misc]
+    def __init__(
+        self, module: Any, loss: Any, metrics: Mapping[str, Any], tree: Any, problems: Problems
+    ) -> None:
+        super().__init__()
+        self.module = module
+        self.loss = loss
+        self.metrics = torch.nn.ModuleList(
+            metric for metric in metrics.values() if isinstance(metric, torch.nn.Module)
+        )
+        self._metrics = dict(metrics)
+        self._tree = tree
+        # The export looks into attributes, but not into a function.
+        self._watcher: Callable[[Any], Watcher] = lambda batch: Watcher(problems, batch)
+
+    def forward(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
+        for leaf in leaves[1:]:
+            torch._check(leaf.shape[0] == leaves[0].shape[0])
+        watcher = self._watcher(leaves[0].shape[0])
+        x, y = _pytree.tree_unflatten(leaves, self._tree)
+        with watcher.watching("module", self.module):
+            output = call_module(self.module, x)
+        prediction = output.clone() if isinstance(output, torch.Tensor) else None
+        with watcher.watching("loss", self.loss):
+            loss = self.loss(output, y)
+        if not isinstance(loss, torch.Tensor) or loss.dim() > 0 or not loss.is_floating_point():
+            got = f"{loss.dtype} of rank {loss.dim()}" if torch.is_tensor(loss) else repr(loss)
+            raise TypeError(f"the loss must give a floating-point scalar, but gives {got}")
+        results = [loss]
+        for name, metric in self._metrics.items():
+            with watcher.watching(f"metrics.{name}", metric):
+                results.append(torch.as_tensor(metric(output, y)).float().mean())
+        return (*results, prediction)
+
+
+def call_module(module: Any, x: Any) -> Any:
+    if isinstance(x, Mapping):
+        return module(**x)
+    return module(*x) if isinstance(x, (list, tuple)) else module(x)
+
+
+@contextlib.contextmanager
+def _in_mode(step: _Step, training: bool) -> Iterator[None]:
+    """A part that was put in evaluation mode, inside a module that trains, stays so."""
+    modes = [(module, module.training) for module in step.modules()]
+    try:
+        for part in step.children():
+            if not (training and part.training):
+                part.train(training)
+        yield
+    finally:
+        for module, mode in modes:
+            module.training = mode
+
+
+def _decompositions() -> Any:
+    """PyTorch rewrites in simpler terms what has no rule."""
+    table = torch.export.default_decompositions()
+    for op in list(table.keys()):
+        if rules.find(op) is not None:
+            table.pop(op)
+    return table
+
+
+def _check_batch(program: Any, problems: Problems) -> None:
+    ranges = [r for symbol, r in program.range_constraints.items() if symbol.name.startswith("s")]
+    if not problems and (not ranges or any(r.lower > 2 or r.upper < 2**31 for r in ranges)):
+        problems.add(
+            "module",
+            None,
+            "it, its loss or a metric works only for some sizes of batch; take the size as "
+            "x.size(0), and use it only in shapes and arithmetic",
+        )
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    """Whether two exports of one module compute the same."""
+    if a.graph_module.print_readable(False) != b.graph_module.print_readable(False):
+        return False
+    return a.constants.keys() == b.constants.keys() and all(
+        torch.equal(tensor, b.constants[name]) for name, tensor in a.constants.items()
+    )
+
+
+def _describe(step: _Step, program: Any, problems: Problems) -> Captured:
+    # A tied tensor has the first of its names.
+    everything = [
+        *step.named_parameters(remove_duplicate=False),
+        *step.named_buffers(remove_duplicate=False),
+    ]
+    first_names = {id(tensor): name for name, tensor in reversed(everything)}
+    named = {name: (first_names[id(tensor)], tensor) for name, tensor in everything}
+    tensors = {}
+    for spec in program.graph_signature.input_specs:
+        if spec.kind != InputKind.USER_INPUT:
+            found = named.get(spec.target)
+            tensors[spec.arg.name] = found or (spec.target, program.constants[spec.target])
+    for name, tensor in tensors.values():
+        if tensor.requires_grad and not (name in named and name.startswith("module.")):
+            problems.add(name, None, "only the module's own parameters can be trained")
+        if tensor._backward_hooks:
+            problems.add(name, None, "hooks on gradients are not supported")
+    updates, results = {}, []
+    nodes = program.graph.output_node().args[0]
+    for spec, node in zip(program.graph_signature.output_specs, nodes, strict=True):
+        if spec.kind == OutputKind.USER_OUTPUT:
+            results.append(node)
+        elif spec.kind == OutputKind.BUFFER_MUTATION and spec.target.startswith("module."):
+            updates[named.get(spec.target, [spec.target])[0]] = node
+        elif spec.kind not in (OutputKind.USER_INPUT_MUTATION, OutputKind.TOKEN):
+            problems.add(spec.target, None, "a step may change only the module's own buffers")
+    return Captured(program.graph, tensors, updates, results[:-1], results[-1])
+
+
+def capture(
+    module: Any,
+    loss: Callable[..., Any],
+    metrics: Mapping[str, Any],
+    batch: Any,
+    problems: Problems,
+) -> dict[bool, Captured]:
+    """The graphs for training and for evaluation. `batch` is a pair of nests of tensors."""
+    leaves, tree = _pytree.tree_flatten(batch)
+    example = [leaf.new_zeros(_EXAMPLE_SIZE, *leaf.shape[1:]) for leaf in leaves]
+    shapes = [{0: torch.export.Dim.AUTO} for _ in leaves]
+    step = _Step(module, loss, metrics, tree, problems)
+    for name, part in step.named_modules():
+        if part._backward_hooks or part._backward_pre_hooks:
+            problems.add(name, None, "hooks on gradients are not supported")
+    captured: dict[bool, Captured] = {}
+    previous = None
+    for training in (True, False):
+        # The setting makes a test for a batch of one show as a branch.
+        with (
+            _in_mode(step, training),
+            _config.patch(backed_size_oblivious=True),
+            torch.enable_grad(),
+            warnings.catch_warnings(),
+        ):
+            warnings.filterwarnings("ignore", message=".*(_flat_weights|LeafSpec)")
+            try:
+                program = torch.export.export(
+                    step, (example,), dynamic_shapes=(shapes,), strict=False
+                )
+                _check_batch(program, problems)
+                # Most of the time goes to this, and many modules have only one mode.
+                if previous is not None and _is_same(program, previous):
+                    return {True: captured[True], False: captured[True]}
+                previous = program
+                program = program.run_decompositions(_decompositions())
+            except Exception as error:
+                if not problems:
+                    raise
+                raise problems.error() from error
+        captured[training] = _describe(step, program, problems)
+    return captured

@@ -1,0 +1,236 @@
+"""Makes the computations of a C++ model from a module."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.utils import _pytree
+
+from hansa import _containers, _core
+from hansa._torch import sizes
+from hansa._torch.capture import Captured, capture
+from hansa._torch.datasets import batch_class
+from hansa._torch.layout import Layout
+from hansa._torch.problems import Problems
+from hansa._torch.rules.registry import dtype_of
+from hansa._torch.storage import Storage
+from hansa._torch.translate import translate
+from hansa._torch.values import Value
+from hansa._types import StructWithPythonType, TensorType, Type, to_type
+from hansa.arrays._array import Array, apply, traced
+from hansa.learning._tracing import trace
+from hansa.learning.models._weights import ModelWeights
+
+_Named = collections.OrderedDict
+_trace = functools.partial(trace, on_arrays=True)
+
+
+def _example(input_spec: Any) -> tuple[Any, Any]:
+    """The pair of features and labels, with a tensor for each array."""
+    elements = _containers.in_order(_containers.elements_of(input_spec) or [], ("x", "y"))
+    if len(elements) != 2:
+        raise TypeError(
+            f"input_spec must be an example batch (x, y), got {type(input_spec).__name__}"
+        )
+
+    def tensor(leaf: Any) -> Any:
+        if not isinstance(leaf, (np.ndarray, torch.Tensor)) or leaf.ndim == 0:
+            raise TypeError(
+                "input_spec must hold arrays or tensors whose first axis is the batch, but it has "
+                f"{leaf!r}"
+            )
+        return torch.tensor(leaf) if isinstance(leaf, np.ndarray) else leaf.detach().cpu()
+
+    pair: tuple[Any, Any] = _pytree.tree_map(tensor, (elements[0][1], elements[1][1]))
+    counts = [len(leaf) for leaf in _pytree.tree_leaves(pair)]
+    if len(set(counts)) != 1 or counts[0] == 0:
+        raise ValueError(
+            f"input_spec's tensors must have one number of examples, above 0, but have {counts}"
+        )
+    return pair
+
+
+def _batch_type(example: tuple[Any, Any]) -> Type:
+    def type_of(leaf: Any) -> TensorType:
+        try:
+            return TensorType(dtype_of(leaf.dtype), [None, *leaf.shape[1:]])
+        except sizes.UnsupportedError as error:
+            raise TypeError(f"input_spec: {error}") from None
+
+    x, y = map(to_type, _pytree.tree_map(type_of, example))
+    size = len(_pytree.tree_leaves(example)[0])
+    return StructWithPythonType([("x", x), ("y", y)], batch_class(size))
+
+
+def _leaves(nest: Any) -> list[Array]:
+    elements = _containers.elements_of(nest)
+    return [nest] if elements is None else [x for _, part in elements for x in _leaves(part)]
+
+
+class Conversion:
+    """A module's graphs and weights. Tensors are known by their names under "module" or "loss"."""
+
+    def __init__(
+        self, module: Any, input_spec: Any, loss: Callable[..., Any], metrics: Mapping[str, Any]
+    ) -> None:
+        example = _example(input_spec)
+        self.batch_type = _batch_type(example)
+        self._means = ["loss", *metrics]
+        self._problems = Problems(type(module).__name__)
+        self._graphs = capture(module, loss, metrics, example, self._problems)
+        # The constants of the two graphs may have the same names, and other values.
+        self._tensors = {mode: self._read(graph) for mode, graph in self._graphs.items()}
+        changed = {name for graph in self._graphs.values() for name in graph.updates}
+        self._names = ModelWeights(
+            [name for name, p in module.named_parameters("module") if p.requires_grad],
+            [name for name, _ in module.named_buffers("module") if name in changed],
+        )
+        for name in changed - set(self._names.non_trainable):
+            self._problems.add(name, None, "it changes in a step, so register it as a buffer")
+        self._storage: dict[bool, dict[str, Storage]] = {True: {}, False: {}}
+        for training in self._graphs:
+            self._rehearse(training)
+        if self._problems:
+            raise self._problems.error()
+        for name in (*self._names.trainable, *self._names.non_trainable):
+            plain = Storage(self._tensors[True][name].shape)
+            chosen = self._storage[True].get(name) or self._storage[False].get(name) or plain
+            self._storage[True][name] = self._storage[False][name] = chosen
+
+    def _read(self, captured: Captured) -> dict[str, NDArray[Any]]:
+        arrays = {}
+        for name, tensor in captured.tensors.values():
+            try:
+                dtype_of(tensor.dtype)
+                arrays[name] = tensor.numpy(force=True)
+            except sizes.UnsupportedError as error:
+                self._problems.add(name, None, str(error))
+        return arrays
+
+    def _translate(
+        self, training: bool, weights: Mapping[str, Value], batch: Any
+    ) -> tuple[list[Value], dict[str, Value]]:
+        """The loss and the metrics, and the next values of buffers."""
+        graph = self._graphs[training]
+        labels = ["loss", *(f"metrics.{name}" for name in self._means[1:])]
+        wanted = list(zip(labels, graph.results, strict=True))
+        wanted += [("module", node) for node in graph.updates.values()]
+        values = translate(graph, weights, _leaves(batch), wanted, self._problems)
+        return values[: len(labels)], dict(zip(graph.updates, values[len(labels) :], strict=True))
+
+    def _rehearse(self, training: bool) -> None:
+        """Translates once to find the problems, and how each tensor's first reader wants it."""
+        tensors, chosen = self._tensors[training], self._storage[training]
+
+        def ask(name: str, flat: Layout, shape: tuple[int, ...]) -> None:
+            chosen.setdefault(name, Storage.wanted(tensors[name].shape, flat, shape))
+
+        def rehearse(arrays: Any, batch: Any) -> tuple[()]:
+            weights = {
+                name: Value(
+                    array, array.shape, Layout.of(array.shape), functools.partial(ask, name)
+                )
+                for name, array in zip(tensors, arrays, strict=True)
+            }
+            self._translate(training, weights, batch)
+            return ()
+
+        types = to_type([TensorType(array.dtype, array.shape) for array in tensors.values()])
+        _trace(rehearse, types, self.batch_type)
+
+    def _stored_name(self, name: str) -> str:
+        return self._storage[True][name].name(name.removeprefix("module."))
+
+    def _by_name(self, weights: Any) -> dict[str, Array]:
+        names = (*self._names.trainable, *self._names.non_trainable)
+        return dict(zip(names, _leaves(weights), strict=True))
+
+    def _values(self, training: bool, arrays: Mapping[str, Array]) -> dict[str, Value]:
+        """Every tensor of a graph. Those that are not among `arrays` are constants."""
+        values = {}
+        for name, tensor in self._tensors[training].items():
+            storage = self._storage[training].get(name, Storage(tensor.shape))
+            array = arrays[name] if name in arrays else traced(storage.store(tensor))
+            values[name] = Value(array, storage.shape, storage.layout()).reshape(tensor.shape)
+        return values
+
+    def _predict(self, weights: Any, x: Any) -> Array:
+        graph, values = self._graphs[False], self._values(False, self._by_name(weights))
+        (output,) = translate(graph, values, _leaves(x), [("module", graph.output)], self._problems)
+        if self._problems:
+            raise self._problems.error()
+        return output.dense()
+
+    def _step(self, training: bool, weights: Any, totals: Any, batch: Any) -> Any:
+        arrays = self._by_name(weights)
+        results, updates = self._translate(training, self._values(training, arrays), batch)
+        for name, value in updates.items():
+            storage = self._storage[training][name]
+            arrays[name] = (
+                value.reshape([value.layout.size]).arranged(storage.layout()).dense(storage.shape)
+            )
+        means = [result.dense() for result in results]
+        count = apply("Shape", _leaves(batch)[0])[0].astype(np.int64)
+        terms = [mean.astype(np.float64) * count.astype(np.float64) for mean in means]
+        outcome = _Named(
+            loss=means[0],
+            examples=count,
+            totals=_Named(
+                (name, total + term)
+                for (name, total), term in zip(totals.items(), [*terms, count], strict=True)
+            ),
+            non_trainable=_Named(
+                (self._stored_name(name), arrays[name]) for name in self._names.non_trainable
+            ),
+        )
+        if training:
+            trainable = [arrays[name]._symbol for name in self._names.trainable]
+            variables = _core.Symbols.struct([("", _core.Symbols(x)) for x in trainable])
+            gradients = _core.local.gradients(means[0]._symbol, variables).leaves()
+            stored = map(self._stored_name, self._names.trainable)
+            outcome["gradients"] = _Named(zip(stored, map(Array, gradients), strict=True))
+        return outcome
+
+    def _finalize(self, totals: Any) -> Any:
+        count = totals["num_examples"]
+        means = ((name, totals[name] / count.astype(np.float64)) for name in self._means)
+        return _Named([*means, ("num_examples", count)])
+
+    def model(self) -> tuple[_core.learning.Model, Type]:
+        """The C++ model, which holds nothing of the module, and the type of its weights."""
+        initial = ModelWeights(
+            *(
+                _Named(
+                    (
+                        self._stored_name(name),
+                        self._storage[True][name].store(self._tensors[True][name]),
+                    )
+                    for name in names
+                )
+                for names in self._names
+            )
+        )
+        zeros = [*((name, np.float64(0)) for name in self._means), ("num_examples", np.int64(0))]
+        first_weights, first_totals = _trace(lambda: initial), _trace(lambda: _Named(zeros))
+        weights, totals = (first.type_signature.result for first in (first_weights, first_totals))
+        steps = {
+            training: _trace(
+                functools.partial(self._step, training), weights, totals, self.batch_type
+            )._native
+            for training in self._graphs
+        }
+        native = _core.learning.traced_model(
+            self.batch_type._native,
+            [name for part in initial for name in part],
+            first_weights._native,
+            first_totals._native,
+            steps.__getitem__,
+            _trace(self._finalize, totals)._native,
+        )
+        return native, weights

@@ -1,0 +1,78 @@
+"""PyTorch's datasets as sequences of batches."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import itertools
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from hansa import _containers
+from hansa._types import StructType, TensorType, Type
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """Whether `value` is of one of PyTorch's classes, without importing it."""
+    kind = getattr(sys.modules.get(module), name, None)
+    return kind is not None and isinstance(value, kind)
+
+
+def is_module(value: object) -> bool:
+    return is_instance(value, "torch.nn", "Module")
+
+
+def is_dataset(value: object) -> bool:
+    return is_instance(value, "torch.utils.data", "Dataset")
+
+
+@functools.cache
+def batch_class(size: int) -> type:
+    """The container of a batch, by which its type remembers the size of the example."""
+    return type("Batch", (collections.OrderedDict,), {"batch_size": size})
+
+
+def _is_batch(item: Any, spec: Type) -> bool:
+    """Whether its first tensor has the batch's axis already."""
+    while isinstance(spec, StructType) and (elements := _containers.elements_of(item)):
+        item, spec = _containers.in_order(elements, spec._names)[0][1], spec[0]
+    return isinstance(spec, TensorType) and np.ndim(item) == len(spec.shape or ())
+
+
+class Batches:
+    """A dataset's examples in their order, in batches of which the last may be smaller."""
+
+    def __init__(self, dataset: Any, spec: Type) -> None:
+        self._dataset = dataset
+        self._spec = spec
+
+    def _items(self) -> Iterator[Any]:
+        if is_instance(self._dataset, "torch.utils.data", "IterableDataset"):
+            return (item for item in self._dataset)
+        return (self._dataset[index] for index in range(len(self._dataset)))
+
+    def __iter__(self) -> Iterator[Any]:
+        from torch.utils import data
+
+        items = self._items()
+        first = list(itertools.islice(items, 1))
+        items = itertools.chain(first, items)
+        if not first or _is_batch(first[0], self._spec):
+            yield from items
+            return
+        size = getattr(getattr(self._spec, "python_container", None), "batch_size", None)
+        if size is None:
+            raise TypeError(
+                "only a model of from_torch_module has a batch size for a Dataset of examples; "
+                "give a DataLoader"
+            )
+        if type(self._dataset) is data.TensorDataset:
+            arrays = [np.asarray(tensor) for tensor in self._dataset.tensors]
+            for start in range(0, len(self._dataset), size):
+                yield tuple(array[start : start + size] for array in arrays)
+            return
+        while examples := list(itertools.islice(items, size)):
+            yield data.default_collate(examples)

@@ -1,0 +1,106 @@
+"""The losses that have a kernel, or whose plain formulas have gradients that are not finite."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from hansa._torch.layout import Layout
+from hansa._torch.rules.registry import Call, rule
+from hansa._torch.values import Value, combine, reduce, scalar
+from hansa.arrays._array import Array, add, apply
+
+# The values of PyTorch's argument `reduction`.
+_NONE, _MEAN = 0, 1
+
+
+def _reduced(losses: Value, reduction: int) -> Value:
+    if reduction == _NONE:
+        return losses
+    return reduce("Mean" if reduction == _MEAN else "Sum", losses, range(losses.rank))
+
+
+def _rows(x: Value, layout: Layout | None = None) -> tuple[Array, Layout]:
+    """A matrix with a column for each class, and the layout of its rows."""
+    x = x.move(min(x.rank - 1, 1), -1)
+    rows = layout or x.layout.split(1)[0]
+    return x.arranged(rows + Layout.of(x.shape[-1:])).dense((rows.size, x.shape[-1])), rows
+
+
+def _of_labels(
+    losses_of: Any, rows: Layout, target: Value, weight: Value | None, reduction: int, ignored: int
+) -> Value:
+    """`losses_of(labels, weights)` gives the loss of each row."""
+    labels = target.arranged(rows).dense([rows.size]).astype(np.int64)
+    counts = labels != ignored
+    labels = apply("SelectV2", counts, labels, np.int64(0))
+    weights = None if weight is None else apply("GatherV2", weight.dense(), labels, 0)
+    losses = losses_of(labels, weights)
+    zero = np.zeros((), losses.dtype)
+    losses = apply("SelectV2", counts, losses, zero)
+    if reduction != _MEAN:
+        return _reduced(Value(losses, (rows.size,), rows), reduction)
+    shares = (
+        counts.astype(zero.dtype) if weights is None else apply("SelectV2", counts, weights, zero)
+    )
+    return Value.of(losses.sum() / shares.sum(), ())
+
+
+@rule("cross_entropy_loss")
+def _cross_entropy(
+    c: Call,
+    x: Value,
+    target: Value,
+    weight: Value | None,
+    reduction: int,
+    ignored: int,
+    smoothing: float,
+) -> Value:
+    logits, rows = _rows(x)
+    classes = scalar(x.shape[min(x.rank - 1, 1)], x.dtype)
+
+    def surprises() -> Any:
+        each = -apply("LogSoftmax", logits)
+        return each if weight is None else each * weight.dense()
+
+    if target.dtype.kind == "f":
+        chances = _rows(target, rows)[0] * (1 - smoothing) + smoothing / classes
+        return _reduced(Value((surprises() * chances).sum(1), (rows.size,), rows), reduction)
+
+    def losses_of(labels: Array, weights: Array | None) -> Any:
+        losses = add("SparseSoftmaxCrossEntropyWithLogits", logits, labels)[0]
+        losses = losses if weights is None else losses * weights
+        return losses * (1 - smoothing) + surprises().mean(1) * smoothing if smoothing else losses
+
+    return _of_labels(losses_of, rows, target, weight, reduction, ignored)
+
+
+@rule("nll_loss_nd", "nll_loss")
+def _nll(
+    c: Call, x: Value, target: Value, weight: Value | None, reduction: int, ignored: int
+) -> Value:
+    scores, rows = _rows(x)
+
+    def losses_of(labels: Array, weights: Array | None) -> Any:
+        losses = -apply("GatherV2", scores, labels, 1, batch_dims=1)
+        return losses if weights is None else losses * weights
+
+    return _of_labels(losses_of, rows, target, weight, reduction, ignored)
+
+
+@rule("binary_cross_entropy")
+def _binary_cross_entropy(
+    c: Call, x: Value, target: Value, weight: Value | None, reduction: int
+) -> Value:
+    """PyTorch bounds the logarithms and the slope each by itself, so the slope is attached."""
+
+    def loss(chance: Any, truth: Any) -> Any:
+        fixed = apply("StopGradient", chance)
+        logs = (np.maximum(log, -100) for log in (np.log(fixed), np.log1p(-fixed)))
+        value = -truth * next(logs) - (1 - truth) * next(logs)
+        slope = (fixed - truth) / np.maximum(fixed * (1 - fixed), 1e-12)
+        return value + (chance - fixed) * apply("StopGradient", slope)
+
+    losses = combine(loss, x, target)
+    return _reduced(losses if weight is None else combine(np.multiply, losses, weight), reduction)

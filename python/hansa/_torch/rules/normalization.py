@@ -1,0 +1,135 @@
+"""Batch, layer, group and instance normalisation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hansa._torch import sizes
+from hansa._torch.layout import Layout
+from hansa._torch.rules.registry import Call, refuse_if, rule
+from hansa._torch.values import Value, full, reshape, shaped
+from hansa.arrays._array import Array, add, apply, indices
+
+_Optional = Value | None
+
+
+def _vector(x: _Optional, layout: Layout, default: float, dtype: np.dtype[Any]) -> Array:
+    if x is None:
+        return full([layout.size], default, dtype).dense()
+    return x.arranged(layout).dense([layout.size])
+
+
+@rule("_native_batch_norm_legit_functional")
+def _batch_norm(
+    c: Call,
+    x: Value,
+    weight: _Optional,
+    bias: _Optional,
+    mean: _Optional,
+    variance: _Optional,
+    training: bool,
+    momentum: float,
+    epsilon: float,
+) -> list[Value]:
+    x = x.move(1, -1)
+    rows, channels = x.layout.split(1)
+    is_image = len(x.held) == 4 and x.held[-1] == channels.size
+    held = x.held if is_image else (rows.size, 1, 1, channels.size)
+    pairs = (weight, 1), (bias, 0), (mean, 0), (variance, 1)
+    result, *moments = add(
+        "FusedBatchNormV3",
+        x.arranged(rows + channels).dense(held),
+        *(_vector(given, channels, default, c.dtype) for given, default in pairs),
+        epsilon=float(epsilon),
+        exponential_avg_factor=float(momentum),
+        is_training=training,
+    )
+    running = [Value(moment, (channels.size,), channels) for moment in moments[:2]]
+    # The second and third results are only for PyTorch's own gradient.
+    return [Value(result, held, rows + channels).move(-1, 1), *running, *running]
+
+
+@rule("_native_batch_norm_legit_no_training")
+def _fixed_batch_norm(c: Call, *arguments: Any) -> list[Value]:
+    *tensors, momentum, epsilon = arguments
+    return _batch_norm(c, *tensors, False, momentum, epsilon)[:1]  # type: ignore[call-arg]
+
+
+@rule("_native_batch_norm_legit.no_stats")
+def _batch_norm_without_buffers(
+    c: Call, x: Value, weight: _Optional, bias: _Optional, training: bool, _: float, epsilon: float
+) -> list[Value]:
+    return _batch_norm(c, x, weight, bias, None, None, True, 1, epsilon)[:1]
+
+
+def _affine(x: Array, weight: _Optional, bias: _Optional, layout: Layout) -> Array:
+    if weight is not None:
+        x = x * _vector(weight, layout, 1, x.dtype)
+    return x if bias is None else apply("BiasAdd", x, _vector(bias, layout, 0, x.dtype))
+
+
+@rule("layer_norm")
+def _layer_norm(
+    c: Call,
+    x: Value,
+    shape: Sequence[int],
+    weight: _Optional,
+    bias: _Optional,
+    epsilon: float,
+    cudnn: bool,
+) -> Value:
+    """Each row is a channel of a batch normalisation, whose kernels are fused."""
+    rows, row = x.layout.split(len(shape))
+    ones, zeros = (_vector(None, rows, number, c.dtype) for number in (1, 0))
+    images = x.arranged(rows + row).dense((1, rows.size, 1, row.size))
+    attrs = {"epsilon": float(epsilon), "data_format": "NCHW"}
+    normal = apply("FusedBatchNormV3", images, ones, zeros, zeros, ones, **attrs)
+    held = rows.size, row.size
+    return Value(_affine(reshape(normal, held), weight, bias, row), held, rows + row)
+
+
+@rule("group_norm")
+def _group_norm(
+    c: Call, x: Value, groups: int, weight: _Optional, bias: _Optional, epsilon: float, cudnn: bool
+) -> Value:
+    count, channels = x.shape[0], sizes.fixed(x.shape[1], "the number of channels")
+    pixels, _ = x.move(0, -1).move(0, -1).layout.split(2)
+    layout = Layout.of([count]) + pixels + Layout.of([channels])
+    held = count, pixels.size, channels
+
+    def mean(values: Array) -> Array:
+        """By channel first, so that every pass over the whole batch has long rows."""
+        shape = count, groups, channels // groups
+        grouped = reshape(apply("Mean", values, indices([1])), shape)
+        means = apply("Mean", grouped, indices([2]), keep_dims=True)
+        spread = shaped(apply("BroadcastTo", means, sizes.vector(shape)), shape)
+        return reshape(spread, (count, 1, channels))
+
+    rows = x.move(1, -1).arranged(layout).dense(held)
+    centered = rows - mean(rows)
+    scale = apply("Rsqrt", mean(centered**2) + epsilon)
+    own = Layout.of([channels])
+    result = _affine(centered * _affine(scale, weight, None, own), None, bias, own)
+    return Value(result, held, layout).move(-1, 1)
+
+
+@rule("instance_norm")
+def _instance_norm(
+    c: Call,
+    x: Value,
+    weight: _Optional,
+    bias: _Optional,
+    mean: _Optional,
+    variance: _Optional,
+    uses_input: bool,
+    momentum: float,
+    epsilon: float,
+    cudnn: bool,
+) -> Value:
+    if not uses_input:
+        return _batch_norm(c, x, weight, bias, mean, variance, False, momentum, epsilon)[0]
+    refuse_if(mean is not None, "track_running_stats")
+    return _group_norm(c, x, x.shape[1], weight, bias, epsilon, cudnn)

@@ -1,0 +1,103 @@
+"""Sizes that may depend on the size of the batch."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from hansa.arrays._array import Array, indices
+
+# An `int`, or one of SymPy's expressions, whose only symbol is the size of the batch.
+Size: TypeAlias = Any
+Shape: TypeAlias = tuple[Size, ...]
+
+batch: contextvars.ContextVar[Array] = contextvars.ContextVar("batch")
+"""The size of the batch in the graph that is being built, as an int32."""
+
+
+class UnsupportedError(Exception):
+    """Something has no exact translation. The message says what, and the remedy if there is one."""
+
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "Add": lambda *terms: functools.reduce(operator.add, terms),
+    "Mul": lambda *factors: functools.reduce(operator.mul, factors),
+    "Max": lambda *terms: functools.reduce(np.maximum, terms),
+    "Min": lambda *terms: functools.reduce(np.minimum, terms),
+    "CleanDiv": operator.floordiv,
+    "FloorDiv": operator.floordiv,
+    "Mod": operator.mod,
+    "PythonMod": operator.mod,
+    "Pow": operator.pow,
+    "PowByNatural": operator.pow,
+    "FloatPow": operator.pow,
+    "FloatTrueDiv": operator.truediv,
+    "IntTrueDiv": operator.truediv,
+    "ToFloat": lambda x: x.astype(np.float64),
+    "TruncToInt": lambda x: x.astype(np.int32),
+    "FloorToInt": lambda x: np.floor(x).astype(np.int32),
+    "CeilToInt": lambda x: np.ceil(x).astype(np.int32),
+    "OpaqueUnaryFn_sqrt": np.sqrt,
+}
+
+
+def is_symbolic(size: Size) -> bool:
+    return bool(getattr(size, "free_symbols", None))
+
+
+def plain(size: Size) -> Size:
+    """Python's own number for a constant, and the expression of any other `torch.SymInt`."""
+    size = size.node.expr if hasattr(size, "node") else size
+    if isinstance(size, (int, float)) or is_symbolic(size):
+        return size
+    return int(size) if size.is_Integer else float(size)
+
+
+def depends_on_data(size: Size) -> bool:
+    """PyTorch starts the names of such symbols with a "u", for "unbacked"."""
+    return any(symbol.name.startswith("u") for symbol in getattr(size, "free_symbols", ()))
+
+
+def product(sizes: Iterable[Size]) -> Size:
+    return plain(math.prod(sizes))
+
+
+def quotient(whole: Size, part: Size) -> Size | None:
+    """`None` unless it is a whole number for every batch."""
+    if part == 0:
+        return None
+    if isinstance(whole, int) and isinstance(part, int):
+        return None if whole % part else whole // part
+    return plain(whole / part) if (whole / part).is_integer else None
+
+
+def fixed(size: Size, what: str) -> int:
+    if is_symbolic(size):
+        raise UnsupportedError(f"{what} depends on the size of the batch")
+    return int(size)
+
+
+def traced(size: Size) -> Any:
+    """A number, or a traced scalar."""
+    if not is_symbolic(size):
+        return plain(size)
+    if size.is_Symbol:
+        return batch.get()
+    function = _FUNCTIONS.get(type(size).__name__)
+    if function is None:
+        raise UnsupportedError(f"it computes {size} from the size of the batch")
+    return function(*map(traced, size.args))
+
+
+def vector(sizes: Sequence[Size]) -> Array:
+    return indices([traced(size) for size in sizes])
+
+
+def known(sizes: Sequence[Size]) -> list[int | None]:
+    return [None if is_symbolic(size) else size for size in sizes]

@@ -1,0 +1,154 @@
+"""Applies the rules to a captured graph."""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from hansa._torch import rules, sizes
+from hansa._torch.capture import Captured
+from hansa._torch.problems import Problems, is_users
+from hansa._torch.rules.registry import Call, dtype_of, shape_of
+from hansa._torch.sizes import UnsupportedError
+from hansa._torch.values import Value, full
+from hansa.arrays._array import apply
+
+_SYMBOLIC = (torch.SymInt, torch.SymFloat)
+# Stands for a result that could not be translated, and of which not even the shape is known.
+_LOST = object()
+
+
+def _needed(outputs: Sequence[Any]) -> set[Any]:
+    found, pending = set(outputs), list(outputs)
+    while pending:
+        node = pending.pop()
+        known = isinstance(node.meta.get("val"), _SYMBOLIC) and not _depends_on_data(node)
+        fresh = set() if known else set(node.all_input_nodes) - found
+        found |= fresh
+        pending += fresh
+    return found
+
+
+def _depends_on_data(node: Any) -> bool:
+    results = node.meta.get("val")
+    for result in results if isinstance(results, (list, tuple)) else [results]:
+        numbers = result.shape if isinstance(result, torch.Tensor) else [result]
+        if any(isinstance(n, _SYMBOLIC) and sizes.depends_on_data(n.node.expr) for n in numbers):
+            return True
+    return False
+
+
+def _where(node: Any, default: str) -> tuple[str, str | None]:
+    """The path of the module that a node came from, and the line of the user's that made it."""
+    paths = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
+    frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
+    lines = [f"{file}:{number}" for file, number in frames if is_users(file)]
+    return paths[-1] if paths and paths[-1] else default, lines[-1] if lines else None
+
+
+def _arguments(node: Any, values: Mapping[Any, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """As the operator's schema lists them, with the defaults filled in."""
+    given = list(torch.fx.map_arg(node.args, values.__getitem__))
+    named = dict(torch.fx.map_arg(node.kwargs, values.__getitem__))
+    for parameter in node.target._schema.arguments[len(given) :]:
+        if not parameter.kwarg_only:
+            given.append(named.pop(parameter.name, parameter.default_value))
+    return given, named
+
+
+def _apply_rule(node: Any, values: Mapping[Any, Any]) -> Any:
+    """Raises an `UnsupportedError`."""
+    has_lost_input = any(values[source] is _LOST for source in node.all_input_nodes)
+    if node.target is operator.getitem:
+        if has_lost_input:
+            return _stand_in(node)
+        results, index = values[node.args[0]], node.args[1]
+        if index >= len(results):
+            raise UnsupportedError(f"result {index} of {node.args[0].target} is not supported")
+        return results[index]
+    if _depends_on_data(node):
+        if has_lost_input:
+            return _LOST
+        raise UnsupportedError(
+            f"{node.target} gives a size that depends on the data; keep the shape, and mask with "
+            "torch.where"
+        )
+    rule = rules.find(node.target)
+    if rule is None:
+        if has_lost_input and not isinstance(node.target, torch._ops.OperatorBase):
+            return _LOST
+        raise UnsupportedError(f"the operator {node.target} is not supported")
+    if has_lost_input:
+        return _stand_in(node)
+    given, named = _arguments(node, values)
+    try:
+        call = Call(node)
+        result = rule(call, *given, **named)
+    except (UnsupportedError, TypeError, ValueError) as error:
+        raise UnsupportedError(f"{node.target}: {error}") from error
+    first = result if isinstance(result, Value) else result[0]
+    assert (first.dtype, sizes.known(first.shape)) == (call.dtype, sizes.known(call.shape)), node
+    return result
+
+
+def _stand_in(node: Any) -> Any:
+    """Zeros in place of a result, so that what follows it is checked too."""
+
+    def zeros(result: Any) -> Any:
+        if isinstance(result, (list, tuple)):
+            return list(map(zeros, result))
+        if not isinstance(result, torch.Tensor):
+            raise UnsupportedError
+        return full(shape_of(result), 0, dtype_of(result.dtype))
+
+    try:
+        return _LOST if _depends_on_data(node) else zeros(node.meta.get("val"))
+    except UnsupportedError:
+        return _LOST
+
+
+def translate(
+    captured: Captured,
+    weights: Mapping[str, Value],
+    batch: Sequence[Any],
+    wanted: Sequence[tuple[str, Any]],
+    problems: Problems,
+) -> list[Value]:
+    """The values of the `wanted` nodes. With problems they mean nothing.
+
+    Each node comes with the path to blame where the graph names no module. `batch` has the traced
+    arrays of the batch, of which the last may be left out if nothing wanted reads them.
+    """
+    owners: dict[Any, str] = {}
+    for label, node in reversed(wanted):
+        owners.update(dict.fromkeys(_needed([node]), label))
+    arrays = iter(batch)
+    values: dict[Any, Any] = {}
+    token = sizes.batch.set(apply("Shape", batch[0])[0])
+    try:
+        for node in captured.graph.nodes:
+            result = node.meta.get("val")
+            if node.op == "placeholder" and node.name not in captured.tensors:
+                array = next(arrays, None)
+                values[node] = _LOST if array is None else Value.of(array, shape_of(result))
+            elif node not in owners:
+                continue
+            elif node.op == "placeholder":
+                values[node] = weights.get(captured.tensors[node.name][0], _LOST)
+            elif node.op == "get_attr":
+                values[node] = _LOST
+            elif isinstance(result, _SYMBOLIC) and not _depends_on_data(node):
+                values[node] = sizes.plain(result)
+            else:
+                try:
+                    values[node] = _apply_rule(node, values)
+                except UnsupportedError as error:
+                    problems.add(*_where(node, owners[node]), str(error))
+                    values[node] = _stand_in(node)
+    finally:
+        sizes.batch.reset(token)
+    return [values[node] for _, node in wanted]

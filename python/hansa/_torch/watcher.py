@@ -1,0 +1,204 @@
+"""Watches a module while it is exported, for what the exported graph would lose or choke on.
+
+The export drops `detach`, `no_grad` and custom gradients without a word, and stops at the first
+branch on data. It also unrolls recurrent layers, which is slow. So these become operators of our
+own, or are noted as problems and stepped over.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+import pickle
+import random
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import _pytree
+
+from hansa._torch.problems import Problems, is_users
+
+_LIBRARY = torch.library.Library("hansa", "FRAGMENT")
+_LIBRARY.define("stop_gradient(Tensor x) -> Tensor")
+_LIBRARY.define(
+    "recurrent(str cell, Tensor x, Tensor[] state, Tensor[] weights, bool has_biases, int layers,"
+    " float dropout, bool bidirectional) -> Tensor[]"
+)
+
+
+def _recurrent_shapes(cell: str, x: Any, state: list[Any], *rest: Any) -> list[Any]:
+    width = state[0].shape[-1] * (2 if rest[-1] else 1)
+    return [x.new_empty(*x.shape[:2], width), *map(torch.empty_like, state)]
+
+
+_LIBRARY.impl("stop_gradient", torch.empty_like, "Meta")
+_LIBRARY.impl("recurrent", _recurrent_shapes, "Meta")
+
+_CELLS = {torch.lstm: "lstm", torch.gru: "gru", torch.rnn_tanh: "tanh", torch.rnn_relu: "relu"}
+_READERS = {"__bool__", "__float__", "__index__", "__int__", "item", "tolist"}
+_READERS |= {"__array__", "numpy", "equal", "allclose", "is_nonzero"}
+_DATA_DEPENDENT = (
+    "data-dependent control flow: Python reads a tensor's contents with {}; compute with tensors, "
+    "and choose with torch.where"
+)
+_DRAWS = "a random number of Python's or NumPy's would be drawn only once; use torch.rand"
+_IN_PLACE = "a tensor that has a gradient is changed in place, through detach, data or no_grad"
+
+
+def _name_of(function: Any) -> str:
+    """Of a function, or of the property whose getter it is."""
+    name = getattr(function, "__name__", "")
+    return getattr(function.__self__, "__name__", "") if name == "__get__" else name
+
+
+def _users_line() -> str | None:
+    for frame, number in traceback.walk_stack(None):
+        if frame.f_globals.get("__name__") == "hansa._torch.capture":
+            break
+        if is_users(frame.f_code.co_filename):
+            return f"{frame.f_code.co_filename}:{number}"
+    return None
+
+
+def _generators() -> object:
+    """The states of Python's and of NumPy's global generators."""
+    return random.getstate(), pickle.dumps(np.random.get_state())
+
+
+def _is_inside(module: str, function: str) -> bool:
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    return any(
+        (f.f_globals.get("__name__"), f.f_code.co_name) == (module, function) for f in frames
+    )
+
+
+class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """`batch` is the symbolic size of the batch."""
+
+    def __init__(self, problems: Problems, batch: Any) -> None:
+        super().__init__()
+        self._problems = problems
+        self._paths: list[str] = []
+        self._guards = batch.node.shape_env.guards
+        self._guards_seen = len(self._guards)
+        self._generators = _generators()
+        self._visits: collections.Counter[str | None] = collections.Counter()
+        self._detached: list[tuple[Any, str, str | None]] = []
+
+    @contextlib.contextmanager
+    def watching(self, path: str, function: Any) -> Iterator[None]:
+        """Around a call of `function`, which may be a module."""
+        modules = function.named_modules(prefix=path) if hasattr(function, "named_modules") else ()
+        self._paths = [path]
+        with contextlib.ExitStack() as hooks, self:
+            for name, module in modules:
+                enter = functools.partial(self._enter, name)
+                hooks.enter_context(module.register_forward_pre_hook(enter, prepend=True))
+                hooks.enter_context(module.register_forward_hook(self._leave))
+            yield
+        self._check()
+        for tensor, where, line in self._detached:
+            if tensor._version > 0:
+                self._problems.add(where, line, _IN_PLACE)
+
+    def _enter(self, path: str, *_: Any) -> None:
+        self._check()
+        self._paths.append(path)
+
+    def _leave(self, *_: Any) -> None:
+        self._check()
+        self._paths.pop()
+
+    def _report(self, what: str) -> None:
+        self._problems.add(self._paths[-1], _users_line(), what)
+
+    def _check(self) -> None:
+        """Blames the current module for what has happened since the last check."""
+        self._check_guards()
+        before, self._generators = self._generators, _generators()
+        if before != self._generators:
+            self._problems.add(self._paths[-1], None, _DRAWS)
+
+    def _check_guards(self) -> None:
+        """PyTorch's own code branches on sizes too, but only to choose among equal results."""
+        for guard in self._guards[self._guards_seen :]:
+            frame = guard.sloc.framework_loc
+            if isinstance(frame, traceback.FrameSummary) and is_users(frame.filename):
+                self._problems.add(
+                    self._paths[-1],
+                    f"{frame.filename}:{frame.lineno}",
+                    "Python branches or loops on the size of the batch, which may vary; take it "
+                    "as x.size(0), not len(x), and use it only in shapes and arithmetic",
+                )
+        self._guards_seen = len(self._guards)
+
+    def _stand_in(self, name: str, tensor: Any) -> Any:
+        """Some answer, so that the rest of the module is seen too."""
+        # There it only looks for a faster way to apply the same mask.
+        if _is_inside("torch.nn.modules.transformer", "_detect_is_causal_mask"):
+            return False
+        self._report(_DATA_DEPENDENT.format(name.strip("_") + "()"))
+        line = _users_line()
+        self._visits[line] += 1
+        # The answers alternate, so that a loop ends.
+        number = self._visits[line] % 2
+        if name in ("__array__", "numpy", "tolist"):
+            array = np.full(
+                [getattr(getattr(s, "node", s), "hint", s) for s in tensor.shape], number
+            )
+            return array.tolist() if name == "tolist" else array
+        if name == "__float__" or (name == "item" and tensor.is_floating_point()):
+            return float(number)
+        return number if name in ("__index__", "__int__", "item") else bool(number)
+
+    def _detach(self, tensor: Any) -> Any:
+        if not (isinstance(tensor, torch.Tensor) and tensor.requires_grad):
+            return tensor
+        detached = torch.ops.hansa.stop_gradient(tensor.detach())
+        self._detached.append((detached, self._paths[-1], _users_line()))
+        return detached
+
+    def _recurrent(self, cell: str, x: Any, state: Any, weights: Any, *settings: Any) -> Any:
+        has_biases, layers, dropout, training, bidirectional, batch_first = settings
+        output, *state = torch.ops.hansa.recurrent(
+            cell,
+            x.transpose(0, 1) if batch_first else x,
+            list(state) if cell == "lstm" else [state],
+            list(weights),
+            has_biases,
+            layers,
+            dropout if training else 0.0,
+            bidirectional,
+        )
+        return (output.transpose(0, 1) if batch_first else output, *state)
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        name, kwargs = _name_of(function), kwargs or {}
+        if name in _READERS and getattr(args[0], "constant", True) is None:
+            return self._stand_in(name, args[0])
+        if name in ("detach", "data") and args and args[0].requires_grad:
+            return self._detach(args[0])
+        if name == "register_hook":
+            self._report("hooks on gradients are not supported")
+        changes = name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
+        is_query = function.__name__ == "__get__" and name not in ("T", "mT")
+        if name == "detach_" or (not torch.is_grad_enabled() and not is_query):
+            leaves = _pytree.tree_leaves((args, kwargs))
+            if any(getattr(leaf, "requires_grad", False) for leaf in leaves):
+                if _is_inside("torch.autograd.function", "apply"):
+                    # A module's hooks on gradients, which are reported by themselves, use one.
+                    if not _is_inside("torch.utils.hooks", "_apply_on_tensors"):
+                        self._report("a torch.autograd.Function's own gradient cannot be captured")
+                elif changes and args and getattr(args[0], "requires_grad", False):
+                    self._report(_IN_PLACE)
+                args, kwargs = _pytree.tree_map(self._detach, (args, kwargs))
+        # The form for packed sequences has the weights fourth.
+        if function in _CELLS and isinstance(args[3], bool):
+            return self._recurrent(_CELLS[function], *args)
+        return function(*args, **kwargs)
