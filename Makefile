@@ -14,7 +14,7 @@
 #   make compare-accounting  epsilon over a grid, beside Google's dp-accounting
 #   make fuzz         each fuzzer in FUZZERS, for FUZZ_SECONDS
 #   make interop      the same scripts under Hansa and TensorFlow Federated 0.87, and each one's
-#                     files in the other
+#                     files in the other; and TFF with `hansa worker` as its runtime
 #   make test-tensorflow  the tests of the engine that runs on TensorFlow
 #   make test-report  the page of `hansa report`, in headless Chromium
 #   make docs         write docs/ops.md anew from the registry
@@ -164,6 +164,7 @@ WITH_TFF = NO_GCE_CHECK=true JAX_PLATFORMS=cpu TF_CPP_MIN_LOG_LEVEL=3 PYTHONPATH
   "$(TFF_PYTHON)" -m tools.contained
 interop: samples python $(if $(filter build/tff/%,$(TFF_PYTHON)),build/tff/ready)
 	$(WITH_TFF) tools.interop_scripts tests/interop/*.py
+	$(WITH_TFF) tools.interop_worker build/bin/hansa tests/interop/*.py
 	$(WITH_TFF) tools.interop build/samples "$(SHARED)/conformance"
 
 samples: build/build.ninja

@@ -3,6 +3,10 @@
 
 #include <CLI/CLI.hpp>
 
+namespace hansa {
+struct EngineOptions;
+}
+
 namespace hansa::cli {
 
 void add_analyze(CLI::App& app);
@@ -22,6 +26,7 @@ void add_train(CLI::App& app);
 void add_rpc_commands(CLI::App& app, char** argv);
 
 void add_tensorflow_option(CLI::App& command, std::string& library);
+void add_engine_options(CLI::App& command, EngineOptions& options);
 void add_overrides_option(CLI::App& command, std::vector<std::string>& overrides);
 void add_threads_option(CLI::App& command, int& threads);
 

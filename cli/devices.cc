@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "cli/proto_file.h"
+#include "hansa/tensorflow/engine_options.h"
 #include "hansa/tensorflow/tensorflow_engine.h"
 
 namespace hansa::cli {
@@ -31,6 +32,23 @@ void add_tensorflow_option(CLI::App& command, std::string& library) {
                   "TensorFlow's package folder or C library (default: the package of python3)")
       ->type_name("PATH")
       ->check(check_not_empty);
+}
+
+void add_engine_options(CLI::App& command, EngineOptions& options) {
+  const auto choose = [&options](const std::string& name) {
+    options.kind = name == "auto"     ? EngineKind::kAuto
+                   : name == "native" ? EngineKind::kNative
+                                      : EngineKind::kTensorFlow;
+  };
+  command
+      .add_option_function<std::string>("--engine", choose, "What runs the graphs (default: auto)")
+      ->type_name("ENGINE")
+      ->check(CLI::IsMember({"auto", "native", "tensorflow"}));
+  command.add_option("--device", options.device, "Where they run, such as /CPU:0")
+      ->type_name("NAME");
+  add_tensorflow_option(command, options.tensorflow.library);
+  command.add_flag("--allow-io", options.tensorflow.allow_io,
+                   "Let ops that may touch files or the network reach TensorFlow");
 }
 
 void add_devices(CLI::App& app) {

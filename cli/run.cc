@@ -18,7 +18,6 @@ struct Arguments {
   std::string file;
   std::string argument;
   std::string out;
-  std::string engine = "auto";
   bool json = false;
   ReadOptions read;
   RuntimeOptions runtime;
@@ -43,9 +42,6 @@ std::optional<Value> read_argument(const Arguments& arguments, const std::option
 
 void run(const Arguments& arguments) {
   RuntimeOptions options = arguments.runtime;
-  options.engine.kind = arguments.engine == "auto"     ? EngineKind::kAuto
-                        : arguments.engine == "native" ? EngineKind::kNative
-                                                       : EngineKind::kTensorFlow;
   options.engine.on_notice = [](const std::string& text) {
     std::cerr << "hansa: " << text << '\n';
   };
@@ -85,16 +81,7 @@ void add_run(CLI::App& app) {
                    "The number of clients, if the argument does not tell it")
       ->type_name("N")
       ->check(CLI::Range(int64_t{0}, limits::kClients));
-  command->add_option("--engine", arguments->engine, "What runs the graphs (default: auto)")
-      ->type_name("ENGINE")
-      ->check(CLI::IsMember({"auto", "native", "tensorflow"}));
-  command
-      ->add_option("--device", arguments->runtime.engine.device, "Where they run, such as /CPU:0")
-      ->type_name("NAME");
-  TensorFlowOptions& tensorflow = arguments->runtime.engine.tensorflow;
-  add_tensorflow_option(*command, tensorflow.library);
-  command->add_flag("--allow-io", tensorflow.allow_io,
-                    "Let ops that may touch files or the network reach TensorFlow");
+  add_engine_options(*command, arguments->runtime.engine);
   command->add_flag("--json", arguments->json, "Print the whole result, as JSON");
   command->add_option("--out", arguments->out, "Write the result to a file")
       ->type_name("VALUE.pb|VALUE.json")

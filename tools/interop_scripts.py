@@ -79,13 +79,18 @@ def set_default_contexts() -> None:
     hansa.backends.native.set_execution_context(engine="native")
 
 
-def compare_script(path: Path) -> list[str]:
+def load_script(path: Path) -> Any:
     spec = importlib.util.spec_from_file_location(f"interop_{path.stem}", path)
     if spec is None or spec.loader is None:
-        return ["it is no Python file"]
+        raise ValueError(f"{path} is no Python file")
     # AutoGraph looks a function's module up by its name.
     script = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(script)
+    return script
+
+
+def compare_script(path: Path) -> list[str]:
+    script = load_script(path)
     ours, theirs = script.results(hansa), script.results(tensorflow_federated)
     if not ours:
         return ["it gives no results"]

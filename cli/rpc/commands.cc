@@ -2,6 +2,9 @@
 
 namespace hansa::cli {
 
-void add_rpc_commands(CLI::App& app, char** /*argv*/) { add_certs(app); }
+void add_rpc_commands(CLI::App& app, char** /*argv*/) {
+  add_certs(app);
+  add_worker(app);
+}
 
 }  // namespace hansa::cli

@@ -6,5 +6,6 @@
 namespace hansa::cli {
 
 void add_certs(CLI::App& app);
+void add_worker(CLI::App& app);
 
 }  // namespace hansa::cli

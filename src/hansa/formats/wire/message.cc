@@ -107,7 +107,8 @@ void explain(const Message& message, std::string_view bytes, Encoding encoding, 
     }
   }
   if (fit.fault.empty()) return;
-  if (encoding == Encoding::kBinary && is_all_text(bytes)) {
+  // Only these kinds come in files.
+  if (expected != all.end() && encoding == Encoding::kBinary && is_all_text(bytes)) {
     throw ValueError("expected a binary {}, got text; a text proto's name must end in .pbtxt{}",
                      name, name == "Value" ? ", and that of JSON in .json" : "");
   }

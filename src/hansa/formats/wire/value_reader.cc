@@ -5,6 +5,7 @@
 #include "hansa/formats/wire/graphs.h"
 #include "hansa/formats/wire/message.h"
 #include "hansa/formats/wire/types.h"
+#include "hansa/formats/wire/values.h"
 
 namespace hansa::wire {
 namespace {
@@ -25,8 +26,10 @@ std::optional<int64_t> count_clients(const Value& value) {
 
 class Reader {
  public:
-  Reader(const Value& whole, const ReadOptions& options)
-      : budget_(options.padding_bytes), clients_(count_clients(whole)) {
+  Reader(const Value& whole, const ReadOptions& options, SequenceRunner run_sequence = {})
+      : budget_(options.padding_bytes),
+        clients_(count_clients(whole)),
+        run_sequence_(std::move(run_sequence)) {
     if (!clients_) clients_ = options.clients;
   }
 
@@ -122,7 +125,7 @@ class Reader {
     }
     if (value.has_serialized_graph_def()) {
       const Graph graph = read_graph(value.serialized_graph_def(), budget_);
-      return hansa::Value::sequence(internal::run_sequence_graph(graph, element), type.element());
+      return hansa::Value::sequence(run_sequence_(graph, element), type.element());
     }
     std::vector<std::vector<Tensor>> rows;
     for (Value::Element& each : *value.mutable_element()) {
@@ -173,24 +176,35 @@ class Reader {
 
   PaddingBudget budget_;
   std::optional<int64_t> clients_;
+  SequenceRunner run_sequence_;
   Trail trail_;
   int depth_ = 0;
 };
 
 }  // namespace
+
+hansa::Type read_value_type(Value& value, const ReadOptions& options) {
+  return Reader(value, options).declared_type(value);
+}
+
+hansa::Value read_value(Value& value, const hansa::Type& type, const ReadOptions& options,
+                        const SequenceRunner& run_sequence) {
+  return Reader(value, options, run_sequence).whole(value, type);
+}
+
 }  // namespace hansa::wire
 
 namespace hansa {
 
 Value deserialize_value(std::string_view bytes, const Type& type, const ReadOptions& options) {
   return wire::parse_and_read<wire::Value>(bytes, options.encoding, [&](auto& message) {
-    return wire::Reader(message, options).whole(message, type);
+    return wire::read_value(message, type, options, internal::run_sequence_graph);
   });
 }
 
 Type deserialize_value_type(std::string_view bytes, const ReadOptions& options) {
   return wire::parse_and_read<wire::Value>(bytes, options.encoding, [&](auto& message) {
-    return wire::Reader(message, options).declared_type(message);
+    return wire::read_value_type(message, options);
   });
 }
 

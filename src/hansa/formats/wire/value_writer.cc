@@ -6,6 +6,7 @@
 #include "hansa/formats/wire/message.h"
 #include "hansa/formats/wire/tensors.h"
 #include "hansa/formats/wire/types.h"
+#include "hansa/formats/wire/values.h"
 
 namespace hansa::wire {
 namespace {
@@ -56,13 +57,18 @@ class Writer {
 };
 
 }  // namespace
+
+void write_value(const hansa::Value& value, const hansa::Type& type, Value& out) {
+  Writer().whole(value, type, out);
+}
+
 }  // namespace hansa::wire
 
 namespace hansa {
 
 std::string serialize_value(const Value& value, const Type& type, Encoding encoding) {
   wire::Value message;
-  wire::Writer().whole(value, type, message);
+  wire::write_value(value, type, message);
   return wire::serialize(message, encoding);
 }
 
