@@ -38,6 +38,10 @@ foreach(folder IN LISTS test_folders)
   endif()
 endforeach()
 
+# Their time goes to convolutions by definition, which are the reference.
+set_source_files_properties(kernels/conv_test.cc kernels/support.cc
+  PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
+
 # These tests write the files that they read with the formats' own libraries.
 target_link_libraries(data_test PRIVATE hansa::hdf5 hansa::sqlite3 hansa::zip)
 target_compile_definitions(data_test PRIVATE HANSA_DATA_TESTS="${CMAKE_CURRENT_SOURCE_DIR}/data")

@@ -26,7 +26,8 @@ TEST_P(UniformTest, GivesTheScalarGeneratorsNumbersAndLeavesItAfterThem) {
       total += done;
     }
   }
-  EXPECT_GT(total, 2000U);
+  // Without vectors, it leaves all to the caller's loop.
+  EXPECT_EQ(total > 2000, target_name({GetParam(), 0}) != "SCALAR") << total;
 }
 
 }  // namespace
