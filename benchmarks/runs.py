@@ -66,7 +66,7 @@ def train(command: Sequence[str | Path], cores: Sequence[int], threads: int) -> 
                 stdout=subprocess.PIPE,
                 stderr=stderr,
                 env=os.environ | PEER_SETTINGS,
-                start_new_session=True,
+                process_group=0,
             ) as process,
         ):
             lines = process.stdout or ()
