@@ -94,19 +94,21 @@ TEST(Share, ChangesNoBitOfAProduct) {
       const Tensor b = random_tensor(random, {k, n});
       const Tensor addend = random_tensor(random, {m, n});
       const Tensor bias = random_tensor(random, {n});
-      const auto product = [&, rows = m, columns = n](int threads, bool has_bias) {
+      const auto product = [&, rows = m, columns = n](int threads, bool has_bias, float alpha) {
         Tensor out(DType::kFloat32, {rows, columns});
         Tensor scratch(DType::kUInt8, {static_cast<int64_t>(gemm.scratch_bytes())});
         ThreadPool(threads).run(1, [&] {
-          gemm.run({a.data<float>(), b.data<float>(), out.mutable_data<float>(), -0.3F,
+          gemm.run({a.data<float>(), b.data<float>(), out.mutable_data<float>(), alpha,
                     addend.data<float>(), has_bias ? bias.data<float>() : nullptr},
                    scratch.mutable_raw());
         });
         return out;
       };
       for (const bool has_bias : {false, true}) {
-        EXPECT_TRUE(identical(product(1, has_bias), product(5, has_bias)))
-            << m << " x " << n << " x " << k << ", " << transposes;
+        for (const float alpha : {1.0F, -0.3F}) {
+          EXPECT_TRUE(identical(product(1, has_bias, alpha), product(5, has_bias, alpha)))
+              << m << " x " << n << " x " << k << ", " << transposes;
+        }
       }
     }
   }

@@ -12,16 +12,19 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+constexpr std::chrono::microseconds kSpin{100};
 constexpr std::chrono::milliseconds kPatience{2};
 constexpr std::chrono::milliseconds kLongestShift{20};
 
 /// A caller takes a post from kReady to kOffered, and gives it back from there or from kDone.
 enum class State { kEmpty, kSummoned, kReady, kReserved, kOffered, kRunning, kDone };
 
-/// Spins briefly, and then gives way to any thread that wants the core.
+/// Spins, and then gives way to any thread that wants the core. On a busy machine that costs a
+/// whole time slice, so the spin outlasts the usual difference between two parts.
 template <typename Condition>
 bool soon(const Condition& holds) {
-  for (int i = 0; i < 2000; ++i) {
+  if (holds()) return true;
+  for (const Clock::time_point end = Clock::now() + kSpin; Clock::now() < end;) {
     if (holds()) return true;
   }
   std::this_thread::yield();

@@ -31,7 +31,7 @@ struct Points {
   size_t stride;
 };
 
-/// For one chunk. Threads that share a convolution each need their own.
+/// Threads that share a convolution each need their own.
 float* thread_buffer(size_t floats) {
   struct alignas(64) Line {
     float values[kLine];
@@ -103,7 +103,7 @@ class Tiling {
   int64_t across_;
 };
 
-/// Scratch holds the filter's points, or its gradient's.
+/// Scratch holds the filter's points.
 class WinogradMethod : public ConvMethod {
  public:
   WinogradMethod(const ConvProblem& problem, std::unique_ptr<ConvMethod> rim)
@@ -114,7 +114,9 @@ class WinogradMethod : public ConvMethod {
         inputs_(kChunk, tiling_.channels()),
         outputs_(kChunk, tiling_.filters()) {}
 
-  size_t scratch_bytes() const override { return filter_.floats() * sizeof(float); }
+  size_t scratch_bytes() const override {
+    return problem_.pass == ConvPass::kBackwardFilter ? 0 : filter_.floats() * sizeof(float);
+  }
 
   void run(const ConvArgs& args, std::byte* scratch) const override {
     float* const filter = reinterpret_cast<float*>(scratch);
@@ -123,7 +125,7 @@ class WinogradMethod : public ConvMethod {
       return share(tiling_.filters(),
                    std::max(2 * kLine, fewest_shared(products * tiling_.tiles())), kLine,
                    [&](size_t first, size_t count) {
-                     filter_gradient(args, filter, {first, count});
+                     filter_gradient(args, {first, count});
                    });
     }
     for (size_t channel = 0; channel < tiling_.channels(); ++channel) {
@@ -140,19 +142,17 @@ class WinogradMethod : public ConvMethod {
   }
 
  private:
-  /// Gives the inputs' points, after which there is room for the outputs'.
-  float* transform_inputs(const float* image, Range tiles) const {
-    float* const points = thread_buffer(inputs_.floats() + outputs_.floats());
+  void transform_inputs(const float* image, Range tiles, float* points) const {
     for (size_t index = 0; index < tiles.count; ++index) {
       winograd::from_input(image, tiling_.input(tiles.first + index), points + index * inputs_.row,
                            inputs_.stride);
     }
-    return points;
   }
 
   void forward(const ConvArgs& args, const float* filter, Range tiles) const {
-    float* const inputs = transform_inputs(args.first, tiles);
+    float* const inputs = thread_buffer(inputs_.floats() + outputs_.floats());
     float* const outputs = inputs + inputs_.floats();
+    transform_inputs(args.first, tiles, inputs);
     for (size_t point = 0; point < kPoints; ++point) {
       multiply_in_tiles({.args = {inputs + point * inputs_.stride, filter + point * filter_.stride,
                                   outputs + point * outputs_.stride},
@@ -169,23 +169,25 @@ class WinogradMethod : public ConvMethod {
     }
   }
 
-  void filter_gradient(const ConvArgs& args, float* sums, Range filters) const {
+  void filter_gradient(const ConvArgs& args, Range filters) const {
     const auto own = [&](Square square) {
       square.origin += static_cast<int64_t>(filters.first);
       square.channels = filters.count;
       return square;
     };
-    sums += filters.first;
+    const Points layout(tiling_.channels(), filters.count);
+    float* const inputs = thread_buffer(inputs_.floats() + outputs_.floats() + layout.floats());
+    float* const grads = inputs + inputs_.floats();
+    float* const sums = grads + outputs_.floats();
     for (size_t first = 0; first < tiling_.tiles(); first += kChunk) {
       const size_t count = std::min(kChunk, tiling_.tiles() - first);
-      float* const inputs = transform_inputs(args.first, {first, count});
-      float* const grads = inputs + inputs_.floats();
+      transform_inputs(args.first, {first, count}, inputs);
       for (size_t index = 0; index < count; ++index) {
         winograd::from_output_grad(tiling_.side(), args.second, own(tiling_.output(first + index)),
                                    grads + index * outputs_.row, outputs_.stride);
       }
       for (size_t point = 0; point < kPoints; ++point) {
-        float* const sum = sums + point * filter_.stride;
+        float* const sum = sums + point * layout.stride;
         multiply_in_tiles({.args = {.a = inputs + point * inputs_.stride,
                                     .b = grads + point * outputs_.stride,
                                     .out = sum,
@@ -193,12 +195,12 @@ class WinogradMethod : public ConvMethod {
                            .rows = tiling_.channels(),
                            .columns = filters.count,
                            .a_row_stride = 1,
-                           .out_row_stride = filter_.row,
+                           .out_row_stride = layout.row,
                            .inner = {count, inputs_.row, outputs_.row}});
       }
     }
     for (size_t channel = 0; channel < tiling_.channels(); ++channel) {
-      winograd::to_filter_grad(tiling_.side(), sums + channel * filter_.row, filter_.stride,
+      winograd::to_filter_grad(tiling_.side(), sums + channel * layout.row, layout.stride,
                                own(tiling_.filter(channel)), args.result);
     }
   }

@@ -14,7 +14,7 @@ struct Range {
 };
 
 /// The fewest lines of the result, each of so many multiplications, that repay another thread.
-constexpr size_t fewest_shared(size_t products_per_line) { return 1 + 600'000 / products_per_line; }
+constexpr size_t fewest_shared(size_t products_per_line) { return 1 + 400'000 / products_per_line; }
 
 /// Works in register tiles, on the operands where they lie. `b` is not transposed. Idle threads
 /// take part, which changes no bit: every kernel here sums a result's terms in the same order.
@@ -27,8 +27,8 @@ void gemm_by_tiles(const GemmShape& shape, const GemmArgs& args);
 /// computes the first rows and returns how many, which is none if the shape does not suit it.
 size_t update_by_shuffles(const GemmShape& shape, const GemmArgs& args);
 /// For wide rows. It passes over `out` and the addend in memory order, and computes only
-/// `columns`. The shape must suit it.
-void update_by_streaming(const GemmShape& shape, const GemmArgs& args, Range columns);
+/// `rows`. The shape must suit it.
+void update_by_streaming(const GemmShape& shape, const GemmArgs& args, Range rows);
 constexpr bool suits_streaming(const GemmShape& shape) { return shape.k <= 40 && shape.n >= 32; }
 /// @}
 

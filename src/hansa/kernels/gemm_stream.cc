@@ -143,7 +143,7 @@ void update_rows(const Strip& strip, size_t* rows, size_t count) {
   (strip.depth <= kMaxHeldDepth ? kKernels[strip.depth - 1] : update_in_tiles)(strip, rows, count);
 }
 
-void update_strip(const GemmShape& shape, const GemmArgs& args, Range columns) {
+void update_strip(const GemmShape& shape, const GemmArgs& args, Range rows, Range columns) {
   const size_t m = shape.m, n = shape.n, k = shape.k;
   HWY_ALIGN float b[kStripFloats];
   Scaler scaler(args.alpha);
@@ -161,10 +161,10 @@ void update_strip(const GemmShape& shape, const GemmArgs& args, Range columns) {
                     args.out + columns.first,
                     n};
   const bool skips = scaler.all_finite();
-  for (size_t band = 0; band < m; band += kBandRows) {
+  for (size_t band = rows.first; band < rows.first + rows.count; band += kBandRows) {
     size_t changed[kBandRows + kTileRows];
     size_t count = 0;
-    const size_t end = std::min(m, band + kBandRows);
+    const size_t end = std::min(rows.first + rows.count, band + kBandRows);
     for (size_t first = band; first < end; first += kLanes) {
       const size_t size = std::min(kLanes, end - first);
       const uint32_t all = (1U << size) - 1;
@@ -183,12 +183,11 @@ void update_strip(const GemmShape& shape, const GemmArgs& args, Range columns) {
   }
 }
 
-void stream_product(const GemmShape& shape, const GemmArgs& args, Range columns) {
-  const EvenSplit strips(hwy::DivCeil(columns.count, kLanes), kStripFloats / kLanes / shape.k);
-  for (size_t i = 0, done = 0; i < strips.parts(); done += strips.size(i++) * kLanes) {
-    update_strip(shape, args,
-                 {columns.first + done, std::min(strips.size(i) * kLanes, columns.count - done)});
-  }
+void stream_product(const GemmShape& shape, const GemmArgs& args, Range rows) {
+  const size_t n = shape.n;
+  const EvenSplit strips(hwy::DivCeil(n, kLanes), kStripFloats / kLanes / shape.k);
+  for (size_t i = 0, done = 0; i < strips.parts(); done += strips.size(i++) * kLanes)
+    update_strip(shape, args, rows, {done, std::min(strips.size(i) * kLanes, n - done)});
 }
 
 }  // namespace
@@ -200,8 +199,8 @@ namespace hansa::kernels {
 
 HWY_EXPORT(stream_product);
 
-void update_by_streaming(const GemmShape& shape, const GemmArgs& args, Range columns) {
-  HWY_DYNAMIC_DISPATCH(stream_product)(shape, args, columns);
+void update_by_streaming(const GemmShape& shape, const GemmArgs& args, Range rows) {
+  HWY_DYNAMIC_DISPATCH(stream_product)(shape, args, rows);
 }
 
 }  // namespace hansa::kernels
