@@ -43,4 +43,9 @@ else()
   add_custom_command(TARGET python_module POST_BUILD
     COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE:_core> ${package}/$<TARGET_FILE_NAME:_core>
     COMMAND ${CMAKE_COMMAND} -E create_symlink ${staged}/hansa/_core ${package}/_core VERBATIM)
+  if(TARGET hansa_mpi)
+    add_dependencies(python_module hansa_mpi)
+    add_custom_command(TARGET python_module POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink
+      $<TARGET_FILE:hansa_mpi> ${staged}/hansa/$<TARGET_FILE_NAME:hansa_mpi> VERBATIM)
+  endif()
 endif()

@@ -1,4 +1,5 @@
 #include "bindings/common.h"
+#include "bindings/ranks.h"
 #include "hansa/runtime/client_state_store.h"
 
 namespace hansa::python {
@@ -23,6 +24,7 @@ void bind_client_state(nb::module_& module) {
            [](ClientStateStore* self, const Value& initial, int64_t memory_bytes,
               const nb::bytes& folder) {
              new (self) ClientStateStore(initial, {memory_bytes, view_of(folder)});
+             if (const std::shared_ptr<Ranks> ranks = current_ranks()) self->spread(*ranks);
            })
       .def("get", &ClientStateStore::get)
       .def("set",

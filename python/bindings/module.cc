@@ -39,6 +39,7 @@ void bind_all(nb::module_& module) {
   HANSA_AREA(templates);
 
   HANSA_AREA(client_state);
+  HANSA_AREA(ranks);
 
   HANSA_AREA(learning);
 }

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "bindings/common.h"
+#include "bindings/ranks.h"
 #include "hansa/base/nesting.h"
 #include "hansa/formats/value_format.h"
 #include "hansa/program/results/archive.h"
@@ -73,9 +74,12 @@ void train(const Setting& settings, const fs::path& folder, bool resume, int thr
   // Otherwise a stream would swallow a KeyboardInterrupt.
   out.exceptions(std::ios::badbit);
   warnings.exceptions(std::ios::badbit);
+  const program::RunOptions options{
+      .folder = folder, .threads = threads, .resume = resume, .ranks = current_ranks()};
   const Running running;
-  program::run_experiment(program::read_experiment(settings),
-                          {.folder = folder, .threads = threads, .resume = resume}, out, warnings);
+  const program::RunEnd end =
+      program::run_experiment(program::read_experiment(settings), options, out, warnings);
+  if (end == program::RunEnd::kStopped) throw RankStopped();
 }
 
 std::map<std::string, Tensor> read_model(const fs::path& path) {

@@ -1,6 +1,7 @@
 #include "hansa/runtime/runtime.h"
 
 #include "bindings/common.h"
+#include "bindings/ranks.h"
 
 namespace hansa::python {
 namespace {
@@ -14,9 +15,11 @@ void make_runtime(Runtime* self, int threads, std::optional<uint64_t> seed, Engi
       .engine = {.kind = engine,
                  .device = device,
                  .tensorflow = {tensorflow, allow_io},
-                 .on_notice = [notify = share(std::move(on_notice))](const std::string& notice) {
-                   with_python([&] { (*notify)(to_text(notice)); });
-                 }}};
+                 .on_notice =
+                     [notify = share(std::move(on_notice))](const std::string& notice) {
+                       with_python([&] { (*notify)(to_text(notice)); });
+                     }},
+      .ranks = current_ranks()};
   const Running running;
   new (self) Runtime(options);
 }

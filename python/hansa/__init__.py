@@ -55,6 +55,7 @@ if TYPE_CHECKING:
     from hansa import learning as learning
     from hansa import privacy as privacy
     from hansa import program as program
+    from hansa import ranks as ranks
     from hansa import templates as templates
     from hansa import tensorflow as tensorflow
     from hansa import test as test
@@ -121,6 +122,7 @@ _SUBMODULES = (
     "learning",
     "privacy",
     "program",
+    "ranks",
     "simulation",
     "templates",
     "tensorflow",

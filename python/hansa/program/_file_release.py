@@ -1,4 +1,4 @@
-"""Release managers that write files."""
+"""Release managers that write files. Of several ranks, only rank 0 writes."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from hansa import _core
+from hansa import _core, ranks
 from hansa.program import _nests
 from hansa.program._references import materialize_value
 from hansa.program._release import ReleasedValueNotFoundError, ReleaseManager
@@ -86,8 +86,9 @@ class CSVFileReleaseManager(ReleaseManager[Any, int]):
         if not key_fieldname:
             raise ValueError("key_fieldname is empty")
         self._key_name = key_fieldname
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._write(*self._read())
+        if ranks.rank() == 0:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._write(*self._read())
 
     def _read(self) -> tuple[list[str], list[tuple[int, str]]]:
         """The columns' names, and each row with its key."""
@@ -121,6 +122,8 @@ class CSVFileReleaseManager(ReleaseManager[Any, int]):
         cells = {_nests.name_of(path): _cell(leaf) for path, leaf in leaves}
         if cells.setdefault(self._key_name, str(key)) != str(key):
             raise ValueError(f"the value has a {self._key_name!r} that is not its key, {key}")
+        if ranks.rank() != 0:
+            return
         is_next = self._last_key is None or key > self._last_key
         if self._mode is CSVSaveMode.APPEND and is_next and cells.keys() <= set(self._names):
             with self._path.open("a", newline="", encoding="utf-8") as file:
@@ -142,8 +145,10 @@ class TensorBoardReleaseManager(ReleaseManager[Any, int]):
 
     def __init__(self, summary_dir: str | os.PathLike[str]) -> None:
         folder = _nests.checked_path(summary_dir, "summary_dir")
-        folder.mkdir(parents=True, exist_ok=True)
-        self._file = _core.program.EventFile(folder)
+        self._file = None
+        if ranks.rank() == 0:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._file = _core.program.EventFile(folder)
 
     async def release(self, value: Any, key: int) -> None:
         key = _nests.checked_int(key, "key")
@@ -153,7 +158,8 @@ class TensorBoardReleaseManager(ReleaseManager[Any, int]):
                 array = np.asarray(leaf)
                 if array.dtype.kind in "iuf" and array.size > 0:
                     entries.append((_nests.name_of(path), array.astype(np.float64)))
-        self._file.write(key, entries)
+        if self._file is not None:
+            self._file.write(key, entries)
 
 
 class SavedModelFileReleaseManager(ReleaseManager[Any, Any]):
@@ -162,7 +168,8 @@ class SavedModelFileReleaseManager(ReleaseManager[Any, Any]):
     def __init__(self, root_dir: str | os.PathLike[str], prefix: str = "release_") -> None:
         self._root = _nests.checked_path(root_dir, "root_dir")
         self._prefix = prefix
-        self._root.mkdir(parents=True, exist_ok=True)
+        if ranks.rank() == 0:
+            self._root.mkdir(parents=True, exist_ok=True)
 
     def _path(self, key: object) -> pathlib.Path:
         name = f"{self._prefix}{key}"
@@ -174,6 +181,8 @@ class SavedModelFileReleaseManager(ReleaseManager[Any, Any]):
         tf = importlib.import_module("tensorflow")
         path = self._path(key)
         value = await materialize_value(value)
+        if ranks.rank() != 0:
+            return
         module = tf.Module()
         module.__call__ = tf.function(lambda: value, input_signature=(), autograph=False)
         with tempfile.TemporaryDirectory(dir=self._root) as scratch:

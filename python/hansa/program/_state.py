@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
-from hansa import _core
+from hansa import _core, ranks
 from hansa.program import _nests
 from hansa.program._references import materialize_value
 
@@ -114,7 +114,9 @@ class FileProgramStateManager(ProgramStateManager[ProgramStateStructure]):
     """Keeps each version in one checksummed file, which appears only once it is whole and on disk.
 
     A state is containers of arrays, numbers, strings, `None`, and objects that have `to_bytes` and
-    a class method `from_bytes`. Nothing is pickled.
+    a class method `from_bytes`. No file holds a pickle.
+
+    Of several ranks, all must call the manager, and only rank 0 uses the folder.
 
     Args:
         root_dir: The folder, which is made if need be.
@@ -141,23 +143,38 @@ class FileProgramStateManager(ProgramStateManager[ProgramStateStructure]):
         self._keep_every_k = _nests.checked_int(keep_every_k, "keep_every_k")
         if self._keep_every_k < 1:
             raise ValueError(f"keep_every_k must be positive, got {keep_every_k}")
-        self._root.mkdir(parents=True, exist_ok=True)
+        ranks._on_first(lambda: self._root.mkdir(parents=True, exist_ok=True))
 
     def _path(self, version: int) -> pathlib.Path:
         return self._root / f"{self._prefix}{_nests.checked_int(version, 'version')}"
 
-    async def get_versions(self) -> list[int] | None:
+    def _versions(self) -> list[int]:
         pattern = re.compile(re.escape(self._prefix) + "(0|-?[1-9][0-9]*)")
         names = [file.name for file in self._root.glob("*")]
-        return sorted(int(found[1]) for found in map(pattern.fullmatch, names) if found) or None
+        return sorted(int(found[1]) for found in map(pattern.fullmatch, names) if found)
+
+    def _remove(self, versions: list[int]) -> None:
+        for version in versions:
+            self._path(version).unlink()
+
+    def _write(self, file: pathlib.Path, tensors: list[Any]) -> None:
+        _core.program.write_archive(file, tensors)
+        versions = self._versions()
+        if 0 < self._keep_total < len(versions):
+            spare = versions[1 if self._keep_first else 0 : -1]
+            spare.sort(key=lambda old: old % self._keep_every_k == 0)
+            self._remove(spare[: len(versions) - self._keep_total])
+
+    async def get_versions(self) -> list[int] | None:
+        return ranks._on_first(self._versions) or None
 
     async def load(self, version: int, structure: ProgramStateStructure) -> ProgramStateStructure:
         file = self._path(version)
-        if not file.exists():
+        if not ranks._on_first(file.exists):
             raise ProgramStateNotFoundError(version)
-        if file.is_dir():
+        if ranks._on_first(file.is_dir):
             raise ValueError(f"{file} is a folder, as TFF saves; Hansa reads only its own files")
-        tensors = _core.program.read_archive(file)
+        tensors = ranks._on_first(lambda: _core.program.read_archive(file))
         if tensors is None:
             raise _DamageError(f"{file} is damaged or cut off: its checksum does not match")
         index = json.loads(tensors[0].tobytes())
@@ -196,17 +213,17 @@ class FileProgramStateManager(ProgramStateManager[ProgramStateStructure]):
             if not earlier:
                 raise
             warnings.warn(f"{error}; falling back to version {earlier[-1]}", stacklevel=2)
-            self._path(newest).replace(f"{self._path(newest)}.damaged")
+            damaged = self._path(newest)
+            ranks._on_first(lambda: damaged.replace(f"{damaged}.damaged"))
         return await self.load_latest(structure)
 
     async def remove_all(self) -> None:
         """Removes every version, and no other file."""
-        for version in await self.get_versions() or []:
-            self._path(version).unlink()
+        ranks._on_first(lambda: self._remove(self._versions()))
 
     async def save(self, program_state: ProgramStateStructure, version: int) -> None:
         file = self._path(version)
-        if file.exists():
+        if ranks._on_first(file.exists):
             raise ProgramStateExistsError(version=version, path=str(self._root))
         tensors: list[Any] = []
         saved = {}
@@ -215,11 +232,4 @@ class FileProgramStateManager(ProgramStateManager[ProgramStateStructure]):
                 raise ValueError(f"two keys of the state are both written {_nests.name_of(path)}")
             saved[_key(path)] = _encode(path, leaf, tensors)
         index = json.dumps({"version": _FORMAT_VERSION, "leaves": saved}).encode()
-        _core.program.write_archive(file, [_bytes_tensor(index), *tensors])
-
-        versions = await self.get_versions() or []
-        if 0 < self._keep_total < len(versions):
-            spare = versions[1 if self._keep_first else 0 : -1]
-            spare.sort(key=lambda old: old % self._keep_every_k == 0)
-            for old in spare[: len(versions) - self._keep_total]:
-                self._path(old).unlink()
+        ranks._on_first(lambda: self._write(file, [_bytes_tensor(index), *tensors]))

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from hansa import ranks
 from hansa.program import ProgramStateManager, ReleaseManager, _nests
 
 _T = TypeVar("_T")
@@ -40,7 +41,10 @@ def build_uniform_sampling_fn(
             raise ValueError(f"cannot draw {size} clients from a population of {population}")
         seed = first * pow(multiplier, int(round_num), modulus) % modulus
         generator = np.random.RandomState(None if random_seed is None else seed)
-        return [sample_range[at] for at in generator.choice(population, size, replace).tolist()]
+        drawn = generator.choice(population, size, replace).tolist()
+        if random_seed is None:
+            drawn = ranks.broadcast(drawn)
+        return [sample_range[at] for at in drawn]
 
     return sample_fn
 

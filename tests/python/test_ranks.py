@@ -1,0 +1,186 @@
+"""Scripts under the real mpirun. Each is a function here, which this file runs by its name."""
+
+import asyncio
+import collections
+import json
+import os
+import pathlib
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import hansa
+from hansa._values import LazyClients
+from hansa.learning import algorithms, layers, models, optimizers
+
+pytestmark = pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI")
+
+MPIRUN = "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1"
+LOCAL = "--mca btl self,vader --mca if_base_retain_loopback 1 --mca oob_tcp_if_include lo"
+BATCH = collections.OrderedDict(x=(np.float32, [None, 3]), y=(np.float32, [None, 1]))
+NUMBERS = hansa.type_at_clients(np.int32)
+
+
+def launch(script, ranks, folder):
+    folder.mkdir(exist_ok=True)
+    launcher = f"{MPIRUN} {LOCAL} -n {ranks}".split() if ranks > 1 else []
+    path = str(pathlib.Path(hansa.__file__).parents[1])
+    return subprocess.run(
+        [*launcher, sys.executable, __file__, script.__name__],
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": path},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=200,
+        check=False,
+    )
+
+
+def results(script, ranks, folder):
+    """What the script returns on each rank."""
+    finished = launch(script, ranks, folder)
+    assert finished.returncode == 0, finished.stderr
+    return [json.loads((folder / f"{rank}.json").read_text()) for rank in range(ranks)]
+
+
+def batches(client):
+    random = np.random.default_rng(int(client))
+    return [{"x": random.random((4, 3), np.float32), "y": random.random((4, 1), np.float32)}] * 2
+
+
+def model():
+    stack = [layers.dense(8, "relu"), layers.dropout(0.2), layers.dense(1)]
+    return models.sequential_model(stack, BATCH, "mean_squared_error")
+
+
+def bytes_of(process, state):
+    return [each.tobytes().hex() for each in process.get_model_weights(state).trainable.values()]
+
+
+def training():
+    hansa.backends.native.set_execution_context(seed=1)
+    loaded = []
+
+    def cohort(ids):
+        return LazyClients(ids, lambda at: loaded.append(ids[at]) or batches(ids[at]))
+
+    process = algorithms.build_scaffold(model(), 20, optimizers.build_sgdm(0.1))
+    store = hansa.simulation.ClientStateStore(process.initial_client_state)
+    state = process.initialize()
+    for first in range(4):
+        ids = [str(3 * first + client) for client in range(6)]
+        state = store.run(process.next, state, cohort(ids)).state
+    return {"weights": bytes_of(process, state), "loaded": loaded}
+
+
+def test_ranks_load_only_their_own_clients_and_train_as_one_process_does(tmp_path):
+    (alone,) = results(training, 1, tmp_path)
+    for ranks in (2, 3):
+        shared = results(training, ranks, tmp_path)
+        assert [rank["weights"] for rank in shared] == [alone["weights"]] * ranks
+        assert [len(rank["loaded"]) for rank in shared] == [24 // ranks] * ranks
+        assert sorted(name for rank in shared for name in rank["loaded"]) == sorted(alone["loaded"])
+
+
+def uneven_clients():
+    sizes = {"a": 10, "b": 10, "c": 60, "d": 10, "e": 10, "f": 10, "g": 10}
+    who = np.repeat(list(sizes), list(sizes.values()))
+    table = {"who": who, "x": np.ones(len(who), np.float32), "y": np.arange(len(who)) % 2}
+    clients = hansa.data.from_table(table, client_column="who", test_fraction=0).train
+    cohort = clients.cohort(list(sizes), batch_size=10)
+    batch = collections.OrderedDict(x=(np.float32, [None, 1]), y=(np.int32, [None]))
+    process = algorithms.build_scaffold(
+        models.sequential_model([layers.dense(2)], batch), 7, optimizers.build_sgdm(0.1)
+    )
+    # With no memory, the size of a rank's file tells how many clients it has run.
+    store = hansa.simulation.ClientStateStore(process.initial_client_state, memory_bytes=0)
+    store.run(process.next, process.initialize(), cohort)
+    return store.bytes_on_disk // (4 * 4)
+
+
+def test_ranks_share_a_cohort_by_its_examples(tmp_path):
+    assert results(uneven_clients, 2, tmp_path) == [6, 1]
+
+
+def private_training():
+    """Nothing has a seed: not the first weights, the cohorts or the noise."""
+    noisy = hansa.aggregators.DifferentiallyPrivateFactory.tree_aggregation(1.0, 5.0, 1.0)
+    ends = []
+    for aggregator in (hansa.learning.dp_aggregator(0.3, 5.0), noisy):
+        process = algorithms.build_unweighted_fed_avg(
+            model(), optimizers.build_sgdm(0.1), model_aggregator=aggregator
+        )
+        state = process.initialize()
+        for _ in range(3):
+            cohort = hansa.privacy.sample_poisson(20, 5)
+            state = process.next(state, [batches(client) for client in cohort]).state
+        ends.append(bytes_of(process, state))
+    return ends
+
+
+def test_secret_noise_is_the_same_on_all_ranks(tmp_path):
+    first, *others = results(private_training, 3, tmp_path)
+    assert others == [first, first]
+
+
+def files():
+    states = hansa.program.FileProgramStateManager("states")
+    metrics = hansa.program.CSVFileReleaseManager("metrics.csv")
+    before, version = asyncio.run(states.load_latest([0]))
+    asyncio.run(states.save([hansa.ranks.rank() + 7], version + 1))
+    asyncio.run(metrics.release({"rank": hansa.ranks.rank()}, version + 1))
+
+    if hansa.ranks.rank() == 0:
+        rows = [f"c{row % 4},{row % 7 - 3},{int(row % 7 > 3)}" for row in range(140)]
+        pathlib.Path("data.csv").write_text("\n".join(["who,x,label", *rows]))
+    experiment = {
+        "rounds": 3,
+        "data": {
+            "format": "csv",
+            "path": hansa.ranks.broadcast("data.csv"),
+            "client_column": "who",
+        },
+        "model": {"layers": [{"kind": "dense", "units": 2}]},
+    }
+    weights = hansa.train(experiment).weights["dense.kernel"]
+    return {"before": before and int(before[0]), "weights": weights.tobytes().hex()}
+
+
+def test_rank_0_keeps_the_files_and_all_ranks_see_them(tmp_path):
+    (alone,) = results(files, 1, tmp_path)
+    assert results(files, 3, tmp_path) == [{"before": 7, "weights": alone["weights"]}] * 3
+    assert (tmp_path / "metrics.csv").read_text().split() == ["key,rank", "1,0", "2,0"]
+
+
+def one_rank_raises():
+    total = hansa.federated_computation(hansa.federated_sum, NUMBERS)
+    assert total([1, 2, 3]) == 6
+    if hansa.ranks.rank() == 1:
+        raise KeyError("only here")
+    total([1, 2, 3])
+
+
+def test_an_exception_on_one_rank_ends_the_job(tmp_path):
+    finished = launch(one_rank_raises, 3, tmp_path)
+    assert finished.returncode == 1
+    assert "KeyError: 'only here'" in finished.stderr
+    assert "rank 1 has ended" in finished.stderr
+
+
+def mapped_libraries():
+    assert hansa.federated_computation(hansa.federated_sum, NUMBERS)([1, 2]) == 3
+    return "libmpi" in pathlib.Path("/proc/self/maps").read_text()
+
+
+def test_mpi_is_loaded_only_under_a_launcher(tmp_path):
+    assert results(mapped_libraries, 1, tmp_path) == [False]
+    assert results(mapped_libraries, 2, tmp_path) == [True, True]
+
+
+if __name__ == "__main__":
+    result = globals()[sys.argv[1]]()
+    pathlib.Path(f"{hansa.ranks.rank()}.json").write_text(json.dumps(result))
