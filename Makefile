@@ -26,6 +26,7 @@
 #     bench-rounds    whole rounds beside TFF, pfl, PyTorch and JAX; BENCH_FLAGS=--help for more
 #     bench-sweep     the same at other widths, batch sizes and optimizers
 #     bench-threads   the gain from a second thread
+#     bench-ranks     two ranks beside two threads, and the projection to 1,000 ranks
 #     bench-keras     Keras's models beside the built-in ones
 #     bench-torch     PyTorch's models beside the built-in ones, and beside PyTorch's own loop
 #     bench-parts     memory, privacy, data, Python's overhead, and growth with a program's size
@@ -115,7 +116,8 @@ wheel: packages-build packages-python
 	CXX="$${CXX:-c++}" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) CMAKE_CXX_COMPILER_LAUNCHER=ccache \
 	  CCACHE_SLOPPINESS=pch_defines,time_macros build/wheel/venv/bin/python -m build --wheel \
 	  --no-isolation --config-setting=build-dir=build --outdir build/wheel build/wheel/source
-	PATH="$(CURDIR)/build/wheel/venv/bin:$$PATH" auditwheel repair --wheel-dir dist build/wheel/hansa-*.whl
+	PATH="$(CURDIR)/build/wheel/venv/bin:$$PATH" auditwheel repair --exclude "libmpi.so.*" \
+	  --wheel-dir dist build/wheel/hansa-*.whl
 
 conformance: shared-folder packages-conformance build/build.ninja
 	$(BUILD) --target hansa_cli conformance_test
@@ -194,16 +196,17 @@ benchmarks: build/build.ninja
 
 EXPERIMENTS = --experiments "$(SHARED)/experiments"
 PEERS = --torch-python "$(TORCH_PYTHON)" --jax-python "$(JAX_PYTHON)" --tff-python "$(TFF_PYTHON)"
-.PHONY: bench-rounds bench-sweep bench-threads bench-parts bench-keras bench-torch peers reproduce
+.PHONY: bench-rounds bench-sweep bench-threads bench-ranks bench-parts bench-keras bench-torch
+.PHONY: peers reproduce
 
-bench: bench-rounds bench-threads bench-parts bench-keras bench-torch bench-sweep
+bench: bench-rounds bench-threads bench-ranks bench-parts bench-keras bench-torch bench-sweep
 
 bench-rounds bench-sweep: bench-%: shared-folder all build/bench/ready peers
 	$(BUILD) --target peak_bench
 	build/bench/bin/python -m benchmarks.$* $(EXPERIMENTS) $(PEERS) $(BENCH_FLAGS)
 
-bench-threads: shared-folder packages-bench all
-	python3 -m benchmarks.threads $(EXPERIMENTS)
+bench-threads bench-ranks: bench-%: shared-folder packages-bench all
+	python3 -m benchmarks.$* $(EXPERIMENTS)
 
 bench-parts: shared-folder packages-bench python
 	$(BUILD) --target scaling_bench lists_bench aggregators_bench client_state_bench
