@@ -1,6 +1,7 @@
 // Models and optimizers: the built-in ones, and those that Python has traced into computations.
 #include "bindings/learning.h"
 
+#include "hansa/learning/model_parts.h"
 #include "hansa/learning/optimizers.h"
 #include "hansa/learning/sequential.h"
 
@@ -16,30 +17,12 @@ Symbols splice_or(const std::function<Computation()>& trace, const Symbols& argu
   return leaves.empty() ? otherwise : splice(trace(), argument, leaves[0].graph());
 }
 
-/// `step(training)` is `(<weights,totals,batch> -> <loss,examples,totals,non_trainable>)`, and in
-/// training it also gives `gradients`.
 Model traced_model(const Type& batch, std::vector<std::string> weight_names,
                    const Computation& initial_weights, const Computation& initial_totals,
-                   const std::function<Computation(bool)>& step, const Computation& finalize) {
-  Model model{initial_weights.type().result(), std::move(weight_names), batch};
-  model.initial_weights = [=](const GraphBuilder& graph) {
-    return splice(initial_weights, {}, graph);
-  };
-  model.initial_totals = [=](const GraphBuilder& graph) {
-    return splice(initial_totals, {}, graph);
-  };
-  model.forward = [=](const Symbols& weights, const Symbols& totals, const Symbols& examples,
-                      bool training) {
-    const Symbols made =
-        splice_or([&] { return step(training); }, Symbols::tuple({weights, totals, examples}));
-    BatchOutput output{made["loss"], made["examples"], made["totals"], made["non_trainable"]};
-    if (training) output.gradients = made["gradients"];
-    return output;
-  };
-  model.finalize = [=](const Symbols& totals) {
-    return splice_or([&] { return finalize; }, totals);
-  };
-  return model;
+                   const std::function<Computation(bool)>& step, const Computation& finalize,
+                   const std::optional<std::function<Computation()>>& predict) {
+  return assemble_model({batch, std::move(weight_names), initial_weights, initial_totals, step,
+                         finalize, predict.value_or(nullptr)});
 }
 
 /// Each function traces one of an optimizer's methods for the type of its arguments.
@@ -191,7 +174,8 @@ void bind_learning_models(nb::module_& m) {
         return local_computation({{"weights", model.weights}, {"x", model.batch[0]}},
                                  model.predict);
       });
-  m.def("traced_model", traced_model);
+  m.def("traced_model", traced_model, "batch"_a, "weight_names"_a, "initial_weights"_a,
+        "initial_totals"_a, "step"_a, "finalize"_a, "predict"_a.none() = nb::none());
   nb::enum_<Loss>(m, "Loss")
       .value("softmax_cross_entropy", Loss::kSoftmaxCrossEntropy)
       .value("mean_squared_error", Loss::kMeanSquaredError);

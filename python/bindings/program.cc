@@ -8,6 +8,7 @@
 #include "bindings/ranks.h"
 #include "hansa/base/nesting.h"
 #include "hansa/formats/value_format.h"
+#include "hansa/program/model_file.h"
 #include "hansa/program/results/archive.h"
 #include "hansa/program/results/csv_cells.h"
 #include "hansa/program/results/event_file.h"
@@ -140,6 +141,7 @@ void bind_program(nb::module_& module) {
       });
   module.def("train", train);
   module.def("read_model", read_model);
+  module.def("write_model_file", program::write_model_file);
 
   module.def("write_archive", write_archive, nb::call_guard<Running>());
   module.def("read_archive", read_archive, nb::call_guard<Running>(), "None if it is damaged.");

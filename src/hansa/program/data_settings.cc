@@ -3,6 +3,7 @@
 #include "hansa/base/limits.h"
 #include "hansa/data/limits.h"
 #include "hansa/program/kinds.h"
+#include "hansa/program/model_settings.h"
 
 namespace hansa::program {
 namespace {
@@ -242,6 +243,8 @@ data::Federation read_data_alone(const Setting& top) {
   if (const Setting* model = top.find("model")) {
     const Setting* loss = model->find("loss");
     request.regression = loss != nullptr && loss->text() == "mean_squared_error";
+    if (model->find("path") != nullptr)
+      request.regression = read_model_settings(*model).loss == learning::Loss::kMeanSquaredError;
   }
   return read_data_settings(top["data"]).read(request);
 }

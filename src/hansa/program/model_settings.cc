@@ -5,6 +5,7 @@
 #include <map>
 
 #include "hansa/base/suggest.h"
+#include "hansa/program/fit_model.h"
 #include "hansa/program/layer_settings.h"
 
 namespace hansa::program {
@@ -27,14 +28,44 @@ learning::Model stack_layers(const ModelSettings& settings, const Type& batch) {
   }
 }
 
+/// Keras puts "/" after a layer's name, and a weight from PyTorch may have its layout after "@".
 bool names_tensor(const std::string& pattern, const std::string& name) {
-  return name.starts_with(pattern + ".") || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+  const auto matches = [&](const std::string& text) {
+    return fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
+  };
+  return name.starts_with(pattern + ".") || name.starts_with(pattern + "/") || matches(name) ||
+         matches(name.substr(0, name.find('@')));
+}
+
+ModelSettings read_from_file(const Setting& table) {
+  for (const char* key : {"layers", "loss"}) {
+    if (const Setting* other = table.find(key))
+      other->fail("the file in model.path has its own; remove one of the two keys");
+  }
+  const std::filesystem::path path = table["path"].path();
+  ModelSettings model{.file_place = table["path"].place()};
+  with_context([&] { return model.file_place; },
+               [&] {
+                 const ModelFile& file = model.file.emplace(read_model_file(path));
+                 if (takes_numbers(file.model)) model.loss = Loss::kMeanSquaredError;
+                 model.classes = count_logits(file.model);
+               });
+  return model;
+}
+
+learning::Model fit_file(const ModelSettings& settings, const data::Federation& data) {
+  if (settings.classes && *settings.classes < std::ssize(data.classes)) {
+    throw ValueError("the model gives {} classes, but the data has {}", *settings.classes,
+                     data.classes.size());
+  }
+  return fit_model(settings.file->model, data.train->batch_type());
 }
 
 }  // namespace
 
 ModelSettings read_model_settings(const Setting& table) {
-  table.allow_keys({"loss", "layers", "initial_weights"});
+  table.allow_keys({"loss", "layers", "path", "initial_weights"});
+  if (table.find("path") != nullptr) return read_from_file(table);
   ModelSettings model;
   const Setting loss = table.get("loss", "softmax_cross_entropy");
   if (loss.choice({"softmax_cross_entropy", "mean_squared_error"}) == 1)
@@ -52,6 +83,9 @@ ModelSettings read_model_settings(const Setting& table) {
 }
 
 learning::Model make_model(const ModelSettings& settings, const data::Federation& data) {
+  if (settings.file)
+    return with_context([&] { return settings.file_place; },
+                        [&] { return fit_file(settings, data); });
   const Type& batch = data.train->batch_type();
   learning::Model model = stack_layers(settings, batch);
   const Shape output = learning::output_shape(batch[0].shape().slice(1), settings.layers);

@@ -45,6 +45,15 @@ Setting resolve(const Experiment& experiment) {
   return resolved;
 }
 
+Identity identity_of(const Experiment& experiment, const Setting& resolved,
+                     const Training& training) {
+  Identity identity = identify(resolved, training.data());
+  // The file may move, but not change.
+  if (const std::optional<ModelFile>& file = experiment.model.file)
+    identity["model.path"] = fmt::format("a file with the checksum {:08x}", file->checksum);
+  return identity;
+}
+
 void load_initial_weights(const RunSettings& settings, Training& training) {
   if (!settings.initial_weights) return;
   const Setting& key = *settings.initial_weights;
@@ -211,7 +220,7 @@ RunEnd lead(const Experiment& experiment, const RunOptions& options, std::ostrea
   const Setting resolved = resolve(experiment);
   if (options.ranks) check_same_experiment(*options.ranks, resolved);
   const RunRecord record{
-      std::string(version()), experiment.rounds, identify(resolved, training.data()),
+      std::string(version()), experiment.rounds, identity_of(experiment, resolved, training),
       settings.label_distribution ? survey_labels(training.data()) : LabelSurvey()};
   // A checkpoint has weights of its own, and by then the file may be gone.
   const bool may_resume = options.resume && fs::exists(options.folder);

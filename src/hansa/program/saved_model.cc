@@ -82,7 +82,7 @@ struct Saved {
     experiment.train.aggregator.reset();
     experiment.evaluate.train_clients = 0;
     experiment.data.read = [original = experiment.data.read, clients, saved = *encoding,
-                            has_model = !experiment.model.layers.empty(),
+                            has_model = experiment.model.is_set(),
                             has_clients = examples.clients != nullptr](const DataRequest& request) {
       // Without a model, as in k-means, setting up looks at the training examples themselves.
       return data::Federation{.train = has_model ? clients : original(request).train,

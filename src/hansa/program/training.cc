@@ -22,7 +22,7 @@ data::Federation read_data(const Experiment& experiment) {
                             .with_test = experiment.evaluate.every > 0,
                             .regression = model.loss == learning::Loss::kMeanSquaredError,
                             .model_classes = model.classes};
-  if (model.layers.empty()) request.regression.reset();
+  if (!model.is_set()) request.regression.reset();
   return experiment.data.read(request);
 }
 
@@ -56,7 +56,7 @@ struct Training::State {
     const size_t population = setup.data.train->size();
     setup.cohort_size = checked_cohort_size(train, population);
     setup.options = train.options;
-    if (!experiment.model.layers.empty()) {
+    if (experiment.model.is_set()) {
       setup.model = make_model(experiment.model, setup.data);
       setup.options.roles = read_roles(train.table, *setup.model);
     }

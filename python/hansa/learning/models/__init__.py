@@ -1,5 +1,6 @@
 """The models that the learning algorithms train: Keras's, PyTorch's, your own or Hansa's."""
 
+from hansa.learning.models._file import save_model_file
 from hansa.learning.models._functional import FunctionalModel, model_from_functional
 from hansa.learning.models._keras import from_keras_model, functional_model_from_keras
 from hansa.learning.models._reconstruction import ReconstructionDatasetSplitFn, ReconstructionModel
@@ -21,6 +22,7 @@ __all__ = [
     "from_torch_module",
     "functional_model_from_keras",
     "model_from_functional",
+    "save_model_file",
     "sequential_model",
     "weights_type_from_model",
 ]

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from hansa.learning._keras_objects import tf_variables, variable_name
+from hansa.learning._keras_objects import is_keras, tf_variables, variable_name
 from hansa.learning._replay import fresh_seed, is_seed
 from hansa.learning.models._functional import FunctionalModel
 from hansa.learning.models._measured import MeasuredModel
@@ -59,6 +59,14 @@ class KerasModel(MeasuredModel):
 
     def predict_on_batch(self, x: Any, training: bool = True) -> Any:
         return self._predict_function(x, training)
+
+    def logits(self, x: Any, training: bool) -> Any:
+        """The outputs, or their logarithms if the loss takes them as classes' probabilities."""
+        outputs = self._predict(x, training)
+        (loss, _), *others = self._losses
+        if others or not is_keras(loss, "losses.SparseCategoricalCrossentropy"):
+            return outputs
+        return outputs if loss.get_config()["from_logits"] else tf.math.log(outputs)
 
     def _predict(self, x: Any, training: bool) -> Any:
         if training:

@@ -45,12 +45,17 @@ def _outcome(output: BatchOutput, tape: Any, trainable: Any, training: bool) -> 
     }
 
 
+def _features_spec(model: VariableModel | FunctionalModel) -> Any:
+    return split_batch(tensor_specs(model.input_spec))[0]
+
+
 def _lower(
     model: VariableModel | FunctionalModel,
     names: Sequence[str],
     initial_weights: ModelWeights,
     initial_totals: Callable[[], Any],
     step: Callable[[bool], Callable[[Any, Any, Any], dict[str, Any]]],
+    predict: Callable[[], Callable[[Any, Any], Any]],
     finalizers: Any,
     keeps_state: bool = False,
 ) -> LoweredModel:
@@ -83,6 +88,7 @@ def _lower(
         first_totals._native,
         traced_step,
         metrics._native,
+        lambda: trace(predict(), weights_type, to_type(_features_spec(model)))._native,
     )
     types = weights_type, batch_type, totals_type, metrics.type_signature.result
     return LoweredModel(native, model, *types, finalizers, keeps_state)
@@ -136,6 +142,11 @@ def lower_variable_model(model: VariableModel, training: bool) -> LoweredModel:
 
         return replay
 
+    def predict() -> Callable[[Any, Any], Any]:
+        outputs = model.logits if isinstance(model, KerasModel) else model.predict_on_batch
+        recording = Recording(lambda x: outputs(x, training=False), _features_spec(model))
+        return lambda given, x: recording.replay(variables, _nest.flatten(given), x)[0]
+
     if isinstance(model, (KerasModel, WholeModel)):
         names = model.weight_names()
     else:
@@ -146,6 +157,7 @@ def lower_variable_model(model: VariableModel, training: bool) -> LoweredModel:
         weights.convert_variables_to_arrays(),
         lambda: totals_of(first_values),
         step,
+        predict,
         model.metric_finalizers(),
         keeps_state=report is not None,
     )
@@ -155,6 +167,9 @@ def lower_functional_model(model: FunctionalModel) -> LoweredModel:
     """Its weights are named by place, as in "trainable.0"."""
     initial = ModelWeights(*map(tuple, model.initial_weights))
     first_totals = Recording(model.initialize_metrics_state)
+    weights_spec = _nest.map_leaves(
+        lambda weight: tf.TensorSpec.from_tensor(tf.constant(weight)), tuple(initial)
+    )
 
     def step(training: bool) -> Callable[[Any, Any, Any], dict[str, Any]]:
         def one_batch(weights: Any, totals: Any, batch: Any) -> dict[str, Any]:
@@ -168,9 +183,6 @@ def lower_functional_model(model: FunctionalModel) -> LoweredModel:
             outcome = _outcome(output, tape, list(weights[0]), training)
             return {**outcome, "totals": model.update_metrics_state(totals, y, output)}
 
-        weights_spec = _nest.map_leaves(
-            lambda weight: tf.TensorSpec.from_tensor(tf.constant(weight)), tuple(initial)
-        )
         specs = weights_spec, first_totals.result_specs, tensor_specs(model.input_spec)
         recording = Recording(one_batch, *specs)
 
@@ -180,11 +192,22 @@ def lower_functional_model(model: FunctionalModel) -> LoweredModel:
 
         return replay
 
+    def predict() -> Callable[[Any, Any], Any]:
+        specs = weights_spec, _features_spec(model)
+        recording = Recording(lambda weights, x: model.predict_on_batch(weights, x, False), *specs)
+        return lambda weights, x: recording.replay([], [], weights, x)[0]
+
     names = [
         f"{field}.{index}"
         for field, part in zip(initial._fields, initial, strict=True)
         for index in range(len(part))
     ]
     return _lower(
-        model, names, initial, lambda: first_totals.replay([], [])[0], step, model.finalize_metrics
+        model,
+        names,
+        initial,
+        lambda: first_totals.replay([], [])[0],
+        step,
+        predict,
+        model.finalize_metrics,
     )

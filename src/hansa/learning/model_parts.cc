@@ -1,0 +1,86 @@
+#include "hansa/learning/model_parts.h"
+
+#include "hansa/local/leafwise.h"
+#include "hansa/local/splice.h"
+
+namespace hansa::learning {
+namespace {
+
+Symbols splice(const Computation& function, const std::optional<Symbols>& argument,
+               const GraphBuilder& graph) {
+  return deserialize_and_call_tf_computation(function.expr(), argument, graph).result;
+}
+
+/// With no tensor in the argument there is no graph to build in, and the result is empty.
+Symbols splice(const Computation& function, const Symbols& argument) {
+  const std::vector<Symbol> leaves = argument.leaves();
+  return leaves.empty() ? Symbols() : splice(function, argument, leaves[0].graph());
+}
+
+Computation step_of(const Model& model, bool training) {
+  const auto step = [&](const Symbols& weights, const Symbols& totals, const Symbols& batch) {
+    const BatchOutput output = model.forward(weights, totals, batch, training);
+    const Symbols made = {{"loss", output.loss},
+                          {"examples", output.examples},
+                          {"totals", output.totals},
+                          {"non_trainable", output.non_trainable}};
+    if (!training) return made;
+    return leafwise::with_field(
+        made, "gradients",
+        output.gradients ? *output.gradients : gradients(output.loss, weights["trainable"]));
+  };
+  return local_computation(Type::tuple({model.weights, totals_type(model), model.batch}), step);
+}
+
+}  // namespace
+
+Model assemble_model(const ModelParts& parts) {
+  Model model{parts.initial_weights.type().result(), parts.weight_names, parts.batch};
+  model.initial_weights = [first = parts.initial_weights](const GraphBuilder& graph) {
+    return splice(first, std::nullopt, graph);
+  };
+  model.initial_totals = [first = parts.initial_totals](const GraphBuilder& graph) {
+    return splice(first, std::nullopt, graph);
+  };
+  model.forward = [step = parts.step](const Symbols& weights, const Symbols& totals,
+                                      const Symbols& batch, bool training) {
+    const Symbols made = splice(step(training), Symbols::tuple({weights, totals, batch}));
+    BatchOutput output{made["loss"], made["examples"], made["totals"], made["non_trainable"]};
+    if (training) output.gradients = made["gradients"];
+    return output;
+  };
+  model.finalize = [finalize = parts.finalize](const Symbols& totals) {
+    return splice(finalize, totals);
+  };
+  if (parts.predict) {
+    model.predict = [predict = parts.predict](const Symbols& weights, const Symbols& features) {
+      return splice(predict(), Symbols::tuple({weights, features}));
+    };
+  }
+  return model;
+}
+
+ModelParts take_apart(const Model& model) {
+  ModelParts parts{model.batch,
+                   model.weight_names,
+                   local_computation(model.initial_weights),
+                   local_computation(model.initial_totals),
+                   [&model](bool training) { return step_of(model, training); },
+                   local_computation(totals_type(model), model.finalize)};
+  if (model.predict) {
+    parts.predict = [&model] {
+      const Type& features = model.batch[features_and_labels(model.batch).first];
+      return local_computation(Type::tuple({model.weights, features}), model.predict);
+    };
+  }
+  return parts;
+}
+
+std::pair<size_t, size_t> features_and_labels(const Type& batch) {
+  if (!batch.is_struct() || batch.size() != 2)
+    throw TypeError("a batch must be the features and the labels, not {}", batch);
+  if (batch.fields()[0].name == "y" && batch.fields()[1].name == "x") return {1, 0};
+  return {0, 1};
+}
+
+}  // namespace hansa::learning

@@ -1,0 +1,36 @@
+// Internal. A model as local computations, which is how Python hands one over and a file holds one.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "hansa/language/computation.h"
+#include "hansa/learning/model.h"
+
+namespace hansa::learning {
+
+struct ModelParts {
+  Type batch;
+  std::vector<std::string> weight_names;
+  /// These two take no argument.
+  Computation initial_weights;
+  Computation initial_totals;
+  /// `(<weights,totals,batch> -> <loss,examples,totals,non_trainable>)`. In training it also gives
+  /// `gradients`. It is asked for only when it is needed, since tracing may be slow.
+  std::function<Computation(bool training)> step;
+  /// `(totals -> metrics)`
+  Computation finalize;
+  /// `(<weights,features> -> outputs)`. It may be left empty.
+  std::function<Computation()> predict;
+};
+
+Model assemble_model(const ModelParts& parts);
+/// The inverse. The parts refer to `model`.
+ModelParts take_apart(const Model& model);
+
+/// The index in a batch of its features, and then that of its labels: by the names `x` and `y` if
+/// it has those, and else in order. Throws a `TypeError` unless it is a struct of two.
+std::pair<size_t, size_t> features_and_labels(const Type& batch);
+
+}  // namespace hansa::learning

@@ -1,0 +1,162 @@
+#include "hansa/program/model_file.h"
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+
+#include "hansa/base/limits.h"
+#include "hansa/formats/computation_format.h"
+#include "hansa/learning/model_parts.h"
+#include "hansa/program/file.h"
+#include "hansa/program/results/archive.h"
+
+namespace hansa::program {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kMagic = "HANSAMDL";
+constexpr uint32_t kVersion = 1;
+
+/// What an experiment needs of any model.
+void check_model(const learning::Model& model) {
+  learning::features_and_labels(model.batch);
+  for (const Field& field : model.batch.fields()) {
+    const Type& type = field.type;
+    if (type.is_tensor() && is_real(type.dtype()) && type.shape().rank() > 0 &&
+        type.shape()[0] == kUnknown) {
+      continue;
+    }
+    throw TypeError(
+        "an experiment's batch is one tensor of features and one of labels, both of numbers and "
+        "with a first axis of any size, but the model takes {}",
+        model.batch);
+  }
+  const std::vector<Type> weights = model.weights.leaves();
+  const std::set<std::string> names(model.weight_names.begin(), model.weight_names.end());
+  if (model.weight_names.size() != weights.size() || names.size() != weights.size() ||
+      names.contains("")) {
+    throw TypeError("each of the model's {} weights needs a name of its own", weights.size());
+  }
+  for (size_t index = 0; index < weights.size(); ++index) {
+    const Type& type = weights[index];
+    if (type.is_tensor() && type.shape().is_static() &&
+        (is_real(type.dtype()) || type.dtype() == DType::kBool)) {
+      continue;
+    }
+    throw TypeError("the weight {:?} must be numbers of a known shape, not {}",
+                    model.weight_names[index], type);
+  }
+}
+
+template <typename T>
+void add_number(std::string& bytes, T number) {
+  bytes.append(reinterpret_cast<const char*>(&number), sizeof number);
+}
+
+void add_text(std::string& bytes, std::string_view text) {
+  add_number<uint64_t>(bytes, text.size());
+  bytes += text;
+}
+
+std::string_view take_bytes(std::string_view& left, uint64_t count) {
+  if (count > left.size()) throw ValueError("a part runs past its end");
+  const std::string_view taken = left.substr(0, count);
+  left.remove_prefix(count);
+  return taken;
+}
+
+template <typename T>
+T take_number(std::string_view& left) {
+  T number{};
+  std::memcpy(&number, take_bytes(left, sizeof number).data(), sizeof number);
+  return number;
+}
+
+std::string_view take_text(std::string_view& left) {
+  return take_bytes(left, take_number<uint64_t>(left));
+}
+
+learning::Model parse_model(std::string_view left) {
+  const auto next = [&] { return Computation(deserialize_computation(take_text(left))); };
+  const Computation weights = next();
+  const Computation totals = next();
+  const Computation training = next();
+  const Computation evaluation = next();
+  const Computation finalize = next();
+  learning::ModelParts parts{.batch = training.type().parameter().value_or(Type())[2],
+                             .initial_weights = weights,
+                             .initial_totals = totals,
+                             .step = [=](bool trains) { return trains ? training : evaluation; },
+                             .finalize = finalize};
+  if (const std::string_view bytes = take_text(left); !bytes.empty())
+    parts.predict = [predict = Computation(deserialize_computation(bytes))] { return predict; };
+  while (!left.empty()) parts.weight_names.emplace_back(take_text(left));
+  learning::Model model = learning::assemble_model(parts);
+  check_model(model);
+  return model;
+}
+
+/// Before all of it is read, since what was named by mistake may be large.
+void check_is_model_file(const fs::path& path) {
+  if (!fs::is_directory(path)) {
+    InputFile file(path);
+    std::string start(std::min<size_t>(file.size(), kMagic.size()), ' ');
+    file.read(start.data(), start.size());
+    if (kMagic.starts_with(start)) return;
+  }
+  throw ValueError(
+      "{}: this is not a model file; write one in Python with "
+      "hansa.learning.models.save_model_file. A run's folder or a safetensors file has only "
+      "weights, and goes in model.initial_weights",
+      path.string());
+}
+
+}  // namespace
+
+void write_model_file(const fs::path& path, const learning::Model& model) {
+  check_model(model);
+  const learning::ModelParts parts = learning::take_apart(model);
+  std::string bytes(kMagic);
+  add_number(bytes, kVersion);
+  for (const Computation& part : {parts.initial_weights, parts.initial_totals, parts.step(true),
+                                  parts.step(false), parts.finalize}) {
+    add_text(bytes, serialize_computation(part.expr()));
+  }
+  add_text(bytes, parts.predict ? serialize_computation(parts.predict().expr()) : "");
+  for (const std::string& name : parts.weight_names) add_text(bytes, name);
+  add_number(bytes, extend_checksum(0, bytes));
+  if (std::ssize(bytes) > limits::kMessageBytes) {
+    throw LimitError("the model takes {} bytes, and a model file may have {}", bytes.size(),
+                     limits::kMessageBytes);
+  }
+  write_whole_file(path, bytes);
+}
+
+ModelFile read_model_file(const fs::path& path) {
+  check_is_model_file(path);
+  const std::string bytes = read_small_file(path, limits::kMessageBytes);
+  uint32_t checksum = 0;
+  if (bytes.size() < kMagic.size() + sizeof kVersion + sizeof checksum)
+    throw DamageError("{}: the file is cut off", path.string());
+  std::string_view left(bytes.data(), bytes.size() - sizeof checksum);
+  std::memcpy(&checksum, left.data() + left.size(), sizeof checksum);
+  if (checksum != extend_checksum(0, left)) {
+    throw DamageError("{}: the file is damaged or cut off: its checksum does not match",
+                      path.string());
+  }
+  left.remove_prefix(kMagic.size());
+  if (const auto version = take_number<uint32_t>(left); version != kVersion) {
+    throw ValueError(
+        "{}: the model file has format version {}, and this Hansa reads version {}; use the Hansa "
+        "that wrote it",
+        path.string(), version, kVersion);
+  }
+  try {
+    return {parse_model(left), checksum};
+  } catch (const Error& error) {
+    throw ValueError("{}: not a valid model file: {}", path.string(), error.what());
+  }
+}
+
+}  // namespace hansa::program

@@ -1,0 +1,33 @@
+// A model with its loss, its metrics and its first weights, as `model.path` names it.
+//
+//   file    "HANSAMDL", u32 version, texts, u32 CRC-32 of all that comes before
+//   texts   the first weights, the first totals, a step of training, a step of evaluation, the
+//           metrics, the prediction or nothing, and then the name of each weight
+//   text    u64 length, the bytes
+//
+// Numbers are little-endian. The first six texts are TFF's serialized computations, with the types
+// that `learning::ModelParts` gives. Every version has the same first twelve bytes and last four,
+// so that a newer file is not taken for a damaged one.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+#include "hansa/learning/model.h"
+
+namespace hansa::program {
+
+/// The file appears only once it is whole. Throws a `TypeError`, before touching it, unless a batch
+/// is two tensors of numbers, whose first axis may have any size.
+void write_model_file(const std::filesystem::path& path, const learning::Model& model);
+
+struct ModelFile {
+  learning::Model model;
+  /// Tells files of different content apart.
+  uint32_t checksum = 0;
+};
+
+/// Throws a `ValueError`, which names the file, if it is damaged, cut off, newer or something else.
+ModelFile read_model_file(const std::filesystem::path& path);
+
+}  // namespace hansa::program
