@@ -198,9 +198,9 @@ def _gelu(c: Call, x: Value, approximate: str = "none") -> Value:
     def gelu(x: Any) -> Any:
         if approximate == "tanh":
             inner = np.tanh(x * (np.square(x) * 0.044715 + 1) * math.sqrt(2 / math.pi))
-        else:
-            inner = apply("Erf", x * math.sqrt(0.5))
-        return x * (inner * 0.5 + 0.5)
+            return x * (inner * 0.5 + 0.5)
+        # Unlike Erf, it has a vector kernel, and keeps its precision far below zero.
+        return x * (apply("Erfc", x * -math.sqrt(0.5)) * 0.5)
 
     return x.map(gelu)
 

@@ -102,7 +102,7 @@ def _attention(
         key, value = (_repeat_heads(x, query.shape[-3]) for x in (key, value))
     if scale is None:
         scale = 1 / math.sqrt(sizes.fixed(query.shape[-1], "the width of a head"))
-    scores = in_dtype(c.dtype, np.multiply, matmul(query, key.move(-1, -2)), scale)
+    scores = matmul(in_dtype(c.dtype, np.multiply, query, scale), key.move(-1, -2))
     if is_causal:
         shape = [sizes.fixed(size, "the length of a causal sequence") for size in scores.shape[-2:]]
         scores = combine(
