@@ -175,7 +175,7 @@ def capture(
             torch.enable_grad(),
             warnings.catch_warnings(),
         ):
-            warnings.filterwarnings("ignore", message=".*(_flat_weights|LeafSpec)")
+            warnings.filterwarnings("ignore", message=".*(assigned during export|LeafSpec)")
             try:
                 program = torch.export.export(
                     step, (example,), dynamic_shapes=(shapes,), strict=False

@@ -56,7 +56,7 @@ def _example(input_spec: Any) -> tuple[Any, Any]:
     return pair
 
 
-def _batch_type(example: tuple[Any, Any]) -> Type:
+def _batch_type(example: tuple[Any, Any]) -> StructWithPythonType:
     def type_of(leaf: Any) -> TensorType:
         try:
             return TensorType(dtype_of(leaf.dtype), [None, *leaf.shape[1:]])
@@ -71,6 +71,10 @@ def _batch_type(example: tuple[Any, Any]) -> Type:
 def _leaves(nest: Any) -> list[Array]:
     elements = _containers.elements_of(nest)
     return [nest] if elements is None else [x for _, part in elements for x in _leaves(part)]
+
+
+def _constantly(computation: _core.Expr) -> Callable[[], _core.Expr]:
+    return lambda: computation
 
 
 class Conversion:
@@ -225,6 +229,9 @@ class Conversion:
             )._native
             for training in self._graphs
         }
+        predict = None
+        if self._graphs[False].output is not None:
+            predict = _constantly(_trace(self._predict, weights, self.batch_type[0])._native)
         native = _core.learning.traced_model(
             self.batch_type._native,
             [name for part in initial for name in part],
@@ -232,5 +239,6 @@ class Conversion:
             first_totals._native,
             steps.__getitem__,
             _trace(self._finalize, totals)._native,
+            predict,
         )
         return native, weights

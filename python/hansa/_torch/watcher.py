@@ -20,6 +20,8 @@ import numpy as np
 import torch
 from torch.utils import _pytree
 
+from hansa._torch.attributes import Attributes
+from hansa._torch.datasets import is_module
 from hansa._torch.problems import Problems, is_users
 
 _LIBRARY = torch.library.Library("hansa", "FRAGMENT")
@@ -46,6 +48,10 @@ _DATA_DEPENDENT = (
     "and choose with torch.where"
 )
 _DRAWS = "a random number of Python's or NumPy's would be drawn only once; use torch.rand"
+_CARRIED = (
+    "the attribute '{}' changes in a call, which later calls would not see; register it as a "
+    "buffer, or make it a local variable"
+)
 _IN_PLACE = "a tensor that has a gradient is changed in place, through detach, data or no_grad"
 
 
@@ -86,13 +92,15 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self._guards = batch.node.shape_env.guards
         self._guards_seen = len(self._guards)
         self._generators = _generators()
+        self._attributes = Attributes(())
         self._visits: collections.Counter[str | None] = collections.Counter()
         self._detached: list[tuple[Any, str, str | None]] = []
 
     @contextlib.contextmanager
     def watching(self, path: str, function: Any) -> Iterator[None]:
         """Around a call of `function`, which may be a module."""
-        modules = function.named_modules(prefix=path) if hasattr(function, "named_modules") else ()
+        modules = list(function.named_modules(prefix=path)) if is_module(function) else []
+        self._attributes = Attributes(modules)
         self._paths = [path]
         with contextlib.ExitStack() as hooks, self:
             for name, module in modules:
@@ -101,6 +109,8 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
                 hooks.enter_context(module.register_forward_hook(self._leave))
             yield
         self._check()
+        for where, name in self._attributes.carried():
+            self._problems.add(where, None, _CARRIED.format(name))
         for tensor, where, line in self._detached:
             if tensor._version > 0:
                 self._problems.add(where, line, _IN_PLACE)
@@ -180,6 +190,7 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         name, kwargs = _name_of(function), kwargs or {}
+        self._attributes.note_reads((args, kwargs))
         if name in _READERS and getattr(args[0], "constant", True) is None:
             return self._stand_in(name, args[0])
         if name in ("detach", "data") and args and args[0].requires_grad:

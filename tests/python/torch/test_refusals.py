@@ -33,6 +33,16 @@ class Reversal(torch.autograd.Function):
         return -gradient
 
 
+class Remembering(nn.Module):
+    def __init__(self, first, update):
+        super().__init__()
+        self.memory, self.update = first, update
+
+    def forward(self, x):
+        self.memory = self.update(x, self.memory)
+        return x * self.memory
+
+
 def problems(steps, loss=fn.mse_loss, metrics=()):
     """What is said about each path."""
     module = nn.Sequential(nn.Linear(6, 6))
@@ -104,6 +114,10 @@ def test_what_the_export_would_drop_in_silence_is_reported():
             "custom": Reversal.apply,
             "hooked": hooked,
             "clipped": Step(clip_weights, nn.Linear(6, 6)),
+            "counter": Remembering(0, lambda x, old: old + 1),
+            "carried": Remembering(torch.ones(()), lambda x, old: old + x.mean()),
+            "begun": Remembering(None, lambda x, old: x.mean() if old is None else old),
+            "overwritten": Remembering(torch.ones(()), lambda x, old: x.mean()),
             "drawn": lambda x: x * random.random(),
             "sized": lambda x: x if x.size(0) > 1 else 2 * x,
         }
@@ -112,6 +126,9 @@ def test_what_the_export_would_drop_in_silence_is_reported():
         "module.custom": "own gradient",
         "module.hooked": "hooks",
         "module.clipped": "in place",
+        "module.counter": "'memory' changes",
+        "module.carried": "'memory' changes",
+        "module.begun": "'memory' changes",
         "module.drawn": "drawn only once",
         "module.sized": "size of the batch",
     }
