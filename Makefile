@@ -96,7 +96,7 @@ test-python-tensorflow: python $(TENSORFLOW_READY)
 .PHONY: test-python-torch
 test-python-torch: python $(PYTORCH_READY)
 	"$(PYTORCH_PYTHON)" -m pytest --quiet -p no:logging --numprocesses $(JOBS) --maxprocesses 4 \
-	  tests/python/torch
+	  tests/python/torch tests/python/test_process.py::test_pytorch_in_either_order
 
 examples: packages-demo example-programs python $(TENSORFLOW_READY)
 	@for example in $$(grep -l __main__ examples/python/*.py | grep -v /pytorch_); do \

@@ -61,11 +61,11 @@ def test_hansa_train_takes_pytorchs_steps_on_a_saved_model(tmp_path):
 
 
 def two_rounds():
-    """Each rank's module starts with other trainable weights, of which only rank 0's count."""
+    """Each rank's module has other weights, frozen ones too, of which only rank 0's count."""
     torch.manual_seed(0)
     clients = [[(torch.randn(size, 3), torch.randint(2, (size,)))] for size in range(2, 7)]
-    frozen = nn.Linear(3, 8).requires_grad_(False)
     torch.manual_seed(hansa.ranks.rank())
+    frozen = nn.Linear(3, 8).requires_grad_(False)
     module = nn.Sequential(frozen, nn.Dropout(0.2), nn.Linear(8, 2))
     model = models.from_torch_module(module, clients[0][0], nn.CrossEntropyLoss())
     process = algorithms.build_weighted_fed_avg(model, optimizers.build_sgdm(0.1))
