@@ -32,7 +32,7 @@ class ModelFileTest : public RunsTest {
   Overrides from_file() const { return {fmt::format("model={{path='{}'}}", model_.string())}; }
 
   std::string refusal(const Overrides& overrides = {}) {
-    const std::string message = message_of<Error>([&] { run(from_file() + overrides); });
+    std::string message = message_of<Error>([&] { run(from_file() + overrides); });
     EXPECT_FALSE(fs::exists(folder_ / "run"));
     return message;
   }

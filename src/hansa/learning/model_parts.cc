@@ -20,10 +20,10 @@ Symbols splice(const Computation& function, const Symbols& argument) {
 Computation step_of(const Model& model, bool training) {
   const auto step = [&](const Symbols& weights, const Symbols& totals, const Symbols& batch) {
     const BatchOutput output = model.forward(weights, totals, batch, training);
-    const Symbols made = {{"loss", output.loss},
-                          {"examples", output.examples},
-                          {"totals", output.totals},
-                          {"non_trainable", output.non_trainable}};
+    Symbols made = {{"loss", output.loss},
+                    {"examples", output.examples},
+                    {"totals", output.totals},
+                    {"non_trainable", output.non_trainable}};
     if (!training) return made;
     return leafwise::with_field(
         made, "gradients",
