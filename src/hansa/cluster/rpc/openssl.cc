@@ -35,7 +35,7 @@ std::shared_ptr<EVP_PKEY> read_key(const std::filesystem::path& file, X509* cert
   const std::string text = read_pem_file(file);
   // Otherwise OpenSSL would ask at the terminal.
   const auto no_password = [](char*, int, int, void*) { return -1; };
-  const std::shared_ptr<EVP_PKEY> key(
+  std::shared_ptr<EVP_PKEY> key(
       PEM_read_bio_PrivateKey(reader(text).get(), nullptr, no_password, nullptr), EVP_PKEY_free);
   const bool matches = key && X509_check_private_key(certificate, key.get()) == 1;
   ERR_clear_error();
