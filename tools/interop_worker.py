@@ -1,6 +1,7 @@
 """Checks that TFF gives the same on `hansa worker` as on its own local runtime.
 
-The scripts are those of `tools.interop_scripts`.
+The scripts are those of `tools.interop_scripts`. The worker has only the native engine, unless the
+script sets `WORKER_NEEDS_TENSORFLOW`.
 """
 
 import argparse
@@ -31,6 +32,7 @@ from tools.interop_scripts import (
 )
 
 CHANNEL_OPTIONS = [("grpc.max_receive_message_length", -1)]
+WITH_TENSORFLOW = "--tensorflow", str(Path(tf.__file__).parent)
 
 
 @contextlib.contextmanager
@@ -88,7 +90,9 @@ def results_in(context: Any, results: Callable[[], Any]) -> Any:
 def compare_script(program: Path, path: Path) -> list[str]:
     script = load_script(path)
     theirs = script.results(tff)
-    with native_worker(program) as address:
+    needs_tensorflow = getattr(script, "WORKER_NEEDS_TENSORFLOW", False)
+    options = [*WITH_TENSORFLOW, "--allow-io"] if needs_tensorflow else ["--engine", "native"]
+    with worker(program, *options) as address:
         ours = results_in(remote_context(dial(address)), partial(script.results, tff))
     tolerances = getattr(script, "RTOL", RTOL), getattr(script, "ATOL", ATOL)
     return list(differences(ours, theirs, *tolerances))
@@ -186,11 +190,10 @@ def data_in_sqlite(program: Path) -> list[str]:
             return process().next(process().initialize(), data)
 
         theirs = one_round()
-        tensorflow = "--tensorflow", str(Path(tf.__file__).parent)
-        with worker(program, *tensorflow, "--allow-io") as address:
+        with worker(program, *WITH_TENSORFLOW, "--allow-io") as address:
             ours = results_in(remote_context(dial(address)), one_round)
         faults = list(differences(ours, theirs, RTOL, ATOL))
-        with worker(program, *tensorflow) as address:
+        with worker(program, *WITH_TENSORFLOW) as address:
             try:
                 results_in(remote_context(dial(address)), one_round)
             except grpc.RpcError as error:

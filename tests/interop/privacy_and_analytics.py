@@ -5,6 +5,9 @@ import collections
 import numpy as np
 import tensorflow as tf
 
+# TFF's own heavy hitters use queues and sparse tensors, which the native engine lacks.
+WORKER_NEEDS_TENSORFLOW = True
+
 
 def three_rounds(factory, value_type, clients):
     process = factory.create(value_type)
