@@ -3,6 +3,8 @@
 namespace hansa::cli {
 
 void add_rpc_commands(CLI::App& app, char** /*argv*/) {
+  add_serve(app);
+  add_join(app);
   add_certs(app);
   add_worker(app);
 }

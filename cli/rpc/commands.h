@@ -6,6 +6,8 @@
 namespace hansa::cli {
 
 void add_certs(CLI::App& app);
+void add_join(CLI::App& app);
+void add_serve(CLI::App& app);
 void add_worker(CLI::App& app);
 
 }  // namespace hansa::cli

@@ -4,6 +4,7 @@
 
 #include "hansa/base/random.h"
 #include "hansa/data/cells.h"
+#include "hansa/data/remote_clients.h"
 
 namespace hansa::data {
 namespace {
@@ -127,6 +128,11 @@ Value cohort_batches(ClientDataPtr source, std::vector<size_t> cohort, const Bat
     check_index(*source, client);
     ids.push_back(source->id(client));
     if (!batching.steps) costs.push_back(static_cast<double>(source->size_hint(client)));
+  }
+  if (dynamic_cast<const internal::RemoteClients*>(source.get()) != nullptr) {
+    const Value order =
+        Value::sequence(std::make_shared<internal::RemoteBatches>(batching), source->batch_type());
+    return Value::clients(std::move(ids), [order](size_t /*position*/) { return order; });
   }
   auto load = [source = std::move(source), cohort = std::move(cohort), batching](size_t position) {
     const size_t client = cohort[position];

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -34,6 +35,8 @@ struct EvaluateSettings {
   std::optional<PersonalizeSettings> personalize;
 };
 
+class RemoteRounds;
+
 struct Experiment {
   /// The whole file, after overrides.
   Setting settings;
@@ -47,6 +50,8 @@ struct Experiment {
   SimulationSettings simulate;
   std::optional<Attack> attack;
   EvaluateSettings evaluate;
+  /// Internal. If set, the training clients are real sites, which it coordinates.
+  std::shared_ptr<RemoteRounds> remote;
 };
 
 /// Reads the file, with overrides as `read_settings` takes them, and checks all that can be checked

@@ -6,6 +6,7 @@
 #include "hansa/base/profile.h"
 #include "hansa/base/random.h"
 #include "hansa/program/algorithm.h"
+#include "hansa/program/remote_rounds.h"
 #include "hansa/program/sampling.h"
 #include "hansa/runtime/ranks.h"
 
@@ -72,6 +73,7 @@ struct Training::State {
       setup.sample = make_sampler(cohorts);
       if (train.aggregator) setup.options.aggregator = train.aggregator->factory;
     }
+    if (experiment.remote) experiment.remote->prepare(setup);
     algorithm = with_context([&] { return train.table.place(); },
                              [&] {
                                data::check_batching(train.batching, setup.data.train->batch_type());
@@ -201,13 +203,16 @@ RoundResult Training::evaluate() {
 
 Value Training::state() const {
   const double multiplier = is_private() ? state_->privacy->noise_multiplier() : 0;
-  return Value::structure(
-      {{"algorithm", state_->algorithm->state()}, {"noise_multiplier", multiplier}});
+  std::vector<std::pair<std::string, Value>> fields = {{"algorithm", state_->algorithm->state()},
+                                                       {"noise_multiplier", multiplier}};
+  if (const auto& remote = state_->experiment.remote) fields.emplace_back("sites", remote->state());
+  return Value::structure(std::move(fields));
 }
 
 void Training::restore(int64_t rounds_done, const Value& state) {
   if (is_private()) state_->privacy->check_resumed(state["noise_multiplier"].item<double>());
   state_->algorithm->restore(state["algorithm"]);
+  if (const auto& remote = state_->experiment.remote) remote->restore(state["sites"]);
   state_->rounds_done = rounds_done;
 }
 
@@ -230,13 +235,18 @@ RoundResult Training::run_round(const std::function<void(size_t, size_t)>& on_pr
   const int64_t round = state_->rounds_done + 1;
   const Clock::time_point start = Clock::now();
   Traffic traffic;
-  RoundResult result = with_context(
-      [&] { return fmt::format("round {}", round); },
-      [&] {
-        const ProfiledSpan span(Profile::Level::kRound, [] { return "training"; });
-        return state_->algorithm->train(
-            round, {.call_number = round, .on_progress = on_progress, .traffic = &traffic});
-      });
+  const auto train = [&](hansa::internal::StageRunner* elsewhere) {
+    const ProfiledSpan span(Profile::Level::kRound, [] { return "training"; });
+    traffic = {};
+    return state_->algorithm->train(round, {.call_number = round,
+                                            .on_progress = on_progress,
+                                            .traffic = &traffic,
+                                            .elsewhere = elsewhere});
+  };
+  const std::shared_ptr<RemoteRounds>& remote = state_->experiment.remote;
+  RoundResult result =
+      with_context([&] { return fmt::format("round {}", round); },
+                   [&] { return remote ? remote->run_round(round, train) : train(nullptr); });
   result.round = round;
   result.seconds = std::chrono::duration<double>(Clock::now() - start).count();
   state_->rounds_done = round;
@@ -261,6 +271,7 @@ RoundResult Training::run_round(const std::function<void(size_t, size_t)>& on_pr
                           {"bytes_up", traffic.up},
                           {"rejected", result.rejected.size()},
                           {"degenerate", result.empty || result.update_refused}}});
+  if (remote) remote->amend(result.metrics);
   return result;
 }
 

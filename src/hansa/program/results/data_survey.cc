@@ -10,6 +10,7 @@
 #include <set>
 
 #include "hansa/base/random.h"
+#include "hansa/data/remote_clients.h"
 
 namespace hansa::program {
 namespace {
@@ -108,6 +109,8 @@ Binning name_classes(const Targets& targets, const std::vector<std::string>& cla
 
 std::string fingerprint(const data::ClientDataPtr& clients) {
   if (!clients) return "";
+  if (const auto* remote = dynamic_cast<const data::internal::RemoteClients*>(clients.get()))
+    return remote->fingerprint();
   uint64_t digest = derive_key(clients->size(), to_string(clients->batch_type()));
   visit_sample(*clients, 5000, [&](size_t client, const data::Examples& examples) {
     digest = derive_key(digest, clients->id(client));

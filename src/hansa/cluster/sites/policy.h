@@ -1,0 +1,45 @@
+// Internal. What a site is willing to run and to send. docs/sites.md describes the keys of
+// `[policy]`.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+
+#include "hansa/cluster/sites/manifest.h"
+#include "hansa/cluster/sites/protocol.pb.h"
+#include "hansa/program/setting.h"
+
+namespace hansa::sites {
+
+using Names = std::set<std::string>;
+
+/// Each check throws a `ValueError`, whose message the coordinator may see.
+struct Policy {
+  enum class Results { kAny, kSecure, kNoised, kSecureOrNoised };
+
+  /// `noised_so_far` counts the noised results that the site has ever sent.
+  void check_protection(const wire::Task& task, int64_t noised_so_far) const;
+  void check_approved(const std::string& program_hash) const;
+  void check_ops(const Names& used) const;
+
+  /// Not set means all the native engine's.
+  std::optional<Names> ops;
+  /// Not set means any.
+  std::optional<Names> programs;
+  int64_t memory_bytes = 0;
+  double seconds = 0;
+  Results results = Results::kAny;
+  int64_t fewest_sites = 0;
+  double noise_multiplier = 0;
+  std::optional<int64_t> noised_results;
+};
+
+Policy read_policy(const program::Setting& table);
+
+Protection protection_of(const wire::Task& task);
+
+/// Those of all that clients run, in any stage.
+Names client_ops(const compiler::StagedProgram& program);
+
+}  // namespace hansa::sites

@@ -1,0 +1,43 @@
+// Internal. The `[sites]` table of an experiment. docs/sites.md describes its keys.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hansa/program/setting.h"
+
+namespace hansa::sites {
+
+inline constexpr int64_t kMostSites = 1000;
+
+struct NoiseSettings {
+  double clip_norm = 1;
+  double multiplier = 1;
+};
+
+struct ServeSettings {
+  /// For messages.
+  program::Setting table;
+  /// Sorted.
+  std::vector<std::string> names;
+  /// All of a cohort, if not set.
+  std::optional<size_t> minimum;
+  /// In seconds.
+  double deadline = 0;
+  double wait = 0;
+  double patience = 0;
+  /// Not set if the aggregator is to decide.
+  std::optional<bool> secure;
+  std::optional<NoiseSettings> noise;
+  std::optional<std::filesystem::path> encoding;
+};
+
+ServeSettings read_serve_settings(const program::Setting& table);
+
+/// A number from `least` to `most`.
+double read_number(const program::Setting& setting, double least, double most);
+/// A duration of at most a year.
+double read_seconds(const program::Setting& setting);
+
+}  // namespace hansa::sites

@@ -1,0 +1,55 @@
+// Internal. A site's side of the conversation. It passes tasks to its runner and masks what comes
+// back, a piece at a time, and keeps the audit log.
+#pragma once
+
+#include <future>
+
+#include "hansa/cluster/rpc/masks.h"
+#include "hansa/cluster/sites/audit_log.h"
+#include "hansa/cluster/sites/log.h"
+#include "hansa/cluster/sites/runner_process.h"
+#include "hansa/cluster/sites/site_settings.h"
+#include "hansa/cluster/sites/stream.h"
+
+namespace hansa::sites {
+
+/// The coordinator's messages. It can listen for the next one while the site works, and so learns
+/// of a lost link.
+class Inbox {
+ public:
+  /// The stream must end before this does.
+  explicit Inbox(const Stream& stream) : stream_(stream) {}
+
+  void listen();
+  /// Whether what it listened for has come, or never will.
+  bool has_news() const;
+  wire::ToSite next();
+
+ private:
+  const Stream& stream_;
+  std::future<wire::ToSite> ahead_;
+};
+
+class Site {
+ public:
+  /// It refers to its first three arguments.
+  Site(const SiteSettings& settings, const std::optional<rpc::Identity>& identity,
+       const AuditLog& audit, const wire::RunnerSetup& setup, Log log);
+
+  /// Does tasks until it throws: `LinkLost`, a `ValueError` if the coordinator breaks the protocol,
+  /// or a `FileError` if the site cannot keep its records.
+  [[noreturn]] void work(const Stream& stream, Inbox& inbox);
+
+ private:
+  class Job;
+
+  const SiteSettings& settings_;
+  const std::optional<rpc::Identity>& identity_;
+  const AuditLog& audit_;
+  const Log log_;
+  /// Set during `work`.
+  Inbox* inbox_ = nullptr;
+  RunnerProcess runner_;
+};
+
+}  // namespace hansa::sites

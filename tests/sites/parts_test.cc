@@ -1,0 +1,171 @@
+// Pieces, fixed point, manifests and the files of a site's folder.
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <deque>
+#include <numeric>
+
+#include "hansa/cluster/sites/fixed_point.h"
+#include "hansa/cluster/sites/ledger.h"
+#include "hansa/cluster/sites/manifest.h"
+#include "hansa/cluster/sites/pieces.h"
+#include "hansa/cluster/sites/site_states.h"
+#include "hansa/cluster/sites/stream.h"
+#include "hansa/compiler/compile.h"
+#include "hansa/language/computation.h"
+#include "hansa/language/federated.h"
+#include "hansa/program/file.h"
+#include "tests/support/files.h"
+
+namespace hansa::sites {
+namespace {
+
+using Pieces = std::deque<wire::Piece>;
+
+auto is_refused_with(const std::string& reason) {
+  return testing::ThrowsMessage<Error>(testing::HasSubstr(reason));
+}
+
+Pieces cut(const Tensor& tensor) {
+  Pieces pieces;
+  send_tensor(tensor, [&](wire::Piece piece) { pieces.push_back(std::move(piece)); });
+  return pieces;
+}
+
+Tensor assemble(Pieces pieces, const TensorSpec& expected, int64_t spare_bytes = 0) {
+  const auto next = [&] {
+    wire::Piece piece = pieces.at(0);
+    pieces.pop_front();
+    return piece;
+  };
+  Tensor tensor = receive_tensor(expected, next, spare_bytes);
+  EXPECT_TRUE(pieces.empty());
+  return tensor;
+}
+
+TEST(Pieces, CarryTensorsOfAnySize) {
+  constexpr auto kWhole = static_cast<int64_t>(kPieceBytes / sizeof(int32_t));
+  for (const auto& [size, count] :
+       {std::pair<int64_t, size_t>{0, 1}, {kWhole, 1}, {kWhole + 1, 2}}) {
+    std::vector<int32_t> numbers(size);
+    std::iota(numbers.begin(), numbers.end(), 0);
+    const Tensor tensor = Tensor::vector(numbers);
+    EXPECT_EQ(cut(tensor).size(), count);
+    EXPECT_TRUE(identical(assemble(cut(tensor), tensor.spec()), tensor));
+  }
+}
+
+TEST(Pieces, AreCheckedBeforeMemoryIsSpent) {
+  const Tensor flags = Tensor::vector<bool>({true, false});
+  const auto after = [&](void (*change)(wire::Piece&), int64_t size = 2) {
+    Pieces pieces = cut(flags);
+    change(pieces[0]);
+    return [=] { assemble(pieces, {DType::kBool, {size}}, 100); };
+  };
+  EXPECT_THAT(after([](wire::Piece& piece) { piece.set_dtype(4); }),
+              is_refused_with("expected a tensor of bool[2], got uint8[2]"));
+  EXPECT_THAT(after([](wire::Piece& piece) { piece.set_dtype(999); }),
+              is_refused_with("malformed"));
+  EXPECT_THAT(after([](wire::Piece& piece) { piece.clear_shape(); }), is_refused_with("malformed"));
+  EXPECT_THAT(after([](wire::Piece& piece) { piece.mutable_shape()->set_dims(0, -1); }, kUnknown),
+              is_refused_with("malformed"));
+  EXPECT_THAT(after([](wire::Piece& piece) { piece.mutable_shape()->set_dims(0, 101); }, kUnknown),
+              is_refused_with("past the limit"));
+  EXPECT_THAT(after([](wire::Piece& piece) { piece.set_elements("\1\1\1"); }),
+              is_refused_with("expected 2 more bytes"));
+  EXPECT_THAT(after([](wire::Piece& piece) { piece.set_elements("\1\2"); }),
+              is_refused_with("neither true nor false"));
+}
+
+TEST(FixedPoint, KeepsSmallWeightsAndLargeScalars) {
+  for (const Tensor& values : {Tensor::vector<float>({0, 0x1p-32F, -0.3F, 3e8F}),
+                               Tensor::scalar(-1e15 - 0.25), Tensor::vector<int32_t>({-7})}) {
+    check_fixed_point_range(values, 3);
+    const Tensor steps = to_fixed_point(values);
+    EXPECT_EQ(steps.spec(), fixed_point_spec(values.spec()));
+    EXPECT_TRUE(identical(from_fixed_point(steps, values.spec()), values)) << to_string(values);
+  }
+}
+
+TEST(FixedPoint, RefusesWhatASumCouldNotHold) {
+  for (const Tensor& values :
+       {Tensor::vector<float>({4e8F}), Tensor::scalar(NAN), Tensor::scalar(-2e18)}) {
+    EXPECT_THAT([&] { check_fixed_point_range(values, 3); }, is_refused_with("takes at most"));
+  }
+}
+
+TEST(Manifest, RefusesWhatProtectionWouldNotCover) {
+  const auto stage_of = [](const Type& member, Traced (*send)(const Traced&), Protection cover) {
+    return [=] {
+      make_manifest(compiler::compile(federated_computation(at_clients(member), send).expr()), 0,
+                    cover);
+    };
+  };
+  const auto sum = [](const Traced& x) { return federated_sum(x); };
+  const auto most = [](const Traced& x) { return federated_max(x); };
+  const Type any_length = Type::tensor(DType::kFloat32, {kUnknown});
+  EXPECT_NO_THROW(stage_of(DType::kInt32, most, {})());
+  EXPECT_NO_THROW(stage_of(DType::kInt32, sum, {.masked = true})());
+  EXPECT_THAT(stage_of(DType::kInt32, most, {.masked = true}),
+              is_refused_with("a federated_max, but masks can cover only sums and means"));
+  EXPECT_THAT(stage_of(DType::kInt32, sum, {.noised = true}),
+              is_refused_with("int32, which noise cannot cover"));
+  EXPECT_THAT(stage_of(any_length, sum, {.masked = true}),
+              is_refused_with("float32[?], which masks cannot cover"));
+}
+
+TEST(Manifest, WithholdsASitesOwnValuesUnderProtection) {
+  const compiler::StagedProgram program = compiler::compile(
+      federated_computation(at_clients(DType::kFloat32), [](const Traced& x) { return x; }).expr());
+  EXPECT_EQ(make_manifest(program, 0, {}).parcels.size(), 1);
+  EXPECT_TRUE(make_manifest(program, 0, {.masked = true}).parcels.empty());
+  EXPECT_TRUE(make_manifest(program, 0, {.noised = true}).parcels.empty());
+}
+
+TEST(Ledger, ReadsVersion1AndOutlivesACrash) {
+  const test::ScratchFolder folder;
+  const std::string first(64, 'a');
+  const std::string second(64, 'b');
+  test::write_file(folder / "ledger",
+                   "hansa site ledger 1\nmasked " + first + "\nnoised\nmasked 12");
+  Ledger(folder.path()).record({second}, true);
+  const Ledger ledger(folder.path());
+  EXPECT_TRUE(ledger.has_masked(first));
+  EXPECT_TRUE(ledger.has_masked(second));
+  EXPECT_FALSE(ledger.has_masked(std::string(64, 'c')));
+  EXPECT_EQ(ledger.noised(), 2);
+
+  const auto reading = [&](const char* text) {
+    test::write_file(folder / "ledger", text);
+    return [&] { Ledger{folder.path()}; };
+  };
+  EXPECT_THAT(reading("hansa site ledger 1\nmasked 12\n"),
+              is_refused_with("ledger:2: the line is"));
+  EXPECT_THAT(reading("hansa site ledger 2\n"), is_refused_with("of a newer Hansa"));
+  EXPECT_THAT(reading(""), is_refused_with("damaged"));
+}
+
+TEST(SiteStates, KeepTheLastFewThatWereCounted) {
+  const test::ScratchFolder folder;
+  const SiteStates states(folder.path(), "run");
+  EXPECT_FALSE(states.go_on_from(0));
+  for (int32_t round = 1; round <= 5; ++round) {
+    states.save(round, 100 + round, {Tensor::scalar(-1)});
+    states.save(round, 200 + round, {Tensor::scalar(round)});
+    EXPECT_EQ(states.go_on_from(200 + round).value().at(0).item<int32_t>(), round);
+  }
+  EXPECT_THAT(program::list_folder(folder / "states/run"),
+              testing::ElementsAre("000000000003-00000000000000cb.counted",
+                                   "000000000004-00000000000000cc.counted",
+                                   "000000000005-00000000000000cd.counted"));
+  EXPECT_EQ(states.go_on_from(203).value().at(0).item<int32_t>(), 3);
+  EXPECT_FALSE(states.go_on_from(105));
+}
+
+TEST(Printable, KeepsAnotherPartysTextOnOneShortLine) {
+  EXPECT_EQ(printable("a\n\x1b[2J\xff"), R"(a\x0a\x1b[2J\xff)");
+  EXPECT_EQ(printable(std::string(5000, 'x')).size(), 1003);
+}
+
+}  // namespace
+}  // namespace hansa::sites
