@@ -1,7 +1,7 @@
 """Checks that TFF gives the same on `hansa worker` as on its own local runtime.
 
-The scripts are those of `tools.interop_scripts`. The worker has only the native engine, unless the
-script sets `WORKER_NEEDS_TENSORFLOW`.
+The scripts are those of `tools.interop_scripts`. They run on the native engine alone, less the
+functions that a script lists in `NOT_ON_A_WORKER`.
 """
 
 import argparse
@@ -89,10 +89,11 @@ def results_in(context: Any, results: Callable[[], Any]) -> Any:
 
 def compare_script(program: Path, path: Path) -> list[str]:
     script = load_script(path)
+    for name in getattr(script, "NOT_ON_A_WORKER", ()):
+        print(f"{path} on a worker: leaving out {name}", flush=True)
+        setattr(script, name, lambda *_, **__: ())
     theirs = script.results(tff)
-    needs_tensorflow = getattr(script, "WORKER_NEEDS_TENSORFLOW", False)
-    options = [*WITH_TENSORFLOW, "--allow-io"] if needs_tensorflow else ["--engine", "native"]
-    with worker(program, *options) as address:
+    with native_worker(program) as address:
         ours = results_in(remote_context(dial(address)), partial(script.results, tff))
     tolerances = getattr(script, "RTOL", RTOL), getattr(script, "ATOL", ATOL)
     return list(differences(ours, theirs, *tolerances))

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 # TFF's own heavy hitters use queues and sparse tensors, which the native engine lacks.
-WORKER_NEEDS_TENSORFLOW = True
+NOT_ON_A_WORKER = ["heavy_hitters"]
 
 
 def three_rounds(factory, value_type, clients):
