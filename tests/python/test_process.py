@@ -92,7 +92,8 @@ def test_pytorch_in_either_order(order):
 import numpy as np, {order}
 torch.set_num_threads(2)
 square = hansa.local_computation(lambda x: (x @ x).sum())
-print(square(np.ones((128, 128), np.float32)), (torch.ones(128, 128) @ torch.ones(128, 128)).sum())
+print(float(square(np.ones((128, 128), np.float32))))
+print((torch.ones(128, 128) @ torch.ones(128, 128)).sum())
 print(torch.get_num_threads())
 """
     assert run_python(code).split() == ["2097152.0", "tensor(2097152.)", "2"]
