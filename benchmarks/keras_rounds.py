@@ -68,11 +68,8 @@ def time_rounds(
     forms: dict[str, Any], train: Table, cohort: list[Any], seconds: float
 ) -> dict[str, list[float]]:
     """Processor time, in which other programs on the machine do not count."""
-    client, server = (
-        optimizers.build_sgdm(train[f"{side}_optimizer"]["learning_rate"])
-        for side in ("client", "server")
-    )
-    processes = {n: algorithms.build_weighted_fed_avg(m, client, server) for n, m in forms.items()}
+    client = optimizers.build_sgdm(train["client_optimizer"]["learning_rate"])
+    processes = {n: algorithms.build_weighted_fed_avg(m, client) for n, m in forms.items()}
     # The first round plans and allocates.
     states = {name: p.next(p.initialize(), cohort[:1]).state for name, p in processes.items()}
     times: dict[str, list[float]] = {name: [] for name in forms}

@@ -25,6 +25,10 @@ TEST_F(TrainingAtSites, GivesTheFilesOfHansaTrain) {
   }
   EXPECT_THAT(column("attempts"), Each("1"));
 
+  Process& evaluation = start({"evaluate", folder_ / "run"});
+  ASSERT_EQ(evaluation.exit_code(), 0);
+  EXPECT_THAT(evaluation.output(), testing::Not(HasSubstr("warning")));
+
   // The program passed, and none of it could be read.
   const std::string output = coordinator.output();
   const std::string hash = output.substr(output.find("hash is ") + 8, 64);

@@ -23,7 +23,9 @@ class RemoteClients final : public ClientData {
     throw ValueError("this needs the examples of '{}', which stay at that site", id(client));
   }
 
-  const std::string& fingerprint() const { return fingerprint_; }
+  /// How the fingerprints of such clients begin.
+  static constexpr char kMark[] = "sites:";
+  std::string fingerprint() const { return kMark + fingerprint_; }
 
  private:
   std::vector<std::string> ids_;

@@ -5,6 +5,7 @@
 #include <ostream>
 
 #include "hansa/data/limits.h"
+#include "hansa/data/remote_clients.h"
 #include "hansa/program/results/checkpoint.h"
 #include "hansa/program/results/csv_cells.h"
 #include "hansa/program/results/layout.h"
@@ -115,8 +116,10 @@ void check_same_data(const Saved& saved, const data::Federation& data, std::ostr
   }
   const std::optional<RunRecord> record =
       saved.run.empty() ? std::nullopt : read_run_record(saved.run);
-  if (record && record->identity.contains(kTrainingData) &&
-      record->identity.at(kTrainingData) != identify(Setting(), data).at(kTrainingData)) {
+  if (!record || !record->identity.contains(kTrainingData)) return;
+  const std::string& trained_on = record->identity.at(kTrainingData);
+  if (!trained_on.starts_with(data::internal::RemoteClients::kMark) &&
+      trained_on != identify(Setting(), data).at(kTrainingData)) {
     warnings << "warning: the data, or how it is split, has changed since this run, so the model "
                 "may have trained on these examples\n";
   }
