@@ -21,6 +21,20 @@ Kernel prepare_whole_select(const OpCall& call) {
           {{0, 1}, {0, 2}}};
 }
 
+/// Without a branch, which a mask such as dropout's would keep mispredicting.
+template <size_t kFalseStep>
+void blend_words(const bool* condition, const void* if_true, const void* if_false, void* out,
+                 size_t length) {
+  using Word [[gnu::may_alias]] = uint32_t;
+  const auto* bytes = reinterpret_cast<const uint8_t*>(condition);
+#pragma omp simd
+  for (size_t i = 0; i < length; ++i) {
+    const uint32_t mask = bytes[i] != 0 ? ~0U : 0U;
+    static_cast<Word*>(out)[i] = (static_cast<const Word*>(if_true)[i] & mask) |
+                                 (static_cast<const Word*>(if_false)[i * kFalseStep] & ~mask);
+  }
+}
+
 Kernel prepare_select(const OpCall& call) {
   if (call.shape(0).elements() == 1) return prepare_whole_select(call);
   const Shape& result = call.outputs[0].shape;
@@ -36,6 +50,12 @@ Kernel prepare_select(const OpCall& call) {
                 const T* if_true = c.in<T>(1) + offsets[1];
                 const T* if_false = c.in<T>(2) + offsets[2];
                 T* out = c.out<T>() + position;
+                if constexpr (sizeof(T) == 4) {
+                  if (steps[0] == 1 && steps[1] == 1 && (steps[2] == 0 || steps[2] == 1)) {
+                    return (steps[2] == 0 ? blend_words<0> : blend_words<1>)(condition, if_true,
+                                                                             if_false, out, length);
+                  }
+                }
                 for (size_t i = 0; i < length; ++i) {
                   out[i] =
                       *(condition[i * steps[0]] ? if_true + i * steps[1] : if_false + i * steps[2]);
