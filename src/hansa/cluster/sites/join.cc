@@ -35,7 +35,7 @@ bool is_final(const grpc::Status& status) {
 }
 
 std::string describe(const grpc::Status& status) {
-  const std::string message = printable(status.error_message());
+  std::string message = printable(status.error_message());
   switch (status.error_code()) {
     case StatusCode::CANCELLED:
       return "the coordinator hung up, as it does when a site misses its deadline";
