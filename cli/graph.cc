@@ -32,7 +32,7 @@ struct Arguments {
 
 /// The notes are comments, so that they and the text after them make one text proto.
 void deliver(const Arguments& arguments, const std::string& bytes, const std::string& notes = "") {
-  if (!arguments.out.empty()) program::OutputFile(arguments.out).write(bytes);
+  if (!arguments.out.empty()) program::write_whole_file(arguments.out, bytes);
   print(arguments.out.empty() ? notes + bytes : notes);
 }
 

@@ -61,7 +61,7 @@ void run(const Arguments& arguments) {
     const std::string bytes =
         is_json(arguments.out) ? value_to_json(result, type.result()) + '\n'
                                : serialize_value(result, type.result(), encoding_of(arguments.out));
-    program::OutputFile(arguments.out).write(bytes);
+    program::write_whole_file(arguments.out, bytes);
   }
   print(shown);
 }

@@ -123,6 +123,16 @@ TEST_F(FilesTest, AFailedRunSaysWhyAndWritesNothing) {
   expect_faults(1, {{{"run", "constants.pb", "--json", "--out", "no/folder.pb"}, "cannot write"}});
 }
 
+TEST_F(FilesTest, AFullDiskLeavesTheEarlierOutput) {
+  write("kept.pb", "as it was");
+  for (const Arguments& arguments :
+       {Arguments{"run", "constants.pb", "--out", "kept.pb"},
+        Arguments{"graph", "prune", "negate.pb", "--out", "kept.pb"}}) {
+    EXPECT_EQ(hansa(arguments, "ulimit -f 0").exit_code, 1) << arguments[0];
+    EXPECT_EQ(read("kept.pb"), "as it was") << arguments[0];
+  }
+}
+
 TEST_F(FilesTest, WrongUsageExitsWithTwo) {
   expect_faults(2,
                 {{{"run"}, "file is required"},
