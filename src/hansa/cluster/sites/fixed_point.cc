@@ -26,8 +26,10 @@ void check_fixed_point_range(const Tensor& values, size_t summands) {
   dispatch(kFloatingTypes, values.dtype(), [&]<typename T>() {
     for (const T element : values.values<T>()) {
       if (std::abs(convert<double>(element)) <= largest) continue;
-      throw ExecutionError("a {} holds {}, but a masked sum of {} sites takes at most {:.3g}",
-                           values.spec(), convert<double>(element), summands, largest);
+      throw ExecutionError(
+          "a {} holds {}, but a masked sum of {} sites takes at most {:.3g}; if training has "
+          "diverged, try a lower learning rate",
+          values.spec(), convert<double>(element), summands, largest);
     }
   });
 }
