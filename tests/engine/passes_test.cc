@@ -117,6 +117,42 @@ TEST(Passes, FoldAnSgdStepIntoItsGradient) {
   EXPECT_EQ(optimized_ops(step, {{3, 4}, {4, 5}, {}}), "MatMul _FusedElementwise _FusedMatMul");
 }
 
+TEST(Passes, TakeGradientsBeforeAPoolingAtItsSize) {
+  const auto pooling = [](Extent size, Extent strides, Padding padding) {
+    return [=](Inputs in) {
+      const Symbol pooled = max_pool(relu(bias_add(in[0], in[1])), size, strides, padding);
+      return gradients(reduce_sum(exp(pooled)), in);
+    };
+  };
+  // Windows that tile the images, overlap, and leave gaps.
+  for (const auto& build :
+       {pooling({2, 2}, {2, 2}, Padding::kValid), pooling({3, 3}, {2, 1}, Padding::kSame),
+        pooling({1, 2}, {2, 3}, Padding::kValid)}) {
+    EXPECT_THAT(optimized_ops(build, {{2, 6, 6, 5}, {5}}),
+                testing::EndsWith("MaxPool _FusedElementwise MaxPoolGrad BiasAddGrad"));
+  }
+}
+
+TEST(Passes, KeepAMaskThatThePooledValuesDoNotDecide) {
+  // The mask is that of input `masked`, and the pooled values those of `pooled`, by `side`.
+  const auto masking = [](size_t masked, size_t pooled, int64_t side) {
+    return [=](Inputs in) {
+      const GraphBuilder& graph = in[0].graph();
+      const Symbol spread =
+          graph.apply("MaxPoolGrad",
+                      {in[0], max_pool(in[pooled], {side, side}, {2, 2}, Padding::kValid), in[2]},
+                      {{"ksize", std::vector<int64_t>{1, 2, 2, 1}},
+                       {"strides", std::vector<int64_t>{1, 2, 2, 1}},
+                       {"padding", "VALID"}});
+      return std::vector{graph.apply("ReluGrad", {spread, in[masked]})};
+    };
+  };
+  const std::vector<Shape> shapes = {{2, 4, 4, 3}, {2, 4, 4, 3}, {2, 2, 2, 3}};
+  EXPECT_EQ(optimized_ops(masking(0, 0, 2), shapes), "MaxPool ReluGrad MaxPoolGrad");
+  for (const auto& build : {masking(1, 0, 2), masking(0, 1, 2), masking(0, 0, 1)})
+    EXPECT_EQ(optimized_ops(build, shapes), "MaxPool MaxPoolGrad ReluGrad");
+}
+
 TEST(Passes, FuseElementwiseChainsWithSeveralResults) {
   const auto momentum = [](Inputs in) {
     const Symbol velocity = 0.9 * in[1] + in[2];

@@ -31,6 +31,10 @@ void merge_duplicates(Program& program);
 /// code.
 void fuse_products(Program& program);
 
+/// Needs inferred shapes. Takes the gradients of a ReLU and a bias that come before a max pooling
+/// at the pooled size. Leaves dead code.
+void shrink_pool_gradients(Program& program);
+
 /// Needs inferred shapes. Makes `All(IsFinite(x))` one pass over `x`. Leaves dead code.
 void fuse_finite_checks(Program& program);
 

@@ -13,6 +13,7 @@ void optimize(Program& program, const PassObserver& observe) {
   run("fold_constants", fold_constants);
   run("merge_duplicates", merge_duplicates);
   run("remove_dead_code", remove_dead_code);
+  run("shrink_pool_gradients", shrink_pool_gradients);
   run("fuse_products", fuse_products);
   run("fuse_finite_checks", fuse_finite_checks);
   run("fuse_sign_checks", fuse_sign_checks);

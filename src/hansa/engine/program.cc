@@ -73,9 +73,13 @@ Uses::Uses(Program& program) : counts_(program.values.size()), sources_(program.
   for (const Id id : program.results) ++counts_[id];
 }
 
+Instruction* Uses::source(Id value, std::string_view op_name) const {
+  Instruction* maker = sources_[value];
+  return maker != nullptr && maker->is(op_name) ? maker : nullptr;
+}
+
 Instruction* Uses::sole_source(Id value, std::string_view op_name) const {
-  Instruction* source = sources_[value];
-  return source != nullptr && counts_[value] == 1 && source->is(op_name) ? source : nullptr;
+  return counts_[value] == 1 ? source(value, op_name) : nullptr;
 }
 
 OpDef fused_op(std::string name, std::function<Kernel(const OpCall&)> prepare) {

@@ -63,7 +63,9 @@ class Uses {
 
   /// Being a result counts as a use.
   int count(Id value) const { return counts_[value]; }
-  /// The instruction that makes `value`, if that is an `op_name` and nothing else reads the value.
+  /// The instruction that makes `value`, if that is an `op_name`.
+  Instruction* source(Id value, std::string_view op_name) const;
+  /// The same, if nothing else reads the value.
   Instruction* sole_source(Id value, std::string_view op_name) const;
 
  private:
