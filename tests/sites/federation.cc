@@ -138,7 +138,8 @@ Process& FederationTest::serve(const Words& overrides) {
   return coordinator;
 }
 
-Process& FederationTest::join(char site, const Words& overrides, std::optional<rpc::Address> via) {
+Process& FederationTest::join(char site, const Words& overrides,
+                              const std::optional<rpc::Address>& via) {
   Words arguments = {"join", to_string(via.value_or(address_)),
                      folder_ / fmt::format("{}.toml", site), "--threads", "1"};
   add_overrides(arguments, has_tls_ ? Words{fmt::format("certs={}/certs/sites/{}",

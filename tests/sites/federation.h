@@ -34,7 +34,8 @@ class FederationTest : public testing::Test {
   Process& serve(const Words& overrides = {});
   /// The arguments with which it would.
   Words serve_arguments(const Words& overrides = {}) const;
-  Process& join(char site, const Words& overrides = {}, std::optional<rpc::Address> via = {});
+  Process& join(char site, const Words& overrides = {},
+                const std::optional<rpc::Address>& via = {});
   Tap& tap(char site, Hooks hooks = {});
 
   /// Serves, has all the sites join, and expects everyone to succeed.

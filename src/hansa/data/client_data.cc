@@ -130,9 +130,10 @@ Value cohort_batches(ClientDataPtr source, std::vector<size_t> cohort, const Bat
     if (!batching.steps) costs.push_back(static_cast<double>(source->size_hint(client)));
   }
   if (dynamic_cast<const internal::RemoteClients*>(source.get()) != nullptr) {
-    const Value order =
+    Value order =
         Value::sequence(std::make_shared<internal::RemoteBatches>(batching), source->batch_type());
-    return Value::clients(std::move(ids), [order](size_t /*position*/) { return order; });
+    return Value::clients(std::move(ids),
+                          [order = std::move(order)](size_t /*position*/) { return order; });
   }
   auto load = [source = std::move(source), cohort = std::move(cohort), batching](size_t position) {
     const size_t client = cohort[position];
