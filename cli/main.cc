@@ -1,4 +1,5 @@
 // The `hansa` program: parses the command line, runs one command, and maps errors to exit codes.
+#include <csignal>
 #include <cstdlib>
 #include <iostream>
 #include <new>
@@ -88,6 +89,8 @@ int run(int argc, char** argv) {
 int main(int argc, char** argv) {
   // TensorFlow, if it is loaded, would log much. Its errors reach the user through Hansa's own.
   setenv("TF_CPP_MIN_LOG_LEVEL", "3", 0);
+  // A file past its quota is then an error with a message.
+  std::signal(SIGXFSZ, SIG_IGN);
   try {
     return hansa::cli::run(argc, argv);
   } catch (const std::bad_alloc&) {

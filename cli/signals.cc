@@ -38,8 +38,6 @@ std::function<bool()> catch_stop_signals() {
   if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaction(SIGHUP, &action, nullptr);
   // Ctrl-C also ends a `tee` that reads the progress, which must not end the saving.
   std::signal(SIGPIPE, SIG_IGN);
-  // A file past its quota is then an error with a message.
-  std::signal(SIGXFSZ, SIG_IGN);
   return [] {
     is_heeded = true;
     return received != 0;
