@@ -121,6 +121,13 @@ INSTANTIATE_TEST_SUITE_P(
                    "larger than max", "the link was lost"}),
     [](const auto& info) { return info.param.name; });
 
+// AddressSanitizer ends a process in which `new` would throw.
+#ifdef __SANITIZE_ADDRESS__
+constexpr const char* kOutOfMemory = "the site's runner died, perhaps for want of memory";
+#else
+constexpr const char* kOutOfMemory = "the task needs more than the site's 200 megabytes";
+#endif
+
 struct Objection {
   const char* name;
   Words settings;
@@ -176,7 +183,7 @@ INSTANTIATE_TEST_SUITE_P(
                   with_batching([](wire::Batching& work) { work.set_epochs(1'000'000'000); })},
         Objection{"TooLarge",
                   {"policy.megabytes=200"},
-                  "the task needs more than the site's 200 megabytes",
+                  kOutOfMemory,
                   with_batching([](wire::Batching& work) {
                     work.set_steps(1);
                     work.set_batch_size(50'000'000);
