@@ -1,5 +1,5 @@
 # The optional plugin libhansa_mpi.so, which is loaded only under mpirun or srun. It is looked for
-# beside the program or the Python module, and in ../lib from there.
+# beside the program or the Python module, and in ../lib and ../hansa from there.
 if(NOT HANSA_USE_MPI)
   return()
 endif()

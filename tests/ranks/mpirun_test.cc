@@ -183,6 +183,18 @@ TEST_F(Mpirun, BadInputOnAnyRankIsReportedOnce) {
   EXPECT_THAT(refusal(kHansa + "data quarters.toml"), HasSubstr("only train and sweep"));
 }
 
+TEST_F(Mpirun, TheProgramOfAWheelFindsThePluginInThePackage) {
+  const fs::path program = HANSA_PROGRAM;
+  fs::create_directory(folder_ / "hansa.scripts");
+  fs::create_directory(folder_ / "hansa");
+  fs::copy(program, folder_ / "hansa.scripts");
+  const std::string train = "hansa.scripts/hansa train quarters.toml";
+  EXPECT_THAT(mpirun(2, train).errors, HasSubstr("MPI plugin cannot be loaded"));
+  fs::copy(program.parent_path() / "../lib/libhansa_mpi.so", folder_ / "hansa");
+  const Outcome outcome = mpirun(2, train);
+  EXPECT_EQ(outcome.exit_code, 0) << outcome.errors;
+}
+
 TEST_F(Mpirun, OnlyALaunchOfSeveralRanksNeedsMpi) {
   const std::string without = "env HANSA_MPI=/absent/libhansa_mpi.so ";
   EXPECT_EQ(shell(without + kTrain).exit_code, 0);

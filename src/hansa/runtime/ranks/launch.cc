@@ -56,7 +56,9 @@ fs::path own_file() {
 std::string plugin_path() {
   if (std::string named = variable(kSwitch); !named.empty()) return named;
   const fs::path folder = own_file().parent_path();
-  for (const fs::path& place : {folder, folder.parent_path() / "lib"}) {
+  // In a wheel that carries its libraries, the program lies in a folder beside the package.
+  for (const fs::path& place :
+       {folder, folder.parent_path() / "lib", folder.parent_path() / "hansa"}) {
     if (fs::exists(place / kPlugin)) return place / kPlugin;
   }
   return kPlugin;
