@@ -141,6 +141,14 @@ TEST(TensorFormat, RefusesHugeConstantsAloneAndTogether) {
   EXPECT_THROW(tensor(strings + '"' + std::string(1000, 'x') + '"'), LimitError);
 }
 
+TEST(GraphFormat, RefusesTextWhoseNamesCouldNotBeWrittenAgain) {
+  const auto named = [](std::string_view name) {
+    return deserialize_graph(fmt::format(R"(node {{ name: "{}" op: "NoOp" }})", name), kAsText);
+  };
+  EXPECT_EQ(deserialize_graph(serialize_graph(named("größe"))).nodes()[0].name, "größe");
+  EXPECT_THAT(message_of<ValueError>([&] { named(R"(gr\366)"); }), HasSubstr("not UTF-8"));
+}
+
 Graph seeded(int64_t seed, int64_t seed2) {
   return Graph({{.name = "r", .op = "RandomUniform", .attrs = {{"seed", seed}, {"seed2", seed2}}}});
 }

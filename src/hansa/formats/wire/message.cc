@@ -140,9 +140,12 @@ void parse_into(Message& message, std::string_view bytes, Encoding encoding) {
   const Fit fit = encoding == Encoding::kText ? parse_text(message, bytes)
                                               : scan(bytes, *message.GetDescriptor());
   if (!fit.is_exact()) explain(message, bytes, encoding, fit);
-  if (encoding == Encoding::kText) return;
-  pb::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()),
-                                 static_cast<int>(bytes.size()));
+  // Only the binary parser checks that names are UTF-8, so text goes through it too.
+  const std::string converted =
+      encoding == Encoding::kText ? serialize(message, Encoding::kBinary) : "";
+  const std::string_view binary = encoding == Encoding::kText ? converted : bytes;
+  pb::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(binary.data()),
+                                 static_cast<int>(binary.size()));
   input.SetRecursionLimit(kMessageDepth);
   if (!message.ParseFromCodedStream(&input)) {
     explain(message, bytes, encoding, {"a name is not UTF-8, or a list of numbers is damaged"});
