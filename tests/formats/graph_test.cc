@@ -149,6 +149,17 @@ TEST(GraphFormat, RefusesTextWhoseNamesCouldNotBeWrittenAgain) {
   EXPECT_THAT(message_of<ValueError>([&] { named(R"(gr\366)"); }), HasSubstr("not UTF-8"));
 }
 
+TEST(GraphFormat, KeepsAnUnknownFieldThatAloneWouldPassForAValue) {
+  const std::string unknown = "\x32\x03\x08\x86\x0a";
+  const Graph known({{"a", "Source"}, {"b", "Neg", {{"a"}}}, {"c", "NoOp"}});
+  // Without the version that a new graph is given, the unknown field is all that is extra.
+  std::string bytes = serialize_graph(known);
+  bytes = bytes.substr(0, bytes.rfind("NoOp") + 4) + unknown;
+  const Graph graph = deserialize_graph(bytes);
+  EXPECT_EQ(graph.extra(), unknown);
+  EXPECT_THAT(serialize_graph(graph), HasSubstr(unknown));
+}
+
 Graph seeded(int64_t seed, int64_t seed2) {
   return Graph({{.name = "r", .op = "RandomUniform", .attrs = {{"seed", seed}, {"seed2", seed2}}}});
 }

@@ -19,7 +19,8 @@ constexpr int kProducerVersion = 1575;
 constexpr int64_t kDefaultGraphSeed = 87654321;
 
 void start_from(const std::string& extra, Message& out) {
-  if (!extra.empty()) parse_into(out, extra, Encoding::kBinary);
+  if (extra.empty() || parse_binary(out, extra)) return;
+  throw ValueError("the extra fields of a {} are damaged", out.GetDescriptor()->name());
 }
 
 void write(const Attr& attr, AttrValue& out);

@@ -134,6 +134,14 @@ void check_kind(const Message& message, std::string_view bytes, Encoding encodin
   explain(message, bytes, encoding, scan(bytes, *message.GetDescriptor()));
 }
 
+bool parse_binary(Message& message, std::string_view bytes) {
+  check_message_size(bytes.size());
+  pb::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                 static_cast<int>(bytes.size()));
+  input.SetRecursionLimit(kMessageDepth);
+  return message.ParseFromCodedStream(&input);
+}
+
 void parse_into(Message& message, std::string_view bytes, Encoding encoding) {
   check_message_size(bytes.size());
   const pb::LogSilencer quiet;
@@ -141,13 +149,8 @@ void parse_into(Message& message, std::string_view bytes, Encoding encoding) {
                                               : scan(bytes, *message.GetDescriptor());
   if (!fit.is_exact()) explain(message, bytes, encoding, fit);
   // Only the binary parser checks that names are UTF-8, so text goes through it too.
-  const std::string converted =
-      encoding == Encoding::kText ? serialize(message, Encoding::kBinary) : "";
-  const std::string_view binary = encoding == Encoding::kText ? converted : bytes;
-  pb::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(binary.data()),
-                                 static_cast<int>(binary.size()));
-  input.SetRecursionLimit(kMessageDepth);
-  if (!message.ParseFromCodedStream(&input)) {
+  if (!(encoding == Encoding::kText ? parse_binary(message, serialize(message))
+                                    : parse_binary(message, bytes))) {
     explain(message, bytes, encoding, {"a name is not UTF-8, or a list of numbers is damaged"});
   }
 }

@@ -18,6 +18,8 @@ inline constexpr std::string_view kFunctionUrl = "type.googleapis.com/tensorflow
 inline constexpr std::string_view kTensorUrl = "type.googleapis.com/tensorflow.TensorProto";
 
 void parse_into(Message& message, std::string_view bytes, Encoding encoding);
+/// Whether the bytes parse. It suits a part of a message, which may look like one of another kind.
+bool parse_binary(Message& message, std::string_view bytes);
 
 template <typename M>
 M parse(std::string_view bytes, Encoding encoding = Encoding::kBinary) {
