@@ -37,7 +37,7 @@ def curve_of(hansa: str, experiment: Path, overrides: Sequence[str]) -> Curve:
     command: list[str | Path] = [hansa, "train", experiment]
     for override in ["evaluate.per_client=never", *overrides]:
         command += ["--set", override]
-    return train(command, usable_cores(), len(usable_cores())).accuracies
+    return train(command, usable_cores(), len(usable_cores()), may_diverge=True).accuracies
 
 
 def last(curve: Curve) -> float:

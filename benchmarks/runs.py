@@ -46,9 +46,16 @@ def usable_cores() -> list[int]:
     return sorted(os.sched_getaffinity(0))
 
 
-def train(command: Sequence[str | Path], cores: Sequence[int], threads: int) -> Run:
+def _read_rows(path: Path) -> list[dict[str, str]]:
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def train(
+    command: Sequence[str | Path], cores: Sequence[int], threads: int, may_diverge: bool = False
+) -> Run:
     """Runs a command that takes `--threads` and `--out`, tells of its first round on standard
-    output, and writes metrics.csv."""
+    output, and writes metrics.csv. A private run must write its diagnostics too."""
     with tempfile.TemporaryDirectory() as scratch:
         folder, peak, errors = Path(scratch, "run"), Path(scratch, "peak"), Path(scratch, "errors")
         folder.mkdir()
@@ -82,13 +89,19 @@ def train(command: Sequence[str | Path], cores: Sequence[int], threads: int) -> 
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
             drain.join()
-        if process.returncode != 0:
-            raise RuntimeError(f"{shlex.join(pinned)} failed:\n{errors.read_text('utf-8')}")
-        with (folder / "metrics.csv").open(newline="", encoding="utf-8") as file:
-            rows = list(csv.DictReader(file))
-        peak_bytes = 1024 * int(peak.read_text("ascii"))
+        complaint = errors.read_text("utf-8")
+        diverged = may_diverge and "the run diverged" in complaint
+        if process.returncode != 0 and not diverged:
+            raise RuntimeError(f"{shlex.join(pinned)} failed:\n{complaint}")
+        rows = _read_rows(folder / ("metrics.partial.csv" if diverged else "metrics.csv"))
+        if "seconds" in rows[0]:
+            seconds = [row["seconds"] for row in rows]
+        else:
+            figures = _read_rows(folder / "diagnostics.NOT-PRIVATE.csv")
+            seconds = [row["value"] for row in figures if row["metric"] == "seconds"]
+        peak_bytes = 1024 * int(peak.read_text("ascii").split()[-1])
     return Run(
-        round_seconds=[float(row["seconds"]) for row in rows],
+        round_seconds=[float(cell) for cell in seconds],
         first_round_seconds=first_round,
         accuracies={
             int(row["round"]): float(row["test_accuracy"])

@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "hansa/program/file.h"
+#include "hansa/program/outputs.h"
 #include "hansa/program/results/csv_cells.h"
 #include "hansa/program/saved_model.h"
 
@@ -40,11 +41,13 @@ std::string clients_csv(const std::vector<program::ClientMetrics>& clients) {
 
 void evaluate(const Arguments& arguments) {
   const bool per_client = !arguments.out.empty();
+  if (per_client)
+    program::check_output(arguments.out, inputs_of(arguments.options()), "split,client,");
   const program::RoundResult result =
       program::evaluate_model(arguments.options(), per_client, std::cerr);
   if (per_client) program::write_whole_file(arguments.out, clients_csv(result.clients));
   std::vector<std::string> entries;
-  for (const auto& [name, value] : result.metrics.entries) {
+  for (const auto& [name, value, is_public] : result.metrics.entries) {
     const std::string number = program::number_cell(value);
     entries.push_back(arguments.json
                           ? fmt::format("{:?}: {}", name, std::isfinite(*value) ? number : "null")
@@ -54,6 +57,8 @@ void evaluate(const Arguments& arguments) {
 }
 
 void predict(const Arguments& arguments) {
+  if (!arguments.out.empty())
+    program::check_output(arguments.out, inputs_of(arguments.options()), ",prediction");
   const std::string csv =
       program::predict_with_model(arguments.options(), arguments.probabilities, std::cerr);
   if (arguments.out.empty()) return print(csv);

@@ -8,6 +8,7 @@
 #include "hansa/ops/builtin.h"
 #include "hansa/program/describe.h"
 #include "hansa/program/file.h"
+#include "hansa/program/outputs.h"
 #include "hansa/types/type_parser.h"
 
 namespace hansa::cli {
@@ -32,7 +33,12 @@ struct Arguments {
 
 /// The notes are comments, so that they and the text after them make one text proto.
 void deliver(const Arguments& arguments, const std::string& bytes, const std::string& notes = "") {
-  if (!arguments.out.empty()) program::write_whole_file(arguments.out, bytes);
+  if (!arguments.out.empty()) {
+    std::vector<std::filesystem::path> inputs = {arguments.file, arguments.library};
+    inputs.insert(inputs.end(), arguments.parts.begin(), arguments.parts.end());
+    program::check_output(arguments.out, inputs);
+    program::write_whole_file(arguments.out, bytes);
+  }
   print(arguments.out.empty() ? notes + bytes : notes);
 }
 

@@ -32,6 +32,17 @@ std::string usage_message(const CLI::App* app, const CLI::Error& error) {
                      chosen.empty() ? "" : chosen.front()->get_name() + " ");
 }
 
+/// A message may quote a user's file, whose control characters must not reach the terminal.
+std::string without_controls(std::string_view message) {
+  std::string shown;
+  for (const unsigned char letter : message) {
+    const bool is_control = (letter < ' ' && letter != '\n') || letter == 0x7F;
+    shown +=
+        is_control ? fmt::format("\\x{:02x}", letter) : std::string(1, static_cast<char>(letter));
+  }
+  return shown;
+}
+
 /// Each rank would do all of any other command, and write the same files.
 void check_runs_on_ranks(const CLI::App& app) {
   for (const CLI::App* command : app.get_subcommands()) {
@@ -96,7 +107,7 @@ int main(int argc, char** argv) {
   } catch (const std::bad_alloc&) {
     std::cerr << "hansa: error: out of memory\n";
   } catch (const std::exception& error) {
-    std::cerr << "hansa: error: " << error.what() << '\n';
+    std::cerr << "hansa: error: " << hansa::cli::without_controls(error.what()) << '\n';
   }
   return hansa::cli::kFailure;
 }

@@ -9,6 +9,7 @@
 #include "hansa/ir/verify.h"
 #include "hansa/program/describe.h"
 #include "hansa/program/file.h"
+#include "hansa/program/outputs.h"
 #include "hansa/runtime/runtime.h"
 
 namespace hansa::cli {
@@ -41,6 +42,8 @@ std::optional<Value> read_argument(const Arguments& arguments, const std::option
 }
 
 void run(const Arguments& arguments) {
+  if (!arguments.out.empty())
+    program::check_output(arguments.out, {arguments.file, arguments.argument});
   RuntimeOptions options = arguments.runtime;
   options.engine.on_notice = [](const std::string& text) {
     std::cerr << "hansa: " << text << '\n';

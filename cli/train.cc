@@ -8,6 +8,7 @@
 #include "cli/signals.h"
 #include "hansa/base/limits.h"
 #include "hansa/program/file.h"
+#include "hansa/program/outputs.h"
 #include "hansa/program/profile_report.h"
 #include "hansa/program/run_experiment.h"
 #include "hansa/program/sweep.h"
@@ -19,7 +20,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kReport = "report.html";
+namespace layout = program::layout;
 
 struct Arguments {
   std::string file;
@@ -60,10 +61,18 @@ void train(const Arguments& arguments) {
   const program::Experiment experiment =
       program::read_experiment(arguments.file, arguments.overrides);
   std::optional<Profile> profile;
-  if (arguments.profile && writes(options)) profile.emplace();
+  if (arguments.profile && writes(options)) {
+    if (experiment.privacy) {
+      throw ValueError(
+          "--profile: a trace names each cohort's clients, which a private run keeps secret; "
+          "profile the experiment without [privacy]");
+    }
+    program::check_output(options.folder, layout::kTrace);
+    profile.emplace();
+  }
   const program::RunEnd end = program::run_experiment(experiment, options, std::cout, std::cerr);
-  if (profile) {
-    const fs::path trace = options.folder / "trace.json";
+  if (profile && !profile->spans().empty()) {
+    const fs::path trace = options.folder / layout::kTrace.name;
     program::write_whole_file(trace, program::chrome_trace(*profile));
     std::cout << program::describe_profile(*profile) << "Wrote " << trace.string() << '\n';
   }
@@ -84,10 +93,20 @@ void sweep(const Arguments& arguments) {
   if (!arguments.seeds.empty()) {
     plan.overrides.push_back(fmt::format("sweep.seeds=[{}]", join(arguments.seeds)));
   }
-  const program::RunEnd end = program::run_sweep(plan, options, std::cout, std::cerr);
-  if (end == program::RunEnd::kStopped) throw signalled();
-  std::cout << '\n';
-  if (writes(options)) write_report({options.folder}, options.folder / kReport);
+  program::check_output(options.folder, layout::kReport);
+  const auto report = [&] {
+    std::cout << '\n';
+    if (writes(options)) write_report({options.folder}, options.folder / layout::kReport.name);
+  };
+  try {
+    if (program::run_sweep(plan, options, std::cout, std::cerr) == program::RunEnd::kStopped)
+      throw signalled();
+  } catch (const program::DivergedError&) {
+    // A search over learning rates expects some to diverge.
+    report();
+    throw;
+  }
+  report();
 }
 
 void add_experiment_options(CLI::App& command, Arguments& arguments, const std::string& out_help) {
@@ -163,8 +182,14 @@ void add_report(CLI::App& app) {
       ->type_name("FILE.html")
       ->check(check_not_empty);
   command->callback([folders, out] {
-    const fs::path usual = fs::path(folders->size() == 1 ? folders->front() : "") / kReport;
-    write_report({folders->begin(), folders->end()}, out->empty() ? usual : fs::path(*out));
+    const fs::path usual = folders->size() == 1 ? folders->front() : "";
+    if (out->empty()) {
+      program::check_output(usual, layout::kReport);
+    } else {
+      program::check_output(*out, {folders->begin(), folders->end()}, layout::kReport.mark);
+    }
+    write_report({folders->begin(), folders->end()},
+                 out->empty() ? usual / layout::kReport.name : fs::path(*out));
   });
 }
 

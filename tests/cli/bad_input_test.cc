@@ -82,6 +82,21 @@ TEST_F(BadInputTest, ModelPastTheLimit) {
   expect_refusal({"model.layers[1].units=1000000000"}, {"layers[1] (dense)", "limit"});
 }
 
+TEST_F(BadInputTest, ModelPastTheMemory) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "AddressSanitizer needs more address space than the limit";
+#endif
+  const Outcome outcome =
+      hansa({"train", "quarters.toml", "--threads=1", "--set", "model.layers[1].units=10000000"},
+            "ulimit -v 2000000");
+  EXPECT_EQ(outcome.exit_code, 1);
+  EXPECT_THAT(outcome.errors, testing::ContainsRegex("layers.1..units = 10000000: .* 2.8 GB"));
+}
+
+TEST_F(BadInputTest, ControlCharactersDoNotReachTheTerminal) {
+  expect_refusal({"train.algorithm=\x1b[2J"}, {R"(unknown value '\x1b[2J')"});
+}
+
 TEST_F(BadInputTest, LabelOutOfRange) {
   expect_refusal({"model.layers[2].units=3"}, {"train-labels-idx1-ubyte", "label 3 of example 3"});
   std::string labels = read("data/t10k-labels-idx1-ubyte");
@@ -96,14 +111,15 @@ TEST_F(BadInputTest, CohortLargerThanThePopulation) {
 }
 
 TEST_F(BadInputTest, NoRoomForTheModel) {
-  write_earlier_run();
+  ASSERT_EQ(train().exit_code, 0);
+  const std::string earlier = read("run/model.safetensors") + read("run/metrics.csv");
   // Files may have 32 KiB, which is enough for all but the weights.
   const Outcome outcome =
       hansa({"train", "quarters.toml", "--out", "run", "--set", "model.layers[1].units=512"},
             "ulimit -f 64");
   EXPECT_EQ(outcome.exit_code, 1);
   EXPECT_THAT(outcome.errors, HasSubstr("round-000005.ckpt.partial: cannot write"));
-  expect_earlier_run();
+  EXPECT_TRUE(read("run/model.safetensors") + read("run/metrics.csv") == earlier);
   EXPECT_TRUE(fs::is_empty(folder_ / "run/run.partial/checkpoints"));
   EXPECT_THAT(read("run/metrics.partial.csv"), HasSubstr("\n5,"));
 }

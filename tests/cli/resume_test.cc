@@ -50,6 +50,11 @@ class ResumeTest : public ProgramTest {
           text += join(row) + "\n";
         }
         files.emplace(name, text);
+      } else if (name == "run.json") {
+        // The checksum of the metrics covers their times.
+        std::string text = test::read_file(entry.path());
+        const size_t checksum = text.find("metrics.csv");
+        files.emplace(name, checksum == std::string::npos ? text : text.erase(checksum, 32));
       } else {
         files.emplace(name, name.starts_with("checkpoints") || entry.is_directory()
                                 ? ""
@@ -99,6 +104,26 @@ TEST_F(ResumeTest, AfterAKillWhileAFinishedRunGoesOn) {
   ASSERT_EQ(run({"--set=rounds=2"}).exit_code, 0);
   fs::rename(folder_ / "run", folder_ / "before");
   expect_recovery([&](int step) { return run({"--resume"}, fault(SIGKILL, step)); }, 40);
+}
+
+TEST_F(ResumeTest, AKillAtAnyStepLosesNoFileOfTheRunThatMovesAside) {
+  ASSERT_EQ(run({"--set=seed=8"}).exit_code, 0);
+  const std::string earlier = read("run/model.safetensors") + read("run/metrics.csv");
+  const size_t files = results().size();
+  fs::rename(folder_ / "run", folder_ / "before");
+  settings_ = {"rounds=1"};
+  for (int step = 1, code = 1; code != 0; ++step) {
+    for (const char* name : {"run", "run.earlier-1"}) fs::remove_all(folder_ / name);
+    fs::copy(folder_ / "before", folder_ / "run", fs::copy_options::recursive);
+    code = run({}, fault(SIGKILL, step)).exit_code;
+    ASSERT_EQ(run({}, fault(SIGKILL, kNever)).exit_code, 0) << step;
+    EXPECT_TRUE(read("run.earlier-1/model.safetensors") + read("run.earlier-1/metrics.csv") ==
+                earlier)
+        << step;
+    EXPECT_EQ(std::distance(fs::recursive_directory_iterator(folder_ / "run.earlier-1"), {}), files)
+        << step;
+    EXPECT_FALSE(fs::exists(folder_ / "run.earlier-2")) << step;
+  }
 }
 
 TEST_F(ResumeTest, AfterAFullDisk) {

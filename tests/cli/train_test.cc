@@ -67,14 +67,50 @@ TEST_F(TrainTest, ResultsAreTheSameAtOneTwoAndSevenThreads) {
   }
 }
 
-TEST_F(TrainTest, AFinishedRunReplacesTheOneBefore) {
+TEST_F(TrainTest, AFinishedRunMovesTheOneBeforeAside) {
   ASSERT_EQ(train().exit_code, 0);
   const std::string first = read("run/model.safetensors");
   const Outcome second = train({"rounds=2"});
   EXPECT_EQ(second.exit_code, 0);
-  EXPECT_THAT(second.out, HasSubstr("will be replaced"));
+  EXPECT_THAT(second.out, HasSubstr("Moved the earlier results to run.earlier-1\n"));
   EXPECT_EQ(metrics().size(), 3U);
-  EXPECT_FALSE(read("run/model.safetensors") == first);
+  EXPECT_TRUE(read("run.earlier-1/model.safetensors") == first);
+}
+
+TEST_F(TrainTest, NoCommandWritesOverAnInputOrAnothersFile) {
+  ASSERT_EQ(train().exit_code, 0);
+  test::write_file(folder_ / "run/report.html", "mine");
+  test::write_file(folder_ / "run/trace.json", "mine");
+  test::write_file(folder_ / "graph.pbtxt", "node { name: 'a' op: 'NoOp' }");
+  const std::string labels = "data/train-labels-idx1-ubyte";
+  for (const auto& [arguments, file] : std::vector<std::pair<Arguments, std::string>>{
+           {{"predict", "run", "--data", "data", "--out", labels}, labels},
+           {{"evaluate", "run", "--per-client", labels}, labels},
+           {{"evaluate", "quarters.toml", "--model", "run", "--per-client", "quarters.toml"},
+            "quarters.toml"},
+           {{"report", "run", "--out", "run/metrics.csv"}, "run/metrics.csv"},
+           {{"report", "run"}, "run/report.html"},
+           {{"sweep", "quarters.toml", "--seeds", "1", "--out", "run"}, "run/report.html"},
+           {{"train", "quarters.toml", "--out", "run", "--profile"}, "run/trace.json"},
+           {{"run", "graph.pbtxt", "--out", "graph.pbtxt"}, "graph.pbtxt"},
+           {{"graph", "prune", "graph.pbtxt", "--keep", "a", "--out", "./graph.pbtxt"},
+            "graph.pbtxt"}}) {
+    const std::string before = read(file);
+    const Outcome outcome = hansa(arguments);
+    EXPECT_EQ(outcome.exit_code, 1) << file;
+    EXPECT_THAT(outcome.errors, testing::ContainsRegex("write over|replace it"));
+    EXPECT_TRUE(read(file) == before) << file;
+  }
+  for (int time = 0; time < 2; ++time)
+    EXPECT_EQ(hansa({"predict", "run", "--data", "data", "--out", "run/new.csv"}).exit_code, 0);
+}
+
+TEST_F(TrainTest, ASweepInWhichARunDivergesFailsButHasItsReport) {
+  const Outcome outcome = hansa({"sweep", "quarters.toml", "--out", "sweep", "--grid",
+                                 "train.server_optimizer.learning_rate=1,1e30"});
+  EXPECT_EQ(outcome.exit_code, 1);
+  EXPECT_THAT(outcome.errors, HasSubstr("1 of the sweep's 2 runs diverged"));
+  EXPECT_THAT(read("sweep/report.html"), HasSubstr("learning_rate=1"));
 }
 
 TEST_F(TrainTest, PathsStartFromWhereTheyWereWritten) {
@@ -89,13 +125,13 @@ TEST_F(TrainTest, ReportsUpdatesThatAreNotFinite) {
   const Outcome clients =
       train({"train.client_optimizer.learning_rate=1e38", "train.batch_size=1",
              "model.layers[1].activation=linear", "train.clients_per_round=10"});
-  EXPECT_EQ(clients.exit_code, 0);
+  EXPECT_EQ(clients.exit_code, 1);
   EXPECT_THAT(clients.errors, HasSubstr("round 1: non-finite update from clients 0, 1, 2, 3,"));
 
   const Outcome server =
       train({"train.server_optimizer.learning_rate=3e38",
              "train.client_optimizer.learning_rate=1000", "train.batch_size=99"});
-  EXPECT_EQ(server.exit_code, 0);
+  EXPECT_EQ(server.exit_code, 1);
   EXPECT_THAT(server.errors, HasSubstr("round 1: non-finite server update"));
 }
 

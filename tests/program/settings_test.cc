@@ -129,12 +129,16 @@ TEST_F(SettingsTest, RefusesFilesThatAreNotSettings) {
 }
 
 TEST_F(SettingsTest, RefusesInputPastTheLimits) {
-  EXPECT_THROW(read({}, std::string(limits::kSettingsBytes + 1, '\n')), LimitError);
+  EXPECT_THROW(read({}, std::string(kSettingsFileBytes + 1, '\n')), LimitError);
   EXPECT_THROW(read({"a=" + std::string(limits::kSettingsBytes, 'b')}), LimitError);
   std::string deepest = "a";
   while (std::ssize(deepest) + 4 <= limits::kSettingsBytes) deepest += ".a";
   EXPECT_THROW(read({}, deepest + "=1"), LimitError);
   EXPECT_THROW(read({deepest + "=1"}), LimitError);
+  std::string quoted = "b = '''x''''  # '\n[a";
+  for (int part = 0; part < 1'000'000; ++part) quoted += R"(."=\",")";
+  EXPECT_THROW(read({}, quoted + "]"), LimitError);
+  EXPECT_EQ(read({}, "a = '" + deepest + "' # " + deepest)["a"].text(), deepest);
   EXPECT_THROW(read({}, "a = " + std::string(10000, '[')), ValueError);
 }
 

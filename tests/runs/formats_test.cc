@@ -2,6 +2,7 @@
 
 #include "hansa/program/results/checkpoint.h"
 #include "hansa/program/results/csv_cells.h"
+#include "hansa/program/results/run_files.h"
 #include "hansa/program/safetensors.h"
 #include "hansa/program/saved_model.h"
 #include "hansa/program/settings_file.h"
@@ -61,6 +62,13 @@ TEST_F(FormatsTest, ReadsTheFirstVersionOfTheOtherFiles) {
   EXPECT_EQ(record.identity.at("seed"), "3");
   EXPECT_THAT(record.labels.clients.at(0).counts, ElementsAre(2, 1));
   EXPECT_THAT(read_sweep_record(samples_).value().at(0).folders, ElementsAre("rounds=5/seed=3"));
+}
+
+TEST_F(FormatsTest, ReadsTheSecondVersionOfARunsRecordAndItsChecksums) {
+  const RunRecord record = read_run_record(samples_ / "version2").value();
+  EXPECT_FALSE(is_first_version(record.identity));
+  EXPECT_EQ(record.files,
+            (Checksums{{"model.safetensors", checksum_of(samples_ / "model.safetensors")}}));
 }
 
 TEST_F(FormatsTest, AnyChangedByteOrCutIsDamageButANewerVersionIsNot) {
@@ -167,6 +175,8 @@ TEST_F(FormatsTest, TextStaysTextInCsv) {
        std::vector<std::pair<std::string, std::string>>{{"O'Brien", R"("O'Brien")"},
                                                         {"007", R"("007")"},
                                                         {"=1+1", R"("'=1+1")"},
+                                                        {"-1", R"("-1")"},
+                                                        {"-1+2", R"("'-1+2")"},
                                                         {" @x", R"("' @x")"},
                                                         {"'x", R"("''x")"},
                                                         {"", R"("")"}}) {

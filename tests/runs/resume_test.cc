@@ -167,10 +167,10 @@ TEST_F(ResumeTest, ANewRunLosesNeitherEarlierResultsNorAnUnfinishedRun) {
   run({"seed=2"}, {.stop_after = 2});
   run({"seed=3", "evaluate.per_client=never"}, {.stop_after = 1});
   EXPECT_THAT(warnings_.str(),
-              HasSubstr("--resume --out " + (folder_ / "run/interrupted-1").string()));
+              HasSubstr("--resume --out " + (folder_ / "run.interrupted-1").string()));
   for (const auto& [path, content] : first) EXPECT_TRUE(read_file(path) == content) << path;
 
-  run({"seed=2"}, {.resume = true, .folder = "run/interrupted-1"});
+  run({"seed=2"}, {.resume = true, .folder = "run.interrupted-1"});
   EXPECT_THAT(out_.str(), HasSubstr("after round 2"));
   resume({"seed=3", "evaluate.per_client=never"});
   EXPECT_THAT(read("run/resolved.toml"), HasSubstr("seed = 3"));
@@ -186,7 +186,7 @@ TEST_F(ResumeTest, FilesThatASpreadsheetSavedDoNoHarm) {
   resume({"evaluate.every=1"});
   EXPECT_TRUE(results() == results("unbroken"));
   EXPECT_THAT(warnings_.str(), HasSubstr("a new one starts at round 3"));
-  EXPECT_EQ(read("run/until-2.client_metrics.own_data.csv"), "edited");
+  EXPECT_EQ(read("run.earlier-1/client_metrics.own_data.csv"), "edited");
 }
 
 TEST_F(ResumeTest, RefusesAPlaceThatCannotTakeTheResults) {

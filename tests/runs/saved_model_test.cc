@@ -80,6 +80,15 @@ TEST_F(SavedModelTest, NewExamplesAreEncodedAsInTrainingWithoutItsData) {
             0.5);
 }
 
+TEST_F(SavedModelTest, ALabelThatIsANumberComesBackAsOne) {
+  write_file(
+      folder_ / "plants.csv",
+      "owner,height,soil,kind\na,1100,clay,1\na,900,clay,-1\nb,1100,clay,1\nb,900,clay,-1\n");
+  run({"data.test_fraction=0", "rounds=50"});
+  EXPECT_THAT(predict_with_model({.source = run_, .data = folder_ / "new.csv"}, false, warnings_),
+              ContainsRegex("\n2,1,0.*\n3,-1,0"));
+}
+
 TEST_F(SavedModelTest, PredictsANumberForARegression) {
   run({"data.label_column=mass", "model.loss=mean_squared_error", "model.layers[0].units=1"});
   const std::string csv =

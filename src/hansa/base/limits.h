@@ -22,7 +22,7 @@ inline constexpr int64_t kOperations = 5'000'000;
 inline constexpr int64_t kListLength = 1'000'000;
 /// Clients in one call.
 inline constexpr int64_t kClients = 100'000'000;
-/// Bytes in an experiment file, or in one override of it.
+/// Bytes in one override of an experiment file.
 inline constexpr int64_t kSettingsBytes = int64_t{32} << 10;
 /// Bytes in a serialized computation, value or graph. It is the most that Protocol Buffers allows.
 inline constexpr int64_t kMessageBytes = (int64_t{2} << 30) - 1;

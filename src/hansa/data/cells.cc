@@ -62,6 +62,13 @@ std::string quote(std::string_view text) {
   return fmt::format("{:?}{}", text.substr(0, end), end < text.size() ? "..." : "");
 }
 
+std::string show_name(const std::string& name) {
+  const std::string quoted = quote(name);
+  const bool is_plain = !name.empty() && quoted == '"' + name + '"' && trim(name) == name &&
+                        name.find(',') == std::string::npos;
+  return is_plain ? name : quoted;
+}
+
 std::vector<std::string_view> split_characters(std::string_view text) {
   std::vector<std::string_view> characters;
   for (size_t begin = 0, end = 0; begin < text.size(); begin = end) {

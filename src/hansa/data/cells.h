@@ -17,6 +17,8 @@ std::string_view trim(std::string_view text);
 std::string lowercase(std::string_view text);
 /// For a message: in quotes, with control characters escaped, and cut short if it is long.
 std::string quote(std::string_view text);
+/// In quotes only if it would otherwise be hard to see, or could move a terminal's cursor.
+std::string show_name(const std::string& name);
 
 /// Whether a byte of UTF-8 is the first of a character.
 constexpr bool starts_character(char byte) { return (byte & 0xC0) != 0x80; }

@@ -35,14 +35,6 @@ Totals count(const ClientDataPtr& clients,
   return totals;
 }
 
-/// In quotes only if it would otherwise be hard to see, or could move a terminal's cursor.
-std::string show(const std::string& name) {
-  const std::string quoted = internal::quote(name);
-  const bool is_plain = !name.empty() && quoted == '"' + name + '"' &&
-                        internal::trim(name) == name && name.find(',') == std::string::npos;
-  return is_plain ? name : quoted;
-}
-
 std::string shortened(Names items) {
   const size_t hidden = items.size() - std::min(items.size(), kShown);
   items.resize(items.size() - hidden);
@@ -57,16 +49,18 @@ std::string show(const LabelCounts& labels, const Names& classes) {
   }
   Names items;
   for (const auto& [label, number] : sorted) {
-    items.push_back(fmt::format("{}: {}", show(classes[label]), number));
+    items.push_back(fmt::format("{}: {}", internal::show_name(classes[label]), number));
   }
   return shortened(std::move(items));
 }
 
 std::string show(const Feature& feature) {
   if (feature.kind == Feature::Kind::kCategory) {
-    return fmt::format("{} ({} categories)", show(feature.name), feature.categories.size());
+    return fmt::format("{} ({} categories)", internal::show_name(feature.name),
+                       feature.categories.size());
   }
-  return show(feature.name) + (feature.shape.is_scalar() ? "" : " " + to_string(feature.shape)) +
+  return internal::show_name(feature.name) +
+         (feature.shape.is_scalar() ? "" : " " + to_string(feature.shape)) +
          (feature.divisor == 1 ? "" : fmt::format(" / {}", feature.divisor));
 }
 
@@ -112,8 +106,9 @@ void write_summary(const Federation& federation, std::ostream& out) {
   Totals train =
       count(federation.train, [&](size_t client, int64_t size, const LabelCounts& labels) {
         if (client >= kShown) return;
-        const std::string row = fmt::format("{:<20} {:>8}  {}", show(federation.train->id(client)),
-                                            size, show(labels, federation.classes));
+        const std::string row =
+            fmt::format("{:<20} {:>8}  {}", internal::show_name(federation.train->id(client)), size,
+                        show(labels, federation.classes));
         rows += fmt::format("{}\n", internal::trim(row));
       });
   const Totals test = count(federation.test);
@@ -136,7 +131,7 @@ void write_summary(const Federation& federation, std::ostream& out) {
   line("features", shortened(std::move(features)));
   line("batch", to_string(encoding.batch_type()));
   if (federation.classes.empty()) {
-    line("target", show(encoding.label_column) + " (regression)");
+    line("target", internal::show_name(encoding.label_column) + " (regression)");
   } else {
     line("classes", std::to_string(federation.classes.size()));
     line("labels", show(train.labels, federation.classes));

@@ -1,6 +1,7 @@
 #include "hansa/program/file.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,6 +20,22 @@ std::shared_ptr<DIR> open_folder(const std::filesystem::path& folder) {
   DIR* handle = opendir(folder.empty() ? "." : folder.c_str());
   if (handle == nullptr) fail_on_file(folder, "open the folder");
   return {handle, closedir};
+}
+
+void write_through(const std::filesystem::path& partial, const std::filesystem::path& path,
+                   const std::function<void(OutputFile&)>& fill, Readers readers) {
+  OutputFile file(partial, OutputFile::kEmpty, readers);
+  try {
+    fill(file);
+    file.sync();
+    move_file(partial, path);
+  } catch (...) {
+    // On a full disk, the space is needed.
+    std::error_code ignored;
+    std::filesystem::remove(partial, ignored);
+    throw;
+  }
+  sync_folder(path.parent_path());
 }
 
 }  // namespace
@@ -79,9 +96,12 @@ void InputFile::stream(int64_t bytes, const std::function<void(std::string_view)
   }
 }
 
-OutputFile::OutputFile(std::filesystem::path path, Mode mode)
-    : path_(std::move(path)),
-      file_(std::fopen(path_.c_str(), mode == kAppend ? "abe" : "wbe"), std::fclose) {
+OutputFile::OutputFile(std::filesystem::path path, Mode mode, Readers readers)
+    : path_(std::move(path)), file_(nullptr, std::fclose) {
+  const int descriptor =
+      open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | (mode == kAppend ? O_APPEND : O_TRUNC),
+           readers == Readers::kOwner ? 0600 : 0666);
+  if (descriptor >= 0) file_.reset(fdopen(descriptor, mode == kAppend ? "ab" : "wb"));
   if (!file_) fail_on_file(path_, "write the file");
 }
 
@@ -98,30 +118,23 @@ void OutputFile::sync() {
 }
 
 void write_atomically(const std::filesystem::path& path,
-                      const std::function<void(OutputFile&)>& fill) {
-  const std::filesystem::path partial = path.string() + ".partial";
-  OutputFile file(partial);
-  try {
-    fill(file);
-    file.sync();
-    move_file(partial, path);
-  } catch (...) {
-    // On a full disk, the space is needed.
-    std::error_code ignored;
-    std::filesystem::remove(partial, ignored);
-    throw;
-  }
-  sync_folder(path.parent_path());
+                      const std::function<void(OutputFile&)>& fill, Readers readers) {
+  write_through(path.string() + ".partial", path, fill, readers);
 }
 
-void write_atomically(const std::filesystem::path& path, std::string_view content) {
-  write_atomically(path, [&](OutputFile& file) { file.write(content); });
+void write_atomically(const std::filesystem::path& path, std::string_view content,
+                      Readers readers) {
+  write_atomically(
+      path, [&](OutputFile& file) { file.write(content); }, readers);
 }
 
 void write_whole_file(const std::filesystem::path& path, std::string_view content) {
   const std::filesystem::file_status status = std::filesystem::symlink_status(path);
   if (exists(status) && !is_regular_file(status)) return OutputFile(path).write(content);
-  write_atomically(path, content);
+  // In a user's folder, PATH.partial may be another file of theirs.
+  write_through(
+      fmt::format("{}.{}.partial", path.string(), getpid()), path,
+      [&](OutputFile& file) { file.write(content); }, Readers::kUsual);
 }
 
 void move_file(const std::filesystem::path& from, const std::filesystem::path& to) {

@@ -32,10 +32,14 @@ class InputFile {
   std::unique_ptr<FILE, int (*)(FILE*)> file_;
 };
 
+/// Who may read a file that is made: whoever the umask lets, or its owner alone.
+enum class Readers { kUsual, kOwner };
+
 class OutputFile {
  public:
   enum Mode { kEmpty, kAppend };
-  explicit OutputFile(std::filesystem::path path, Mode mode = kEmpty);
+  explicit OutputFile(std::filesystem::path path, Mode mode = kEmpty,
+                      Readers readers = Readers::kUsual);
 
   /// When this returns, other processes can read the bytes.
   void write(std::string_view bytes);
@@ -50,8 +54,10 @@ class OutputFile {
 /// Has `fill` write PATH.partial, which then takes the name `path`. Whenever the process dies or
 /// the power fails, `path` is either as it was or whole.
 void write_atomically(const std::filesystem::path& path,
-                      const std::function<void(OutputFile&)>& fill);
-void write_atomically(const std::filesystem::path& path, std::string_view content);
+                      const std::function<void(OutputFile&)>& fill,
+                      Readers readers = Readers::kUsual);
+void write_atomically(const std::filesystem::path& path, std::string_view content,
+                      Readers readers = Readers::kUsual);
 /// For a path that a user gave: atomically, unless it is a link, a pipe or a device.
 void write_whole_file(const std::filesystem::path& path, std::string_view content);
 

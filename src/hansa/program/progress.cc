@@ -6,6 +6,7 @@
 #include <span>
 
 #include "hansa/base/format.h"
+#include "hansa/data/cells.h"
 
 namespace hansa::program {
 namespace {
@@ -19,7 +20,7 @@ std::string describe(std::string_view split, const Metrics& metrics) {
   const std::optional<double> loss = metrics[fmt::format("{}_loss", split)];
   const std::optional<double> accuracy = metrics[fmt::format("{}_accuracy", split)];
   if (!loss) return "";
-  if (std::isnan(accuracy.value_or(*loss))) return fmt::format("  {} no examples", split);
+  if (accuracy && std::isnan(*accuracy)) return fmt::format("  {} no examples", split);
   return fmt::format("  {} loss {:.4g}{}", split, *loss,
                      accuracy ? fmt::format(" accuracy {:.2f}%", 100 * *accuracy) : "");
 }
@@ -84,10 +85,13 @@ void Progress::warn(const RoundResult& result) {
   }
   if (const size_t count = result.rejected.size(); count > 0) {
     const size_t listed = std::min(count, kMostIdsListed);
+    std::vector<std::string> shown;
+    for (const std::string& id : std::span(result.rejected).first(listed))
+      shown.push_back(data::internal::show_name(id));
     warnings_ << fmt::format(
         "warning: round {}: non-finite update from client{} {}{}, given weight zero; "
         "is the client learning rate too high?\n",
-        result.round, count == 1 ? "" : "s", join(std::span(result.rejected).first(listed)),
+        result.round, count == 1 ? "" : "s", join(shown),
         listed < count ? fmt::format(" and {} more", count - listed) : "");
   }
   if (result.update_refused) {

@@ -11,7 +11,7 @@ std::optional<double> Metrics::operator[](std::string_view name) const {
 
 void Metrics::append(const Metrics& more, std::string_view prefix) {
   for (const Metric& metric : more.entries)
-    entries.push_back({std::string(prefix) + metric.name, metric.value});
+    entries.push_back({std::string(prefix) + metric.name, metric.value, metric.is_public});
 }
 
 }  // namespace hansa::program

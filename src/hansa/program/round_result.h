@@ -13,6 +13,9 @@ struct Metric {
   std::string name;
   /// Not set in a round that does not measure it.
   std::optional<double> value;
+  /// Whether a private run may show it: it comes from the noised model, the settings, and examples
+  /// that the user set apart.
+  bool is_public = false;
 };
 
 struct Metrics {
@@ -36,6 +39,8 @@ struct ClientMetrics {
 };
 
 struct RoundResult {
+  static constexpr double kSuspectLoss = 1e6;
+
   /// From 1.
   int64_t round = 0;
   /// The time to sample the cohort, train it and update the model, without evaluation.
@@ -51,6 +56,10 @@ struct RoundResult {
   bool update_refused = false;
   /// Whether no client brought an example.
   bool empty = false;
+  /// After the last round, unless a held-out loss is below `kSuspectLoss`: the new model's median
+  /// loss over a few clients, which one client's bad values do not spoil. In a private run it is
+  /// public, or not set.
+  std::optional<double> typical_loss;
 };
 
 }  // namespace hansa::program

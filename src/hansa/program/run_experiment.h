@@ -31,8 +31,14 @@ struct RunOptions {
 
 enum class RunEnd { kFinished, kStopped };
 
-/// Checks all input before it touches the folder, and replaces an earlier run's files only once the
-/// last round is done.
+/// Training left no model that is worth keeping.
+class DivergedError : public ExecutionError {
+ public:
+  using ExecutionError::ExecutionError;
+};
+
+/// Checks all input before it touches the folder. An earlier run's files stay until the last round
+/// is done, and then move to a folder beside this one, unless the new results hold all of theirs.
 RunEnd run_experiment(const Experiment& experiment, const RunOptions& options, std::ostream& out,
                       std::ostream& warnings);
 

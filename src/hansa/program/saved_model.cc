@@ -6,9 +6,12 @@
 
 #include "hansa/data/limits.h"
 #include "hansa/data/remote_clients.h"
+#include "hansa/program/outputs.h"
 #include "hansa/program/results/checkpoint.h"
 #include "hansa/program/results/csv_cells.h"
 #include "hansa/program/results/layout.h"
+#include "hansa/program/results/run_files.h"
+#include "hansa/program/results/stored_run.h"
 #include "hansa/program/safetensors.h"
 #include "hansa/program/training.h"
 
@@ -33,26 +36,62 @@ fs::path file_of_run(const fs::path& folder, const char* name) {
                        : "expected one that 'hansa train' wrote");
 }
 
+/// The path of a file in a finished run's folder, which must not be damaged.
+fs::path sound_file_of_run(const fs::path& folder, const char* name) {
+  fs::path file = file_of_run(folder, name);
+  const std::optional<StoredRun> run = read_finished_run(folder);
+  if (run && run->record.files.contains(name) && run->record.files.at(name) != checksum_of(file)) {
+    throw ValueError(
+        "{}: the file is not as the run wrote it. 'hansa train --resume' restores it from the "
+        "checkpoint; to use it as it is, name the file and not its folder",
+        file.string());
+  }
+  return file;
+}
+
+Experiment experiment_of(const SavedModelOptions& options) {
+  const bool is_run = fs::is_directory(options.source);
+  if (!is_run && options.model.empty()) {
+    throw ValueError("{}: expected a run's folder, or an experiment file and --model",
+                     options.source.string());
+  }
+  return read_experiment(is_run ? file_of_run(options.source, layout::kExperiment) : options.source,
+                         options.overrides);
+}
+
 /// An experiment, and what was saved with its model.
 struct Saved {
   explicit Saved(const SavedModelOptions& options)
-      : model(options.model.empty() ? options.source : options.model), threads(options.threads) {
-    const bool is_run = fs::is_directory(options.source);
-    if (!is_run && options.model.empty()) {
-      throw ValueError("{}: expected a run's folder, or an experiment file and --model",
-                       options.source.string());
-    }
-    experiment =
-        read_experiment(is_run ? file_of_run(options.source, layout::kExperiment) : options.source,
-                        options.overrides);
-    weights = read_model(model);
+      : model(options.model.empty() ? options.source : options.model),
+        threads(options.threads),
+        experiment(experiment_of(options)),
+        weights(read_model(model)) {
     if (fs::is_directory(model)) run = model;
     if (model.filename() == layout::kModel) run = fs::absolute(model).parent_path();
-    if (const fs::path file = run / layout::kEncoding; !run.empty() && fs::exists(file)) {
+    if (run.empty()) return;
+    if (const std::optional<StoredRun> stored = read_finished_run(run)) {
+      identity = stored->record.identity;
+      if (is_first_version(identity)) experiment = with_first_defaults(std::move(experiment));
+    }
+    if (fs::is_directory(options.source)) check_same_model_file();
+    if (fs::exists(run / layout::kEncoding)) {
+      const fs::path file =
+          run == model ? sound_file_of_run(run, layout::kEncoding) : run / layout::kEncoding;
       const std::string text = read_small_file(file, limits::kDataFileBytes);
       encoding =
           with_context([&] { return file.string(); }, [&] { return data::parse_encoding(text); });
     }
+  }
+
+  /// It holds the frozen weights, so another would give other results.
+  void check_same_model_file() const {
+    const std::optional<ModelFile>& file = experiment.model.file;
+    if (!file || !identity.contains(kModelFile)) return;
+    if (identity.at(kModelFile) == identify_model_file(*file)) return;
+    throw ValueError(
+        "{}: the file has changed since this run; to use it all the same, name the experiment's "
+        "file, and the folder with --model",
+        experiment.model.file_place);
   }
 
   /// The saved one or, failing that, the one that the experiment's data gives.
@@ -104,6 +143,8 @@ struct Saved {
   Value weights;
   /// The folder of the model's run, if it is in one.
   fs::path run;
+  /// That run's, if it has a record.
+  Identity identity;
   std::optional<Encoding> encoding;
 };
 
@@ -114,12 +155,15 @@ void check_same_data(const Saved& saved, const data::Federation& data, std::ostr
         "give the examples to evaluate with --data",
         saved.run.string());
   }
-  const std::optional<RunRecord> record =
-      saved.run.empty() ? std::nullopt : read_run_record(saved.run);
-  if (!record || !record->identity.contains(kTrainingData)) return;
-  const std::string& trained_on = record->identity.at(kTrainingData);
+  if (!saved.identity.contains(kTrainingData)) return;
+  std::string trained_on = saved.identity.at(kTrainingData);
+  if (trained_on == kHidden) {
+    const std::optional<StoredRun> secret = read_checkpointed_run(saved.run);
+    if (!secret) return;
+    trained_on = secret->record.identity.at(kTrainingData);
+  }
   if (!trained_on.starts_with(data::internal::RemoteClients::kMark) &&
-      trained_on != identify(Setting(), data).at(kTrainingData)) {
+      trained_on != identify_training_data(data)) {
     warnings << "warning: the data, or how it is split, has changed since this run, so the model "
                 "may have trained on these examples\n";
   }
@@ -162,14 +206,24 @@ Cells class_cells(std::span<const float> logits, const Encoding& encoding, bool 
   const auto probability = [&](size_t number) {
     return fmt::format("{:.6g}", std::exp(double{logits[number]} - logits[best]) / total);
   };
-  const bool is_index = encoding.label == Encoding::Label::kIndex;
-  Cells cells = {
-      {"prediction", is_index ? std::to_string(best) : text_cell(class_name(encoding, best))},
-      {"probability", probability(best)}};
+  const std::string name =
+      encoding.label == Encoding::Label::kIndex ? std::to_string(best) : class_name(encoding, best);
+  Cells cells = {{"prediction", is_number(name) ? name : text_cell(name)},
+                 {"probability", probability(best)}};
   for (size_t number = 0; every_class && number < logits.size(); ++number) {
     cells.emplace_back("probability_" + class_name(encoding, number), probability(number));
   }
   return cells;
+}
+
+/// A logit may be minus infinity, for a class that is masked, as long as another is not.
+bool is_usable(const Tensor& output, const Encoding& encoding) {
+  if (output.dtype() != DType::kFloat32) return true;
+  const std::span values = output.values<float>();
+  const auto is_finite = [](float value) { return std::isfinite(value); };
+  if (encoding.label == Encoding::Label::kNumber) return std::ranges::all_of(values, is_finite);
+  return std::ranges::any_of(values, is_finite) &&
+         std::ranges::all_of(values, [](float value) { return value < INFINITY; });
 }
 
 Cells prediction_cells(const Tensor& output, const Tensor& label, const Encoding& encoding,
@@ -198,7 +252,7 @@ void write_model(const fs::path& file, const Value& weights) {
 }
 
 Value read_model(const fs::path& path) {
-  const fs::path file = fs::is_directory(path) ? file_of_run(path, layout::kModel) : path;
+  const fs::path file = fs::is_directory(path) ? sound_file_of_run(path, layout::kModel) : path;
   const Safetensors content = read_safetensors(file);
   const auto version = content.metadata.find(kVersionKey);
   if (version != content.metadata.end() && version->second != kModelFormatVersion) {
@@ -206,6 +260,17 @@ Value read_model(const fs::path& path) {
                      file.string(), version->second, kModelFormatVersion);
   }
   return Value::structure({content.tensors.begin(), content.tensors.end()});
+}
+
+std::vector<fs::path> inputs_of(const SavedModelOptions& options) {
+  std::vector<fs::path> inputs = {options.data};
+  // A run's folder takes further files, and looks after its own.
+  for (const fs::path& path : {options.source, options.model}) {
+    if (!fs::is_directory(path)) inputs.push_back(path);
+  }
+  const Experiment experiment = experiment_of(options);
+  for (const Setting& key : paths_in(experiment.settings)) inputs.push_back(key.path());
+  return inputs;
 }
 
 RoundResult evaluate_model(const SavedModelOptions& options, bool per_client,
@@ -254,6 +319,12 @@ std::string predict_with_model(const SavedModelOptions& options, bool every_clas
   for (std::vector<Tensor> batch; iterator->next(batch);) {
     const Tensor outputs = training.predict(batch[0]);
     for (int64_t index = 0; index < outputs.shape()[0]; ++index, ++row) {
+      if (!is_usable(outputs.row(index), encoding)) {
+        throw ValueError(
+            "{}: the model's output for example {} is not finite; either the model diverged, or "
+            "that example's values are too large",
+            options.data.string(), examples.positions[row] + 1);
+      }
       const Cells cells =
           prediction_cells(outputs.row(index), batch[1].row(index), encoding, every_class);
       if (row == 0) {

@@ -13,7 +13,8 @@ namespace hansa::program {
 
 /// `weights` is a flat struct of named tensors. The file appears only once it is whole.
 void write_model(const std::filesystem::path& file, const Value& weights);
-/// `path` is a safetensors file, from Hansa or elsewhere, or the folder of a finished run.
+/// `path` is a safetensors file, from Hansa or elsewhere, or the folder of a finished run, whose
+/// model must be as the run wrote it.
 Value read_model(const std::filesystem::path& path);
 
 struct SavedModelOptions {
@@ -28,12 +29,16 @@ struct SavedModelOptions {
   int threads = 0;
 };
 
+/// The files and folders that the two functions below may read.
+std::vector<std::filesystem::path> inputs_of(const SavedModelOptions& options);
+
 /// The metrics on `data` or else on the experiment's test and validation data, and each client's if
 /// `per_client`. From a run's folder, clients have the local tensors that they ended with.
 RoundResult evaluate_model(const SavedModelOptions& options, bool per_client,
                            std::ostream& warnings);
 
 /// CSV with a row for each example of `data`, and with each class's probability if `every_class`.
+/// Throws a `ValueError` if the model's output for one is not finite.
 std::string predict_with_model(const SavedModelOptions& options, bool every_class,
                                std::ostream& warnings);
 

@@ -9,6 +9,7 @@
 
 #include "hansa/base/limits.h"
 #include "hansa/base/nesting.h"
+#include "hansa/formats/json_document.h"
 #include "hansa/program/file.h"
 
 namespace hansa::program {
@@ -44,8 +45,35 @@ Setting convert(const toml::node& node, const std::string& key, const OriginOf& 
   return {key, origin, std::move(content)};
 }
 
+/// The end of the string or comment that starts at `at`, or else `at + 1`.
+size_t skip_token(std::string_view text, size_t at) {
+  const char first = text[at];
+  if (first == '#') return std::min(text.find('\n', at), text.size());
+  if (first != '"' && first != '\'') return at + 1;
+  const std::string triple(3, first);
+  const bool is_long = text.substr(at).starts_with(triple);
+  const std::string_view closing = std::string_view(triple).substr(0, is_long ? 3 : 1);
+  for (at += closing.size(); at < text.size(); ++at) {
+    if (text.substr(at).starts_with(closing))
+      return is_long ? std::min(text.find_first_not_of(first, at), text.size()) : at + 1;
+    if (first == '"' && text[at] == '\\') ++at;
+  }
+  return text.size();
+}
+
+/// toml++ limits the nesting of values, but recurses once for each part of a dotted key.
+void check_dotted_keys(std::string_view text, const std::string& source) {
+  constexpr int kMostParts = 32;
+  int parts = 1;
+  for (size_t at = 0; at < text.size(); at = skip_token(text, at)) {
+    if (text[at] == '.') check_nesting(++parts, source + ": a dotted key", kMostParts);
+    if (text[at] == '=' || text[at] == ',' || text[at] == '\n') parts = 1;
+  }
+}
+
 Setting parse_file(const std::filesystem::path& file) {
-  const std::string text = read_small_file(file, limits::kSettingsBytes);
+  const std::string text = read_small_file(file, kSettingsFileBytes);
+  check_dotted_keys(text, file.string());
   toml::table top;
   try {
     top = toml::parse(text);
@@ -66,6 +94,8 @@ std::string trim(std::string text) {
 }
 
 std::string quote(const std::string& text) {
+  if (hansa::internal::quote_json(text).empty())
+    throw ValueError("TOML cannot hold {:?}, which is not UTF-8; if it is a path, rename it", text);
   std::ostringstream out;
   out << toml::toml_formatter(toml::value<std::string>(text),
                               toml::format_flags::allow_unicode_strings);
@@ -129,6 +159,13 @@ std::string to_toml_file(const Setting& table) {
     sections += fmt::format("\n[{}]\n", key_text(name));
     for (const auto& [key, value] : sorted_entries(*entry))
       sections += assignment_lines(key, *value);
+  }
+  // A comment may go before it.
+  constexpr int64_t kSpareBytes = 1024;
+  if (const int64_t bytes = std::ssize(plain) + std::ssize(sections);
+      bytes > kSettingsFileBytes - kSpareBytes) {
+    throw LimitError("the settings take {} bytes as TOML, and the limit is {}", bytes,
+                     kSettingsFileBytes - kSpareBytes);
   }
   return plain + sections;
 }

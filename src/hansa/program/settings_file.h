@@ -1,6 +1,7 @@
 // Reads settings from a TOML file and from the command line, and writes them as TOML.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -8,6 +9,9 @@
 #include "hansa/program/setting.h"
 
 namespace hansa::program {
+
+/// Bytes in a settings file. A run's resolved.toml must keep to it too.
+inline constexpr int64_t kSettingsFileBytes = int64_t{16} << 20;
 
 /// The file's top table, after `overrides` are applied in order.
 ///
@@ -22,7 +26,8 @@ Setting parse_setting(const std::string& key, const std::string& text,
 /// Applies one override, as `read_settings` does.
 void apply_override(Setting& settings, const std::string& assignment);
 
-/// The text of a file that `read_settings` reads as this table.
+/// The text of a file that `read_settings` reads as this table. Throws a `ValueError` if there can
+/// be none: if it is too large, or has a string that is not UTF-8.
 std::string to_toml_file(const Setting& table);
 /// Any value as TOML on one line, with a table's keys sorted.
 std::string to_toml(const Setting& value);

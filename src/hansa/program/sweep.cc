@@ -6,7 +6,8 @@
 
 #include "hansa/base/random.h"
 #include "hansa/program/file.h"
-#include "hansa/program/results/run_record.h"
+#include "hansa/program/results/run_files.h"
+#include "hansa/program/results/stored_run.h"
 #include "hansa/program/run_settings.h"
 #include "hansa/program/settings_file.h"
 #include "hansa/runtime/ranks.h"
@@ -161,7 +162,6 @@ class Plan {
     for (size_t axis = 0; axis < axes_.size(); ++axis)
       assign(axes_[axis].key, points_[point][axis]);
     assign("seed", seeds_[seed]);
-    read_run_settings(top);
     return read_experiment(top);
   }
 
@@ -179,8 +179,9 @@ RunEnd run_sweep(const Sweep& sweep, const RunOptions& options, std::ostream& ou
   const Plan plan(sweep);
   std::vector<SweepPoint> points;
   for (size_t point = 0; point < plan.points(); ++point) {
-    plan.experiment(point, 0);
     points.push_back(plan.describe(point));
+    read_run_settings(plan.experiment(point, 0).settings,
+                      keeps_first_defaults(options.folder / points.back().folders.front()));
   }
   const bool writes = !options.ranks || options.ranks->rank() == 0;
   std::optional<FolderLock> lock;
@@ -188,11 +189,13 @@ RunEnd run_sweep(const Sweep& sweep, const RunOptions& options, std::ostream& ou
     lock.emplace(options.folder);
     // A file of that name that is not Hansa's is refused, not replaced.
     read_sweep_record(options.folder);
+    remove_derived(options.folder, layout::kReport);
     write_sweep_record(options.folder, points);
   }
 
   const size_t runs = plan.points() * plan.seeds();
   size_t failures = 0;
+  size_t diverged = 0;
   // Seed by seed, so that a sweep that is cut short already compares every point.
   for (size_t run = 0; run < runs; ++run) {
     // Ranks must stop together, which they do in the run.
@@ -214,8 +217,11 @@ RunEnd run_sweep(const Sweep& sweep, const RunOptions& options, std::ostream& ou
     } catch (const Error& error) {
       if (writes) warnings << fmt::format("warning: run {} failed: {}\n", name, error.what());
       ++failures;
+      if (dynamic_cast<const DivergedError*>(&error) != nullptr) ++diverged;
     }
   }
+  if (diverged > 0 && diverged == failures)
+    throw DivergedError("{} of the sweep's {} runs diverged", diverged, runs);
   if (failures > 0) {
     throw ExecutionError("{} of the sweep's {} runs failed; the warnings say why", failures, runs);
   }

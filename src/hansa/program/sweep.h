@@ -26,7 +26,8 @@ struct Sweep {
 /// Runs each point of the grid with each seed, in folders inside `options.folder`, after checking
 /// all their settings. It always resumes, so a run that has finished is not repeated.
 ///
-/// If a run fails, the others go on, and there is an `ExecutionError` at the end.
+/// If a run fails, the others go on, and there is an `ExecutionError` at the end. That is a
+/// `DivergedError` if none failed in another way, so that all results are this sweep's.
 RunEnd run_sweep(const Sweep& sweep, const RunOptions& options, std::ostream& out,
                  std::ostream& warnings);
 

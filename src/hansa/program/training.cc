@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 
 #include "hansa/base/profile.h"
 #include "hansa/base/random.h"
 #include "hansa/program/algorithm.h"
+#include "hansa/program/memory.h"
 #include "hansa/program/remote_rounds.h"
 #include "hansa/program/sampling.h"
 #include "hansa/runtime/ranks.h"
@@ -16,6 +18,7 @@ namespace {
 using PerClient = EvaluateSettings::PerClient;
 
 constexpr size_t kMostTrainClientsByDefault = 100;
+constexpr size_t kClientsForTypicalLoss = 9;
 
 data::Federation read_data(const Experiment& experiment) {
   const ModelSettings& model = experiment.model;
@@ -24,7 +27,24 @@ data::Federation read_data(const Experiment& experiment) {
                             .regression = model.loss == learning::Loss::kMeanSquaredError,
                             .model_classes = model.classes};
   if (!model.is_set()) request.regression.reset();
-  return experiment.data.read(request);
+  try {
+    return experiment.data.read(request);
+  } catch (const std::bad_alloc&) {
+    throw LimitError(
+        "data.path: out of memory while reading {}; a format that is read a client at a time needs "
+        "less",
+        experiment.data.source.path.string());
+  }
+}
+
+void mark_public(Metrics& metrics, bool is_public = true) {
+  for (Metric& metric : metrics.entries) metric.is_public = is_public;
+}
+
+/// The columns of training that follow from the settings, or from a count that had noise.
+bool is_public_column(const Metric& metric) {
+  return metric.name == "client_learning_rate" || metric.name == "clip" ||
+         metric.name == "tree_agg_dpftrl_clip";
 }
 
 size_t checked_cohort_size(const TrainSettings& train, size_t population) {
@@ -60,6 +80,7 @@ struct Training::State {
     if (experiment.model.is_set()) {
       setup.model = make_model(experiment.model, setup.data);
       setup.options.roles = read_roles(train.table, *setup.model);
+      check_model_fits(setup);
     }
     const Cohorts cohorts{train.sampling, population, setup.cohort_size, experiment.seed};
     if (train.aggregator) train.aggregator->check_cohort(setup.cohort_size);
@@ -74,11 +95,12 @@ struct Training::State {
       if (train.aggregator) setup.options.aggregator = train.aggregator->factory;
     }
     if (experiment.remote) experiment.remote->prepare(setup);
-    algorithm = with_context([&] { return train.table.place(); },
-                             [&] {
-                               data::check_batching(train.batching, setup.data.train->batch_type());
-                               return train.make_algorithm(setup);
-                             });
+    const auto make_algorithm = [&] {
+      data::check_batching(train.batching, setup.data.train->batch_type());
+      return train.make_algorithm(setup);
+    };
+    algorithm = explaining_memory(
+        setup, [&] { return with_context([&] { return train.table.place(); }, make_algorithm); });
     for (const std::string& name : algorithm->metric_names()) unmeasured.entries.push_back({name});
     if (experiment.evaluate.personalize)
       personalizer.emplace(setup, *experiment.evaluate.personalize);
@@ -148,20 +170,57 @@ struct Training::State {
                               ? measure("test", data.test, per_client && data.test_has_clients)
                               : unmeasured,
                           "test_");
+    mark_public(result.metrics, test_is_public());
     if (data.validation) {
-      result.metrics.append(
-          is_due ? measure("validation", data.validation, per_client) : unmeasured, "validation_");
+      Metrics metrics = is_due ? measure("validation", data.validation, per_client) : unmeasured;
+      mark_public(metrics);
+      result.metrics.append(metrics, "validation_");
     }
-    if (personalizer && is_due) {
-      personalizer->evaluate(algorithm->weights(), per_client, {.call_number = rounds_done},
-                             result);
-    } else if (personalizer) {
-      result.metrics.append(personalizer->unmeasured());
+    if (personalizer) {
+      RoundResult own{.metrics = is_due ? Metrics() : personalizer->unmeasured()};
+      if (is_due)
+        personalizer->evaluate(algorithm->weights(), per_client, {.call_number = rounds_done}, own);
+      mark_public(own.metrics, !personalizer->uses_training_clients());
+      result.metrics.append(own.metrics);
+      result.clients.insert(result.clients.end(), own.clients.begin(), own.clients.end());
     }
     if (is_due && per_client) {
       if (const data::ClientDataPtr sample = train_sample()) measure("own_data", sample, true);
     }
     return result;
+  }
+
+  /// A test client that also trains is measured with its local tensors, which have no noise. That
+  /// is public only if the user held its examples out.
+  bool test_is_public() const {
+    const Setting* table = experiment.settings.find("data");
+    return algorithm->client_states() == nullptr || !setup.data.test_has_clients ||
+           (table != nullptr && table->find("test_fraction") != nullptr);
+  }
+
+  /// As `RoundResult` describes it.
+  std::optional<double> typical_loss(const Metrics& evaluated) {
+    const data::Federation& data = setup.data;
+    const bool tests = data.test && (!privacy || test_is_public());
+    const std::optional<double> held_out = evaluated[tests ? "test_loss" : "validation_loss"];
+    if (held_out && *held_out < RoundResult::kSuspectLoss) return std::nullopt;
+    const data::ClientDataPtr& clients = !privacy && !experiment.remote ? data.train
+                                         : tests                        ? data.test
+                                                                        : data.validation;
+    if (!clients) return std::nullopt;
+    const data::ClientDataPtr sample = data::subset(
+        clients, sample_cohort(clients->size(), std::min(clients->size(), kClientsForTypicalLoss),
+                               derive_key(experiment.seed, "typical"), 0));
+    std::vector<double> losses;
+    for (const ClientMetrics& client :
+         algorithm->evaluate(sample, true, {.call_number = rounds_done}).clients) {
+      const std::optional<double> loss = client.metrics["loss"];
+      if (loss && client.metrics["examples"] != 0.0)
+        losses.push_back(std::isnan(*loss) ? INFINITY : *loss);
+    }
+    if (losses.empty()) return std::nullopt;
+    std::ranges::sort(losses);
+    return losses[(losses.size() - 1) / 2];
   }
 
   const Experiment experiment;
@@ -178,6 +237,8 @@ struct Training::State {
   bool is_shared = false;
 };
 
+Experiment with_first_defaults(Experiment experiment) { return experiment; }
+
 Training::Training(const Experiment& experiment, int threads, std::shared_ptr<Ranks> ranks)
     : state_(std::make_unique<State>(experiment, threads, std::move(ranks))) {}
 
@@ -191,6 +252,7 @@ Tensor Training::predict(const Tensor& features) { return state_->algorithm->pre
 const std::vector<std::string>& Training::warnings() const { return state_->warnings; }
 ClientStateStore* Training::client_states() { return state_->algorithm->client_states(); }
 bool Training::is_private() const { return state_->privacy.has_value(); }
+bool Training::repeats_exactly() const { return !is_private() && !state_->experiment.remote; }
 void Training::set_lost_rounds(int64_t rounds) { state_->lost_rounds = rounds; }
 const data::Federation& Training::data() const { return state_->setup.data; }
 size_t Training::cohort_size() const { return state_->setup.cohort_size; }
@@ -238,10 +300,11 @@ RoundResult Training::run_round(const std::function<void(size_t, size_t)>& on_pr
   const auto train = [&](hansa::internal::StageRunner* elsewhere) {
     const ProfiledSpan span(Profile::Level::kRound, [] { return "training"; });
     traffic = {};
-    return state_->algorithm->train(round, {.call_number = round,
-                                            .on_progress = on_progress,
-                                            .traffic = &traffic,
-                                            .elsewhere = elsewhere});
+    const CallOptions call{.call_number = round,
+                           .on_progress = on_progress,
+                           .traffic = &traffic,
+                           .elsewhere = elsewhere};
+    return explaining_memory(state_->setup, [&] { return state_->algorithm->train(round, call); });
   };
   const std::shared_ptr<RemoteRounds>& remote = state_->experiment.remote;
   RoundResult result =
@@ -255,15 +318,21 @@ RoundResult Training::run_round(const std::function<void(size_t, size_t)>& on_pr
   const bool is_due = settings.every > 0 && (round % settings.every == 0 || is_finished());
   const bool per_client = settings.per_client == PerClient::kEvery ||
                           (settings.per_client == PerClient::kLast && is_finished());
+  const auto evaluate = [&] {
+    RoundResult measured = state_->evaluate(is_due, per_client);
+    if (is_finished()) result.typical_loss = state_->typical_loss(measured.metrics);
+    return measured;
+  };
   RoundResult evaluated =
       with_context([&] { return fmt::format("evaluation after round {}", round); },
-                   [&] { return state_->evaluate(is_due, per_client); });
+                   [&] { return explaining_memory(state_->setup, evaluate); });
   result.clients.insert(result.clients.end(), evaluated.clients.begin(), evaluated.clients.end());
 
   std::vector<Metric>& columns = result.metrics.entries;
   std::vector<Metric>& middle = evaluated.metrics.entries;
+  for (Metric& column : columns) column.is_public = is_public_column(column);
   if (is_private())
-    middle.push_back({"epsilon", state_->privacy->epsilon(round, state_->lost_rounds)});
+    middle.push_back({"epsilon", state_->privacy->epsilon(round, state_->lost_rounds), true});
   const auto after_train = std::ranges::find_if(
       columns, [](const Metric& metric) { return !metric.name.starts_with("train_"); });
   columns.insert(after_train, middle.begin(), middle.end());

@@ -13,6 +13,9 @@
 
 namespace hansa::program {
 
+/// With the defaults of a run that began with version 1 of run.json.
+Experiment with_first_defaults(Experiment experiment);
+
 class Training {
  public:
   /// Reads the data, checks the experiment against it, and makes the first weights. Zero `threads`
@@ -53,6 +56,9 @@ class Training {
   void share_state();
 
   bool is_private() const;
+  /// Whether the same experiment on the same files always gives the same model: it has neither
+  /// secret noise nor real sites.
+  bool repeats_exactly() const;
   /// Rounds whose results may have been seen, but that the restored state does not include. They
   /// count towards `epsilon`.
   void set_lost_rounds(int64_t rounds);

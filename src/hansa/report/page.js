@@ -210,7 +210,9 @@ function lineChart({ title, series, xKind, xTitle, yKind, log = false, width = 5
 }
 
 function metricChart(metric, size = {}) {
-  const series = shown().filter((group) => Object.hasOwn(group.metrics, metric)).map((group) => ({
+  const fits = (group) => Object.hasOwn(group.metrics, metric) &&
+    (view.axis === "Round" || total(group, view.axis) > 0);
+  const series = shown().filter(fits).map((group) => ({
     ...group,
     points: group.metrics[metric].points
       .map((point) => [point[AXES[view.axis]], point[MEAN], point[LOW], point[HIGH]])
@@ -258,7 +260,7 @@ function drawRuns() {
     number(group.runs),
     [number(group.rounds), faint(group.finished ? "" : " so far")],
     ...metrics.map((metric, index) => finalCell(group, metric, best[index])),
-    TIME.full(total(group, "Time")),
+    group.metrics.seconds ? TIME.full(total(group, "Time")) : "–",
     total(group, "Bytes") > 0 ? BYTES.full(total(group, "Bytes")) : "–",
   ]);
   document.getElementById("runs").replaceChildren(card(null,
@@ -268,6 +270,7 @@ function drawRuns() {
 }
 
 function drawCurves() {
+  if (mainMetrics.length === 0) return;
   const axes = Object.keys(AXES).filter((axis) =>
     axis === "Round" || groups.some((group) => total(group, axis) > 0));
   const controls = html("div", { class: "controls" },
@@ -281,7 +284,8 @@ function drawCurves() {
   const remarks = [
     groups.some((group) => group.runs > 1) &&
       "A line is the mean over seeds, and its band and ± are one standard deviation.",
-    groups.some((group) => group.rounds > group.metrics.seconds?.points.length) &&
+    groups.some((group) => group.rounds >
+      (group.metrics.seconds ?? group.metrics.epsilon)?.points.length) &&
       "In a long run, a point is the mean of neighbouring rounds, and the band spans their range.",
   ].filter(Boolean);
   section("curves", "Learning curves", controls,
@@ -390,12 +394,15 @@ function drawPrivacy() {
     named(group), finalCell(group, "epsilon"),
     ...["delta", "accountant"].map((key) =>
       (group.settings[`privacy.${key}`] ?? "–").replaceAll('"', ""))]);
+  const exact = shown().some((group) => group.metrics.epsilon && group.metrics.seconds);
   const seeded = shown().some((group) => "privacy.seed" in group.settings);
   section("privacy", "Privacy spent", null, html("div", { class: "grid" },
     metricChart("epsilon"),
     card(null, table(["Run", "Epsilon", "Delta", "Accountant"], rows),
-      note("Epsilon covers the models of one run. Runs on the same data add up, and the metrics " +
-        "and labels on this page are not protected."),
+      note("Epsilon covers the models of one run, and runs on the same data add up. It does not " +
+        "cover the test and validation examples."),
+      exact ? note("A run here also has exact figures from its clients, which it does not cover " +
+        "either.") : null,
       seeded ? note("With privacy.seed, whoever knows the seed can remove the noise.") : null)));
 }
 

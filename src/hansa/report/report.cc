@@ -54,8 +54,9 @@ json settings_of(const Group& group) {
   program::Identity settings = group.runs.front().record->identity;
   settings.erase(program::kTrainingData);
   settings.erase(program::kTestData);
+  settings.erase(program::kWholeData);
   // A page is passed around, and whoever knows this seed can take the noise away.
-  if (settings.contains("privacy.seed")) settings["privacy.seed"] = "(hidden)";
+  if (settings.contains("privacy.seed")) settings["privacy.seed"] = program::kHidden;
   std::vector<std::string> seeds;
   for (const RunResults& run : group.runs) {
     if (run.record && run.record->identity.contains("seed")) {

@@ -99,11 +99,11 @@ std::optional<RunResults> read_run(const fs::path& folder, bool finished) {
   RunResults run{.is_finished = finished, .record = program::read_run_record(files)};
   read_metrics(metrics, run);
   if (run.rounds() == 0) return std::nullopt;
-  for (const std::string& name : program::list_folder(files)) {
-    if (!layout::is_client_metrics(name)) continue;
-    ClientScores scores = read_scores(files / name, !finished);
-    const std::string stem = fs::path(name).stem();
-    if (!scores.entries.empty()) run.clients[stem.substr(stem.find('.') + 1)] = std::move(scores);
+  for (const char* split : layout::kSplits) {
+    const fs::path file = files / layout::client_metrics(split);
+    if (!fs::exists(file)) continue;
+    ClientScores scores = read_scores(file, !finished);
+    if (!scores.entries.empty()) run.clients[split] = std::move(scores);
   }
   return run;
 }

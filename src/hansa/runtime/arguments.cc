@@ -84,6 +84,9 @@ std::span<const double> Arguments::client_costs() const {
   return {};
 }
 
-std::string describe_client(const std::string& id) { return fmt::format("client '{}'", id); }
+std::string describe_client(const std::string& id) {
+  const std::string quoted = fmt::format("{:?}", id);
+  return quoted == '"' + id + '"' ? fmt::format("client '{}'", id) : "client " + quoted;
+}
 
 }  // namespace hansa::internal

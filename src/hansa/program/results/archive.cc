@@ -102,11 +102,14 @@ void read_elements(InputFile& file, Tensor& tensor) {
 
 void write_archive(const std::filesystem::path& path,
                    const std::function<void(const AddValue& add)>& fill) {
-  write_atomically(path, [&](OutputFile& file) {
-    Writer writer(file);
-    fill([&](const Value& value) { writer.value(value); });
-    writer.finish();
-  });
+  write_atomically(
+      path,
+      [&](OutputFile& file) {
+        Writer writer(file);
+        fill([&](const Value& value) { writer.value(value); });
+        writer.finish();
+      },
+      Readers::kOwner);
 }
 
 ArchiveReader::ArchiveReader(const std::filesystem::path& path) : path_(path), file_(path) {

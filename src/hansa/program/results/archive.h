@@ -36,7 +36,8 @@ uint32_t extend_checksum(uint32_t before, std::string_view bytes);
 void read_elements(InputFile& file, Tensor& tensor);
 
 /// `fill` passes each value, a tensor or structs of them, to the function that it is given. None is
-/// kept in memory, and the file appears only once it is whole and on disk.
+/// kept in memory, and the file appears only once it is whole and on disk. Only its owner may read
+/// it.
 using AddValue = std::function<void(const Value&)>;
 void write_archive(const std::filesystem::path& path,
                    const std::function<void(const AddValue& add)>& fill);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "hansa/base/format.h"
+#include "hansa/data/cells.h"
 
 namespace hansa::program {
 
@@ -14,11 +15,14 @@ std::string number_cell(std::optional<double> value) {
   return whole ? fmt::format("{:.0f}", *value) : fmt::format("{:.9g}", *value);
 }
 
+bool is_number(std::string_view text) { return data::internal::parse_number(text).has_value(); }
+
 std::string text_cell(std::string_view text) {
   constexpr std::string_view kLeads = "=+-@'\t\r\n";
   // Spreadsheets may drop spaces before they look for a formula.
   const size_t first = text.find_first_not_of(' ');
-  const bool guarded = first < text.size() && kLeads.find(text[first]) < kLeads.size();
+  const bool guarded =
+      first < text.size() && kLeads.find(text[first]) < kLeads.size() && !is_number(text);
   std::string cell = guarded ? "\"'" : "\"";
   for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
   return cell + '"';

@@ -12,8 +12,11 @@ namespace hansa::program {
 /// Nine digits, and all those of a whole number; empty if there is no value.
 std::string number_cell(std::optional<double> value);
 
-/// Always in quotes. A spreadsheet would still run text that starts like a formula, so that gets an
-/// apostrophe before it, and so does text that starts with one.
+/// Whether it is nothing but a finite number, such as "-1".
+bool is_number(std::string_view text);
+
+/// Always in quotes. A spreadsheet would still run text that starts like a formula and is no
+/// number, so that gets an apostrophe before it, and so does text that starts with one.
 std::string text_cell(std::string_view text);
 /// The text that `text_cell` was given, from the cell as a CSV reader gives it.
 std::string_view cell_text(std::string_view cell);

@@ -1,7 +1,5 @@
 #include "hansa/program/results/data_survey.h"
 
-#include <farmhash.h>
-
 #include <algorithm>
 #include <cmath>
 #include <functional>
@@ -11,13 +9,10 @@
 
 #include "hansa/base/random.h"
 #include "hansa/data/remote_clients.h"
+#include "hansa/program/results/digest.h"
 
 namespace hansa::program {
 namespace {
-
-size_t row_bytes(const Tensor& values) {
-  return values.size() == 0 ? 0 : values.bytes() / values.shape()[0];
-}
 
 /// The order is random, since a sorted population's first clients are all alike.
 void visit_sample(const data::ClientData& clients, size_t most,
@@ -107,23 +102,17 @@ Binning name_classes(const Targets& targets, const std::vector<std::string>& cla
 
 }  // namespace
 
-std::string fingerprint(const data::ClientDataPtr& clients) {
-  if (!clients) return "";
+Fingerprint fingerprint(const data::ClientDataPtr& clients) {
+  if (!clients) return {};
   if (const auto* remote = dynamic_cast<const data::internal::RemoteClients*>(clients.get()))
-    return remote->fingerprint();
+    return {remote->fingerprint()};
   uint64_t digest = derive_key(clients->size(), to_string(clients->batch_type()));
+  size_t visited = 0;
   visit_sample(*clients, 5000, [&](size_t client, const data::Examples& examples) {
-    digest = derive_key(digest, clients->id(client));
-    for (const data::Column& column : examples.table->columns()) {
-      if (!is_plain(column.values.dtype())) continue;
-      const auto* start = static_cast<const char*>(column.values.raw());
-      const size_t bytes = row_bytes(column.values);
-      for (const int64_t row : examples.rows.values<int64_t>()) {
-        digest = derive_key(digest, util::Fingerprint64(start + row * bytes, bytes));
-      }
-    }
+    digest = extend_digest(digest, clients->id(client), examples);
+    ++visited;
   });
-  return fmt::format("{:016x}", digest);
+  return {fmt::format("{:016x}", digest), visited == clients->size()};
 }
 
 LabelSurvey survey_labels(const data::Federation& data) {

@@ -10,9 +10,15 @@
 
 namespace hansa::program {
 
-/// A digest of the number of clients, their batch type, and the ids and examples of a fixed sample:
-/// up to 5,000 clients or 64 MiB. It is empty if `clients` is null.
-std::string fingerprint(const data::ClientDataPtr& clients);
+struct Fingerprint {
+  /// A digest of the number of clients, their batch type, and the ids and examples of a fixed
+  /// sample: up to 5,000 clients or 64 MiB. It is empty if there are no clients.
+  std::string text;
+  /// Whether the sample has every example that this process can read.
+  bool is_whole = true;
+};
+
+Fingerprint fingerprint(const data::ClientDataPtr& clients);
 
 struct LabelSurvey {
   struct Client {

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "hansa/base/nesting.h"
+#include "hansa/program/results/archive.h"
 
 namespace hansa::program {
 
@@ -29,7 +30,8 @@ auto with_json_context(const std::filesystem::path& file, const Read& read) {
   try {
     return read();
   } catch (const nlohmann::json::exception& error) {
-    throw ValueError("{}: the file is damaged or of another kind: {}", file.string(), error.what());
+    throw DamageError("{}: the file is damaged or of another kind: {}", file.string(),
+                      error.what());
   } catch (ValueError& error) {
     error.add_context(file.string());
     throw;

@@ -1,6 +1,7 @@
 // Internal. The names in a run's folder. docs/runs.md describes the files.
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 
@@ -13,6 +14,7 @@ inline constexpr const char* kEncoding = "encoding.json";
 inline constexpr const char* kRecord = "run.json";
 inline constexpr const char* kLedger = "privacy.ledger";
 inline constexpr const char* kCheckpoints = "checkpoints";
+inline constexpr const char* kDiagnostics = "diagnostics.NOT-PRIVATE.csv";
 
 /// Until a run finishes, its metrics have this name and its other files are in `kUnfinished`.
 inline constexpr const char* kUnfinishedMetrics = "metrics.partial.csv";
@@ -20,14 +22,24 @@ inline constexpr const char* kUnfinished = "run.partial";
 /// What `kUnfinished` is called while a finished run's files move out of it.
 inline constexpr const char* kFinishing = "run.finishing";
 
+/// A file that is made from a run's results, and can be made again.
+struct Derived {
+  const char* name;
+  /// What its first kilobyte holds, if Hansa wrote it.
+  std::string_view mark;
+};
+inline constexpr Derived kReport = {"report.html", "<title>Hansa report</title>"};
+inline constexpr Derived kTrace = {"trace.json", R"("ph":"X","pid":1,"tid":)"};
+
 /// In the folder of a sweep.
 inline constexpr const char* kSweep = "sweep.json";
 
+/// The values of `ClientMetrics::split`.
+inline constexpr std::array kSplits = {"train",    "test",     "validation",
+                                       "own_data", "baseline", "personalized"};
+
 inline std::string client_metrics(const std::string& split) {
   return "client_metrics." + split + ".csv";
-}
-inline bool is_client_metrics(std::string_view name) {
-  return name.starts_with("client_metrics.") && name.ends_with(".csv");
 }
 
 }  // namespace hansa::program::layout

@@ -5,6 +5,8 @@
 
 #include "hansa/program/results/checkpoint.h"
 #include "hansa/program/results/layout.h"
+#include "hansa/program/results/run_files.h"
+#include "hansa/program/results/stored_run.h"
 
 namespace hansa::program {
 namespace {
@@ -71,56 +73,109 @@ void count_spending(Start& start, const RunRecord& wanted, Training& training,
                               : "");
 }
 
-}  // namespace
-
-bool has_progress(const fs::path& unfinished) {
-  return fs::exists(unfinished / layout::kRecord) &&
-         (!list_checkpoints(unfinished).empty() || fs::exists(unfinished / layout::kLedger));
+void check_rounds(const RunFolder& folder, int64_t done, const RunRecord& wanted) {
+  if (done <= wanted.rounds) return;
+  throw ValueError("{}: cannot resume with rounds = {}, because the run has already done {}",
+                   folder.path().string(), wanted.rounds, done);
 }
+
+/// Training it anew would give another model, or spend its privacy again.
+void check_needs_no_checkpoint(const RunFolder& folder, const RunRecord& record,
+                               const RunRecord& wanted, const std::string& damage) {
+  const auto data = record.identity.find(kWholeData);
+  const std::string need = wanted.rounds > record.rounds
+                               ? fmt::format("go on after round {}", record.rounds)
+                           : !damage.empty() ? fmt::format("restore its results ({})", damage)
+                           : data != record.identity.end() && data->second == kHidden
+                               ? "tell whether its private data has changed"
+                               : "";
+  if (need.empty()) return;
+  throw ValueError(
+      "{}: the run has finished, and cannot {} without its checkpoints, which are gone. Put them "
+      "back, or start a new run in another folder",
+      folder.path().string(), need);
+}
+
+void restore(CheckpointReader& reader, const RunFolder& folder, const RunRecord& wanted,
+             Training& training, Start& start) {
+  const Checkpoint& checkpoint = reader.checkpoint();
+  check_same(folder, checkpoint.identity, wanted.identity);
+  check_rounds(folder, checkpoint.history.rounds(), wanted);
+  training.restore(checkpoint.history.rounds(), checkpoint.state);
+  if (ClientStateStore* clients = training.client_states()) reader.read_clients(*clients);
+  start.history = checkpoint.history;
+  start.rounds_spent = checkpoint.rounds_spent;
+}
+
+void note_version(const RunRecord& record, const RunRecord& wanted, std::ostream& warnings) {
+  if (record.hansa_version == wanted.hansa_version) return;
+  warnings << fmt::format(
+      "warning: this run was saved by Hansa {}, so its results may differ from an unbroken run's\n",
+      record.hansa_version);
+}
+
+Start resume_unfinished(const RunFolder& folder, const RunRecord& record, const RunRecord& wanted,
+                        Training& training, std::ostream& warnings) {
+  Start start{.source = folder.unfinished()};
+  check_same(folder, record.identity, wanted.identity);
+  check_privacy_target(folder, record, wanted);
+  std::vector<fs::path> damaged;
+  if (std::optional<CheckpointReader> reader = open_newest(start.source, damaged, warnings)) {
+    restore(*reader, folder, wanted, training, start);
+    note_version(record, wanted, warnings);
+  }
+  if (training.is_private()) count_spending(start, wanted, training, warnings);
+  // They would pass for the newest ones, and push sound ones out.
+  for (const fs::path& file : damaged) fs::remove(file);
+  return start;
+}
+
+Start resume_finished(const RunFolder& folder, const StoredRun& stored, const RunRecord& wanted,
+                      Training& training, std::ostream& warnings) {
+  const RunRecord& record = stored.record;
+  Start start{.source = folder.path()};
+  check_same(folder, record.identity, wanted.identity);
+  check_privacy_target(folder, record, wanted);
+  check_rounds(folder, record.rounds, wanted);
+  const std::string damage = stored.lost_record
+                                 ? fmt::format("{} is missing or damaged", layout::kRecord)
+                                 : describe_damage(start.source, record);
+  std::vector<fs::path> damaged;
+  if (std::optional<CheckpointReader> reader = open_newest(start.source, damaged, warnings)) {
+    restore(*reader, folder, wanted, training, start);
+  } else {
+    check_needs_no_checkpoint(folder, record, wanted, damage);
+  }
+  start.extends = training.rounds_done() == record.rounds;
+  // A damaged checkpoint is made again only where that gives the same model.
+  start.is_complete = wanted.rounds == record.rounds && damage.empty() &&
+                      (damaged.empty() || !training.repeats_exactly());
+  if (start.is_complete) return start;
+  if (!damage.empty()) {
+    warnings << fmt::format("warning: {}: {}; restoring it from the checkpoint\n",
+                            start.source.string(), damage);
+  }
+  note_version(record, wanted, warnings);
+  if (training.is_private()) count_spending(start, wanted, training, warnings);
+  return start;
+}
+
+}  // namespace
 
 Start resume(const RunFolder& folder, const RunRecord& wanted, Training& training,
              std::ostream& warnings) {
-  Start start{.source = folder.unfinished()};
-  std::optional<RunRecord> record = read_run_record(start.source);
-  // A run that had only begun has nothing to lose to a changed experiment.
-  if (!record || (!has_progress(start.source) && record->identity != wanted.identity)) {
-    start.source = folder.path();
-    record = read_run_record(start.source);
+  if (has_progress(folder.unfinished())) {
+    return resume_unfinished(folder, read_finished_run(folder.unfinished()).value().record, wanted,
+                             training, warnings);
   }
-  if (!record) return {};
-  check_same(folder, record->identity, wanted.identity);
-  if (has_progress(start.source)) check_privacy_target(folder, *record, wanted);
-
-  std::vector<fs::path> damaged;
-  if (std::optional<CheckpointReader> reader = open_newest(start.source, damaged, warnings)) {
-    const Checkpoint& checkpoint = reader->checkpoint();
-    check_same(folder, checkpoint.identity, wanted.identity);
-    if (checkpoint.history.rounds() > wanted.rounds) {
-      throw ValueError("{}: cannot resume with rounds = {}, because the run has already done {}",
-                       folder.path().string(), wanted.rounds, checkpoint.history.rounds());
-    }
-    training.restore(checkpoint.history.rounds(), checkpoint.state);
-    if (ClientStateStore* clients = training.client_states()) reader->read_clients(*clients);
-    start.history = checkpoint.history;
-    start.rounds_spent = checkpoint.rounds_spent;
-    if (record->hansa_version != wanted.hansa_version) {
-      warnings << fmt::format(
-          "warning: this run was saved by Hansa {}, so its results may differ from an unbroken "
-          "run's\n",
-          record->hansa_version);
-    }
+  // A run that had only begun starts again, whatever finished before it.
+  const std::optional<RunRecord> begun = read_run_record(folder.unfinished());
+  if (begun && begun->rounds == wanted.rounds &&
+      describe_changes(begun->identity, wanted.identity).empty()) {
+    return {};
   }
-  start.is_complete = start.source == folder.path() && damaged.empty() && training.is_finished() &&
-                      fs::exists(start.source / layout::kModel) &&
-                      fs::exists(start.source / layout::kMetrics);
-  if (training.is_private() && !start.is_complete)
-    count_spending(start, wanted, training, warnings);
-
-  // They would pass for the newest ones, and push sound ones out.
-  if (start.source == folder.unfinished()) {
-    for (const fs::path& file : damaged) fs::remove(file);
-  }
-  return start;
+  const std::optional<StoredRun> finished = read_finished_run(folder.path());
+  return finished ? resume_finished(folder, *finished, wanted, training, warnings) : Start();
 }
 
 }  // namespace hansa::program

@@ -19,14 +19,13 @@ struct Start {
   int64_t rounds_spent = 0;
   /// Whether the folder already has all that the run would write.
   bool is_complete = false;
+  /// Whether it goes on from the last round of the folder's finished run.
+  bool extends = false;
 };
-
-/// Whether an unfinished run has a checkpoint, or has spent privacy.
-bool has_progress(const std::filesystem::path& unfinished);
 
 /// Restores `training` from the newest sound checkpoint of the folder's unfinished run or else of
 /// its finished one. Throws a `ValueError`, having changed no file, if that run is not `wanted`, is
-/// past its rounds, or has only damaged checkpoints.
+/// past its rounds, or lacks the checkpoint that it needs.
 Start resume(const RunFolder& folder, const RunRecord& wanted, Training& training,
              std::ostream& warnings);
 

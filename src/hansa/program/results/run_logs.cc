@@ -1,17 +1,23 @@
 #include "hansa/program/results/run_logs.h"
 
+#include <algorithm>
 #include <ostream>
-#include <set>
-#include <span>
 
 #include "hansa/program/results/archive.h"
 #include "hansa/program/results/csv_cells.h"
+#include "hansa/program/results/diagnostics.h"
 #include "hansa/program/results/layout.h"
 
 namespace hansa::program {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr const char* kDiagnosticsKey = "diagnostics";
+
+std::string name_of_marked_file(const std::string& key) {
+  return key == kDiagnosticsKey ? layout::kDiagnostics : layout::client_metrics(key);
+}
 
 bool starts_as_marked(const fs::path& path, const History::Mark& mark) {
   if (!fs::exists(path)) return false;
@@ -25,15 +31,20 @@ bool starts_as_marked(const fs::path& path, const History::Mark& mark) {
 
 }  // namespace
 
-RunLogs::RunLogs(const fs::path& folder, History history, const fs::path& source, bool with_events,
+std::optional<double> History::cell(int64_t round, std::string_view column) const {
+  const size_t index = std::ranges::find(columns, column) - columns.begin();
+  return index == columns.size() ? std::nullopt : cells[(round - 1) * columns.size() + index];
+}
+
+RunLogs::RunLogs(const RunFolder& folder, History history, const fs::path& source, bool with_events,
                  std::ostream& warnings)
-    : unfinished_(folder / layout::kUnfinished), history_(std::move(history)) {
+    : unfinished_(folder.unfinished()), history_(std::move(history)) {
   std::string text = history_.rounds() > 0 ? header() : "";
   for (int64_t round = 1; round <= history_.rounds(); ++round) text += row(round);
-  write_atomically(folder / layout::kUnfinishedMetrics, text);
-  metrics_.emplace(folder / layout::kUnfinishedMetrics, OutputFile::kAppend);
+  write_atomically(folder.path() / layout::kUnfinishedMetrics, text);
+  metrics_.emplace(folder.path() / layout::kUnfinishedMetrics, OutputFile::kAppend);
 
-  restore_client_metrics(source, warnings);
+  restore_marked_files(folder, source, warnings);
   for (const std::string& name : list_folder(unfinished_)) {
     if (EventFile::is_own_name(name)) fs::remove(unfinished_ / name);
   }
@@ -41,35 +52,33 @@ RunLogs::RunLogs(const fs::path& folder, History history, const fs::path& source
   for (int64_t round = 1; round <= history_.rounds(); ++round) write_event(round);
 }
 
-void RunLogs::restore_client_metrics(const fs::path& source, std::ostream& warnings) {
+void RunLogs::restore_marked_files(const RunFolder& folder, const fs::path& source,
+                                   std::ostream& warnings) {
   std::erase_if(history_.client_metrics, [&](const auto& entry) {
-    const std::string name = layout::client_metrics(entry.first);
-    if (starts_as_marked(source / name, entry.second)) return false;
+    const fs::path file = source / name_of_marked_file(entry.first);
+    if (starts_as_marked(file, entry.second)) return false;
     warnings << fmt::format(
-        "warning: {} is not as the run left it, so a new one starts at round {}",
-        (source / name).string(), history_.rounds() + 1);
-    if (fs::exists(source / name)) {
-      const fs::path kept =
-          unfinished_.parent_path() / fmt::format("until-{}.{}", history_.rounds(), name);
-      fs::copy_file(source / name, kept, fs::copy_options::overwrite_existing);
-      warnings << fmt::format("; it is kept as {}", kept.string());
-    }
+        "warning: {} is not as the run left it, so a new one starts at round {}", file.string(),
+        history_.rounds() + 1);
+    if (fs::exists(file)) warnings << "; it is kept as " << folder.keep_copy(file).string();
     warnings << '\n';
     return true;
   });
 
-  std::set<std::string> in_use;
-  for (const auto& [split, mark] : history_.client_metrics) {
-    const std::string name = layout::client_metrics(split);
+  std::vector<std::string> keys(layout::kSplits.begin(), layout::kSplits.end());
+  keys.emplace_back(kDiagnosticsKey);
+  for (const std::string& key : keys) {
+    const std::string name = name_of_marked_file(key);
+    const auto mark = history_.client_metrics.find(key);
+    if (mark == history_.client_metrics.end()) {
+      if (fs::exists(unfinished_ / name)) fs::remove(unfinished_ / name);
+      continue;
+    }
     if (source != unfinished_) {
       fs::copy_file(source / name, unfinished_ / name, fs::copy_options::overwrite_existing);
     }
-    fs::resize_file(unfinished_ / name, mark.bytes);
-    client_metrics_.try_emplace(split, unfinished_ / name, OutputFile::kAppend);
-    in_use.insert(name);
-  }
-  for (const std::string& name : list_folder(unfinished_)) {
-    if (layout::is_client_metrics(name) && !in_use.contains(name)) fs::remove(unfinished_ / name);
+    fs::resize_file(unfinished_ / name, mark->second.bytes);
+    marked_files_.try_emplace(key, unfinished_ / name, OutputFile::kAppend);
   }
 }
 
@@ -81,9 +90,12 @@ std::string RunLogs::header() const {
 
 std::string RunLogs::row(int64_t round) const {
   const size_t width = history_.columns.size();
-  const auto cells = std::span(history_.cells).subspan((round - 1) * width, width);
-  std::string text = fmt::format("{},{:.6f}", round, cells.front().value_or(0));
-  for (const std::optional<double>& cell : cells.subspan(1)) text += "," + number_cell(cell);
+  std::string text = std::to_string(round);
+  for (size_t column = 0; column < width; ++column) {
+    const std::optional<double>& cell = history_.cells[(round - 1) * width + column];
+    text += history_.columns[column] == "seconds" ? fmt::format(",{:.6f}", cell.value_or(0))
+                                                  : "," + number_cell(cell);
+  }
   return text + "\n";
 }
 
@@ -99,18 +111,18 @@ void RunLogs::write_event(int64_t round) {
   events_->write(event);
 }
 
-void RunLogs::record(const RoundResult& result) {
+void RunLogs::record(const RoundResult& result, double wall_time) {
   HANSA_CHECK(result.round == history_.rounds() + 1);
-  std::vector<std::string> columns = {"seconds"};
+  std::vector<std::string> columns;
+  columns.reserve(result.metrics.entries.size());
   for (const Metric& metric : result.metrics.entries) columns.push_back(metric.name);
   if (result.round == 1) history_.columns = columns;
   if (columns != history_.columns) {
     throw ValueError("round {} has the metrics {}, but the rounds before it had {}", result.round,
                      join(columns), join(history_.columns));
   }
-  history_.cells.emplace_back(result.seconds);
   for (const Metric& metric : result.metrics.entries) history_.cells.push_back(metric.value);
-  history_.wall_times.push_back(wall_time());
+  history_.wall_times.push_back(wall_time);
 
   metrics_->write((result.round == 1 ? header() : "") + row(result.round));
   write_event(result.round);
@@ -118,30 +130,40 @@ void RunLogs::record(const RoundResult& result) {
 }
 
 void RunLogs::record_clients(const RoundResult& result) {
-  std::map<std::string, std::string> texts;
+  std::map<std::string, std::pair<std::string, std::string>> texts;
   for (const ClientMetrics& client : result.clients) {
-    std::string& text = texts[client.split];
-    if (!client_metrics_.contains(client.split)) {
-      client_metrics_.try_emplace(client.split, unfinished_ / layout::client_metrics(client.split));
-      text = "round,client" + header_cells(client.metrics) + "\n";
-    }
-    text +=
+    auto& [header, rows] = texts[client.split];
+    if (header.empty()) header = "round,client" + header_cells(client.metrics) + "\n";
+    rows +=
         fmt::format("{},{}{}\n", result.round, text_cell(client.id), number_cells(client.metrics));
   }
-  for (const auto& [split, text] : texts) {
-    client_metrics_.at(split).write(text);
-    History::Mark& mark = history_.client_metrics[split];
-    mark = {mark.bytes + std::ssize(text), extend_checksum(mark.checksum, text)};
+  for (auto& [split, text] : texts) {
+    HANSA_CHECK(std::ranges::count(layout::kSplits, split) == 1);
+    append(split, text.first, std::move(text.second));
   }
 }
 
-void RunLogs::sync_client_metrics() {
-  for (auto& entry : client_metrics_) entry.second.sync();
-  if (!client_metrics_.empty()) sync_folder(unfinished_);
+void RunLogs::add_diagnostics(const std::string& rows) {
+  append(kDiagnosticsKey, kDiagnosticsHeader, rows);
+}
+
+void RunLogs::append(const std::string& key, std::string_view header, std::string rows) {
+  const auto [file, is_new] =
+      marked_files_.try_emplace(key, unfinished_ / name_of_marked_file(key), OutputFile::kEmpty,
+                                key == kDiagnosticsKey ? Readers::kOwner : Readers::kUsual);
+  if (is_new) rows.insert(0, header);
+  file->second.write(rows);
+  History::Mark& mark = history_.client_metrics[key];
+  mark = {mark.bytes + std::ssize(rows), extend_checksum(mark.checksum, rows)};
+}
+
+void RunLogs::sync_marked_files() {
+  for (auto& entry : marked_files_) entry.second.sync();
+  if (!marked_files_.empty()) sync_folder(unfinished_);
 }
 
 void RunLogs::sync() {
-  sync_client_metrics();
+  sync_marked_files();
   metrics_->sync();
   if (events_) events_->sync();
 }

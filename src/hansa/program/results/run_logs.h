@@ -1,4 +1,5 @@
-// Internal. The files that grow by the round: the metrics, the clients' metrics and the events.
+// Internal. The files that grow by the round: the metrics, the clients' metrics, the
+// diagnostics and the events.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +13,7 @@
 #include "hansa/program/file.h"
 #include "hansa/program/results/event_file.h"
 #include "hansa/program/round_result.h"
+#include "hansa/program/run_folder.h"
 
 namespace hansa::program {
 
@@ -25,43 +27,49 @@ struct History {
   };
 
   int64_t rounds() const { return std::ssize(wall_times); }
+  /// Not set if there is no such column, or that round has no value in it.
+  std::optional<double> cell(int64_t round, std::string_view column) const;
 
   /// The columns of metrics.csv after `round`.
   std::vector<std::string> columns;
   /// Row by row.
   std::vector<std::optional<double>> cells;
   std::vector<double> wall_times;
-  /// By split.
+  /// By split, and the diagnostics under that name.
   std::map<std::string, Mark> client_metrics;
 };
 
 class RunLogs {
  public:
   /// Makes the files of the unfinished run in `folder` hold exactly the rounds of `history`. The
-  /// clients' metrics of those rounds are in `source`.
-  RunLogs(const std::filesystem::path& folder, History history, const std::filesystem::path& source,
+  /// marked files of those rounds are in `source`.
+  RunLogs(const RunFolder& folder, History history, const std::filesystem::path& source,
           bool with_events, std::ostream& warnings);
 
   const History& history() const { return history_; }
 
-  /// Other processes can read the round at once.
-  void record(const RoundResult& result);
+  /// Other processes can read the round at once. Of `result`, it takes the metrics and the clients.
+  void record(const RoundResult& result, double wall_time);
+  void add_diagnostics(const std::string& rows);
   /// Makes durable what a checkpoint counts on.
-  void sync_client_metrics();
+  void sync_marked_files();
   void sync();
 
  private:
   std::string header() const;
   std::string row(int64_t round) const;
   void write_event(int64_t round);
-  void restore_client_metrics(const std::filesystem::path& source, std::ostream& warnings);
+  void restore_marked_files(const RunFolder& folder, const std::filesystem::path& source,
+                            std::ostream& warnings);
   void record_clients(const RoundResult& result);
+  /// `header` goes first in a new file.
+  void append(const std::string& key, std::string_view header, std::string rows);
 
   std::filesystem::path unfinished_;
   History history_;
   std::optional<OutputFile> metrics_;
   std::optional<EventFile> events_;
-  std::map<std::string, OutputFile> client_metrics_;
+  std::map<std::string, OutputFile> marked_files_;
 };
 
 }  // namespace hansa::program

@@ -9,29 +9,20 @@
 #include <vector>
 
 #include "hansa/program/results/data_survey.h"
-#include "hansa/program/setting.h"
+#include "hansa/program/results/identity.h"
 
 namespace hansa::program {
 
-/// All that must stay the same for a run to go on: the experiment's keys, such as
-/// `model.layers[1].units`, with their values as text, and the fingerprints of the data.
-using Identity = std::map<std::string, std::string>;
-
-/// Its entries for the fingerprints.
-inline constexpr const char* kTrainingData = "the training data";
-inline constexpr const char* kTestData = "the test data";
-
-/// It leaves out `rounds`, the tables that only say what to save, and the paths of the data.
-Identity identify(const Setting& resolved, const data::Federation& data);
-
-/// Such as "train.batch_size was 8, and is now 10"; empty if they are the same.
-std::string describe_changes(const Identity& before, const Identity& now);
+/// By the file's name.
+using Checksums = std::map<std::string, std::string>;
 
 struct RunRecord {
   std::string hansa_version;
   int64_t rounds = 0;
   Identity identity;
   LabelSurvey labels;
+  /// Of the results, once the run has finished. Version 1 has none.
+  Checksums files;
 };
 
 /// Not set if the folder has no such file.

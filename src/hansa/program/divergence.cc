@@ -1,0 +1,47 @@
+#include "hansa/program/divergence.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "hansa/base/format.h"
+
+namespace hansa::program {
+namespace {
+
+/// A small cohort may fail by chance, when it draws only clients with bad data.
+constexpr int64_t kFewestFailedRounds = 3;
+constexpr double kFewestFailedUpdates = 5;
+
+std::string describe_failed_rounds(const History& history) {
+  int64_t failed = 0;
+  double updates = 0;
+  int64_t round = history.rounds();
+  for (; round > 0; --round) {
+    const auto cell = [&](const char* column) { return history.cell(round, column).value_or(0); };
+    if (cell("degenerate") == 0) break;
+    // Nobody had an example, which is no failure.
+    if (cell("rejected") == 0 && cell("examples") == 0) continue;
+    ++failed;
+    updates += cell("clients");
+  }
+  if (failed > 0 && round == 0) return "no round gave an update that was finite";
+  if (failed < kFewestFailedRounds || updates < kFewestFailedUpdates) return "";
+  return fmt::format("no round after round {} gave an update that was finite", round);
+}
+
+std::string describe_loss(const History& history, double loss) {
+  if (!std::isfinite(loss)) return "the last model's loss is not finite";
+  // A regression on large numbers starts with a large loss, so only growth counts.
+  const std::optional<double> first = history.cell(1, "train_loss");
+  if (!first || !(loss > RoundResult::kSuspectLoss * std::max(*first, 1.0))) return "";
+  return fmt::format("the loss grew from {:.4g} to {:.4g}", *first, loss);
+}
+
+}  // namespace
+
+std::string describe_divergence(const History& history, const RoundResult& last) {
+  std::string cause = describe_failed_rounds(history);
+  return cause.empty() && last.typical_loss ? describe_loss(history, *last.typical_loss) : cause;
+}
+
+}  // namespace hansa::program

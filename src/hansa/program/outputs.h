@@ -1,0 +1,32 @@
+// Internal. Checks, before any work, that what a command writes will destroy nothing.
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+#include <vector>
+
+#include "hansa/program/experiment.h"
+#include "hansa/program/results/layout.h"
+
+namespace hansa::program {
+
+/// The settings that have been read as paths.
+std::vector<Setting> paths_in(const Setting& settings);
+
+/// For a file that the user named. Throws a `FileError` if it is one of `inputs`, under any name,
+/// or is in a folder among them. In the folder of a run or a sweep, it must be none of the run's
+/// own files either, and must not exist. A file with `mark` in its first kilobyte, if that is not
+/// empty, is an earlier output of the same command, and may be replaced in any folder.
+void check_output(const std::filesystem::path& file,
+                  const std::vector<std::filesystem::path>& inputs, std::string_view mark = "");
+
+/// For a file that Hansa named. Throws a `FileError` if the folder has another's under that name.
+void check_output(const std::filesystem::path& folder, const layout::Derived& file);
+
+/// Throws a `ValueError` if a run in `folder` would move or change what the experiment reads.
+void check_run_spares_inputs(const Experiment& experiment, const std::filesystem::path& folder);
+
+/// Whether both exist, and are one file or folder.
+bool is_same_file(const std::filesystem::path& first, const std::filesystem::path& second);
+
+}  // namespace hansa::program
