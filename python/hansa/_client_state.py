@@ -18,7 +18,8 @@ class ClientStateStore:
     """Keeps a state for each client id, in memory and beyond that in a temporary file.
 
     A client's state is read when its turn comes and stored as soon as it is made, so the memory
-    of a round does not grow with its cohort.
+    of a round does not grow with its cohort. A forked child has a copy of the store, and neither
+    process sees the other's changes.
 
     Args:
         initial_state: The state of a client that has none yet: numbers and arrays in any

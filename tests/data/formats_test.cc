@@ -1,6 +1,8 @@
 // The binary formats and LEAF. The Python tests read files from NumPy, h5py and TensorFlow too.
 #include <hdf5.h>
 #include <sqlite3.h>
+#include <sys/wait.h>
+#include <unistd.h>
 #include <zip.h>
 
 #include <thread>
@@ -242,6 +244,24 @@ TEST_F(FormatsTest, SqliteWithOrWithoutAnIndexIsLeftAsItWas) {
     EXPECT_EQ(std::distance(fs::directory_iterator(folder_.path()), {}), 2);
   }
   expect_damage_is_survived(sqlite_path_, kSqlite);
+}
+
+TEST_F(FormatsTest, AForkedChildAndItsParentReadOneOpenFileAtOnce) {
+  std::vector<std::array<std::string, 3>> rows;
+  for (int client = 0; client < 300; ++client)
+    rows.push_back({"s", std::to_string(client), example({static_cast<float>(client)}, 0)});
+  write_sqlite(rows);
+  write_hdf5(300);
+  for (const std::string& keys : {kSqlite, std::string("format='tff_hdf5', path='a.h5'")}) {
+    const Contents expected = contents_of(read(keys).train);
+    const ClientDataPtr clients = read(keys, {.model_classes = 300}).train;
+    const pid_t child = fork();
+    if (child == 0) _exit(contents_of(clients) == expected ? 0 : 1);
+    EXPECT_EQ(contents_of(clients), expected);
+    int status = -1;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(status, 0);
+  }
 }
 
 TEST_F(FormatsTest, SqliteReadsAClientOnlyWhenItIsLoaded) {

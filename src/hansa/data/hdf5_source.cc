@@ -1,5 +1,6 @@
 // TFF's HDF5 files, /examples/CLIENT/FEATURE, read a client at a time.
 #include <hdf5.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <cstring>
@@ -26,6 +27,9 @@ class Lock {
  private:
   static std::mutex& mutex() {
     static std::mutex mutex;
+    // A child that is forked while another thread reads would find the library in mid-call.
+    [[maybe_unused]] static const int status =
+        pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
     return mutex;
   }
   std::scoped_lock<std::mutex> lock_;
@@ -228,7 +232,7 @@ class File {
   }
 
   TablePtr read(size_t client, const std::string& id) const {
-    std::string origin = fmt::format("{}: client {}", path_, quote(id));
+    std::string origin = fmt::format("{}: client {}", path_, quote_cell(id));
     return with_context(
         [&] { return origin; },
         [&]() -> TablePtr {

@@ -1,70 +1,33 @@
 #include "hansa/runtime/client_state_store.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstdlib>
+#include <list>
 #include <mutex>
-#include <system_error>
 #include <unordered_map>
 
 #include "hansa/runtime/ranks.h"
 #include "hansa/runtime/ranks/directory.h"
+#include "hansa/runtime/spill_file.h"
 
 namespace hansa {
 namespace {
 
-/// A file that has no name, so that it goes when the process does, however that ends.
-class SpillFile {
- public:
-  explicit SpillFile(std::filesystem::path folder) : folder_(std::move(folder)) {
-    std::error_code error;
-    if (folder_.empty()) folder_ = std::filesystem::temp_directory_path(error);
-    if (error) throw FileError("cannot find a temporary folder: {}; set TMPDIR", error.message());
-    std::string name = folder_ / "hansa-client-states-XXXXXX";
-    descriptor_ = mkostemp(name.data(), O_CLOEXEC);
-    if (descriptor_ < 0) fail("make a file for", errno);
-    unlink(name.c_str());
-  }
-  ~SpillFile() { close(descriptor_); }
-  SpillFile(const SpillFile&) = delete;
-  SpillFile& operator=(const SpillFile&) = delete;
+using internal::SpillFile;
 
-  void write(const void* bytes, size_t count, int64_t offset) const {
-    transfer(pwrite, static_cast<const char*>(bytes), count, offset, "write");
-  }
-  void read(void* bytes, size_t count, int64_t offset) const {
-    transfer(pread, static_cast<char*>(bytes), count, offset, "read");
-  }
-
- private:
-  template <typename Call, typename Byte>
-  void transfer(Call call, Byte* bytes, size_t count, int64_t offset, const char* action) const {
-    while (count > 0) {
-      const ssize_t done = call(descriptor_, bytes, count, offset);
-      if (done < 0 && errno == EINTR) continue;
-      if (done <= 0) fail(action, done == 0 ? EIO : errno);
-      bytes += done;
-      count -= done;
-      offset += done;
-    }
-  }
-
-  [[noreturn]] void fail(const char* action, int cause) const {
-    throw FileError("{}: cannot {} the clients' states: {}; make room there, or use another folder",
-                    folder_.string(), action, std::generic_category().message(cause));
-  }
-
-  std::filesystem::path folder_;
-  int descriptor_;
-};
-
-/// The room for one state.
+/// The room for one state: in `memory`, or else in a `file`.
 struct Slot {
-  /// Null if it is in the file.
   char* memory = nullptr;
-  int64_t offset = 0;
+  SpillFile* file = nullptr;
+  SpillFile::Record record;
+
+  void read(Tensor& leaf, int64_t offset) const {
+    if (file != nullptr)
+      return file->read(leaf.mutable_raw(), leaf.bytes(), record.offset + offset);
+    std::copy_n(memory + offset, leaf.bytes(), static_cast<char*>(leaf.mutable_raw()));
+  }
+  void write(const Tensor& leaf, int64_t offset) const {
+    if (file != nullptr) return file->write(leaf.raw(), leaf.bytes(), record.offset + offset);
+    std::copy_n(static_cast<const char*>(leaf.raw()), leaf.bytes(), memory + offset);
+  }
 };
 
 }  // namespace
@@ -86,21 +49,21 @@ struct ClientStateStore::State {
 
   Slot take_slot() {
     const std::lock_guard lock(mutex);
-    std::vector<Slot>& free = free_in_memory.empty() ? free_in_file : free_in_memory;
-    if (!free.empty()) {
-      const Slot slot = free.back();
-      free.pop_back();
+    if (!free_in_memory.empty()) {
+      const Slot slot = free_in_memory.back();
+      free_in_memory.pop_back();
       return slot;
     }
     if ((std::ssize(blocks) + 1) * bytes <= options.memory_bytes)
       return {blocks.emplace_back(std::make_unique_for_overwrite<char[]>(bytes)).get()};
-    if (!file) file.emplace(options.folder);
-    return {nullptr, std::exchange(file_bytes, file_bytes + bytes)};
+    if (files.empty() || !files.back().is_own()) files.emplace_back(options.folder, bytes);
+    return {nullptr, &files.back(), files.back().take()};
   }
 
   /// These two need the lock.
   void release(Slot slot) {
-    (slot.memory != nullptr ? free_in_memory : free_in_file).push_back(slot);
+    if (slot.file != nullptr) return slot.file->release(slot.record);
+    free_in_memory.push_back(slot);
   }
   void place(std::unordered_map<std::string, Slot>& slots, const std::string& id, Slot slot) {
     const auto [entry, is_new] = slots.try_emplace(id, slot);
@@ -118,19 +81,14 @@ struct ClientStateStore::State {
     std::unique_lock lock(mutex);
     const auto found = committed.find(id);
     if (found == committed.end()) return std::nullopt;
-    Slot slot = found->second;
+    const Slot slot = found->second;
     lock.unlock();
     std::vector<Tensor> leaves;
     leaves.reserve(specs.size());
+    int64_t offset = 0;
     for (const TensorSpec& spec : specs) {
-      Tensor& leaf = leaves.emplace_back(spec.dtype, spec.shape);
-      if (slot.memory == nullptr) {
-        file->read(leaf.mutable_raw(), leaf.bytes(), slot.offset);
-      } else {
-        std::copy_n(slot.memory + slot.offset, leaf.bytes(),
-                    static_cast<char*>(leaf.mutable_raw()));
-      }
-      slot.offset += static_cast<int64_t>(leaf.bytes());
+      slot.read(leaves.emplace_back(spec.dtype, spec.shape), offset);
+      offset += static_cast<int64_t>(leaves.back().bytes());
     }
     return leaves;
   }
@@ -153,22 +111,15 @@ struct ClientStateStore::State {
     }
   }
 
-  void write(const std::vector<Tensor>& leaves, Slot slot) const {
-    for (const Tensor& leaf : leaves) {
-      if (slot.memory == nullptr) {
-        file->write(leaf.raw(), leaf.bytes(), slot.offset);
-      } else {
-        std::copy_n(static_cast<const char*>(leaf.raw()), leaf.bytes(), slot.memory + slot.offset);
-      }
-      slot.offset += static_cast<int64_t>(leaf.bytes());
-    }
-  }
-
   void stage(const std::string& id, const Value& state) {
     const std::vector<Tensor> leaves = flatten(state, type);
     const Slot slot = take_slot();
     try {
-      write(leaves, slot);
+      int64_t offset = 0;
+      for (const Tensor& leaf : leaves) {
+        slot.write(leaf, offset);
+        offset += static_cast<int64_t>(leaf.bytes());
+      }
     } catch (...) {
       const std::lock_guard lock(mutex);
       release(slot);
@@ -190,9 +141,8 @@ struct ClientStateStore::State {
   std::unordered_map<std::string, Slot> staged;
   std::vector<std::unique_ptr<char[]>> blocks;
   std::vector<Slot> free_in_memory;
-  std::vector<Slot> free_in_file;
-  std::optional<SpillFile> file;
-  int64_t file_bytes = 0;
+  /// More than one only in a forked process, which reads its forebears' and writes the last.
+  std::list<SpillFile> files;
   /// Set once the store is spread.
   std::optional<internal::Directory> directory;
 };
@@ -251,7 +201,9 @@ std::vector<std::string> ClientStateStore::ids() const {
 
 int64_t ClientStateStore::bytes_on_disk() const {
   const std::lock_guard lock(state_->mutex);
-  return state_->file_bytes;
+  int64_t bytes = 0;
+  for (const SpillFile& file : state_->files) bytes += file.bytes();
+  return bytes;
 }
 
 }  // namespace hansa

@@ -22,7 +22,8 @@ struct ClientStoreOptions {
 /// threads may call `get` and `stage` at once, but not during `commit` or `discard`.
 ///
 /// The space of a replaced state is used again, so the store holds at most one state per client and
-/// one per member of a cohort.
+/// one per member of a cohort. After a fork, parent and child each have a store of their own, and
+/// the states that the child was born with take space until it ends.
 class ClientStateStore {
  public:
   /// `initial` is the state of a client that has none yet. It is made of numeric and boolean
