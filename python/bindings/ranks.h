@@ -7,7 +7,8 @@
 
 namespace hansa::python {
 
-/// `launched_ranks`, but null in a forked process. It needs the GIL.
+/// Null unless the script has called `hansa.ranks.share`, and in a forked process. After the first
+/// call it is too late for that. It needs the GIL.
 std::shared_ptr<Ranks> current_ranks();
 
 }  // namespace hansa::python

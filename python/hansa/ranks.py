@@ -1,30 +1,48 @@
-"""A script under `mpirun` or `srun`: every rank runs it, and they share the clients of each call.
+"""A script under `mpirun` or `srun`, whose processes are to share the clients of each call.
 
-All ranks must make the same calls on clients, in the same order, with the same cohorts. Without a
-launcher there is one rank, and MPI is never loaded.
+Each process works alone, on its own arguments, unless the script calls `share`. Without a launcher
+there is one rank, and MPI is never loaded.
 """
 
 from __future__ import annotations
 
-import pickle
-from collections.abc import Callable
 from typing import TypeVar
 
-from hansa import _core, _errors
+from hansa import _core, _ranks
 
-__all__ = ["broadcast", "rank", "size"]
+__all__ = ["broadcast", "rank", "share", "size"]
 
 _T = TypeVar("_T")
 
 
+def share() -> None:
+    """Makes the launcher's processes the ranks of one job. Call it first, and on all of them.
+
+    They must then make the same calls on clients, in the same order and with the same cohorts, and
+    each gets the result that rank 0 would get alone. Without a launcher it does nothing.
+    """
+    _core.ranks.share()
+
+
+def _check_shared(name: str) -> None:
+    if _core.ranks.is_lone_task():
+        raise ValueError(
+            f"hansa.ranks.{name}() needs ranks, but each of the launcher's tasks works alone; to "
+            "have them share every round, call hansa.ranks.share() at the start of the script. For "
+            "separate tasks, tell them apart by OMPI_COMM_WORLD_RANK or SLURM_PROCID"
+        )
+
+
 def rank() -> int:
     """This process's number, from 0. Print, and write your own files, only on rank 0."""
-    return _core.ranks.rank()
+    _check_shared("rank")
+    return _ranks.rank()
 
 
 def size() -> int:
     """The number of ranks."""
-    return _core.ranks.size()
+    _check_shared("size")
+    return _ranks.size()
 
 
 def broadcast(value: _T) -> _T:
@@ -32,27 +50,5 @@ def broadcast(value: _T) -> _T:
 
     The value travels as a pickle.
     """
-    if size() == 1:
-        return value
-    if rank() == 0:
-        _core.ranks.broadcast(pickle.dumps(value))
-        return value
-    shared: _T = pickle.loads(_core.ranks.broadcast(b""))
-    return shared
-
-
-def _on_first(work: Callable[[], _T]) -> _T:
-    """Rank 0 does the work. All ranks get its result, or all raise."""
-    if rank() != 0:
-        result: _T
-        result, failure = broadcast((None, None))  # type: ignore[assignment]
-        if failure is not None:
-            raise _errors.ExecutionError(f"rank 0: {failure}")
-        return result
-    try:
-        result = work()
-    except Exception as error:
-        broadcast((None, str(error)))
-        raise
-    broadcast((result, None))
-    return result
+    _check_shared("broadcast")
+    return _ranks.broadcast(value)

@@ -22,6 +22,7 @@ MPIRUN = "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca pml ob
 LOCAL = "--mca btl self,vader --mca if_base_retain_loopback 1 --mca oob_tcp_if_include lo"
 BATCH = collections.OrderedDict(x=(np.float32, [None, 3]), y=(np.float32, [None, 1]))
 NUMBERS = hansa.type_at_clients(np.int32)
+TASK = int(os.environ.get("OMPI_COMM_WORLD_RANK", "0"))
 
 
 def launch(script, ranks, folder):
@@ -181,6 +182,51 @@ def test_mpi_is_loaded_only_under_a_launcher(tmp_path):
     assert results(mapped_libraries, 2, tmp_path) == [True, True]
 
 
+def own_work(task):
+    """Its program, state, data, seed and number of calls are all the task's own."""
+    hansa.backends.native.set_execution_context(seed=task)
+    process = algorithms.build_scaffold(model(), 4, optimizers.build_sgdm(0.1 / (1 + task)))
+    store = hansa.simulation.ClientStateStore(process.initial_client_state)
+    state = process.initialize()
+    for _ in range(2 + task):
+        cohort = LazyClients(list("abcd"), lambda at: batches(10 * task + at))
+        state = store.run(process.next, state, cohort).state
+    sample = hansa.simulation.build_uniform_sampling_fn(range(10 * task, 10 * task + 3))
+    hansa.learning.models.save_model_file(model(), f"model{task}")
+    return [bytes_of(process, state), sorted(sample(1, 3)), pathlib.Path(f"model{task}").exists()]
+
+
+def separate_tasks():
+    return own_work(TASK)
+
+
+def separate_tasks_in_turn():
+    return [own_work(task) for task in range(2)]
+
+
+def test_tasks_that_do_not_ask_to_share_get_their_own_results(tmp_path):
+    (expected,) = results(separate_tasks_in_turn, 1, tmp_path / "alone")
+    assert expected[0] != expected[1]
+    assert results(separate_tasks, 2, tmp_path / "launched") == expected
+
+
+def separate_and_too_late():
+    for function in (hansa.ranks.rank, hansa.ranks.size, lambda: hansa.ranks.broadcast(1)):
+        with pytest.raises(ValueError, match=r"call hansa.ranks.share\(\) at the start"):
+            function()
+    has_mpi = mapped_libraries()
+    with pytest.raises(ValueError, match="already begun to work alone"):
+        hansa.ranks.share()
+    return has_mpi
+
+
+def test_a_script_that_needs_ranks_is_told_to_share_first(tmp_path):
+    assert results(separate_and_too_late, 2, tmp_path) == [False, False]
+
+
 if __name__ == "__main__":
+    if not sys.argv[1].startswith("separate"):
+        hansa.ranks.share()
+        assert hansa.ranks.rank() == TASK
     result = globals()[sys.argv[1]]()
-    pathlib.Path(f"{hansa.ranks.rank()}.json").write_text(json.dumps(result))
+    pathlib.Path(f"{TASK}.json").write_text(json.dumps(result))

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from hansa import ranks
+from hansa import _ranks
 from hansa.program import ProgramStateManager, ReleaseManager, _nests
 
 _T = TypeVar("_T")
@@ -43,7 +43,7 @@ def build_uniform_sampling_fn(
         generator = np.random.RandomState(None if random_seed is None else seed)
         drawn = generator.choice(population, size, replace).tolist()
         if random_seed is None:
-            drawn = ranks.broadcast(drawn)
+            drawn = _ranks.broadcast(drawn)
         return [sample_range[at] for at in drawn]
 
     return sample_fn

@@ -60,6 +60,9 @@ class Ranks {
   uint64_t keys_drawn_ = 0;
 };
 
+/// The number of processes that a launcher has started with this one, or else 1. It loads nothing.
+int launched_size();
+
 /// The ranks of this process's job, or null if no launcher has started several. The first call
 /// loads MPI and waits for all ranks, and they leave when the process ends. Throws if there are
 /// several and MPI cannot be loaded.

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hansa import _computation, _core, _types, _values, ranks
+from hansa import _computation, _core, _ranks, _types, _values
 from hansa import tensorflow as _tensorflow
 from hansa.tensorflow._module import tf
 
@@ -145,7 +145,7 @@ class ClientData(abc.ABC):
         """Two populations with no client in common. Each client of the second has examples."""
         order = _shuffled(client_data.client_ids, seed)
         if seed is None:
-            order = ranks.broadcast(order)
+            order = _ranks.broadcast(order)
         if not 0 < num_test_clients < len(order):
             raise ValueError(
                 f"num_test_clients must be from 1 to {len(order) - 1}, got {num_test_clients}"

@@ -22,23 +22,21 @@ std::string variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-/// The number of processes that were started with this one.
-int launched_size() {
-  if (variable(kSwitch) == "off") return 1;
+/// Zero unless MPI's launcher, or srun with PMI, has started this process.
+int size_for_mpi() {
   // mpirun comes first: under Slurm, its ranks also inherit the step of its own daemons.
   for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
     if (const std::string size = variable(name); !size.empty()) return std::atoi(size.c_str());
   }
+  return 0;
+}
+
+int count_launched() {
+  if (variable(kSwitch) == "off") return 1;
+  if (const int size = size_for_mpi(); size > 0) return size;
   // Only srun sets this. A batch script has SLURM_NTASKS, and `srun --pty` starts one shell.
   const int tasks = std::atoi(variable("SLURM_STEP_NUM_TASKS").c_str());
-  if (tasks < 2 || !variable("SLURM_PTY_PORT").empty()) return 1;
-  if (variable("PMIX_RANK").empty()) {
-    throw ValueError(
-        "srun has started {} tasks without PMIx or PMI, so they cannot find each other; use srun "
-        "--mpi=pmix. {}",
-        tasks, kHowToRunCopies);
-  }
-  return tasks;
+  return tasks < 2 || !variable("SLURM_PTY_PORT").empty() ? 1 : tasks;
 }
 
 /// The program or the Python module that this code is linked into.
@@ -65,6 +63,12 @@ std::string plugin_path() {
 }
 
 std::shared_ptr<Ranks> join_job(int size) {
+  if (size_for_mpi() == 0 && variable("PMIX_RANK").empty()) {
+    throw ValueError(
+        "srun has started {} tasks without PMIx or PMI, so they cannot find each other; use srun "
+        "--mpi=pmix. {}",
+        size, kHowToRunCopies);
+  }
   void* plugin = dlopen(plugin_path().c_str(), RTLD_NOW | RTLD_LOCAL);
   void* symbol = plugin == nullptr ? nullptr : dlsym(plugin, internal::kOpenTransport);
   if (symbol == nullptr) {
@@ -89,6 +93,12 @@ std::shared_ptr<Ranks> join_job(int size) {
 }
 
 }  // namespace
+
+int launched_size() {
+  // The switch is turned off later, for the processes that this one starts.
+  static const int size = count_launched();
+  return size;
+}
 
 std::shared_ptr<Ranks> launched_ranks() {
   // Never destroyed, since other threads may be using it as the process ends.
