@@ -7,6 +7,7 @@
 #include "hansa/language/computation.h"
 #include "hansa/ops/loader_ops.h"
 #include "hansa/program/data_settings.h"
+#include "hansa/tensor/random_dataset.h"
 
 namespace hansa::python {
 namespace {
@@ -56,12 +57,15 @@ nb::str text_of(const std::string& bytes) {
 }
 
 /// Puts a dataset's components in another order.
-class Permuted : public Dataset {
+class Permuted : public Dataset, public internal::RandomDataset {
  public:
   Permuted(DatasetPtr source, std::vector<size_t> order)
       : source_(std::move(source)), order_(std::move(order)) {}
 
   std::unique_ptr<Iterator> iterate() const override { return std::make_unique<Pass>(*this); }
+  DatasetPtr with_key(uint64_t key) const override {
+    return std::make_shared<Permuted>(internal::keyed(source_, key), order_);
+  }
 
  private:
   struct Pass : Iterator {
@@ -115,16 +119,21 @@ void bind_clients(nb::module_& module) {
             return arrays_of(self.source->load(self.checked(client)));
           },
           nb::call_guard<Running>())
-      .def("cohort",
-           [](const Clients& self, std::vector<size_t> cohort, int64_t batch_size, int64_t epochs,
-              std::optional<uint64_t> key, std::optional<int64_t> steps, int64_t crop, bool flip) {
-             const data::Batching batching{batch_size, epochs, key, steps, {crop, flip}};
-             data::check_batching(batching, self.source->batch_type());
-             return data::cohort_batches(self.source, std::move(cohort), batching);
-           });
+      .def("cohort", [](const Clients& self, std::vector<size_t> cohort, int64_t batch_size,
+                        int64_t epochs, std::optional<uint64_t> key, std::optional<int64_t> steps,
+                        int64_t crop, bool flip, bool shuffle) {
+        const data::Batching batching{batch_size, epochs, key, steps, {crop, flip}, shuffle};
+        data::check_batching(batching, self.source->batch_type());
+        return data::cohort_batches(self.source, std::move(cohort), batching);
+      });
   module.def(
-      "member", [](const Value& cohort, size_t position) { return cohort.client(position); },
-      nb::call_guard<Running>());
+      "member",
+      [](const Value& cohort, size_t position, uint64_t key) {
+        const Value batches = cohort.client(position);
+        return Value::sequence(internal::keyed(batches.dataset(), derive_key(key, position)),
+                               batches.element_type());
+      },
+      nb::call_guard<Running>(), "`key` serves for the draws that are made outside any call.");
   module.def(
       "load_natively",
       [](const Expr& compiled) { native_engine()->load_program(*graph_program_of(compiled)); },

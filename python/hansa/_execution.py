@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import operator
 import os
+import random
 import warnings
 import weakref
 from collections.abc import Callable
@@ -33,7 +34,8 @@ class ExecutionContext(_context.SyncContext):
     Args:
         default_num_clients: The cohort's size in a call whose argument does not tell it.
         threads: Zero means the cores that the process may use. Results do not depend on it.
-        seed: Keys the random ops that have no seed of their own. By default the system does.
+        seed: Keys the random ops, shuffles and crops that have no seed of their own. By default
+            the system does.
         engine: "native", "tensorflow", or "auto", which warns and turns to TensorFlow for a graph
             with an op that the native engine lacks.
         device: Such as "CPU:0"; empty for the engine's default.
@@ -57,6 +59,7 @@ class ExecutionContext(_context.SyncContext):
         if seed is not None and not 0 <= operator.index(seed) < 2**64:
             raise ValueError(f"seed must be from 0 to 2**64 - 1, got {seed}")
         self._default_num_clients = default_num_clients
+        self._keys = random.SystemRandom() if seed is None else random.Random(operator.index(seed))
         kind = _core.EngineKind[engine.upper()]
         self._start: Callable[[int], _core.Runtime] = lambda threads: _core.Runtime(
             threads, seed, kind, device, _tensorflow_folder(), allow_io, _warn
@@ -97,9 +100,18 @@ def _after_fork() -> None:
 os.register_at_fork(after_in_child=_after_fork)
 
 
-def current_runtime() -> _core.Runtime:
-    """The runtime for C++ functions that run computations themselves."""
+def _current() -> ExecutionContext:
     for context in (_context.stack.current, _context.stack.default):
         if isinstance(context, ExecutionContext):
-            return context.runtime
-    return ExecutionContext().runtime
+            return context
+    return ExecutionContext()
+
+
+def current_runtime() -> _core.Runtime:
+    """The runtime for C++ functions that run computations themselves."""
+    return _current().runtime
+
+
+def next_key() -> int:
+    """A new key for draws that are made outside any call. It follows the context's seed."""
+    return _current()._keys.getrandbits(64)

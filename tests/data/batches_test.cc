@@ -6,6 +6,8 @@
 #include <set>
 
 #include "hansa/data/client_data.h"
+#include "hansa/language/federated.h"
+#include "hansa/runtime/plain_evaluator.h"
 
 namespace hansa::data {
 namespace {
@@ -83,10 +85,12 @@ TEST(BatchesTest, ZeroMeansOneBatchOfEverything) {
 }
 
 TEST(BatchesTest, StepsAreFullAndGoOnIntoLaterEpochs) {
-  EXPECT_THAT(labels_of(*make_batches(pick({3, 1, 2}), {.batch_size = 2, .steps = 4})),
-              ElementsAre(Labels{3, 1}, Labels{2, 3}, Labels{1, 2}, Labels{3, 1}));
-  EXPECT_THAT(labels_of(*make_batches(pick({3, 1}), {.batch_size = 5, .steps = 1})),
-              ElementsAre(Labels{3, 1, 3, 1, 3}));
+  EXPECT_THAT(
+      labels_of(*make_batches(pick({3, 1, 2}), {.batch_size = 2, .steps = 4, .shuffle = false})),
+      ElementsAre(Labels{3, 1}, Labels{2, 3}, Labels{1, 2}, Labels{3, 1}));
+  EXPECT_THAT(
+      labels_of(*make_batches(pick({3, 1}), {.batch_size = 5, .steps = 1, .shuffle = false})),
+      ElementsAre(Labels{3, 1, 3, 1, 3}));
   EXPECT_THAT(labels_of(*make_batches(pick({}), {.steps = 4})), IsEmpty());
   EXPECT_THROW(make_batches(pick({0}), {.steps = 0}), ValueError);
 }
@@ -156,6 +160,26 @@ TEST(CohortTest, AClientsOrderDependsOnItsIdNotOnItsPosition) {
   EXPECT_NE(second, first);
 
   EXPECT_THROW(cohort_batches(clients, {4}, batching), ValueError);
+}
+
+TEST(CohortTest, WithoutAKeyEachCallAndClientDrawsFromTheRuntimesSeed) {
+  const Examples all = all_examples(numbered_table());
+  const ClientDataPtr twins =
+      transformed(partitioned(all.table, partition_in_order(kRows, 2)), all.table->batch_type(),
+                  [&](const Examples&, const std::string&) { return Examples(all); });
+  const Value cohort = cohort_batches(twins, {0, 1}, {.batch_size = 8, .steps = 1});
+  const Computation same = federated_computation(at_clients(Type::sequence(twins->batch_type())),
+                                                 [](const Traced& batches) { return batches; });
+  const auto drawn = [](const Value& result, size_t client) {
+    return labels_of(*result.client(client).dataset());
+  };
+
+  Runtime runtime({.threads = 2, .seed = 5});
+  const Value first = runtime.run(same, cohort);
+  EXPECT_NE(drawn(first, 0), drawn(first, 1));
+  EXPECT_NE(drawn(first, 0), drawn(runtime.run(same, cohort), 0));
+  EXPECT_EQ(drawn(first, 1), drawn(Runtime({.threads = 1, .seed = 5}).run(same, cohort), 1));
+  EXPECT_EQ(drawn(first, 1), drawn(evaluate_plainly(same, cohort, {}, 5), 1));
 }
 
 }  // namespace

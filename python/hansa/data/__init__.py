@@ -1,7 +1,7 @@
 """Federated data from files and tables, with no TensorFlow. docs/data.md describes the keys.
 
 data = hansa.data.load("csv", "visits.csv", label_column="outcome", client_column="site")
-cohort = data.train.cohort(data.train.ids[:10], batch_size=20, seed=1)
+cohort = data.train.cohort(data.train.ids[:10], batch_size=20)
 state, metrics = process.next(state, cohort)
 """
 

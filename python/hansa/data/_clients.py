@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy.typing as npt
 
-from hansa import _core, _native_types, _types, _values
+from hansa import _core, _execution, _native_types, _types, _values
 
 if TYPE_CHECKING:
     from hansa.simulation.datasets import ClientData
@@ -76,6 +76,7 @@ class Clients(Mapping[str, Arrays]):
         batch_size: int = 32,
         epochs: int = 1,
         steps: int | None = None,
+        shuffle: bool = True,
         seed: int | None = None,
         crop: int = 0,
         flip: bool = False,
@@ -90,8 +91,9 @@ class Clients(Mapping[str, Arrays]):
             batch_size: Zero means all of a client's examples. An epoch's last batch may be short.
             epochs: Passes over each client's examples.
             steps: In place of `epochs`, exactly so many batches, all full.
-            seed: Shuffles each epoch, and draws the crops and flips. Give each round another, such
-                as its number. With `None`, examples keep their order.
+            shuffle: Gives each epoch an order of its own. If false, examples keep theirs.
+            seed: Fixes the shuffles, crops and flips, so give each round another. With `None`,
+                every call that takes the cohort draws anew, from the execution context's seed.
             crop: Pads images by so many zeros, and crops them back at a random place.
             flip: Flips half of the images left to right.
         """
@@ -103,11 +105,12 @@ class Clients(Mapping[str, Arrays]):
                 raise ValueError(f"there is no client {client_id!r}; `ids` lists them, as strings")
         indices = [self._indices[client_id] for client_id in chosen]
         key = None if seed is None else checked_seed(seed)
-        native = self._native.cohort(indices, batch_size, epochs, key, steps, crop, flip)
+        native = self._native.cohort(indices, batch_size, epochs, key, steps, crop, flip, shuffle)
+        own_key = _execution.next_key() if key is None else key
         spec = _types.SequenceType(self._batch_type)
 
         def load(position: int) -> _values.SequenceValue:
-            return _values.SequenceValue(_core.data.member(native, position), spec)
+            return _values.SequenceValue(_core.data.member(native, position, own_key), spec)
 
         return _values.LazyClients(chosen, load, native)
 

@@ -4,6 +4,7 @@
 
 #include "hansa/base/random.h"
 #include "hansa/kernels/elementwise.h"
+#include "hansa/tensor/random_dataset.h"
 
 namespace hansa::data {
 namespace {
@@ -81,6 +82,10 @@ bool augments(const Batching& batching) {
   return batching.augmentation.crop != 0 || batching.augmentation.flip;
 }
 
+bool shuffles(const Batching& batching) {
+  return batching.shuffle.value_or(batching.shuffle_key || batching.steps);
+}
+
 class BatchIterator : public Iterator {
  public:
   BatchIterator(const Examples& examples, const Batching& batching)
@@ -132,12 +137,12 @@ class BatchIterator : public Iterator {
     if ((!batching_.steps && epoch_ == batching_.epochs) || examples_.rows.size() == 0) {
       return false;
     }
-    if (batching_.shuffle_key) {
+    if (shuffles(batching_)) {
       shuffled_ = examples_.rows.clone();
       Random(derive_key(*batching_.shuffle_key, epoch_))
           .shuffle(shuffled_.mutable_values<int64_t>());
     }
-    pending_ = (batching_.shuffle_key ? shuffled_ : examples_.rows).values<int64_t>();
+    pending_ = (shuffles(batching_) ? shuffled_ : examples_.rows).values<int64_t>();
     for (const Column& column : examples_.table->columns()) {
       const size_t bytes = row_bytes(column.values);
       for (const int64_t row : pending_.first(std::min(kRowsAhead, pending_.size()))) {
@@ -168,9 +173,23 @@ class BatchDataset : public Dataset {
     return std::make_unique<BatchIterator>(examples_, batching_);
   }
 
- private:
+ protected:
   Examples examples_;
   Batching batching_;
+};
+
+/// For a batching that has draws to make, and was given no key.
+class RedrawnBatches : public BatchDataset, public hansa::internal::RandomDataset {
+ public:
+  RedrawnBatches(Examples examples, const Batching& batching, uint64_t key)
+      : BatchDataset(std::move(examples), batching) {
+    batching_.shuffle = shuffles(batching);
+    batching_.shuffle_key = key;
+  }
+
+  DatasetPtr with_key(uint64_t key) const override {
+    return std::make_shared<RedrawnBatches>(examples_, batching_, key);
+  }
 };
 
 }  // namespace
@@ -203,6 +222,8 @@ DatasetPtr make_batches(Examples examples, const Batching& batching) {
   for (const int64_t row : examples.rows.values<int64_t>()) {
     if (row < 0 || row >= size) throw ValueError("a table of {} rows has no row {}", size, row);
   }
+  if (!batching.shuffle_key && (shuffles(batching) || augments(batching)))
+    return std::make_shared<RedrawnBatches>(std::move(examples), batching, fresh_key());
   return std::make_shared<BatchDataset>(std::move(examples), batching);
 }
 

@@ -22,13 +22,16 @@ struct Batching {
   int64_t batch_size = 1;
   /// Passes over the examples. A batch never spans two, so the last of each may be short.
   int64_t epochs = 1;
-  /// If set, each epoch has an order of its own, which depends on this key and the epoch's number.
+  /// Fixes the shuffles, crops and flips. Without it, each call that takes the batches draws its
+  /// own from the runtime's seed; outside a call they come from the system.
   std::optional<uint64_t> shuffle_key;
   /// If set, there are exactly so many batches, all full, from as many passes as that takes, and
   /// `epochs` is unused. A client with fewer examples than a batch holds repeats some within it.
   std::optional<int64_t> steps;
-  /// Drawn from `shuffle_key`.
   Augmentation augmentation;
+  /// Whether each epoch has an order of its own. By default it has if there is a `shuffle_key`, or
+  /// if `steps` might otherwise never reach some examples.
+  std::optional<bool> shuffle;
 };
 
 /// A dataset of the table's `batch_type`; it is empty if there are no examples. A batch is a view

@@ -4,6 +4,7 @@
 #include "hansa/base/random.h"
 #include "hansa/engine/engine.h"
 #include "hansa/ops/lazy_dataset.h"
+#include "hansa/tensor/random_dataset.h"
 
 namespace hansa::internal {
 namespace {
@@ -18,12 +19,12 @@ class Typing : public std::enable_shared_from_this<Typing> {
         leaves_(element_.leaves()),
         order_(std::move(order)) {}
 
-  DatasetPtr of(Tensor handle) const {
+  DatasetPtr of(Tensor handle, std::optional<uint64_t> call_key = std::nullopt) const {
     const DatasetPtr source = to_dataset(handle);
-    const auto start = [self = shared_from_this(), source](uint64_t key) -> NextElement {
+    const auto start = [self = shared_from_this(), source, call_key](uint64_t key) -> NextElement {
       // A reader that is no graph has no key to give.
-      return [self, next = start_pass(source, key == 0 ? fresh_key() : key),
-              components = std::vector<Tensor>(),
+      key = call_key ? derive_key(*call_key, key) : key == 0 ? fresh_key() : key;
+      return [self, next = start_pass(source, key), components = std::vector<Tensor>(),
               position = size_t{0}](std::vector<Tensor>& element) mutable {
         if (!next(components)) return false;
         with_context([&] { return fmt::format("element {} of a sequence", position); },
@@ -32,11 +33,25 @@ class Typing : public std::enable_shared_from_this<Typing> {
         return true;
       };
     };
-    return std::make_shared<LazyDataset>(std::array{&handle}, start,
-                                         [source] { return cardinality(source); });
+    return std::make_shared<Typed>(shared_from_this(), std::move(handle), start);
   }
 
  private:
+  class Typed : public LazyDataset, public RandomDataset {
+   public:
+    Typed(std::shared_ptr<const Typing> typing, Tensor handle, Start start)
+        : LazyDataset(std::array{&handle}, std::move(start),
+                      [source = to_dataset(handle)] { return cardinality(source); }),
+          typing_(std::move(typing)),
+          handle_(std::move(handle)) {}
+
+    DatasetPtr with_key(uint64_t key) const override { return typing_->of(handle_, key); }
+
+   private:
+    std::shared_ptr<const Typing> typing_;
+    Tensor handle_;
+  };
+
   void arrange(std::vector<Tensor>& components, std::vector<Tensor>& element) const {
     if (components.size() != order_.size()) {
       throw TypeError("expected {}, got {} tensors", element_, components.size());

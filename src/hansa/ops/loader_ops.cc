@@ -1,6 +1,8 @@
 #include "hansa/ops/loader_ops.h"
 
+#include "hansa/base/random.h"
 #include "hansa/graph/op.h"
+#include "hansa/tensor/random_dataset.h"
 
 namespace hansa::internal {
 namespace {
@@ -8,7 +10,8 @@ namespace {
 void load_dataset(const KernelContext& c) {
   const auto* loader = dynamic_cast<const DatasetLoader*>(c.input(0).item<Handle>().get());
   if (loader == nullptr) throw TypeError("expected a loader of datasets, got another variant");
-  c.output() = to_tensor(loader->load(c.input(1).item<std::string>()));
+  c.output() = to_tensor(keyed(loader->load(c.input(1).item<std::string>()),
+                               derive_key(c.invocation->random_key, c.node_key)));
 }
 
 }  // namespace

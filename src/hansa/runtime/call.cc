@@ -1,6 +1,7 @@
 #include "hansa/runtime/call.h"
 
 #include "hansa/base/profile.h"
+#include "hansa/tensor/random_dataset.h"
 
 namespace hansa::internal {
 namespace {
@@ -59,6 +60,7 @@ Call::Call(std::shared_ptr<const LoadedProgram> program, Arguments& arguments, u
   const compiler::StagedProgram& staged = program_->staged;
   state_.store.server.resize(staged.values.size());
   state_.store.clients.resize(staged.values.size());
+  key_datasets(arguments.server_leaves(), random_key);
   auto leaf = arguments.server_leaves().begin();
   for (const ValueId id : staged.parameters) state_.store.server[id] = std::move(*leaf++);
 }

@@ -8,6 +8,7 @@
 #include "hansa/ir/verify.h"
 #include "hansa/local/arithmetic.h"
 #include "hansa/runtime/plain_value.h"
+#include "hansa/tensor/random_dataset.h"
 
 namespace hansa {
 namespace {
@@ -20,7 +21,9 @@ class Evaluator {
  public:
   Evaluator(internal::Arguments& arguments, uint64_t call_key)
       : context_{.arguments = arguments, .call_key = call_key},
-        server_leaves_(arguments.server_leaves()) {}
+        server_leaves_(arguments.server_leaves()) {
+    internal::key_datasets(arguments.server_leaves(), call_key);
+  }
 
   Value run(const Expr& computation) {
     const Plain argument = take_argument(computation.type().parameter().value_or(Type()));
@@ -115,6 +118,7 @@ class Evaluator {
       std::vector<Tensor> leaves;
       with_context([&] { return internal::describe_client(id); },
                    [&] { context_.arguments.load(client_inputs_, items.size(), leaves); });
+      internal::key_datasets(leaves, derive_key(context_.call_key, id), client_inputs_);
       items.push_back(Plain::from_leaves(leaves, type));
     }
     ++client_inputs_;

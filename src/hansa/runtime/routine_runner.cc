@@ -3,6 +3,7 @@
 #include "hansa/base/interrupt.h"
 #include "hansa/base/random.h"
 #include "hansa/runtime/integer_inputs.h"
+#include "hansa/tensor/random_dataset.h"
 
 namespace hansa::internal {
 namespace {
@@ -157,6 +158,7 @@ void RoutineRunner::execute(const Operation& operation, const Party& party) {
     case Operation::Kind::kLoad:
       outputs_.clear();
       party.arguments->load(operation.index, party.position, outputs_);
+      key_datasets(outputs_, party.random_key, operation.index);
       break;
     case Operation::Kind::kCountClients:
       check_mean_has_clients(party.arguments->client_ids().size());

@@ -151,6 +151,9 @@ def test_mixing():
     zeros, ones = (tf.data.Dataset.from_tensors(value).repeat(1000) for value in (0, 1))
     mixed = datasets.build_dataset_mixture(ones, zeros, 0.25, seed=1)
     assert 190 < sum(mixed.as_numpy_iterator()) < 310
+    assert list(mixed.as_numpy_iterator()) == list(mixed.as_numpy_iterator())
+    unseeded = datasets.build_dataset_mixture(ones, zeros, 0.25)
+    assert list(unseeded.as_numpy_iterator()) != list(unseeded.as_numpy_iterator())
     whole = datasets.TestClientData(ROWS)
     pooled = whole.create_tf_dataset_from_all_clients()
     assert labels(datasets.build_single_label_dataset(pooled, "y", 2)) == [2]

@@ -112,6 +112,29 @@ def test_a_shuffle_differs_by_client_and_round_and_follows_the_seed():
     assert two_rounds(1) == two_rounds(1) != two_rounds(2)
 
 
+def test_a_shuffle_follows_the_seed_under_the_sequence_operators_too():
+    source = Dataset.range(100).shuffle(100)
+    through_python = tff.simulation.datasets.ClientData.from_clients_and_tf_fn(
+        ["a"], lambda _: source
+    )
+    through_python._can_be_traced = False
+    append = computation(lambda digest, x: (digest * 101 + x) % 1_000_000_007, np.int64, np.int64)
+    twice = computation(lambda numbers: numbers.repeat(2), NUMBERS)
+
+    @tff.federated_computation(NUMBERS)
+    def digests(numbers):
+        loaded = through_python.dataset_computation("a")
+        forms = (numbers, twice(numbers), loaded)
+        return [tff.sequence_reduce(form, np.int64(0), append) for form in forms]
+
+    def two_rounds(seed):
+        with tff.framework.get_context_stack().install(ExecutionContext(seed=seed)):
+            return [digest for _ in range(2) for digest in digests(source)]
+
+    assert len(set(two_rounds(1))) == 6
+    assert two_rounds(1) == two_rounds(1) != two_rounds(2)
+
+
 def test_the_graphs_that_are_kept_are_bounded_and_go_with_their_datasets():
     budget = _datasets._Budget(10)
     first, second = Dataset.range(1), Dataset.range(2)

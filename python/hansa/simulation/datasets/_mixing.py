@@ -9,8 +9,11 @@ from hansa.tensorflow._module import tf
 
 
 def build_dataset_mixture(a: Any, b: Any, a_probability: float, seed: int | None = None) -> Any:
-    """At each position, the element of `a` with that probability, and else that of `b`."""
-    draws = tf.data.Dataset.random(seed)
+    """At each position, the element of `a` with that probability, and else that of `b`.
+
+    Without a seed, each pass chooses anew.
+    """
+    draws = tf.data.Dataset.random(seed, rerandomize_each_iteration=seed is None)
     steps = 2**31
 
     def choose(first: Any, second: Any, draw: Any) -> Any:
