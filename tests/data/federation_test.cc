@@ -164,7 +164,7 @@ TEST_F(FederationTest, ASavedEncodingGivesNewExamplesTheSameForm) {
     return test::message_of(
         [&] { parse_encoding(std::string(saved).replace(saved.find(from), from.size(), to)); });
   };
-  EXPECT_THAT(changed("version\": 1", "version\": 2"), HasSubstr("format version 2"));
+  EXPECT_THAT(changed("version\": 1", "version\": 3"), HasSubstr("format version 3"));
   EXPECT_THAT(changed("\"p\",", ""), HasSubstr("damaged"));
   EXPECT_THAT(changed("\"deviation\"", "\"other\""), HasSubstr("damaged"));
   EXPECT_THAT(changed("[", std::string(1000, '[')), HasSubstr("nested"));

@@ -1,8 +1,12 @@
 #include "hansa/data/cells.h"
 
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <cstdlib>
+#include <utility>
 
 #include "hansa/base/suggest.h"
 #include "hansa/tensor/dispatch.h"
@@ -11,6 +15,8 @@ namespace hansa::data::internal {
 namespace {
 
 constexpr auto kCellTypes = kRealTypes + TypeSet<bool>();
+
+thread_local bool cells_are_hidden = false;
 
 std::vector<size_t> matches(std::span<const std::string> names, std::string_view wanted) {
   std::vector<size_t> found;
@@ -56,11 +62,29 @@ std::string lowercase(std::string_view text) {
   return lower;
 }
 
+std::string plain_spelling(const std::string& text) {
+  const std::unique_ptr<uint8_t, void (*)(void*)> folded(
+      utf8proc_NFKC_Casefold(reinterpret_cast<const uint8_t*>(text.c_str())), std::free);
+  if (!folded || text.size() == 1) return text;
+  std::string_view form = trim(reinterpret_cast<const char*>(folded.get()));
+  if (form.ends_with('.')) form.remove_suffix(1);
+  return std::string(form);
+}
+
 std::string quote(std::string_view text) {
   size_t end = std::min<size_t>(text.size(), 60);
   while (end > 0 && end < text.size() && !starts_character(text[end])) --end;
   return fmt::format("{:?}{}", text.substr(0, end), end < text.size() ? "..." : "");
 }
+
+std::string quote_cell(std::string_view text) {
+  return cells_are_hidden ? std::string(kHiddenCell) : quote(text);
+}
+
+HiddenCells::HiddenCells(bool hides)
+    : outer_(std::exchange(cells_are_hidden, cells_are_hidden || hides)) {}
+HiddenCells::~HiddenCells() { cells_are_hidden = outer_; }
+bool HiddenCells::are_hidden() { return cells_are_hidden; }
 
 std::vector<std::string_view> split_characters(std::string_view text) {
   std::vector<std::string_view> characters;

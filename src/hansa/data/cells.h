@@ -15,8 +15,28 @@ namespace hansa::data::internal {
 std::string_view trim(std::string_view text);
 /// Only ASCII letters change.
 std::string lowercase(std::string_view text);
+/// What is left once letter case, Unicode form and a final full stop are set aside. A single letter
+/// stays as it is, since "a" and "A" are classes of their own in handwriting.
+std::string plain_spelling(const std::string& text);
 /// For a message: in quotes, with control characters escaped, and cut short if it is long.
 std::string quote(std::string_view text);
+/// The same for a cell, or `kHiddenCell` where cells are hidden.
+std::string quote_cell(std::string_view text);
+inline constexpr std::string_view kHiddenCell = "<private>";
+
+/// If `hides`, this thread's messages give only the places of cells for as long as it lives.
+class HiddenCells {
+ public:
+  explicit HiddenCells(bool hides = true);
+  ~HiddenCells();
+  HiddenCells(const HiddenCells&) = delete;
+  HiddenCells& operator=(const HiddenCells&) = delete;
+
+  static bool are_hidden();
+
+ private:
+  bool outer_;
+};
 
 /// Whether a byte of UTF-8 is the first of a character.
 constexpr bool starts_character(char byte) { return (byte & 0xC0) != 0x80; }

@@ -69,7 +69,7 @@ bool DecimalMark::add(std::string_view cell, const std::function<std::string()>&
   const bool is_doubtful = point && comma;
   const int mark = is_doubtful ? cell.find(',') != cell.npos : comma.has_value();
   std::string& first = is_doubtful ? doubtful_[mark] : only_[mark];
-  if (first.empty()) first = fmt::format("{}: {}", place(), quote(cell));
+  if (first.empty()) first = fmt::format("{}: {}", place(), quote_cell(cell));
   if (!is_doubtful && cell.find(kMarks[1 - mark]) != cell.npos) has_groups_[mark] = true;
   return true;
 }

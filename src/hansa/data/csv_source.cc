@@ -209,7 +209,7 @@ class CsvFile {
     std::string& first = is_number ? column.number : column.text;
     if (!first.empty()) return;
     const bool was_numeric = column.text.empty() && (is_final || !column.number.empty());
-    first = fmt::format("{}: {}", place(), quote(cell));
+    first = fmt::format("{}: {}", place(), quote_cell(cell));
     if (is_number ? column.text.empty() : !was_numeric) return;
     throw ValueError(
         "{} is not a number, but the column has numbers too{}; correct it or, if the column holds "

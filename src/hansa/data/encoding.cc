@@ -27,9 +27,37 @@ class Index {
     return found == positions_.end() ? -1 : found->second;
   }
 
+  /// The same, but "1.0" is also found as "1".
+  int32_t find_value(const std::string& text, bool any_spelling) {
+    if (const int32_t named = find(text); named >= 0) return named;
+    if (const std::optional<double> number = parse_number(text)) {
+      if (const int32_t named = find(fmt::format("{}", *number + 0)); named >= 0) return named;
+    }
+    if (!any_spelling || text.empty()) return -1;
+    if (spellings_.empty()) {
+      for (const auto& [name, position] : positions_) {
+        const auto [entry, is_new] =
+            spellings_.emplace(plain_spelling(std::string(name)), position);
+        if (!is_new) entry->second = -1;
+      }
+    }
+    const auto found = spellings_.find(plain_spelling(text));
+    return found == spellings_.end() ? -1 : found->second;
+  }
+
+  int32_t find_category(const std::string& text, const Encoding& encoding) {
+    return encoding.any_spelling ? find_value(text, true) : find(text);
+  }
+
  private:
   std::unordered_map<std::string_view, int32_t> positions_;
+  /// Made when it is first needed. A spelling that several names share has -1.
+  std::unordered_map<std::string, int32_t> spellings_;
 };
+
+std::string suggest_for_cell(std::string_view text, const std::vector<std::string>& names) {
+  return HiddenCells::are_hidden() ? "" : suggest(text, names);
+}
 
 [[noreturn]] void fail_missing(const Column& column, int64_t row) {
   throw ValueError(
@@ -41,7 +69,8 @@ class Index {
 float narrow(double number, const Column& column, int64_t row) {
   if (!(std::abs(number) <= std::numeric_limits<float>::max())) {
     throw ValueError("{}: expected a finite number that float32 can hold, got {}",
-                     column.place(row), number);
+                     column.place(row),
+                     HiddenCells::are_hidden() ? kHiddenCell : fmt::format("{}", number));
   }
   return static_cast<float>(number);
 }
@@ -69,18 +98,18 @@ void encode_numbers(const Feature& feature, const Column& column, Rows rows, flo
 
 void encode_category(const Encoding& encoding, const Feature& feature, const Column& column,
                      Rows rows, float* x, int64_t stride) {
-  const Index index(feature.categories);
+  Index index(feature.categories);
   for (const int64_t row : rows) {
     const std::string text = text_at(column, row);
-    if (const int32_t category = index.find(text); category >= 0) {
+    if (const int32_t category = index.find_category(text, encoding); category >= 0) {
       x[row * stride + category] = 1;
     } else if (text.empty()) {
       if (encoding.missing <= Missing::kDrop) fail_missing(column, row);
     } else if (!encoding.ignore_unknown) {
       throw ValueError(
-          "{}: the training data has no category {}{}; to encode such values as zeros, train with "
-          "`unknown_categories = \"ignore\"`",
-          column.place(row), quote(text), suggest(text, feature.categories));
+          "{}: the training data has no category {}{}; list it in `categories` or, to encode such "
+          "values as zeros, train with `unknown_categories = \"ignore\"`",
+          column.place(row), quote_cell(text), suggest_for_cell(text, feature.categories));
     }
   }
 }
@@ -102,7 +131,7 @@ Tensor encode_characters(const Encoding& encoding, const Column& column, Rows ro
       *to = index.find(character);
       if (*to++ < 0) {
         throw ValueError("{}: the character {} is not in the training data's vocabulary",
-                         column.place(row), quote(character));
+                         column.place(row), quote_cell(character));
       }
     }
   }
@@ -136,23 +165,19 @@ Column encode_features(const Encoding& encoding, const Examples& raw) {
   return {"x", std::move(x), std::nullopt, only.origin};
 }
 
-int32_t class_of(const Encoding& encoding, const Index& names, const std::string& text,
+int32_t class_of(const Encoding& encoding, Index& names, const std::string& text,
                  const Column& column, int64_t row) {
-  if (const int32_t named = names.find(text); named >= 0) return named;
-  // "1.0" is the class "1".
-  const std::optional<double> number = parse_number(text);
-  if (number) {
-    if (const int32_t named = names.find(fmt::format("{}", *number + 0)); named >= 0) return named;
-  }
-  if (encoding.label == Encoding::Label::kIndex && number) {
+  if (const int32_t named = names.find_value(text, encoding.any_spelling); named >= 0) return named;
+  if (encoding.label == Encoding::Label::kIndex && parse_number(text)) {
     throw ValueError(
         "{}: the label {}{} is out of range: there are {} classes, numbered from 0; give the last "
         "layer more units, or list the labels in `classes`",
-        column.locate ? column.place(row) : column.origin, text,
+        column.locate ? column.place(row) : column.origin,
+        HiddenCells::are_hidden() ? kHiddenCell : text,
         column.locate ? "" : fmt::format(" of example {}", row), encoding.classes.size());
   }
-  throw ValueError("{}: the label {} is not one of the classes{}", column.place(row), quote(text),
-                   suggest(text, encoding.classes));
+  throw ValueError("{}: the label {} is not one of the classes{}", column.place(row),
+                   quote_cell(text), suggest_for_cell(text, encoding.classes));
 }
 
 }  // namespace
@@ -198,7 +223,7 @@ void read_feature(const Feature& feature, const Column& column, int64_t row,
       number = parse_number(text).value_or(std::numeric_limits<double>::quiet_NaN());
       if (std::isnan(number) && !marks_missing(text)) {
         throw ValueError("{}: expected a number, as in the training data, got {}",
-                         column.place(row), quote(text));
+                         column.place(row), quote_cell(text));
       }
     }
   } else {
@@ -233,6 +258,42 @@ Examples complete_examples(const Encoding& encoding, const Examples& raw, bool w
   return {raw.table, Tensor::vector(rows)};
 }
 
+Examples listed_examples(const Encoding& encoding, const Examples& raw) {
+  std::vector<int64_t> rows = raw.rows.to_vector<int64_t>();
+  Index names(encoding.classes);
+  const Column& labels = column_of(*raw.table, Feature{.name = encoding.label_column});
+  const auto keep_text_of = [&](const Column& column) {
+    std::erase_if(rows, [&](int64_t row) {
+      const std::string text = text_at(column, row);
+      const std::vector<std::string_view> characters = split_characters(text);
+      return std::ssize(characters) > encoding.shape.elements() ||
+             std::ranges::any_of(characters, [&](auto one) { return names.find(one) < 0; });
+    });
+  };
+  if (encoding.features.front().kind == Feature::Kind::kCharacters) {
+    keep_text_of(column_of(*raw.table, encoding.features.front()));
+    keep_text_of(labels);
+  } else {
+    std::erase_if(rows, [&](int64_t row) {
+      const std::string text = text_at(labels, row);
+      return names.find_value(text, encoding.any_spelling) < 0 && !marks_missing(text);
+    });
+  }
+  return {raw.table, Tensor::vector(rows)};
+}
+
+std::vector<int64_t> unlisted_rows(const Encoding& encoding, const Feature& feature,
+                                   const Examples& raw) {
+  std::vector<int64_t> rows = raw.rows.to_vector<int64_t>();
+  Index categories(feature.categories);
+  const Column& column = column_of(*raw.table, feature);
+  std::erase_if(rows, [&](int64_t row) {
+    const std::string text = text_at(column, row);
+    return text.empty() || categories.find_category(text, encoding) >= 0;
+  });
+  return rows;
+}
+
 Tensor encode_labels(const Encoding& encoding, const Examples& raw) {
   const Column& column = column_of(*raw.table, Feature{.name = encoding.label_column});
   const Rows rows = raw.rows.values<int64_t>();
@@ -256,7 +317,7 @@ Tensor encode_labels(const Encoding& encoding, const Examples& raw) {
     const std::string text = text_at(column, row);
     if (lacks_label(encoding, text)) {
       throw ValueError("{}: the label is missing{}; fill it in, or set `missing` to \"drop\"",
-                       column.place(row), text.empty() ? "" : " (" + quote(text) + ")");
+                       column.place(row), text.empty() ? "" : " (" + quote_cell(text) + ")");
     }
     if (!regression) {
       if (!names) names.emplace(encoding.classes);
@@ -265,7 +326,7 @@ Tensor encode_labels(const Encoding& encoding, const Examples& raw) {
       y.mutable_data<float>()[row] = narrow(*number, column, row);
     } else {
       throw ValueError("{}: a regression needs a number as its label, got {}", column.place(row),
-                       quote(text));
+                       quote_cell(text));
     }
   }
   return y;

@@ -1,5 +1,5 @@
-// How a file's columns become the `x` and `y` that a model sees. It is learnt from the training
-// data and kept beside the model, so that new examples are encoded exactly as those were.
+// How a file's columns become the `x` and `y` that a model sees. It is declared, or learnt from
+// the training data, and kept beside the model, so that new examples are encoded as those were.
 #pragma once
 
 #include <cstdint>
@@ -67,6 +67,9 @@ struct Encoding {
   Missing missing = Missing::kError;
   /// Whether a category that training did not see is all zeros, rather than an error.
   bool ignore_unknown = false;
+  /// Whether a value that is not listed stands for the only listed one that is the same number, or
+  /// that differs from it in no more than letter case, Unicode form and a final full stop.
+  bool any_spelling = false;
 
   /// Such as `<x=float32[?,4],y=int32[?]>`.
   Type batch_type() const;
@@ -92,6 +95,11 @@ const Column& column_of(const Table& table, std::string_view name);
 bool lacks_label(const Encoding& encoding, std::string_view text);
 /// The examples that have a value for every feature and, if `with_labels`, a label.
 Examples complete_examples(const Encoding& encoding, const Examples& raw, bool with_labels = true);
+/// The examples whose label, or whose text, the encoding can take, or is missing.
+Examples listed_examples(const Encoding& encoding, const Examples& raw);
+/// The rows in which the feature has a value that is none of its categories.
+std::vector<int64_t> unlisted_rows(const Encoding& encoding, const Feature& feature,
+                                   const Examples& raw);
 /// The `y` of `encode`.
 Tensor encode_labels(const Encoding& encoding, const Examples& raw);
 /// A numeric feature's values in a row, divided by its divisor. NaN stands for a missing one.

@@ -11,7 +11,8 @@ namespace {
 using Json = nlohmann::json;
 using Names = std::vector<std::string>;
 
-constexpr int kVersion = 1;
+/// Version 2 adds `any_spelling`. An encoding without that is written as version 1.
+constexpr int kVersion = 2;
 constexpr const char* kVersionKey = "hansa_encoding_version";
 
 Names feature_kinds() { return {"numbers", "category", "characters"}; }
@@ -72,7 +73,8 @@ Encoding encoding_of(const Json& top) {
                     .label = value_of<Encoding::Label>(top.at("label"), label_kinds()),
                     .classes = distinct_names(top.at("classes")),
                     .missing = value_of<Missing>(top.at("missing"), missing_rule_names()),
-                    .ignore_unknown = top.at("ignore_unknown").get<bool>()};
+                    .ignore_unknown = top.at("ignore_unknown").get<bool>(),
+                    .any_spelling = top.value("any_spelling", false)};
   int64_t width = 0;
   for (const Json& entry : top.at("features")) {
     width += encoding.features.emplace_back(feature_of(entry)).width();
@@ -102,14 +104,15 @@ std::string to_json(const Encoding& encoding) {
     if (!feature.categories.empty()) entry["categories"] = feature.categories;
     features.push_back(std::move(entry));
   }
-  const Json top = {{kVersionKey, kVersion},
-                    {"features", std::move(features)},
-                    {"shape", encoding.shape.to_vector()},
-                    {"label_column", encoding.label_column},
-                    {"label", name_of(encoding.label, label_kinds())},
-                    {"classes", encoding.classes},
-                    {"missing", name_of(encoding.missing, missing_rule_names())},
-                    {"ignore_unknown", encoding.ignore_unknown}};
+  Json top = {{kVersionKey, encoding.any_spelling ? kVersion : 1},
+              {"features", std::move(features)},
+              {"shape", encoding.shape.to_vector()},
+              {"label_column", encoding.label_column},
+              {"label", name_of(encoding.label, label_kinds())},
+              {"classes", encoding.classes},
+              {"missing", name_of(encoding.missing, missing_rule_names())},
+              {"ignore_unknown", encoding.ignore_unknown}};
+  if (encoding.any_spelling) top["any_spelling"] = true;
   try {
     return top.dump(2) + "\n";
   } catch (const Json::exception& error) {
@@ -124,9 +127,9 @@ Encoding parse_encoding(std::string_view json) {
       check_nesting(depth, "the encoding");
       return true;
     });
-    if (top.at(kVersionKey) != kVersion) {
+    if (top.at(kVersionKey) != 1 && top.at(kVersionKey) != kVersion) {
       throw ValueError(
-          "the encoding has format version {}, but this Hansa reads only {}; upgrade it",
+          "the encoding has format version {}, but this Hansa reads only up to {}; upgrade it",
           top.at(kVersionKey).dump(), kVersion);
     }
     return with_context([] { return "the encoding is damaged"; }, [&] { return encoding_of(top); });

@@ -9,7 +9,9 @@
 #include "hansa/base/random.h"
 #include "hansa/data/cells.h"
 #include "hansa/data/fitting.h"
+#include "hansa/data/given_encoding.h"
 #include "hansa/data/limits.h"
+#include "hansa/data/private_clients.h"
 
 namespace hansa::data {
 namespace {
@@ -36,6 +38,18 @@ struct Split {
   Examples pool;
 
   explicit operator bool() const { return clients || pool.table; }
+
+  Pass pass() const {
+    if (!pool.table) return pass_over(clients);
+    return [all = pool](const auto& visit) { visit(all); };
+  }
+
+  /// Every client stays, even if none of its examples does.
+  void keep(const std::function<Examples(const Examples&)>& choose) {
+    if (pool.table) pool = choose(pool);
+    if (clients)
+      clients = filtered(clients, [=](const Examples& own, const auto&) { return choose(own); });
+  }
 };
 
 /// Reads all of a lazy source, and forgets its own clients.
@@ -60,13 +74,9 @@ Split arrange(RawSplit raw, const Roles& roles, const Encoding& outline) {
   }
   Split split{raw.clients};
   if (raw.table) split.pool = all_examples(raw.table);
-  if (outline.missing != Missing::kDrop) return split;
-  if (raw.table) split.pool = internal::complete_examples(outline, split.pool);
-  if (split.clients) {
-    split.clients = filtered(split.clients, [outline](const Examples& examples, const auto&) {
-      return internal::complete_examples(outline, examples);
-    });
-  }
+  if (outline.missing == Missing::kDrop)
+    split.keep(
+        [outline](const Examples& all) { return internal::complete_examples(outline, all); });
   return split;
 }
 
@@ -197,9 +207,8 @@ void add_numbered_classes(Encoding& encoding, const Examples& examples) {
       internal::column_of(*examples.table, Feature{.name = encoding.label_column});
   for (const int64_t row : examples.rows.values<int64_t>()) {
     const double label = internal::parse_number(internal::text_at(labels, row)).value_or(0);
-    while (label < limits::kClasses && static_cast<double>(encoding.classes.size()) <= label) {
-      encoding.classes.push_back(std::to_string(encoding.classes.size()));
-    }
+    if (label >= 0 && label < limits::kClasses)
+      internal::number_classes(encoding, static_cast<int64_t>(label) + 1);
   }
 }
 
@@ -215,6 +224,10 @@ void check_preparation(const Preparation& preparation, const RawData& raw) {
       preparation.classes.size()) {
     throw ValueError("`classes` lists a class twice");
   }
+  for (const auto& [name, values] : preparation.categories) {
+    if (values.empty() || std::set(values.begin(), values.end()).size() < values.size())
+      throw ValueError("`categories` must list some values for '{}', and each only once", name);
+  }
   if (!preparation.partition && !raw.train.clients && raw.roles.client.empty()) {
     throw ValueError(
         "its examples belong to no clients; deal them with a `partition` such as {{ kind = "
@@ -224,31 +237,86 @@ void check_preparation(const Preparation& preparation, const RawData& raw) {
   if (raw.train.table && raw.train.table->size() == 0) throw ValueError("it has no examples");
 }
 
-}  // namespace
+/// With what the declared categories and a given encoding say of the columns.
+Roles completed(Roles roles, const Preparation& preparation, const DataRequest& request) {
+  for (const auto& entry : preparation.categories) roles.categorical.push_back(entry.first);
+  if (request.encoding) internal::complete_roles(roles, *request.encoding);
+  return roles;
+}
 
-Federation federate(const RawData& raw, const Preparation& preparation,
-                    const DataRequest& request) {
+/// For private clients, on whose slips a run must neither stop nor report.
+Encoding lenient(Encoding encoding, const Preparation& preparation) {
+  encoding.ignore_unknown = preparation.ignore_unknown.value_or(true);
+  encoding.any_spelling = true;
+  return encoding;
+}
+
+/// A fault here would tell of one client, so what the encoding does not list is left out.
+void keep_listed(Split& all, const Encoding& encoding, const RawData& raw,
+                 const DataRequest& request, std::vector<std::string>& warnings) {
+  if (request.is_preview) warnings = internal::describe_unlisted(encoding, all.pass());
+  if (!internal::lists_labels(encoding)) return;
+  all.keep([encoding](const Examples& own) { return internal::listed_examples(encoding, own); });
+  if (request.is_preview) return;
+  if (all.pool.table && all.pool.rows.size() == 0) {
+    throw ValueError("{}: no example fits the `classes`; 'hansa data' shows why", raw.origin);
+  }
+  warnings.emplace_back(
+      "data.classes: a private run leaves out any example that these do not cover, and does not "
+      "say how many; 'hansa data' does");
+}
+
+/// The source's test examples, unless exact metrics on them would tell of private clients.
+Split test_of(const RawData& raw, const Split& all, const Encoding& encoding,
+              const Preparation& preparation, const DataRequest& request,
+              std::vector<std::string>& warnings) {
+  if (preparation.test_fraction) return {};
+  Split test = arrange(raw.test, raw.roles, encoding);
+  if (!request.is_private || preparation.public_test || !test.clients || !all.clients ||
+      !internal::share_a_client(*test.clients, *all.clients)) {
+    return test;
+  }
+  const std::string problem = fmt::format(
+      "{}: the test examples belong to clients that also train, and their metrics would get no "
+      "noise",
+      raw.origin);
+  constexpr std::string_view kRemedy =
+      "test on other clients' examples, or set `public_test = true` if these need no protection";
+  if (raw.test_is_named) throw ValueError("{}; {}", problem, kRemedy);
+  warnings.push_back(fmt::format("{}, so they are not used; {}", problem, kRemedy));
+  return {};
+}
+
+Federation split_and_encode(const RawData& raw, const Preparation& preparation,
+                            const DataRequest& request) {
   const auto origin = [&] { return raw.origin; };
   Encoding encoding = with_context(origin, [&] {
     check_preparation(preparation, raw);
-    return internal::outline_encoding(raw, preparation);
+    const Encoding outline = internal::outline_encoding(raw, preparation);
+    return request.encoding ? internal::adopt_encoding(outline, raw, preparation, request)
+                            : outline;
   });
-  const Split all =
-      arrange(preparation.partition ? pooled(raw.train) : raw.train, raw.roles, encoding);
+  Split all = arrange(preparation.partition ? pooled(raw.train) : raw.train, raw.roles, encoding);
   if (all.pool.table && all.pool.rows.size() == 0) {
     throw ValueError("{}: every example has a missing value, so none is left", raw.origin);
   }
-  const Pass whole = [&](const auto& visit) { visit(all.pool); };
-  internal::fit_vocabulary(encoding, raw, preparation, request,
-                           all.pool.table ? whole : pass_over(all.clients));
-
-  const TestCut cut{preparation.test_fraction.value_or(raw.test ? 0 : raw.test_fraction),
-                    derive_key(request.seed, "test"), raw.text != RawData::Text::kNone};
-  Split test = preparation.test_fraction ? Split() : arrange(raw.test, raw.roles, encoding);
-  if (test && encoding.label == Encoding::Label::kIndex && !request.model_classes) {
-    const auto add = [&](const Examples& examples) { add_numbered_classes(encoding, examples); };
-    test.pool.table ? add(test.pool) : pass_over(test.clients)(add);
+  const bool fits = !request.encoding;
+  if (fits) {
+    if (request.keeps_secrets())
+      internal::check_declared(encoding, raw, preparation, request, all.pass());
+    internal::fit_vocabulary(encoding, raw, preparation, request, all.pass());
+    if (request.is_private) encoding = lenient(encoding, preparation);
   }
+  with_context(origin, [&] { internal::check_model_classes(encoding, request); });
+  std::vector<std::string> warnings;
+  if (request.is_private) keep_listed(all, lenient(encoding, preparation), raw, request, warnings);
+
+  const double usual_share = raw.test || request.is_private ? 0 : raw.test_fraction;
+  const TestCut cut{preparation.test_fraction.value_or(usual_share),
+                    derive_key(request.seed, "test"), raw.text != RawData::Text::kNone};
+  Split test = test_of(raw, all, encoding, preparation, request, warnings);
+  if (test && fits && encoding.label == Encoding::Label::kIndex && !request.model_classes)
+    test.pass()([&](const Examples& examples) { add_numbered_classes(encoding, examples); });
   ClientDataPtr train = all.clients;
   if (preparation.partition) {
     TestCut anywhere = cut;
@@ -267,17 +335,21 @@ Federation federate(const RawData& raw, const Preparation& preparation,
     train =
         filtered(train, [=](const Examples& own, const auto& id) { return cut(own, id, false); });
   }
-  internal::fit_statistics(encoding, preparation.standardize, pass_over(train));
+  if (fits) internal::fit_statistics(encoding, preparation.standardize, pass_over(train));
 
-  const auto shared = std::make_shared<const Encoding>(encoding);
-  const TablePtr table = all.pool.table ? encode(encoding, all.pool).table : nullptr;
+  const auto shared = std::make_shared<const Encoding>(
+      request.is_private ? lenient(encoding, preparation) : encoding);
+  const TablePtr table = all.pool.table ? encode(*shared, all.pool).table : nullptr;
   Federation federation{.train = encoded(train, table, shared),
                         .validation = encoded(validation, table, shared),
                         .classes = encoding.classes,
-                        .encoding = encoding};
+                        .encoding = encoding,
+                        .warnings = std::move(warnings)};
   if (!test || !request.with_test) return federation;
   if (!test.pool.table) {
-    federation.test = encoded(test.clients, nullptr, shared);
+    federation.test =
+        encoded(test.clients, nullptr,
+                cut.fraction > 0 ? shared : std::make_shared<const Encoding>(encoding));
   } else {
     federation.test = encoded(
         test.clients ? without_empty_clients(test.clients) : in_pieces(test.pool),
@@ -287,10 +359,27 @@ Federation federate(const RawData& raw, const Preparation& preparation,
   return federation;
 }
 
+}  // namespace
+
+Federation federate(const RawData& raw, const Preparation& preparation,
+                    const DataRequest& request) {
+  const internal::HiddenCells hidden(request.keeps_secrets());
+  RawData own = raw;
+  own.roles = completed(raw.roles, preparation, request);
+  Federation federation = split_and_encode(own, preparation, request);
+  if (!request.keeps_secrets()) return federation;
+  for (ClientDataPtr* clients : {&federation.train, &federation.test, &federation.validation})
+    *clients = internal::with_hidden_cells(*clients);
+  return federation;
+}
+
 Federation read_federation(const Source& source, const Preparation& preparation,
                            const DataRequest& request) {
   const bool with_test = request.with_test && !preparation.test_fraction;
-  return federate(read_source(source, {with_test}), preparation, request);
+  const internal::HiddenCells hidden(request.keeps_secrets());
+  Source own = source;
+  own.roles = completed(source.roles, preparation, request);
+  return federate(read_source(own, {with_test}), preparation, request);
 }
 
 ClientDataPtr clients_as_stored(const RawSplit& raw, const Roles& roles) {
@@ -302,11 +391,8 @@ ClientDataPtr clients_as_stored(const RawSplit& raw, const Roles& roles) {
 NewExamples read_new_examples(const Source& source, const Encoding& encoding, bool with_labels) {
   Source own = source;
   own.test_path.clear();
-  own.roles = {.label = encoding.label_column, .client = source.roles.client};
-  for (const Feature& feature : encoding.features) {
-    own.roles.features.push_back(feature.name);
-    if (feature.kind == Feature::Kind::kCategory) own.roles.categorical.push_back(feature.name);
-  }
+  own.roles = {.client = source.roles.client};
+  internal::complete_roles(own.roles, encoding);
   const RawData data = read_source(own, {.with_labels = with_labels, .needs_clients = false});
   const Split split = arrange(data.test ? data.test : data.train, data.roles, {});
   const TablePtr& whole = split.pool.table;

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -28,6 +29,8 @@ struct Federation {
   /// The name of each class, by number. Empty for regression.
   std::vector<std::string> classes;
   Encoding encoding;
+  /// For the user. Unless it is a preview, they hold no figure or value of a private run's clients.
+  std::vector<std::string> warnings;
 };
 
 /// What the rest of the experiment asks of its data.
@@ -41,6 +44,16 @@ struct DataRequest {
   /// The number of the model's logits, if known. A label past it is refused with its place: at
   /// once, or for a source that reads a client at a time, when that client is read.
   std::optional<int64_t> model_classes;
+  /// If set, nothing is fitted. The keys that would shape an encoding must agree with it.
+  std::optional<Encoding> encoding;
+  /// The training clients are under differential privacy. What an encoding would learn from them
+  /// must be declared, nothing is tested on them unasked, and no message shows one of their cells.
+  bool is_private = false;
+  /// The result is only for the data's owner to look at. Private clients are then split and encoded
+  /// as for training, but what is not declared is found, and cells are shown.
+  bool is_preview = false;
+
+  bool keeps_secrets() const { return is_private && !is_preview; }
 };
 
 /// Deals examples to clients by their labels: classes' numbers or, for a regression, deciles.
@@ -59,17 +72,23 @@ struct Preparation {
 
   Missing missing = Missing::kError;
   bool standardize = false;
-  bool ignore_unknown = false;
+  /// By default, only if the clients are private.
+  std::optional<bool> ignore_unknown;
   /// The classes in order. If empty, they are found from the labels.
   std::vector<std::string> classes;
   /// Of one example's `x`.
   std::optional<Shape> shape;
   /// By default 255 for images of bytes, and else 1.
   std::optional<double> divide_by;
+  /// By column, in the order of its one-hot positions. Those of other columns are found.
+  std::map<std::string, std::vector<std::string>> categories;
+  /// Lets test examples be measured although they belong to private training clients.
+  bool public_test = false;
 };
 
-/// Classes and categories come from all of `raw.train`; means, medians and deviations only from the
-/// examples that are trained on. Throws a `ValueError` that says where the fault is.
+/// Classes and categories that are not declared come from all of `raw.train`; means, medians and
+/// deviations only from the examples that are trained on. Throws a `ValueError` that says where the
+/// fault is.
 Federation federate(const RawData& raw, const Preparation& preparation, const DataRequest& request);
 
 /// `federate` of `read_source`.

@@ -1,10 +1,7 @@
 #include "hansa/data/fitting.h"
 
-#include <utf8proc.h>
-
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <map>
 #include <set>
 
@@ -59,17 +56,12 @@ void check_is_text(const std::string& text, const Column& column, int64_t row) {
 /// Distinct labels or categories, and where each was first seen.
 using Seen = std::map<std::string, std::string>;
 
-/// Refuses two values that differ only in letter case, Unicode form or a final full stop. Single
-/// letters are exempt, since "a" and "A" are classes of their own in handwriting.
+/// Refuses two values that have one `plain_spelling`. Single letters are exempt.
 void check_spellings(const Seen& values, std::string_view remedy) {
   std::map<std::string, const Seen::value_type*> by_form;
   for (const Seen::value_type& value : values) {
-    const std::unique_ptr<uint8_t, void (*)(void*)> folded(
-        utf8proc_NFKC_Casefold(reinterpret_cast<const uint8_t*>(value.first.c_str())), std::free);
-    if (!folded || value.first.size() == 1) continue;
-    std::string_view form = trim(reinterpret_cast<const char*>(folded.get()));
-    if (form.ends_with('.')) form.remove_suffix(1);
-    const auto [first, is_new] = by_form.emplace(form, &value);
+    if (value.first.size() == 1) continue;
+    const auto [first, is_new] = by_form.emplace(plain_spelling(value.first), &value);
     if (is_new) continue;
     throw ValueError(
         "{}: {} seems to be another spelling of {} ({}); use one of the two or, if they differ, {}",
@@ -165,9 +157,7 @@ void choose_classes(Encoding& encoding, const Seen& labels, const DataRequest& r
   } else {
     encoding.label = Label::kIndex;
     const int64_t most = numbers.empty() ? 0 : static_cast<int64_t>(numbers.rbegin()->first);
-    for (int64_t index = 0; index < request.model_classes.value_or(most + 1); ++index) {
-      encoding.classes.push_back(std::to_string(index));
-    }
+    number_classes(encoding, request.model_classes.value_or(most + 1));
   }
 }
 
@@ -232,6 +222,17 @@ void set_statistics(Feature& feature, std::vector<Moments>& axes, Missing rule, 
 
 }  // namespace
 
+// A lazy source with numbered labels is not read through just to learn what the model says.
+bool trusts_model(const Encoding& outline, const RawData& raw, const DataRequest& request) {
+  return !raw.train.table && request.model_classes &&
+         is_integer(raw.train.batch_type()[outline.label_column].spec().dtype);
+}
+
+void number_classes(Encoding& encoding, int64_t count) {
+  while (std::ssize(encoding.classes) < std::min(count, limits::kClasses))
+    encoding.classes.push_back(std::to_string(encoding.classes.size()));
+}
+
 std::string label_among(const Names& names, const Roles& roles) {
   if (!roles.label.empty()) return names[find_name(names, roles.label)];
   Names found;
@@ -251,7 +252,8 @@ Encoding outline_encoding(const RawData& raw, const Preparation& preparation) {
   Encoding encoding{.label_column = label_among(names, roles),
                     .classes = preparation.classes,
                     .missing = preparation.missing,
-                    .ignore_unknown = preparation.ignore_unknown};
+                    .ignore_unknown = preparation.ignore_unknown.value_or(false),
+                    .any_spelling = !preparation.categories.empty()};
   const TensorSpec label = type[encoding.label_column].spec();
   if (label.shape.slice(1).elements() != 1) {
     throw ValueError(
@@ -277,6 +279,16 @@ Encoding outline_encoding(const RawData& raw, const Preparation& preparation) {
     encoding.features.push_back(
         outline_feature(type.fields()[index], categorical.contains(index), raw, preparation));
   }
+  for (const auto& [name, categories] : preparation.categories) {
+    const auto feature =
+        std::ranges::find(encoding.features, names[find_name(names, name)], &Feature::name);
+    if (feature == encoding.features.end()) {
+      throw ValueError("`categories` lists '{}', which is not a feature; labels go in `classes`",
+                       name);
+    }
+    if (!feature->categories.empty()) throw ValueError("`categories` lists '{}' twice", name);
+    feature->categories = categories;
+  }
   if (raw.text == RawData::Text::kNextCharacters) encoding.label = Label::kCharacters;
   return encoding;
 }
@@ -293,10 +305,10 @@ void fit_vocabulary(Encoding& encoding, const RawData& raw, const Preparation& p
                      *request.model_classes);
   }
   const bool finds_classes = !regression && encoding.classes.empty();
-  // A lazy source with numbered labels is not read through just to learn what the model says.
-  const bool trusts_model = !raw.train.table && request.model_classes &&
-                            is_integer(raw.train.batch_type()[encoding.label_column].spec().dtype);
-  const bool reads_labels = finds_classes && !is_text && !trusts_model;
+  const bool reads_labels = finds_classes && !is_text && !trusts_model(encoding, raw, request);
+  const auto is_complete = [](const Feature& feature) {
+    return feature.kind == Kind::kNumbers || !feature.categories.empty();
+  };
   Survey survey{.categories = std::vector<Seen>(encoding.features.size())};
   const auto visit = [&](const Examples& examples) {
     const std::span rows = examples.rows.values<int64_t>();
@@ -305,14 +317,13 @@ void fit_vocabulary(Encoding& encoding, const RawData& raw, const Preparation& p
     if (reads_labels) survey.add_labels(encoding, labels, rows);
     for (size_t index = 0; index < encoding.features.size(); ++index) {
       const Feature& feature = encoding.features[index];
-      if (feature.kind == Kind::kNumbers) continue;
+      if (is_complete(feature)) continue;
       const Column& column = column_of(*examples.table, feature);
       is_text ? survey.add_characters(column, rows) : survey.add_categories(index, column, rows);
     }
   };
-  const auto has_numbers = [](const Feature& feature) { return feature.kind == Kind::kNumbers; };
-  if (reads_labels ||
-      !std::all_of(encoding.features.begin(), encoding.features.end(), has_numbers)) {
+  if (!request.keeps_secrets() &&
+      (reads_labels || !std::ranges::all_of(encoding.features, is_complete))) {
     pass(visit);
   }
 
@@ -324,7 +335,8 @@ void fit_vocabulary(Encoding& encoding, const RawData& raw, const Preparation& p
     }
   }
   if (is_text) {
-    encoding.features.front().shape = {std::max(survey.longest, raw.sequence_length)};
+    const int64_t steps = preparation.shape ? preparation.shape->elements() : survey.longest;
+    encoding.features.front().shape = {std::max(steps, raw.sequence_length)};
     if (finds_classes) encoding.classes.assign(survey.characters.begin(), survey.characters.end());
     if (encoding.label != Label::kCharacters) encoding.label = Label::kName;
   } else if (finds_classes) {
@@ -333,15 +345,17 @@ void fit_vocabulary(Encoding& encoding, const RawData& raw, const Preparation& p
     encoding.label = regression ? Label::kNumber : Label::kName;
   }
   with_context([&] { return raw.origin; }, [&] { set_shape(encoding, preparation.shape); });
+}
+
+void check_model_classes(const Encoding& encoding, const DataRequest& request) {
   if (std::ssize(encoding.classes) > request.model_classes.value_or(limits::kClasses)) {
     const size_t shown = std::min<size_t>(encoding.classes.size(), 10);
     Names quoted(shown);
     std::transform(encoding.classes.begin(), encoding.classes.begin() + shown, quoted.begin(),
                    quote);
     throw ValueError(
-        "{}: the data has {} classes ({}{}), but the last layer gives {}; give it {} units",
-        raw.origin, encoding.classes.size(), join(quoted),
-        shown < encoding.classes.size() ? " and more" : "",
+        "the data has {} classes ({}{}), but the last layer gives {}; give it {} units",
+        encoding.classes.size(), join(quoted), shown < encoding.classes.size() ? " and more" : "",
         request.model_classes.value_or(limits::kClasses), encoding.classes.size());
   }
 }

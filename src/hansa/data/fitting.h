@@ -11,12 +11,22 @@ namespace hansa::data::internal {
 using Pass = std::function<void(const std::function<void(const Examples&)>& visit)>;
 
 /// What the columns' types decide: the features, their kinds and shapes, and the label's column.
-/// Its `classes` are those of `preparation`.
+/// Its classes and categories are those that `preparation` declares.
 Encoding outline_encoding(const RawData& raw, const Preparation& preparation);
 
-/// Adds the classes, the categories and the shape. It makes a pass only if it must.
+/// Adds the classes, the categories and the shape. It makes a pass only if it must, and never if
+/// the request `keeps_secrets`.
 void fit_vocabulary(Encoding& encoding, const RawData& raw, const Preparation& preparation,
                     const DataRequest& request, const Pass& pass);
+
+/// Throws a `ValueError` if the model has too few outputs for the classes.
+void check_model_classes(const Encoding& encoding, const DataRequest& request);
+
+/// Whether the labels are taken to be numbers below the model's count, without reading them.
+bool trusts_model(const Encoding& outline, const RawData& raw, const DataRequest& request);
+
+/// Names the classes after the last by their numbers, until there are `count`.
+void number_classes(Encoding& encoding, int64_t count);
 
 /// Adds what stands in for missing numbers, and the means and deviations if `standardize`.
 void fit_statistics(Encoding& encoding, bool standardize, const Pass& pass);

@@ -36,7 +36,7 @@ class LeafFile {
     }
     for (size_t index = 0; index < ids.size(); ++index) {
       const std::string id = text(*ids[index], "users");
-      std::string user = "user " + quote(id);
+      std::string user = "user " + quote_cell(id);
       const TablePtr table = with_context(
           [&] { return user; },
           [&] {
@@ -58,7 +58,11 @@ class LeafFile {
  private:
   [[noreturn]] void fail(std::string_view what, std::string_view expected,
                          const JsonItem& item) const {
-    throw ValueError("{}: expected {}, got {}", what, expected, json_.describe(item));
+    throw ValueError("{}: expected {}, got {}", what, expected, show(item));
+  }
+
+  std::string show(const JsonItem& item) const {
+    return HiddenCells::are_hidden() ? std::string(kHiddenCell) : json_.describe(item);
   }
 
   Items items(const JsonItem& list, std::string_view what) const {
@@ -100,13 +104,13 @@ class LeafFile {
     if (!dims.empty()) {
       if (item.kind != Kind::kList || item.content != static_cast<uint64_t>(dims.front())) {
         throw ValueError("expected a list of {}, as in the first example, got {}", dims.front(),
-                         json_.describe(item));
+                         show(item));
       }
       for (const JsonItem* part = item.first(); part != item.next(); part = part->next()) {
         add_numbers(*part, dims.subspan(1), to);
       }
     } else if (item.kind >= Kind::kString) {
-      throw ValueError("expected a number, got {}", json_.describe(item));
+      throw ValueError("expected a number, got {}", show(item));
     } else {
       to.push_back(item.kind == Kind::kNull   ? std::numeric_limits<float>::quiet_NaN()
                    : item.kind == Kind::kBool ? static_cast<float>(item.content)

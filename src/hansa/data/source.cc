@@ -65,6 +65,7 @@ RawData read_path(const Source& source, const ReadOptions& options) {
                                    read_tfrecord_source, read_cifar_source,  read_text_source};
   RawData data = kReaders.at(static_cast<size_t>(source.format))(source, options);
   data.origin = source.path.string();
+  data.test_is_named = !source.test_split.empty();
   Roles& roles = data.roles;
   if (roles.label.empty()) roles.label = source.roles.label;
   if (roles.client.empty()) roles.client = source.roles.client;
@@ -140,6 +141,7 @@ RawData read_source(const Source& source, const ReadOptions& options) {
   own.with_test = false;
   RawData data = internal::read_path(part, own);
   data.test_fraction = 0;
+  data.test_is_named = true;
   if (!options.with_test) return data;
   part.path = source.test_path;
   part.roles = data.roles;

@@ -69,6 +69,8 @@ struct RawData {
   RawSplit test;
   /// The source's, with the format's defaults.
   Roles roles;
+  /// Whether `test` is a path or a split that the user named, rather than the format's own.
+  bool test_is_named = false;
   /// The features that a CSV file was found to hold text in.
   std::vector<std::string> text_columns;
   /// Whether the feature is a string of characters, and the label the next, or the next for each.

@@ -153,7 +153,8 @@ class Split {
     ids.reserve(clients.size());
     for (auto& [id, size] : clients) {
       if (!ids.empty() && ids.back() == id) {
-        throw ValueError("client_metadata lists the client {} twice in '{}'", quote(id), name_);
+        throw ValueError("client_metadata lists the client {} twice in '{}'", quote_cell(id),
+                         name_);
       }
       ids.push_back(std::move(id));
       sizes_.push_back(size);
@@ -166,7 +167,7 @@ class Split {
   const std::vector<int64_t>& sizes() const { return sizes_; }
 
   TablePtr read(size_t client, const std::string& id) {
-    std::string origin = fmt::format("{}: client {} of '{}'", path_, quote(id), name_);
+    std::string origin = fmt::format("{}: client {} of '{}'", path_, quote_cell(id), name_);
     return with_context(
         [&] { return origin; },
         [&] {

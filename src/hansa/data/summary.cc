@@ -141,6 +141,7 @@ void write_summary(const Federation& federation, std::ostream& out) {
     line("classes", std::to_string(federation.classes.size()));
     line("labels", show(train.labels, federation.classes));
   }
+  for (const std::string& warning : federation.warnings) line("warning", warning);
   out << fmt::format("\n{:<20} {:>8}{}\n", "client", "examples",
                      federation.classes.empty() ? "" : "  labels")
       << rows;

@@ -31,7 +31,7 @@ void add_speeches(std::string_view text, Texts& texts) {
       throw ValueError(
           "{}: expected a paragraph to start with a line such as \"ROMEO:\", got {}; for text "
           "without speakers, set `by = \"file\"`",
-          line_and_column(text, begin), quote(line));
+          line_and_column(text, begin), quote_cell(line));
     }
   }
 }

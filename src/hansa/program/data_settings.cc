@@ -2,8 +2,10 @@
 
 #include "hansa/base/limits.h"
 #include "hansa/data/limits.h"
+#include "hansa/program/file.h"
 #include "hansa/program/kinds.h"
 #include "hansa/program/model_settings.h"
+#include "hansa/program/results/layout.h"
 
 namespace hansa::program {
 namespace {
@@ -44,6 +46,38 @@ Names read_names(const Setting& list) {
     names.push_back(name);
   }
   return names;
+}
+
+/// A list, or a count that stands for the numbers from 0.
+Names read_classes(const Setting& setting) {
+  if (!setting.is_integer()) return read_names(setting);
+  Names names(setting.integer(2, limits::kClasses));
+  for (size_t index = 0; index < names.size(); ++index) names[index] = std::to_string(index);
+  return names;
+}
+
+std::map<std::string, Names> read_categories(const Setting& table) {
+  std::map<std::string, Names> categories;
+  for (const auto& [column, list] : table.entries()) {
+    if (list.items().empty() || std::ssize(list.items()) > limits::kCategories)
+      list.fail(fmt::format("expected from 1 to {} values, got {}", limits::kCategories,
+                            list.items().size()));
+    categories[column] = read_names(list);
+  }
+  return categories;
+}
+
+using Reader = std::function<data::Federation(const DataRequest&)>;
+
+/// Has `read` use the table's `public_encoding`, unless the request brings an encoding of its own.
+Reader with_public_encoding(const Setting& table, Reader read) {
+  const Setting* key = table.find("public_encoding");
+  if (key == nullptr) return read;
+  return [read = std::move(read), path = key->path(), place = key->place()](DataRequest request) {
+    if (!request.encoding)
+      request.encoding = with_context([&] { return place; }, [&] { return read_encoding(path); });
+    return read(request);
+  };
 }
 
 Partitioner read_iid(const Setting& table) {
@@ -110,6 +144,8 @@ void read_held_out(const Setting& table, data::Preparation& preparation) {
       fraction->fail("the test examples are already given by `test_path`; remove one of the two");
     }
   }
+  if (const Setting* is_public = table.find("public_test"))
+    preparation.public_test = is_public->boolean();
   const Setting* fraction = table.find("validation_fraction");
   if (fraction != nullptr) preparation.validation_fraction = read_fraction(*fraction);
   if (const Setting* clients = table.find("validation_clients")) {
@@ -142,7 +178,9 @@ data::Preparation read_preparation(const Setting& table, const Names& keys, data
   if (const Setting* rule = table.find("unknown_categories")) {
     preparation.ignore_unknown = rule->choice({"error", "ignore"}) == 1;
   }
-  if (const Setting* classes = table.find("classes")) preparation.classes = read_names(*classes);
+  if (const Setting* classes = table.find("classes")) preparation.classes = read_classes(*classes);
+  if (const Setting* lists = table.find("categories"))
+    preparation.categories = read_categories(*lists);
   if (const Setting* by = table.find("divide_by")) preparation.divide_by = read_positive(*by);
   if (const Setting* shape = table.find("shape")) {
     std::vector<int64_t> dims;
@@ -154,8 +192,8 @@ data::Preparation read_preparation(const Setting& table, const Names& keys, data
 
 /// No format stands for a table in memory.
 Names keys_of(std::optional<Format> format) {
-  Names keys = {"partition", "test_fraction", "validation_clients", "validation_fraction",
-                "classes"};
+  Names keys = {"partition", "test_fraction",   "validation_clients", "validation_fraction",
+                "classes",   "public_encoding", "public_test"};
   const auto add_if = [&](bool applies, const Names& more) {
     if (applies) keys.insert(keys.end(), more.begin(), more.end());
   };
@@ -165,7 +203,7 @@ Names keys_of(std::optional<Format> format) {
   add_if(format && !is(Format::kIdx), {"test_path"});
   add_if(has_columns, {"label_column"});
   add_if(has_columns && !is(Format::kCifar),
-         {"client_column", "features", "categorical", "unknown_categories"});
+         {"client_column", "features", "categorical", "categories", "unknown_categories"});
   add_if(!is(Format::kText), {"standardize", "missing", "shape", "divide_by"});
   add_if(is(Format::kCsv), {"encoding", "delimiter", "decimal", "header_line"});
   add_if(is(Format::kTffSqlite), {"split", "test_split"});
@@ -207,7 +245,7 @@ DataSettings read_format(const Setting& table, Format format) {
     return with_context([&] { return place; },
                         [&] { return data::read_federation(source, preparation, request); });
   };
-  return {read, source};
+  return {with_public_encoding(table, read), source};
 }
 
 }  // namespace
@@ -232,14 +270,24 @@ DataSettings read_data_settings(const Setting& table, data::TablePtr train, data
   if (raw.test && preparation.test_fraction) {
     table["test_fraction"].fail("the test examples are already given; remove one of the two");
   }
-  return {[=](const DataRequest& request) { return data::federate(raw, preparation, request); }};
+  return {with_public_encoding(table, [=](const DataRequest& request) {
+    return data::federate(raw, preparation, request);
+  })};
+}
+
+data::Encoding read_encoding(const std::filesystem::path& path) {
+  const std::filesystem::path file = is_directory(path) ? path / layout::kEncoding : path;
+  const std::string text = read_small_file(file, limits::kDataFileBytes);
+  return with_context([&] { return file.string(); }, [&] { return data::parse_encoding(text); });
 }
 
 Partitioner read_partitioner(const Setting& table) { return read_kind(table, partition_kinds()); }
 
 data::Federation read_data_alone(const Setting& top) {
   DataRequest request{.seed = static_cast<uint64_t>(top.get("seed", 0).integer(0)),
-                      .regression = std::nullopt};
+                      .regression = std::nullopt,
+                      .is_private = top.find("privacy") != nullptr,
+                      .is_preview = true};
   if (const Setting* model = top.find("model")) {
     const Setting* loss = model->find("loss");
     request.regression = loss != nullptr && loss->text() == "mean_squared_error";

@@ -23,11 +23,14 @@ DataSettings read_data_settings(const Setting& table);
 /// `test` may be null.
 DataSettings read_data_settings(const Setting& table, data::TablePtr train, data::TablePtr test);
 
+/// From an encoding.json, or from the folder of a run.
+data::Encoding read_encoding(const std::filesystem::path& path);
+
 /// A table such as `{ kind = "iid", clients = 10 }`.
 data::Partitioner read_partitioner(const Setting& table);
 
 /// The data of a file's top table, as training would split it. It needs only `[data]`, and takes
-/// account of `seed` and `model.loss` if they are there.
+/// account of `seed`, `model.loss` and `[privacy]` if they are there. It is a preview.
 data::Federation read_data_alone(const Setting& top);
 
 }  // namespace hansa::program

@@ -98,7 +98,7 @@ Sampling read_sampling(const Setting& name) {
 PrivacySettings read_privacy_settings(const Setting& table) {
   table.allow_keys({"mechanism", "clip_norm", "noise_multiplier", "target_epsilon", "delta",
                     "accountant", "seed", "target_quantile", "clip_learning_rate",
-                    "clipped_count_stddev"});
+                    "clipped_count_stddev", "diagnostics"});
   PrivacySettings settings{.place = table.place()};
   settings.mechanism = static_cast<Kind>(
       table.get("mechanism", "gaussian").choice({"gaussian", "adaptive", "tree"}));
@@ -122,22 +122,25 @@ PrivacySettings read_privacy_settings(const Setting& table) {
   settings.accounting =
       static_cast<privacy::Accounting>(table.get("accountant", "rdp").choice({"rdp", "pld"}));
   if (const Setting* seed = table.find("seed")) settings.seed = seed->integer(0);
+  settings.diagnostics = table.get("diagnostics", false).boolean();
   read_adaptive_clip(table, settings);
   return settings;
 }
 
 void check_clients_are_independent(const Setting& data) {
+  if (data.find("public_encoding") != nullptr) return;
   if (const Setting* standardize = data.find("standardize");
       standardize && standardize->boolean()) {
     standardize->fail(
         "the means and deviations of all clients' data would bypass the privacy noise; scale the "
-        "data by constants instead, such as divide_by");
+        "data by constants instead, such as divide_by, or take them from a public_encoding");
   }
   const Setting* missing = data.find("missing");
   if (missing != nullptr && (missing->text() == "mean" || missing->text() == "median")) {
-    missing->fail(fmt::format(
-        "the {} of all clients' data would bypass the privacy noise; use \"zero\" or \"drop\"",
-        missing->text()));
+    missing->fail(
+        fmt::format("the {} of all clients' data would bypass the privacy noise; use \"zero\" or "
+                    "\"drop\", or take it from a public_encoding",
+                    missing->text()));
   }
 }
 

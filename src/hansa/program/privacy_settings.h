@@ -34,6 +34,9 @@ struct PrivacySettings {
   std::optional<uint64_t> seed;
   /// Used by `kAdaptive`, but for `initial_clip`.
   privacy::AdaptiveClip adaptive;
+  /// Whether exact figures from the clients, which epsilon does not cover, go to a file of their
+  /// own.
+  bool diagnostics = false;
   /// For messages, such as "dp.toml:30: privacy".
   std::string place = "privacy";
 };
@@ -41,7 +44,8 @@ struct PrivacySettings {
 /// Checks all that can be checked without the data.
 PrivacySettings read_privacy_settings(const Setting& table);
 
-/// Refuses a `[data]` table that makes one client's examples depend on another's values.
+/// Refuses a `[data]` table that makes one client's examples depend on another's values. The
+/// figures of a `public_encoding` are nobody's.
 void check_clients_are_independent(const Setting& data);
 
 struct Cohorts {
