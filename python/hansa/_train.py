@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from hansa import _containers, _core, ranks
+from hansa import _containers, _core, _ranks
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,7 +112,7 @@ def train(
         print(text, end="", file=sys.stderr, flush=True)
 
     _core.program.train(settings, folder, resume, threads, show, warn)
-    results = ranks._on_first(
+    results = _ranks.on_first(
         lambda: (_read_metrics(folder / "metrics.csv"), _core.program.read_model(folder))
     )
     return TrainResult(folder, *results)

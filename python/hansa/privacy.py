@@ -15,7 +15,7 @@ from __future__ import annotations
 import enum
 from typing import Literal, TypeVar
 
-from hansa import _core, ranks
+from hansa import _core, _ranks
 from hansa.aggregators._factory import integer, real
 
 __all__ = ["Accountant", "CyclicSampler", "noise_multiplier_for", "sample_poisson"]
@@ -97,7 +97,7 @@ def sample_poisson(population: int, clients_per_round: int) -> list[int]:
     The draw is cryptographic and has no seed, since the guarantee needs the cohort kept secret. It
     may be empty: run that round all the same.
     """
-    return ranks.broadcast(_native.sample_poisson(*_sizes(population, clients_per_round), 0, None))
+    return _ranks.broadcast(_native.sample_poisson(*_sizes(population, clients_per_round), 0, None))
 
 
 class CyclicSampler:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from hansa import _constants, _core, _native_types, _values, ranks
+from hansa import _constants, _core, _native_types, _ranks, _values
 from hansa._types import FederatedType, SequenceType, type_at_clients
 from hansa.program import _nests
 
@@ -67,7 +67,7 @@ def _ids(client_ids: Sequence[str]) -> list[str]:
 def _sample(items: list[_T], k: int | None) -> list[_T]:
     if k is None or not 0 <= _nests.checked_int(k, "k") <= len(items):
         raise ValueError(f"k must be from 0 to the number of clients, {len(items)}; got {k}")
-    return [items[at] for at in ranks.broadcast(random.sample(range(len(items)), k))]
+    return [items[at] for at in _ranks.broadcast(random.sample(range(len(items)), k))]
 
 
 class ClientIdDataSourceIterator(FederatedDataSourceIterator):

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from hansa import _core, ranks
+from hansa import _core, _ranks
 from hansa.program import _nests
 from hansa.program._references import materialize_value
 from hansa.program._release import ReleasedValueNotFoundError, ReleaseManager
@@ -86,7 +86,7 @@ class CSVFileReleaseManager(ReleaseManager[Any, int]):
         if not key_fieldname:
             raise ValueError("key_fieldname is empty")
         self._key_name = key_fieldname
-        if ranks.rank() == 0:
+        if _ranks.rank() == 0:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._write(*self._read())
 
@@ -122,7 +122,7 @@ class CSVFileReleaseManager(ReleaseManager[Any, int]):
         cells = {_nests.name_of(path): _cell(leaf) for path, leaf in leaves}
         if cells.setdefault(self._key_name, str(key)) != str(key):
             raise ValueError(f"the value has a {self._key_name!r} that is not its key, {key}")
-        if ranks.rank() != 0:
+        if _ranks.rank() != 0:
             return
         is_next = self._last_key is None or key > self._last_key
         if self._mode is CSVSaveMode.APPEND and is_next and cells.keys() <= set(self._names):
@@ -146,7 +146,7 @@ class TensorBoardReleaseManager(ReleaseManager[Any, int]):
     def __init__(self, summary_dir: str | os.PathLike[str]) -> None:
         folder = _nests.checked_path(summary_dir, "summary_dir")
         self._file = None
-        if ranks.rank() == 0:
+        if _ranks.rank() == 0:
             folder.mkdir(parents=True, exist_ok=True)
             self._file = _core.program.EventFile(folder)
 
@@ -168,7 +168,7 @@ class SavedModelFileReleaseManager(ReleaseManager[Any, Any]):
     def __init__(self, root_dir: str | os.PathLike[str], prefix: str = "release_") -> None:
         self._root = _nests.checked_path(root_dir, "root_dir")
         self._prefix = prefix
-        if ranks.rank() == 0:
+        if _ranks.rank() == 0:
             self._root.mkdir(parents=True, exist_ok=True)
 
     def _path(self, key: object) -> pathlib.Path:
@@ -181,7 +181,7 @@ class SavedModelFileReleaseManager(ReleaseManager[Any, Any]):
         tf = importlib.import_module("tensorflow")
         path = self._path(key)
         value = await materialize_value(value)
-        if ranks.rank() != 0:
+        if _ranks.rank() != 0:
             return
         module = tf.Module()
         module.__call__ = tf.function(lambda: value, input_signature=(), autograph=False)

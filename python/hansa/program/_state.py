@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
-from hansa import _core, ranks
+from hansa import _core, _ranks
 from hansa.program import _nests
 from hansa.program._references import materialize_value
 
@@ -143,7 +143,7 @@ class FileProgramStateManager(ProgramStateManager[ProgramStateStructure]):
         self._keep_every_k = _nests.checked_int(keep_every_k, "keep_every_k")
         if self._keep_every_k < 1:
             raise ValueError(f"keep_every_k must be positive, got {keep_every_k}")
-        ranks._on_first(lambda: self._root.mkdir(parents=True, exist_ok=True))
+        _ranks.on_first(lambda: self._root.mkdir(parents=True, exist_ok=True))
 
     def _path(self, version: int) -> pathlib.Path:
         return self._root / f"{self._prefix}{_nests.checked_int(version, 'version')}"
@@ -166,15 +166,15 @@ class FileProgramStateManager(ProgramStateManager[ProgramStateStructure]):
             self._remove(spare[: len(versions) - self._keep_total])
 
     async def get_versions(self) -> list[int] | None:
-        return ranks._on_first(self._versions) or None
+        return _ranks.on_first(self._versions) or None
 
     async def load(self, version: int, structure: ProgramStateStructure) -> ProgramStateStructure:
         file = self._path(version)
-        if not ranks._on_first(file.exists):
+        if not _ranks.on_first(file.exists):
             raise ProgramStateNotFoundError(version)
-        if ranks._on_first(file.is_dir):
+        if _ranks.on_first(file.is_dir):
             raise ValueError(f"{file} is a folder, as TFF saves; Hansa reads only its own files")
-        tensors = ranks._on_first(lambda: _core.program.read_archive(file))
+        tensors = _ranks.on_first(lambda: _core.program.read_archive(file))
         if tensors is None:
             raise _DamageError(f"{file} is damaged or cut off: its checksum does not match")
         index = json.loads(tensors[0].tobytes())
@@ -214,16 +214,16 @@ class FileProgramStateManager(ProgramStateManager[ProgramStateStructure]):
                 raise
             warnings.warn(f"{error}; falling back to version {earlier[-1]}", stacklevel=2)
             damaged = self._path(newest)
-            ranks._on_first(lambda: damaged.replace(f"{damaged}.damaged"))
+            _ranks.on_first(lambda: damaged.replace(f"{damaged}.damaged"))
         return await self.load_latest(structure)
 
     async def remove_all(self) -> None:
         """Removes every version, and no other file."""
-        ranks._on_first(lambda: self._remove(self._versions()))
+        _ranks.on_first(lambda: self._remove(self._versions()))
 
     async def save(self, program_state: ProgramStateStructure, version: int) -> None:
         file = self._path(version)
-        if ranks._on_first(file.exists):
+        if _ranks.on_first(file.exists):
             raise ProgramStateExistsError(version=version, path=str(self._root))
         tensors: list[Any] = []
         saved = {}
@@ -232,4 +232,4 @@ class FileProgramStateManager(ProgramStateManager[ProgramStateStructure]):
                 raise ValueError(f"two keys of the state are both written {_nests.name_of(path)}")
             saved[_key(path)] = _encode(path, leaf, tensors)
         index = json.dumps({"version": _FORMAT_VERSION, "leaves": saved}).encode()
-        ranks._on_first(lambda: self._write(file, [_bytes_tensor(index), *tensors]))
+        _ranks.on_first(lambda: self._write(file, [_bytes_tensor(index), *tensors]))

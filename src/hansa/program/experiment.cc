@@ -44,7 +44,9 @@ Experiment read_experiment(const Setting& top, std::optional<DataSettings> data)
   if (const Setting* model = top.find("model")) experiment.model = read_model_settings(*model);
   if (const Setting* privacy = top.find("privacy")) {
     experiment.privacy = read_privacy_settings(*privacy);
-    if (const Setting* table = top.find("data")) check_clients_are_independent(*table);
+    // A coordinator's own sample is public. If sites are simulated, reading the data checks it.
+    const Setting* table = top.find("data");
+    if (table != nullptr && top.find("sites") == nullptr) check_clients_are_independent(*table);
   }
   if (const Setting* simulate = top.find("simulate")) {
     experiment.simulate = read_simulation_settings(*simulate);

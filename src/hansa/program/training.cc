@@ -25,7 +25,9 @@ data::Federation read_data(const Experiment& experiment) {
   data::DataRequest request{.seed = experiment.seed,
                             .with_test = experiment.evaluate.every > 0,
                             .regression = model.loss == learning::Loss::kMeanSquaredError,
-                            .model_classes = model.classes};
+                            .model_classes = model.classes,
+                            // A coordinator's own sample is public.
+                            .is_private = experiment.privacy && !experiment.remote};
   if (!model.is_set()) request.regression.reset();
   try {
     return experiment.data.read(request);
@@ -104,6 +106,7 @@ struct Training::State {
     for (const std::string& name : algorithm->metric_names()) unmeasured.entries.push_back({name});
     if (experiment.evaluate.personalize)
       personalizer.emplace(setup, *experiment.evaluate.personalize);
+    warnings = setup.data.warnings;
     note_idle_settings();
     if (experiment.privacy) note_privacy_risks(*experiment.privacy);
   }

@@ -90,5 +90,6 @@ def test_two_ranks_give_the_bytes_of_one_process(tmp_path):
 
 
 if __name__ == "__main__":
+    hansa.ranks.share()
     hansa.backends.native.set_execution_context(seed=0, engine="native")
     pathlib.Path(str(hansa.ranks.rank())).write_bytes(two_rounds())

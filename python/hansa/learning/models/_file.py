@@ -6,7 +6,7 @@ import os
 import pathlib
 from typing import Any
 
-from hansa import _core, ranks
+from hansa import _core, _ranks
 from hansa._errors import shows_users_line
 from hansa.learning.models._lowered import lower_model
 
@@ -24,4 +24,4 @@ def save_model_file(model: Any, path: str | os.PathLike[str]) -> None:
     """
     file = pathlib.Path(path)
     native = lower_model(model).native
-    ranks._on_first(lambda: _core.program.write_model_file(file, native))
+    _ranks.on_first(lambda: _core.program.write_model_file(file, native))
