@@ -1,9 +1,11 @@
 // Models and optimizers: the built-in ones, and those that Python has traced into computations.
 #include "bindings/learning.h"
 
+#include "hansa/learning/constraints.h"
 #include "hansa/learning/model_parts.h"
 #include "hansa/learning/optimizers.h"
 #include "hansa/learning/sequential.h"
+#include "hansa/local/leafwise.h"
 
 namespace hansa::python {
 namespace {
@@ -20,9 +22,19 @@ Symbols splice_or(const std::function<Computation()>& trace, const Symbols& argu
 Model traced_model(const Type& batch, std::vector<std::string> weight_names,
                    const Computation& initial_weights, const Computation& initial_totals,
                    const std::function<Computation(bool)>& step, const Computation& finalize,
-                   const std::optional<std::function<Computation()>>& predict) {
+                   const std::optional<std::function<Computation()>>& predict,
+                   const std::map<std::string, Computation>& constraints) {
   return assemble_model({batch, std::move(weight_names), initial_weights, initial_totals, step,
-                         finalize, predict.value_or(nullptr)});
+                         finalize, predict.value_or(nullptr), constraints});
+}
+
+/// `(W -> W)`, or nothing for a model without constraints.
+std::optional<Expr> constraining(const Model& model) {
+  if (model.constraints.empty()) return std::nullopt;
+  const auto apply = [&](const Symbols& weights) {
+    return leafwise::with_field(weights, "trainable", constrain(model, weights["trainable"]));
+  };
+  return local_computation(model.weights, apply).expr();
 }
 
 /// Each function traces one of an optimizer's methods for the type of its arguments.
@@ -165,6 +177,7 @@ void bind_learning_models(nb::module_& m) {
       .def_prop_ro("weights", [](const Model& model) { return model.weights; })
       .def_ro("weight_names", &Model::weight_names)
       .def("totals_type", totals_type)
+      .def("constraining", constraining)
       .def("initial_weights",
            [](const Model& model) { return local_computation(model.initial_weights); })
       .def("finalize",
@@ -175,7 +188,8 @@ void bind_learning_models(nb::module_& m) {
                                  model.predict);
       });
   m.def("traced_model", traced_model, "batch"_a, "weight_names"_a, "initial_weights"_a,
-        "initial_totals"_a, "step"_a, "finalize"_a, "predict"_a.none() = nb::none());
+        "initial_totals"_a, "step"_a, "finalize"_a, "predict"_a.none() = nb::none(),
+        "constraints"_a = nb::dict());
   nb::enum_<Loss>(m, "Loss")
       .value("softmax_cross_entropy", Loss::kSoftmaxCrossEntropy)
       .value("mean_squared_error", Loss::kMeanSquaredError);

@@ -1,6 +1,7 @@
 #include "hansa/learning/local_passes.h"
 
 #include "hansa/language/federated.h"
+#include "hansa/learning/constraints.h"
 #include "hansa/local/leafwise.h"
 #include "hansa/ops/math.h"
 
@@ -44,11 +45,13 @@ Computation training_pass(const Model& model, const Optimizer& optimizer, const 
                                          {"optimizer", state_type},
                                          {"totals", counts.type().result()["totals"]},
                                          {"examples", DType::kInt64}});
+  const Optimizer constrained = with_constraints(optimizer, model, trained);
   const auto one_batch = [&](const Symbols& now, const Symbols& batch) {
     const Symbols& weights = now["weights"];
     const BatchOutput output = model.forward(weights, now["totals"], batch, true);
-    const OptimizerStep next = optimizer.next(now["optimizer"], trained.of(weights["trainable"]),
-                                              gradients_of(output, weights, trained));
+    const Symbols start = trained.of(output.trainable.value_or(weights["trainable"]));
+    const OptimizerStep next =
+        constrained.next(now["optimizer"], start, gradients_of(output, weights, trained));
     return Symbols{{"weights",
                     {{"trainable", trained.replace(weights["trainable"], next.weights)},
                      {"non_trainable", output.non_trainable}}},
@@ -81,6 +84,11 @@ Computation gradient_pass(const Model& model, const Subset& trained) {
   const auto one_batch = [&](const Symbols& first, const Symbols& now, const Symbols& batch) {
     const Symbols weights = leafwise::with_field(first, "non_trainable", now["non_trainable"]);
     const BatchOutput output = model.forward(weights, now["totals"], batch, true);
+    if (output.trainable) {
+      throw ValueError(
+          "the model changes trainable weights in its forward pass, as spectral normalization "
+          "does, and a gradient cannot carry that change; use fed_avg, fed_prox or scaffold");
+    }
     const Symbols term = leafwise::scale(gradients_of(output, weights, trained), output.examples);
     return Symbols{{"gradients", leafwise::add(now["gradients"], term)},
                    {"non_trainable", output.non_trainable},

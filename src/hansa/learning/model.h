@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,6 +24,9 @@ struct BatchOutput {
   Symbols non_trainable;
   /// Of the loss, in the structure of the trainable weights. If not set, Hansa derives them.
   std::optional<Symbols> gradients;
+  /// Set if the pass itself changes trainable weights, as spectral normalization does. The
+  /// optimizer then steps from these.
+  std::optional<Symbols> trainable;
 };
 
 /// A model is a pure function of its weights. Each function builds into its arguments' graph.
@@ -44,9 +48,17 @@ struct Model {
 
   /// The outputs for a batch's features. Training and evaluation do without it.
   std::function<Symbols(const Symbols& weights, const Symbols& features)> predict;
+
+  /// By the name of a trainable weight: what becomes of it after each step of a client's optimizer,
+  /// and of the server's.
+  std::map<std::string, std::function<Symbol(const Symbol& weight)>> constraints;
 };
 
 /// The type of the model's totals.
 Type totals_type(const Model& model);
+
+/// The place among the trainable tensors of the one that has a constraint under `name`. Throws a
+/// `ValueError` if there is none.
+size_t constrained_index(const Model& model, const std::string& name);
 
 }  // namespace hansa::learning

@@ -1,5 +1,7 @@
 #include "hansa/learning/model_parts.h"
 
+#include <algorithm>
+
 #include "hansa/local/leafwise.h"
 #include "hansa/local/splice.h"
 
@@ -25,11 +27,16 @@ Computation step_of(const Model& model, bool training) {
                     {"totals", output.totals},
                     {"non_trainable", output.non_trainable}};
     if (!training) return made;
+    if (output.trainable) made = leafwise::with_field(made, "trainable", *output.trainable);
     return leafwise::with_field(
         made, "gradients",
         output.gradients ? *output.gradients : gradients(output.loss, weights["trainable"]));
   };
   return local_computation(Type::tuple({model.weights, totals_type(model), model.batch}), step);
+}
+
+Type constrained_type(const Model& model, const std::string& name) {
+  return model.weights["trainable"].leaves()[constrained_index(model, name)];
 }
 
 }  // namespace
@@ -47,6 +54,8 @@ Model assemble_model(const ModelParts& parts) {
     const Symbols made = splice(step(training), Symbols::tuple({weights, totals, batch}));
     BatchOutput output{made["loss"], made["examples"], made["totals"], made["non_trainable"]};
     if (training) output.gradients = made["gradients"];
+    if (std::ranges::count(made.fields(), "trainable", &NamedSymbols::name) > 0)
+      output.trainable = made["trainable"];
     return output;
   };
   model.finalize = [finalize = parts.finalize](const Symbols& totals) {
@@ -55,6 +64,17 @@ Model assemble_model(const ModelParts& parts) {
   if (parts.predict) {
     model.predict = [predict = parts.predict](const Symbols& weights, const Symbols& features) {
       return splice(predict(), Symbols::tuple({weights, features}));
+    };
+  }
+  for (const auto& [name, constraint] : parts.constraints) {
+    const Type weight = constrained_type(model, name);
+    if (!constraint.type().parameter().value_or(Type()).is_assignable_from(weight) ||
+        !weight.is_assignable_from(constraint.type().result())) {
+      throw TypeError("the constraint of {:?} must take and give {}, but is {}", name, weight,
+                      constraint.type());
+    }
+    model.constraints[name] = [function = constraint](const Symbol& value) {
+      return splice(function, Symbols(value)).symbol();
     };
   }
   return model;
@@ -72,6 +92,11 @@ ModelParts take_apart(const Model& model) {
       const Type& features = model.batch[features_and_labels(model.batch).first];
       return local_computation(Type::tuple({model.weights, features}), model.predict);
     };
+  }
+  for (const auto& entry : model.constraints) {
+    const auto apply = [&](const Symbols& weight) -> Symbols { return entry.second(weight); };
+    parts.constraints.emplace(entry.first,
+                              local_computation(constrained_type(model, entry.first), apply));
   }
   return parts;
 }

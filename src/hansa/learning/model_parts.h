@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -17,14 +18,18 @@ struct ModelParts {
   Computation initial_weights;
   Computation initial_totals;
   /// `(<weights,totals,batch> -> <loss,examples,totals,non_trainable>)`. In training it also gives
-  /// `gradients`. It is asked for only when it is needed, since tracing may be slow.
+  /// `gradients`, and may give `trainable`. It is asked for only when it is needed, since tracing
+  /// may be slow.
   std::function<Computation(bool training)> step;
   /// `(totals -> metrics)`
   Computation finalize;
   /// `(<weights,features> -> outputs)`. It may be left empty.
   std::function<Computation()> predict;
+  /// `(weight -> weight)`, by the name of a trainable weight.
+  std::map<std::string, Computation> constraints;
 };
 
+/// Throws if a constraint does not fit a trainable weight.
 Model assemble_model(const ModelParts& parts);
 /// The inverse. The parts refer to `model`.
 ModelParts take_apart(const Model& model);

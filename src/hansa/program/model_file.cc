@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kMagic = "HANSAMDL";
-constexpr uint32_t kVersion = 1;
+constexpr uint32_t kVersion = 2;
 
 /// What an experiment needs of any model.
 void check_model(const learning::Model& model) {
@@ -77,7 +77,7 @@ std::string_view take_text(std::string_view& left) {
   return take_bytes(left, take_number<uint64_t>(left));
 }
 
-learning::Model parse_model(std::string_view left) {
+learning::Model parse_model(std::string_view left, uint32_t version) {
   const auto next = [&] { return Computation(deserialize_computation(take_text(left))); };
   const Computation weights = next();
   const Computation totals = next();
@@ -91,6 +91,10 @@ learning::Model parse_model(std::string_view left) {
                              .finalize = finalize};
   if (const std::string_view bytes = take_text(left); !bytes.empty())
     parts.predict = [predict = Computation(deserialize_computation(bytes))] { return predict; };
+  for (uint64_t count = version < 2 ? 0 : take_number<uint64_t>(left); count > 0; --count) {
+    const std::string name(take_text(left));
+    parts.constraints.emplace(name, next());
+  }
   while (!left.empty()) parts.weight_names.emplace_back(take_text(left));
   learning::Model model = learning::assemble_model(parts);
   check_model(model);
@@ -124,6 +128,11 @@ void write_model_file(const fs::path& path, const learning::Model& model) {
     add_text(bytes, serialize_computation(part.expr()));
   }
   add_text(bytes, parts.predict ? serialize_computation(parts.predict().expr()) : "");
+  add_number<uint64_t>(bytes, parts.constraints.size());
+  for (const auto& [name, constraint] : parts.constraints) {
+    add_text(bytes, name);
+    add_text(bytes, serialize_computation(constraint.expr()));
+  }
   for (const std::string& name : parts.weight_names) add_text(bytes, name);
   add_number(bytes, extend_checksum(0, bytes));
   if (std::ssize(bytes) > limits::kMessageBytes) {
@@ -146,14 +155,15 @@ ModelFile read_model_file(const fs::path& path) {
                       path.string());
   }
   left.remove_prefix(kMagic.size());
-  if (const auto version = take_number<uint32_t>(left); version != kVersion) {
+  const auto version = take_number<uint32_t>(left);
+  if (version < 1 || version > kVersion) {
     throw ValueError(
-        "{}: the model file has format version {}, and this Hansa reads version {}; use the Hansa "
-        "that wrote it",
+        "{}: the model file has format version {}, and this Hansa reads versions 1 to {}; use the "
+        "Hansa that wrote it",
         path.string(), version, kVersion);
   }
   try {
-    return {parse_model(left), checksum};
+    return {parse_model(left, version), checksum};
   } catch (const Error& error) {
     throw ValueError("{}: not a valid model file: {}", path.string(), error.what());
   }
