@@ -25,7 +25,6 @@ def network():
             units,
             activation,
             kernel_initializer=keras.initializers.Constant(kernel.tolist()),
-            kernel_regularizer=keras.regularizers.L2(0.01),
         )
 
     return keras.Sequential([keras.Input((4,)), dense(4, 5, "tanh"), dense(5, 3, "softmax")])

@@ -43,7 +43,8 @@ def reconstruction(tff):
         )
 
     algorithms, optimizers = tff.learning.algorithms, tff.learning.optimizers
-    data = [examples(seed, count).batch(3) for seed, count in enumerate((11, 7, 2))]
+    # All batches are full, since TFF counts each batch once in the loss, and Hansa each example.
+    data = [examples(seed, count).batch(3) for seed, count in enumerate((12, 9, 3))]
     shared = {
         "loss_fn": tf.keras.losses.MeanSquaredError,
         "metrics_fn": lambda: [tf.keras.metrics.MeanAbsoluteError()],

@@ -4,16 +4,107 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+from unittest import mock
+
+_STEP_METHODS = ("train_step", "test_step", "compute_loss", "compute_metrics")
+
+
+def _libraries() -> list[Any]:
+    return [sys.modules[name] for name in ("keras", "tf_keras") if name in sys.modules]
 
 
 def is_keras(value: object, class_path: str) -> bool:
     """Whether it is an instance of a class, such as "metrics.Metric", of either Keras."""
-    libraries = (sys.modules[name] for name in ("keras", "tf_keras") if name in sys.modules)
-    return any(isinstance(value, operator.attrgetter(class_path)(lib)) for lib in libraries)
+    return any(isinstance(value, operator.attrgetter(class_path)(lib)) for lib in _libraries())
+
+
+def library_of(value: object) -> Any:
+    """The Keras from one of whose classes it descends, or `None`."""
+    packages = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
+    return next((lib for lib in _libraries() if lib.__name__ in packages), None)
+
+
+def is_keras_2(value: object) -> bool:
+    """Whether it is a model, a loss, a metric or an optimizer of Keras 2."""
+    library = library_of(value)
+    return library is not None and not hasattr(library, "StatelessScope")
+
+
+def own_methods(model: Any, names: Sequence[str] = _STEP_METHODS) -> list[str]:
+    """Those of `names` that the model does not have as `keras.Model` has them."""
+    base, kind = library_of(model).Model, type(model)
+    return [x for x in names if x in vars(model) or getattr(kind, x) is not getattr(base, x)]
+
+
+def layer_metrics(model: Any) -> list[Any]:
+    """The metrics that the model and its layers keep and update themselves."""
+    found = (metric for layer in model._flatten_layers() for metric in layer._metrics)
+    return list({id(metric): metric for metric in found}.values())
+
+
+def generator_states(model: Any) -> list[Any]:
+    """The states of Keras 2's random generators, which are not among a model's variables."""
+    holders = (getattr(layer, "_random_generator", None) for layer in model._flatten_layers())
+    generators = (getattr(holder, "_generator", None) for holder in holders)
+    return [generator.state for generator in generators if generator is not None]
+
+
+def check_trainable(model: Any) -> None:
+    """Raises a `ValueError` for a precision that only Keras's own loop can train in."""
+    for layer in model._flatten_layers():
+        policy = layer.dtype_policy.name
+        if policy == "mixed_float16" or policy.startswith("float8"):
+            raise ValueError(
+                f"'{layer.name}' has the policy {policy}, whose scales only Keras's own loop "
+                "adapts; train in float32 or mixed_bfloat16"
+            )
+
+
+def mask_of(output: Any) -> Any:
+    """Which of an output's steps count, or `None` if all do."""
+    return getattr(output, "_keras_mask", None)
+
+
+def as_keras_2_compares(labels: Any, output: Any) -> Any:
+    """The labels with the rank and the dtype in which Keras 2 hands them to losses and metrics."""
+    import tensorflow as tf
+
+    if (labels.shape.rank, output.shape.rank) == (1, 2):
+        labels = tf.expand_dims(labels, -1)
+    kinds = [(x.dtype.is_floating, x.dtype.is_integer) for x in (labels, output)]
+    return tf.cast(labels, output.dtype) if kinds[0] == kinds[1] and any(kinds[0]) else labels
+
+
+def _broadcasts(shape: Any, wanted: Any) -> Any:
+    import tensorflow as tf
+
+    return tf.reduce_all(tf.equal(shape, 1) | tf.equal(shape, wanted))
+
+
+def update_metric(metric: Any, labels: Any, outputs: Any) -> None:
+    """Counts a batch in. Keras 3's metrics find an output's mask, and Keras 2's must be told."""
+    import tensorflow as tf
+
+    kind = type(metric)
+    is_stock = kind.__module__.partition(".")[0] in ("keras", "tf_keras")
+    if tf.nest.is_nested(outputs) and is_stock and kind.__name__ != "MeanMetricWrapper":
+        raise ValueError(
+            f"the metric '{metric.name}' is for one output, but is given a structure of them; use "
+            "from_keras_model, or a metric that picks its output"
+        )
+    mask = {}
+    if is_keras_2(metric) and tf.is_tensor(labels) and tf.is_tensor(outputs):
+        labels = as_keras_2_compares(labels, outputs)
+        mask = {} if mask_of(outputs) is None else {"sample_weight": mask_of(outputs)}
+    # TensorFlow's own check of the mask's shape takes a set op, which the native engine lacks.
+    checks = sys.modules["tensorflow.python.ops.weights_broadcast_ops"]
+    with mock.patch.object(checks, "_has_valid_dims", _broadcasts):
+        metric.update_state(labels, outputs, **mask)
 
 
 def _is_keras_3_variable(variable: Any) -> bool:
@@ -23,6 +114,13 @@ def _is_keras_3_variable(variable: Any) -> bool:
 def tf_variables(variables: Sequence[Any]) -> list[Any]:
     """The `tf.Variable` behind each of Keras's variables."""
     return [v.value if _is_keras_3_variable(v) else v for v in variables]
+
+
+def trained_variables(variables: Sequence[Any]) -> list[Any]:
+    """`tf_variables`, with the constraints that Keras 3 otherwise keeps to its own wrappers."""
+    for variable in filter(_is_keras_3_variable, variables):
+        variable.value._constraint = variable.constraint
+    return tf_variables(variables)
 
 
 def variable_name(variable: Any) -> str:
@@ -61,7 +159,8 @@ def stateless(
     if not isinstance(owner, tf.Module):
         import keras
 
-        with keras.StatelessScope(list(zip(variables, values, strict=True))) as scope:
+        pairs = list(zip(variables, values, strict=True))
+        with keras.StatelessScope(pairs, collect_losses=True) as scope:
             yield lambda: [scope.get_current_value(variable) for variable in variables]
         return
 
@@ -70,7 +169,11 @@ def stateless(
     originals = []
     latest: dict[int, Any] = {}
     wanted = {id(variable) for variable in variables}
+    penalized = []
     for module in _modules_in(owner):
+        if vars(module).get("_callable_losses"):
+            penalized.append(vars(module))
+            originals.append((vars(module), "_callable_losses", module._callable_losses))
         for name, held in vars(module).items():
             inside = wanted.intersection(map(id, held if isinstance(held, list) else [held]))
             if inside and not name.endswith("trainable_weights"):
@@ -89,9 +192,17 @@ def stateless(
             attributes[name] = [latest.get(id(x), x) for x in held] if is_list else tensor
         return tensor
 
+    def rebound(held: Any) -> Any:
+        """A regularizer has its variable as an argument of nested partial functions."""
+        if isinstance(held, functools.partial):
+            return functools.partial(held.func, *map(rebound, held.args), **held.keywords)
+        return latest.get(id(held), held)
+
     try:
         for variable, value in zip(variables, values, strict=True):
             assign(id(variable), value)
+        for attributes in penalized:
+            attributes["_callable_losses"] = list(map(rebound, attributes["_callable_losses"]))
         yield lambda: [latest[id(variable)] for variable in variables]
     finally:
         for attributes, name, held in originals:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
+from unittest import mock
 
 import tensorflow as tf
 
 from hansa.learning._keras_lstm import whole_sequence_lstms
+from hansa.learning._variable_writes import written_inputs
 
 # The shared name by which TensorFlow asks for a new variable on each run.
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
@@ -28,6 +31,12 @@ def fresh_seed(variable: Any) -> Any:
         shape=list(variable.shape), minval=0, maxval=1 << 30, seed=0, seed2=0
     )
     return tf.cast(words, variable.dtype)
+
+
+def unseeded_ops() -> contextlib.AbstractContextManager[Any]:
+    """While it lasts, new random ops ignore their seeds, which would restart on each client."""
+    seeds = sys.modules["tensorflow.python.framework.random_seed"]
+    return mock.patch.object(seeds, "get_seed", lambda _: (None, None))
 
 
 def _nodes(graph_def: Any) -> Iterable[Any]:
@@ -106,6 +115,13 @@ class Recording:
         """The variables that it uses, except for `known` and for seeds."""
         excluded = {id(variable.handle) for variable in known}
         return [v for v in self.variables if id(v.handle) not in excluded and not is_seed(v)]
+
+    def written_variables(self) -> list[Any]:
+        """The variables that it changes, except for seeds."""
+        names = written_inputs(self._graph_def)
+        captures = self._concrete.graph.captures
+        handles = {id(outer) for outer, inner in captures if inner.op.name in names}
+        return [v for v in self.variables if id(v.handle) in handles and not is_seed(v)]
 
     def replay(
         self, variables: Sequence[Any], values: Sequence[Any], *args: Any

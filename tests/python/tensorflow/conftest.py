@@ -1,5 +1,7 @@
 """Every test here runs on the native engine alone, unless it installs another context."""
 
+import importlib
+
 import pytest
 
 import hansa as tff
@@ -11,3 +13,9 @@ def _native_engine():
         tff.backends.native.ExecutionContext(engine="native")
     ):
         yield
+
+
+@pytest.fixture(params=["keras", "tf_keras"])
+def keras(request):
+    """Keras 3, and then Keras 2."""
+    return importlib.import_module(request.param)

@@ -16,11 +16,6 @@ SPEC = collections.OrderedDict(x=tf.TensorSpec([None, 3]), y=tf.TensorSpec([None
 SGD = optimizers.build_sgdm(0.5)
 
 
-@pytest.fixture(params=["keras", "tf_keras"])
-def keras(request):
-    return importlib.import_module(request.param)
-
-
 def batches(*sizes):
     random = np.random.default_rng(len(sizes))
     return [
@@ -50,10 +45,9 @@ def train_eagerly(model, loss, optimizer, data):
     losses = []
     for batch in data:
         with tf.GradientTape() as tape:
-            losses.append(loss(batch["y"], model(batch["x"], training=True)))
-            total = losses[-1] + sum(model.losses)
+            losses.append(loss(batch["y"], model(batch["x"], training=True)) + sum(model.losses))
         weights = model.trainable_weights
-        optimizer.apply_gradients(zip(tape.gradient(total, weights), weights, strict=True))
+        optimizer.apply_gradients(zip(tape.gradient(losses[-1], weights), weights, strict=True))
     return losses
 
 

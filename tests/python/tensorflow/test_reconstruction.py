@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import importlib
 from typing import Any
 
 import numpy as np
@@ -17,11 +16,6 @@ SPEC = collections.OrderedDict(
     x=tf.TensorSpec([None, 1], tf.float32), y=tf.TensorSpec([None, 1], tf.float32)
 )
 Reconstruction = models.ReconstructionModel
-
-
-@pytest.fixture(params=["keras", "tf_keras"])
-def keras(request: Any) -> Any:
-    return importlib.import_module(request.param)
 
 
 def dataset(*pairs: tuple[float, float]) -> Any:

@@ -43,6 +43,8 @@ class FunctionalModel:
         self._loss = loss_fn
         self._initialize_metrics, self._update_metrics, self._finalize_metrics = metrics_fns
         self._input_spec = input_spec
+        # The variables that the trainable weights came from, with their names and constraints.
+        self._keras_weights: Sequence[Any] = ()
 
     @property
     def initial_weights(self) -> tuple[Sequence[Any], Sequence[Any]]:
@@ -57,6 +59,10 @@ class FunctionalModel:
     def predict_on_batch(self, model_weights: Any, x: Any, training: bool = True) -> Any:
         """The outputs for a batch's features."""
         return self._predict(model_weights, x, training)
+
+    def _logits(self, model_weights: Any, x: Any) -> Any:
+        """What a model file predicts."""
+        return self.predict_on_batch(model_weights, x, False)
 
     def loss(self, output: Any, label: Any, sample_weight: Any = None) -> Any:
         """The mean loss of a batch."""

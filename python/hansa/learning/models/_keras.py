@@ -7,16 +7,25 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from hansa._errors import shows_users_line
-from hansa.learning._keras_objects import is_keras, stateless, tf_variables
+from hansa.learning._keras_objects import is_keras, own_methods
 from hansa.learning._tracing import tensor_specs
 from hansa.learning.metrics._keras import create_functional_metric_fns, make_metric
 from hansa.learning.models._functional import FunctionalModel
-from hansa.learning.models._variable import VariableModel, split_batch
+from hansa.learning.models._variable import VariableModel
 
 
 def _check_class(value: object, class_path: str, what: str) -> None:
     if not is_keras(value, class_path):
         raise TypeError(f"{what} must be a keras.{class_path}, got {type(value).__name__}")
+
+
+def check_stock_steps(model: Any, what: str, remedy: str) -> None:
+    """Raises a `ValueError` if the model has a step of its own, which `what` would not run."""
+    if methods := own_methods(model):
+        raise ValueError(
+            f"{type(model).__name__} has its own {' and '.join(methods)}, which {what} cannot "
+            f"run; use {remedy}"
+        )
 
 
 def _checked_spec(input_spec: Any) -> Any:
@@ -37,6 +46,8 @@ def _weighted_losses(model: Any, loss: Any, loss_weights: Any) -> list[tuple[Any
         loss = [loss]
     elif getattr(model, "outputs", None) and len(loss) != len(model.outputs):
         raise ValueError(f"the model has {len(model.outputs)} outputs, but {len(loss)} losses")
+    if not loss:
+        raise ValueError("the list of losses is empty")
     weights = [1.0] * len(loss) if loss_weights is None else list(loss_weights)
     if len(weights) != len(loss):
         raise ValueError(f"there are {len(loss)} losses, but {len(weights)} loss_weights")
@@ -57,12 +68,13 @@ def from_keras_model(
 ) -> VariableModel:
     """A Keras model, with its loss and metrics, for the learning algorithms.
 
-    Training lowers the loss plus the model's regularizers. Besides `metrics`, the model reports
-    `loss` (without the regularizers), `num_examples` and `num_batches`.
+    A step is that of `Model.fit`, with the model's masks, regularizers and constraints, and any
+    `train_step` of its own. Besides `metrics` and those that its layers keep, the model reports
+    `loss` (with the regularizers), `num_examples` and `num_batches`.
 
     Args:
         keras_model: A model of Keras 3 or of tf-keras that is not compiled.
-        loss: A Keras loss or, for a model with several outputs, a list with one for each.
+        loss: A Keras loss, which serves every output, or a list with one for each.
         input_spec: The specs or the type of a batch: a pair, or a mapping with `x` and `y`.
         loss_weights: A factor for each of several losses.
         metrics: Keras metrics, or functions that make them.
@@ -88,8 +100,8 @@ def functional_model_from_keras(
 ) -> FunctionalModel:
     """A Keras model as pure functions, whose initial weights are those that it has now.
 
-    Its regularizers play no part. Batch normalization is refused, since a functional model cannot
-    change its non-trainable weights.
+    Its masks, regularizers and constraints apply. A model that changes its own weights, as batch
+    normalization does, or that has a step of its own, is refused; `from_keras_model` takes those.
 
     Args:
         keras_model: A Keras model, or a function that makes one.
@@ -97,40 +109,13 @@ def functional_model_from_keras(
         input_spec: The specs or the type of a batch: a pair, or a mapping with `x` and `y`.
         metrics_constructor: As for `metrics.create_functional_metric_fns`.
     """
-    import tensorflow as tf
-
-    from hansa.learning._replay import fresh_seed, is_seed
+    from hansa.learning.models._keras_functional import KerasFunctionalModel
 
     is_maker = callable(keras_model) and not is_keras(keras_model, "Model")
     model = keras_model() if is_maker else keras_model
     _check_class(model, "Model", "keras_model")
     spec = _checked_spec(input_spec)
-    if not model.built:
-        tf.function(lambda x: model(x)).get_concrete_function(split_batch(spec)[0])
-    if any("moving_variance" in weight.name for weight in model.non_trainable_weights):
-        raise ValueError(
-            "a functional model cannot update the statistics of batch normalization; use "
-            "from_keras_model, or group normalization"
-        )
-    weights = model.trainable_weights, model.non_trainable_weights
-    seeds = [variable for variable in model.non_trainable_variables if is_seed(variable)]
-
-    def predict(model_weights: Any, x: Any, training: bool = True) -> Any:
-        values = [*model_weights[0], *model_weights[1], *map(fresh_seed, tf_variables(seeds))]
-        with stateless(model, [*weights[0], *weights[1], *seeds], values):
-            return model(x, training=training)
-
-    def loss(output: Any, label: Any, sample_weight: Any = None) -> Any:
-        return loss_fn(label, output, sample_weight=sample_weight)
-
     metrics = {}
     if metrics_constructor is not None:
         metrics["metrics_fns"] = create_functional_metric_fns(metrics_constructor)
-    trainable, others = (tuple(weight.numpy() for weight in part) for part in weights)
-    return FunctionalModel(
-        initial_weights=(trainable, others),
-        predict_on_batch_fn=tf.function(predict),
-        loss_fn=loss,
-        input_spec=spec,
-        **metrics,
-    )
+    return KerasFunctionalModel(model, loss_fn, spec, **metrics)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable, Sequence, Set
 from typing import Any
 
 from hansa import _computation, _core, _native_types
@@ -30,6 +31,10 @@ class LoweredModel:
     finalizers: Any
     # If so, the totals are `<report,kept>`, and else they are the report itself.
     keeps_state: bool = False
+    # The variable that each trainable weight came from, if they came from any.
+    variables: Sequence[Any] = ()
+    # Gives the places of the trainable weights that get no gradient.
+    unused: Callable[[], Set[int]] = frozenset
 
     @property
     def hints(self) -> list[_native_types.Hint]:

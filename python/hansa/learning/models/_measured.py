@@ -4,26 +4,29 @@ from __future__ import annotations
 
 import abc
 import collections
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from hansa.learning._keras_objects import tf_variables
+from hansa.learning._keras_objects import tf_variables, update_metric
 from hansa.learning.metrics._keras import create_keras_metric_finalizer
 from hansa.learning.models._variable import BatchOutput, VariableModel
 
 
 class MeasuredModel(VariableModel):
-    """`sums` gives the dtypes of further metrics: one for a count, and two for a mean."""
+    """`metrics` has Keras metrics, each after its name.
 
-    def __init__(self, metrics: Sequence[Any], sums: dict[str, list[Any]]) -> None:
-        names = [*(metric.name for metric in metrics), *sums]
+    `sums` gives the dtypes of further metrics: one for a count, and two for a mean.
+    """
+
+    def __init__(self, metrics: Sequence[tuple[str, Any]], sums: dict[str, list[Any]]) -> None:
+        names = [*(name for name, _ in metrics), *sums]
         if len(set(names)) < len(names):
             raise ValueError(f"the metrics must have different names, but they are {names}")
-        self._metrics = list(metrics)
+        self._metrics = dict(metrics)
         self._sums = {
-            name: [tf.Variable(0, dtype=dtype, trainable=False, name=name) for dtype in dtypes]
+            name: [tf.Variable(0, dtype=dtype, trainable=False) for dtype in dtypes]
             for name, dtypes in sums.items()
         }
         # As functions, these keep their effects in order in any graph.
@@ -35,22 +38,24 @@ class MeasuredModel(VariableModel):
     def forward(self, batch: Any, training: bool) -> BatchOutput:
         """`forward_pass`, for a caller that is in a `tf.function` already."""
 
-    def _count(self, labels: Any, predictions: Any, loss: Any, examples: Any) -> None:
-        for metric in self._metrics:
-            metric.update_state(y_true=labels, y_pred=predictions)
+    def _compare(self, labels: Any, predictions: Any) -> None:
+        for metric in self._metrics.values():
+            update_metric(metric, labels, predictions)
+
+    def _count(self, means: Mapping[str, Any], examples: Any) -> None:
         size = tf.cast(examples, tf.float32)
-        terms = {
-            "loss": [tf.cast(tf.reduce_mean(loss), tf.float32) * size, size],
-            "num_examples": [tf.cast(examples, tf.int64)],
-            "num_batches": [1],
-        }
+        terms = {"num_examples": [tf.cast(examples, tf.int64)], "num_batches": [1]}
+        for name, mean in means.items():
+            terms[name] = [tf.reduce_mean(tf.cast(mean, tf.float32)) * size, size]
         for name, variables in self._sums.items():
-            for index, variable in enumerate(variables):
-                variable.assign_add(terms[name][index])
+            for index, term in enumerate(terms.get(name, ())):
+                variables[index].assign_add(term)
 
     def metric_variables(self) -> collections.OrderedDict[str, list[Any]]:
         """The variables behind `report_local_unfinalized_metrics`, in its structure."""
-        kept = collections.OrderedDict((m.name, tf_variables(m.variables)) for m in self._metrics)
+        kept = collections.OrderedDict(
+            (name, tf_variables(m.variables)) for name, m in self._metrics.items()
+        )
         kept.update(self._sums)
         return kept
 
@@ -60,7 +65,7 @@ class MeasuredModel(VariableModel):
 
     def get_metrics(self) -> list[Any]:
         """The Keras metrics."""
-        return self._metrics
+        return list(self._metrics.values())
 
     def forward_pass(self, batch_input: Any, training: bool = True) -> BatchOutput:
         output: BatchOutput = self._forward_function(batch_input, training)
@@ -70,7 +75,7 @@ class MeasuredModel(VariableModel):
         return self._report_function()
 
     def metric_finalizers(self) -> collections.OrderedDict[str, Callable[[Any], Any]]:
-        finalizers = [(m.name, create_keras_metric_finalizer(m)) for m in self._metrics]
+        finalizers = [(name, create_keras_metric_finalizer(m)) for name, m in self._metrics.items()]
         return collections.OrderedDict([*finalizers, *((name, _quotient) for name in self._sums)])
 
     def reset_metrics(self) -> None:
@@ -80,7 +85,7 @@ class MeasuredModel(VariableModel):
         return tf.nest.map_structure(tf.convert_to_tensor, self.metric_variables())
 
     def _reset(self) -> None:
-        for metric in self._metrics:
+        for metric in self._metrics.values():
             metric.reset_state()
         for variable in tf.nest.flatten(self._sums):
             variable.assign(tf.zeros_like(variable))

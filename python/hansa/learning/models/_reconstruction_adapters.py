@@ -9,10 +9,16 @@ from typing import Any
 import tensorflow as tf
 
 from hansa.learning import _nest
-from hansa.learning._keras_objects import tf_variables, variable_name
+from hansa.learning._keras_objects import (
+    check_trainable,
+    tf_variables,
+    trained_variables,
+    variable_name,
+)
+from hansa.learning._keras_outputs import loss_of_any_kind, with_penalties
 from hansa.learning._replay import is_seed
 from hansa.learning.models._adapters import count_rows
-from hansa.learning.models._keras import _check_class, _checked_spec
+from hansa.learning.models._keras import _check_class, _checked_spec, check_stock_steps
 from hansa.learning.models._measured import MeasuredModel
 from hansa.learning.models._reconstruction import ReconstructionBatchOutput, ReconstructionModel
 from hansa.learning.models._variable import BatchOutput, split_batch
@@ -35,10 +41,11 @@ class KerasParts(ReconstructionModel):
             raise ValueError("keras_model must not be compiled; the builder takes the loss")
         if not model.built:
             raise ValueError("keras_model has no weights yet; build it, or call it once")
-        self._model = model
+        check_stock_steps(model, "a ReconstructionModel", "from_keras_model, with `roles`")
+        self.keras_model = model
         self._input_spec = _checked_spec(input_spec)
         listed = [[variable for variable in group if not is_seed(variable)] for group in groups]
-        self._groups = [tf_variables(group) for group in listed]
+        self._groups = [trained_variables(group) for group in listed]
 
         uses = collections.Counter(id(variable) for group in self._groups for variable in group)
         for weight in model.weights:
@@ -73,14 +80,16 @@ class KerasParts(ReconstructionModel):
 
     def forward_pass(self, batch_input: Any, training: bool = True) -> ReconstructionBatchOutput:
         x, y = split_batch(batch_input)
-        return ReconstructionBatchOutput(self._model(x, training=training), y, count_rows(x))
+        if training:
+            check_trainable(self.keras_model)
+        return ReconstructionBatchOutput(self.keras_model(x, training=training), y, count_rows(x))
 
 
 class WholeModel(MeasuredModel):
     """A `ReconstructionModel` with its loss and metrics. Its global weights come first."""
 
     def __init__(self, model: ReconstructionModel, loss: Any, metrics: Sequence[Any]) -> None:
-        super().__init__(metrics, {"loss": [tf.float32, tf.float32]})
+        super().__init__([(m.name, m) for m in metrics], {"loss": [tf.float32, tf.float32]})
         self._model = model
         self._loss = loss
         self._parts = {
@@ -92,7 +101,7 @@ class WholeModel(MeasuredModel):
         return {
             f"{part}/{weights._fields[field]}/{index}": variable
             for part, weights in self._parts.items()
-            for index, variable in enumerate(tf_variables(_nest.flatten(weights[field])))
+            for index, variable in enumerate(trained_variables(_nest.flatten(weights[field])))
         }
 
     @property
@@ -102,6 +111,13 @@ class WholeModel(MeasuredModel):
     @property
     def non_trainable_variables(self) -> list[Any]:
         return list(self._variables(1).values())
+
+    @property
+    def trainable_weights(self) -> list[Any]:
+        """Keras's own variables, where there are any."""
+        weights = self._model.keras_model.weights if isinstance(self._model, KerasParts) else []
+        own = dict(zip(map(id, tf_variables(weights)), weights, strict=True))
+        return [own.get(id(variable), variable) for variable in self.trainable_variables]
 
     def weight_names(self) -> list[str]:
         """Such as "local/trainable/0"."""
@@ -116,7 +132,14 @@ class WholeModel(MeasuredModel):
 
     def forward(self, batch: Any, training: bool) -> BatchOutput:
         output = self._model.forward_pass(batch, training=training)
-        losses = self._loss(output.labels, output.predictions)
-        # As in TFF, each number that the loss gives counts once, whatever the batch's size.
-        self._count(output.labels, output.predictions, tf.reduce_mean(losses), tf.size(losses))
-        return BatchOutput(tf.reduce_sum(losses), output.predictions, output.num_examples)
+        if isinstance(self._model, KerasParts):
+            model = self._model.keras_model
+            losses = loss_of_any_kind(model, self._loss, output.labels, output.predictions)
+            losses = with_penalties(losses, model.losses)
+        else:
+            losses = self._loss(output.labels, output.predictions)
+        examples = output.num_examples
+        examples = count_rows(output.predictions) if examples is None else examples
+        self._compare(output.labels, output.predictions)
+        self._count({"loss": losses}, examples)
+        return BatchOutput(tf.reduce_sum(losses), output.predictions, examples)

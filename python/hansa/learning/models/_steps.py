@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import Any
 
 import tensorflow as tf
 
 from hansa import _core
-from hansa._types import to_type
+from hansa._types import TensorType, to_type
 from hansa.learning import _nest
 from hansa.learning._keras_objects import tf_variables, variable_name
 from hansa.learning._replay import Recording
@@ -25,7 +25,10 @@ from hansa.learning.models._variable import BatchOutput, VariableModel, split_ba
 from hansa.learning.models._weights import ModelWeights
 
 
-def _outcome(output: BatchOutput, tape: Any, trainable: Any, training: bool) -> dict[str, Any]:
+def _outcome(
+    output: BatchOutput, tape: Any, trainable: Any, training: bool, unused: set[int]
+) -> dict[str, Any]:
+    """`unused` gains the places of the weights that the loss does not depend on."""
     examples = output.num_examples
     outcome = {
         "loss": 0.0 if output.loss is None and not training else output.loss,
@@ -34,9 +37,12 @@ def _outcome(output: BatchOutput, tape: Any, trainable: Any, training: bool) -> 
     if training:
         if output.loss is None:
             raise ValueError("the model's forward_pass gives no loss, so it cannot be trained")
-        gradients = tape.gradient(output.loss, trainable, unconnected_gradients="zero")
+        gradients = tape.gradient(output.loss, trainable)
+        unused.update([index for index, gradient in enumerate(gradients) if gradient is None])
         outcome["gradients"] = [
-            tf.ensure_shape(tf.convert_to_tensor(gradient), weight.shape)
+            tf.zeros(weight.shape, weight.dtype)
+            if gradient is None
+            else tf.ensure_shape(tf.convert_to_tensor(gradient), weight.shape)
             for gradient, weight in zip(gradients, trainable, strict=True)
         ]
     return {
@@ -49,6 +55,22 @@ def _features_spec(model: VariableModel | FunctionalModel) -> Any:
     return split_batch(tensor_specs(model.input_spec))[0]
 
 
+def _constraint(variable: Any) -> _core.Expr:
+    spec = TensorType(tf.as_dtype(variable.dtype).as_numpy_dtype, tuple(variable.shape))
+
+    def apply(weight: Any) -> Any:
+        constrained = tf.cast(variable.constraint(weight), weight.dtype)
+        return tf.ensure_shape(constrained, weight.shape)
+
+    recording = Recording(apply, tensor_specs(spec))
+    if recording.other_variables([]):
+        raise ValueError(
+            f"the constraint of '{variable_name(variable)}' reads a variable, but is applied to "
+            "that weight alone; give it constants instead"
+        )
+    return trace(lambda weight: recording.replay([], [], weight)[0], spec)._native
+
+
 def _lower(
     model: VariableModel | FunctionalModel,
     names: Sequence[str],
@@ -57,6 +79,8 @@ def _lower(
     step: Callable[[bool], Callable[[Any, Any, Any], dict[str, Any]]],
     predict: Callable[[], Callable[[Any, Any], Any]],
     finalizers: Any,
+    variables: Sequence[Any],
+    unused: Set[int],
     keeps_state: bool = False,
 ) -> LoweredModel:
     first_weights = trace(lambda: _nest.map_leaves(tf.constant, initial_weights))
@@ -80,32 +104,44 @@ def _lower(
 
         return trace(typed, weights_type, totals_type, batch_type)._native
 
+    def unused_in_training() -> Set[int]:
+        traced_step(True)
+        return unused
+
     metrics = trace(lambda t: finalize(finalizers, t["report"] if keeps_state else t), totals_type)
+    names = [name if names.count(name) == 1 else f"{name}.{at}" for at, name in enumerate(names)]
     native = _core.learning.traced_model(
         batch_type._native,
-        [name if names.count(name) == 1 else f"{name}.{at}" for at, name in enumerate(names)],
+        names,
         first_weights._native,
         first_totals._native,
         traced_step,
         metrics._native,
         lambda: trace(predict(), weights_type, to_type(_features_spec(model)))._native,
+        {names[at]: _constraint(v) for at, v in enumerate(variables) if v.constraint is not None},
     )
     types = weights_type, batch_type, totals_type, metrics.type_signature.result
-    return LoweredModel(native, model, *types, finalizers, keeps_state)
+    return LoweredModel(
+        native, model, *types, finalizers, keeps_state, variables, unused_in_training
+    )
 
 
 def lower_variable_model(model: VariableModel, training: bool) -> LoweredModel:
     """Each step starts the model's variables from its arguments, and reads them at its end."""
     spec = tensor_specs(model.input_spec)
     forward = model.forward if isinstance(model, MeasuredModel) else model.forward_pass
+    unused: set[int] = set()
 
     @functools.cache
     def record(training: bool) -> Recording:
         def one_batch(batch: Any) -> dict[str, Any]:
             with tf.GradientTape(watch_accessed_variables=training) as tape:
+                if training:
+                    # Keras 3 does not tell TensorFlow when a layer that was built frozen thaws.
+                    tape.watch(tf_variables(_nest.flatten(model.trainable_variables)))
                 output = forward(batch, training=training)
             trainable = tf_variables(_nest.flatten(model.trainable_variables))
-            return _outcome(output, tape, trainable, training)
+            return _outcome(output, tape, trainable, training, unused)
 
         return Recording(one_batch, spec)
 
@@ -113,6 +149,7 @@ def lower_variable_model(model: VariableModel, training: bool) -> LoweredModel:
     first = record(training)
     weights = ModelWeights.from_model(model)
     variables = tf_variables(_nest.flatten(weights))
+    trainable = _nest.flatten(weights.trainable)
     kept = tf_variables(_nest.flatten(model.local_variables))
     # Such as the state of a stateful RNN, which lasts from batch to batch on one client.
     unlisted = first.other_variables([*variables, *kept])
@@ -133,12 +170,25 @@ def lower_variable_model(model: VariableModel, training: bool) -> LoweredModel:
 
     def step(training: bool) -> Callable[[Any, Any, Any], dict[str, Any]]:
         recording = record(training)
+        written = {id(variable.handle) for variable in recording.written_variables()}
+        # Keras 2 counts the variables of a layer's metrics among the weights.
+        written -= {id(variable.handle) for variable in kept}
+        moves = training and any(id(v.handle) in written for v in tf_variables(trainable))
 
         def replay(weights: Any, totals: Any, batch: Any) -> dict[str, Any]:
             values = _nest.flatten((weights, totals if report is None else totals["kept"]))
             outcome, last = recording.replay([*variables, *kept], values, batch)
-            others = _nest.pack(weights, last).non_trainable
-            return {**outcome, "totals": totals_of(last), "non_trainable": others}
+            changed = zip(variables, values, last, strict=False)
+            after = _nest.pack(
+                weights, (new if id(v.handle) in written else old for v, old, new in changed)
+            )
+            moved = {"trainable": after.trainable} if moves else {}
+            return {
+                **outcome,
+                "totals": totals_of(last),
+                "non_trainable": after.non_trainable,
+                **moved,
+            }
 
         return replay
 
@@ -148,7 +198,7 @@ def lower_variable_model(model: VariableModel, training: bool) -> LoweredModel:
         return lambda given, x: recording.replay(variables, _nest.flatten(given), x)[0]
 
     if isinstance(model, (KerasModel, WholeModel)):
-        names = model.weight_names()
+        names, trainable = model.weight_names(), model.trainable_weights
     else:
         names = [variable_name(variable) for variable in _nest.flatten(weights)]
     return _lower(
@@ -159,6 +209,8 @@ def lower_variable_model(model: VariableModel, training: bool) -> LoweredModel:
         step,
         predict,
         model.metric_finalizers(),
+        trainable,
+        unused,
         keeps_state=report is not None,
     )
 
@@ -167,6 +219,7 @@ def lower_functional_model(model: FunctionalModel) -> LoweredModel:
     """Its weights are named by place, as in "trainable.0"."""
     initial = ModelWeights(*map(tuple, model.initial_weights))
     first_totals = Recording(model.initialize_metrics_state)
+    unused: set[int] = set()
     weights_spec = _nest.map_leaves(
         lambda weight: tf.TensorSpec.from_tensor(tf.constant(weight)), tuple(initial)
     )
@@ -180,11 +233,16 @@ def lower_functional_model(model: FunctionalModel) -> LoweredModel:
                 predictions = model.predict_on_batch(weights, x, training)
                 loss = model.loss(predictions, y)
             output = BatchOutput(loss, predictions, count_rows(predictions))
-            outcome = _outcome(output, tape, list(weights[0]), training)
+            outcome = _outcome(output, tape, list(weights[0]), training, unused)
             return {**outcome, "totals": model.update_metrics_state(totals, y, output)}
 
         specs = weights_spec, first_totals.result_specs, tensor_specs(model.input_spec)
         recording = Recording(one_batch, *specs)
+        for variable in recording.written_variables():
+            raise ValueError(
+                f"a FunctionalModel changes the variable '{variable_name(variable)}', which would "
+                "be lost after each batch; use a VariableModel, or from_keras_model"
+            )
 
         def replay(weights: Any, totals: Any, batch: Any) -> dict[str, Any]:
             outcome, _ = recording.replay([], [], weights, totals, batch)
@@ -194,7 +252,7 @@ def lower_functional_model(model: FunctionalModel) -> LoweredModel:
 
     def predict() -> Callable[[Any, Any], Any]:
         specs = weights_spec, _features_spec(model)
-        recording = Recording(lambda weights, x: model.predict_on_batch(weights, x, False), *specs)
+        recording = Recording(lambda weights, x: model._logits(weights, x), *specs)
         return lambda weights, x: recording.replay([], [], weights, x)[0]
 
     names = [
@@ -210,4 +268,6 @@ def lower_functional_model(model: FunctionalModel) -> LoweredModel:
         step,
         predict,
         model.finalize_metrics,
+        model._keras_weights,
+        unused,
     )

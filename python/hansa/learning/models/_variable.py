@@ -17,7 +17,14 @@ class BatchOutput(NamedTuple):
 
 def split_batch(batch: Any) -> tuple[Any, Any]:
     """The features and the labels: the entries `x` and `y` of a mapping, or a pair."""
-    return (batch["x"], batch["y"]) if isinstance(batch, Mapping) else (batch[0], batch[1])
+    if isinstance(batch, Mapping) and "sample_weight" not in batch:
+        return batch["x"], batch["y"]
+    if len(batch) > 2:
+        raise ValueError(
+            f"a batch must be the features and the labels, but has {len(batch)} parts; put any "
+            "sample weights in the labels, for a loss that reads them there"
+        )
+    return batch[0], batch[1]
 
 
 class VariableModel(abc.ABC):

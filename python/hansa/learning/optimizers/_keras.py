@@ -2,38 +2,113 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from hansa.learning import _nest
-from hansa.learning._keras_objects import tf_variables
+from hansa.learning._keras_objects import is_keras_2, library_of, tf_variables, variable_name
 from hansa.learning._replay import Recording
 from hansa.learning.optimizers._base import LEARNING_RATE_KEY, Optimizer
+from hansa.learning.optimizers._target import Target, Weight
+
+
+def _with_inner(optimizer: Any) -> Iterator[Any]:
+    """The optimizer, and those that it wraps."""
+    yield optimizer
+    wrapped = [getattr(optimizer, "inner_optimizer", None), *getattr(optimizer, "optimizers", ())]
+    for inner in wrapped:
+        if inner is not None:
+            yield from _with_inner(inner)
+
+
+def _check_settings(optimizer: Any, target: Target) -> None:
+    if getattr(optimizer, "use_ema", False):
+        raise ValueError(
+            "use_ema ends training by putting averages in place of the weights, which no round "
+            "does; leave it out, and average the weights of the last rounds instead"
+        )
+    if getattr(optimizer, "gradient_accumulation_steps", None) and not target.lasts:
+        raise ValueError(
+            "a client's optimizer starts afresh in each round, so gradient_accumulation_steps "
+            "would lose the last batches' gradients; use larger batches instead"
+        )
+    excluded = getattr(optimizer, "_exclude_from_weight_decay", None)
+    if excluded and target.keys().isdisjoint(excluded):
+        raise ValueError(
+            "exclude_from_weight_decay has no variable that the builder's model trains; name "
+            "them with var_names instead"
+        )
+
+
+def _reads_names(optimizer: Any) -> bool:
+    patterns = "_exclude_from_weight_decay_pattern", "_exclude_from_weight_decay_names"
+    by_path = {"Muon", "MultiOptimizer"} & {kind.__name__ for kind in type(optimizer).__mro__}
+    return bool(by_path) or any(getattr(optimizer, name, None) for name in patterns)
+
+
+def _stand_in(optimizer: Any, spec: Any, weight: Weight) -> Any:
+    """A variable that the optimizer takes for the model's own, but that has no constraint.
+
+    Its value is NaN, which shows in any state that starts from the weights.
+    """
+    path = weight.name if weight.variable is None else variable_name(weight.variable)
+    value = tf.fill(spec.shape, tf.constant(np.nan, spec.dtype))
+    library = library_of(optimizer)
+    if library is None or is_keras_2(optimizer):
+        variable = tf.Variable(value, name=path)
+    else:
+        variable = library.Variable(value, dtype=spec.dtype.name, name=path.rpartition("/")[2])
+        variable._path = path
+    if weight.key is not None:
+        tf_variables([variable])[0]._unique_id = weight.key
+    return variable
 
 
 class KerasOptimizer(Optimizer[Any, Any, Any]):
     """Its state is the values of its variables. If `rated`, the first is a hyperparameter."""
 
-    def __init__(self, make: Callable[[], Any], specs: Any, rated: bool) -> None:
+    def __init__(self, make: Callable[[], Any], specs: Any, target: Target, rated: bool) -> None:
         self._rated = rated
         optimizer = make()
-        zeros = [tf.zeros(spec.shape, spec.dtype) for spec in _nest.flatten(specs)]
-        weights = [tf.Variable(zero) for zero in zeros]
+        leaves, known = _nest.flatten(specs), target.weights()
+        for part in _with_inner(optimizer):
+            _check_settings(part, target)
+            if known is None and _reads_names(part):
+                raise ValueError(
+                    f"this {type(part).__name__} picks weights by their names, but these have "
+                    "none; give it to one of the builders of algorithms, with a Keras model"
+                )
+        known = known or [Weight(f"weight_{index}") for index in range(len(leaves))]
+        variables = [_stand_in(optimizer, *pair) for pair in zip(leaves, known, strict=True)]
+        weights = tf_variables(variables)
+        if hasattr(optimizer, "build") and not is_keras_2(optimizer):
+            # Inside a trace, whatever Keras 3 assigns to the new variables would be lost.
+            optimizer.build(variables)
 
         def step(gradients: Any) -> tuple[()]:
-            optimizer.apply_gradients(list(zip(gradients, weights, strict=True)))
+            # Keras 3's optimizers divide by the factor by which its own step scales the loss.
+            if hasattr(optimizer, "scale_loss"):
+                gradients = [optimizer.scale_loss(gradient) for gradient in gradients]
+            pairs = zip(gradients, variables, known, strict=True)
+            optimizer.apply_gradients([(g, v) for g, v, weight in pairs if weight.has_gradient])
             # Keras 2's legacy optimizers use bare handles, which a trace does not count as a use.
             own = optimizer.variables() if callable(optimizer.variables) else optimizer.variables
             for variable in (*weights, *tf_variables(own)):
                 variable.read_value()
             return ()
 
-        self._recording = Recording(step, _nest.flatten(specs))
+        self._recording = Recording(step, leaves)
         rate = tf_variables([optimizer.learning_rate]) if rated else []
         self._state = [*rate, *self._recording.other_variables([*weights, *rate])]
         self._first = [variable.numpy() for variable in self._state]
+        if any(np.isnan(value).any() for value in self._first):
+            raise ValueError(
+                f"{type(optimizer).__name__} starts its state from the weights, but here an "
+                "optimizer starts from their shapes alone; use another one"
+            )
         self._weights = weights
         # The recording holds its variables weakly.
         self._optimizer = optimizer

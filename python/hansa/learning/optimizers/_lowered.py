@@ -15,6 +15,7 @@ from hansa.learning._tracing import tensor_specs, trace, uses_tensorflow
 from hansa.learning.optimizers._base import LEARNING_RATE_KEY, Optimizer
 from hansa.learning.optimizers._builtin import BuiltinOptimizer
 from hansa.learning.optimizers._scheduling import OptimizerOfRate
+from hansa.learning.optimizers._target import Target
 
 _AnyOptimizer = Optimizer[Any, Any, Any]
 
@@ -86,19 +87,25 @@ def _same(value: Any) -> Any:
 
 
 def _lower_keras(
-    make: Callable[[], Any], hints: list[Any], rated: bool = False
+    make: Callable[[], Any], hints: list[Any], target: Target, rated: bool = False
 ) -> _core.learning.Optimizer:
     from hansa.learning.optimizers._keras import KerasOptimizer
 
-    return _Tracer(lambda specs: KerasOptimizer(make, specs, rated), hints).lower()
+    return _Tracer(lambda specs: KerasOptimizer(make, specs, target, rated), hints).lower()
 
 
 def lower_optimizer(
-    optimizer: Any, hints: list[Any], what: str = "the optimizer", on_arrays: bool = False
+    optimizer: Any,
+    hints: list[Any],
+    what: str = "the optimizer",
+    on_arrays: bool = False,
+    *,
+    target: Target | None = None,
 ) -> _core.learning.Optimizer:
     """Takes an `Optimizer`, or a function that makes one or a Keras optimizer.
 
     `hints` must have the weights' type, for its containers. It gains that of the state.
+    Without a `target`, it is a server's optimizer for weights that have no names.
     """
     made = optimizer() if callable(optimizer) else optimizer
     if isinstance(made, BuiltinOptimizer) and made.is_constant:
@@ -106,7 +113,7 @@ def lower_optimizer(
     if isinstance(made, Optimizer):
         return _Tracer(lambda _: made, hints, on_arrays).lower()
     if callable(optimizer) and _is_keras_optimizer(made):
-        return _lower_keras(optimizer, hints)
+        return _lower_keras(optimizer, hints, target or Target(lasts=True))
     raise TypeError(
         f"{what} must be an Optimizer, such as build_sgdm(0.1), or a function that makes a Keras "
         f"optimizer; got {type(made).__name__}"
@@ -125,7 +132,7 @@ def _other_settings(optimizer: Any, rate: float) -> Any:
 
 
 def lower_optimizer_of_rate(
-    make: Callable[[Any], Any], hints: list[Any], on_arrays: bool
+    make: Callable[[Any], Any], hints: list[Any], on_arrays: bool, target: Target
 ) -> _core.learning.Optimizer:
     """For a function from a rate to an optimizer. The rate is the result's `learning_rate`."""
     # Two trials show whether the function does nothing with the rate but pass it on.
@@ -141,4 +148,4 @@ def lower_optimizer_of_rate(
             "client_optimizer_fn must make an Optimizer, or a Keras optimizer whose learning rate "
             f"is its argument; got {made[0]!r}"
         )
-    return _lower_keras(lambda: make(rates[0]), hints, rated=True)
+    return _lower_keras(lambda: make(rates[0]), hints, target, rated=True)
