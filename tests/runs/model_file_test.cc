@@ -156,9 +156,9 @@ TEST_F(ModelFileTest, ADamagedOrForeignFileIsRefused) {
   EXPECT_THAT(refusal(), HasSubstr("not a valid model file"));
   write_with_checksum(changed + std::string(8, '\0'));
   EXPECT_THAT(refusal(), HasSubstr("a name of its own"));
-  changed[8] = 2;
+  changed[8] = 3;
   write_with_checksum(changed);
-  EXPECT_THAT(refusal(), HasSubstr("format version 2"));
+  EXPECT_THAT(refusal(), HasSubstr("format version 3"));
 
   write_file(model_, whole);
   EXPECT_THAT(refusal({"model.loss=mean_squared_error"}), HasSubstr("remove one of the two keys"));

@@ -20,6 +20,7 @@ from hansa.learning.metrics._aggregation import sum_then_finalize
 from hansa.learning.models._functional import FunctionalModel
 from hansa.learning.models._lowered import LoweredModel, lower_model
 from hansa.learning.optimizers._lowered import lower_optimizer
+from hansa.learning.optimizers._target import Target
 
 
 class Extras(TypedDict, total=False):
@@ -91,15 +92,17 @@ class Training:
         if not roles and not average:
             warn_of_frozen_statistics(self.model)
         server = _core.learning.sgd(1.0, 0.0)
+        self.rule = role_rule(self.model, roles, average)
         if server_optimizer is not None:
-            server = self.optimizer(server_optimizer, "the server's optimizer")
+            target = Target(self.model, self.rule, ["averaged"], lasts=True)
+            server = self.optimizer(server_optimizer, "the server's optimizer", target)
         self._shared: dict[str, Any] = {
             "server_optimizer": server,
             "by_examples": weighting is ClientWeighting.NUM_EXAMPLES,
             "aggregator": None if aggregator is None else self.factory(aggregator),
             "distributor": None if distributor is None else distributor._parts,
             "metrics_aggregator": metrics._native,
-            "roles": role_rule(self.model, roles, average),
+            "roles": self.rule,
             "per_client": bool(extras.get("per_client_metrics")),
         }
 
@@ -108,10 +111,11 @@ class Training:
         return self._lowering.factory(factory)
 
     def optimizer(
-        self, optimizer: Any, what: str = "the clients' optimizer"
+        self, optimizer: Any, what: str = "the clients' optimizer", target: Target | None = None
     ) -> _core.learning.Optimizer:
-        """Any optimizer, as C++'s."""
-        return lower_optimizer(optimizer, self.hints, what, self.model.on_arrays)
+        """Any optimizer, as C++'s. By default it is for all the weights that a client trains."""
+        target = target or Target(self.model, self.rule)
+        return lower_optimizer(optimizer, self.hints, what, self.model.on_arrays, target=target)
 
     def client_optimizer(self, optimizer: Any) -> _core.learning.Optimizer:
         """FedAvg's. As in TFF, that of a functional model has no hyperparameters in the state."""

@@ -1,6 +1,7 @@
 #include "hansa/learning/client_work.h"
 
 #include "hansa/language/federated.h"
+#include "hansa/learning/constraints.h"
 #include "hansa/learning/evaluation.h"
 #include "hansa/learning/finalizers.h"
 #include "hansa/local/leafwise.h"
@@ -193,14 +194,15 @@ LearningProcess compose_training(const Model& model, const ClientWorkProcess& cl
         "them frozen or local, or use group norm");
   }
   const Type& result = client_work.next.type().result()["result"].member();
+  const Subset sent = assign_roles(model, options.roles).sent;
   return compose_learning_process(
       local_computation(model.initial_weights),
       options.distributor ? *options.distributor : build_broadcast_process(model.weights),
       client_work,
       factory.create(result["update"],
                      factory.weighted ? std::optional(result["update_weight"]) : std::nullopt),
-      build_apply_optimizer_finalizer(options.server_optimizer, model.weights,
-                                      assign_roles(model, options.roles).sent));
+      build_apply_optimizer_finalizer(with_constraints(options.server_optimizer, model, sent),
+                                      model.weights, sent));
 }
 
 }  // namespace hansa::learning

@@ -50,6 +50,9 @@ class Parts {
   }
 
   Model global_model() const {
+    auto constraints = model_.constraints;
+    std::erase_if(constraints,
+                  [&](const auto& entry) { return std::ranges::count(names_, entry.first) == 0; });
     return {.weights = type_,
             .weight_names = names_,
             .batch = model_.batch,
@@ -58,7 +61,8 @@ class Parts {
                   return parts.global_of(parts.model_.initial_weights(graph));
                 },
             .initial_totals = model_.initial_totals,
-            .finalize = model_.finalize};
+            .finalize = model_.finalize,
+            .constraints = constraints};
   }
 
   /// `(<G,B*> -> <weights=W,batches=B*>)`: all the weights, and the batches that are left for them.

@@ -19,6 +19,7 @@ from hansa.learning._training import check_class
 from hansa.learning.models import ModelWeights, VariableModel, weights_type_from_model
 from hansa.learning.models._lowered import lower_model
 from hansa.learning.optimizers._lowered import lower_optimizer
+from hansa.learning.optimizers._target import Target
 
 _BASELINE_BATCH = 50
 
@@ -107,12 +108,13 @@ def build_personalization_eval_computation(
 
     def lower(name: str, strategy: Any) -> _core.Expr:
         check_class(strategy, FineTuning, f"the strategy '{name}', unless it is a function,")
+        rule = role_rule(lowered(), strategy.roles)
         return _core.learning.fine_tune(
             lowered().native,
-            lower_optimizer(strategy.optimizer, hints),
+            lower_optimizer(strategy.optimizer, hints, target=Target(lowered(), rule)),
             operator.index(strategy.epochs),
             operator.index(strategy.batch_size),
-            role_rule(lowered(), strategy.roles),
+            rule,
         )
 
     # Keras 2 cannot use an eager model once it has made one in a graph, as `traced` has it do.

@@ -27,6 +27,7 @@ from hansa.learning.models._reconstruction import (
 from hansa.learning.models._weights import type_of
 from hansa.learning.optimizers import build_sgdm
 from hansa.learning.optimizers._lowered import lower_optimizer
+from hansa.learning.optimizers._target import Target
 from hansa.learning.templates._processes import (
     DistributionProcess,
     LearningProcess,
@@ -96,7 +97,7 @@ def build_fed_recon(
     Args:
         model_fn: Makes a `ReconstructionModel`. With `roles` that make some weights "local", it
             may be anything that `build_weighted_fed_avg` takes, and `loss_fn` is left out.
-        loss_fn: Makes a Keras loss. The metric `loss` is its mean over the batches.
+        loss_fn: Makes a Keras loss. The metric `loss` is its mean over the examples.
         metrics_fn: Makes a list of Keras metrics.
         server_optimizer_fn: Takes the aggregate of the updates as its gradient.
         client_optimizer_fn: For the global weights.
@@ -129,10 +130,13 @@ def build_fed_recon(
     model, weight = training.model, None
     if callable(client_weighting):
         weight = trace(lambda totals: client_weighting(model.report(totals)), model.totals_type)
+    shared, local = (Target(model, training.rule, [role]) for role in ("averaged", "local"))
     parts = _core.learning.fed_recon(
         model.native,
-        training.options(training.optimizer(client_optimizer_fn)),
-        lower_optimizer(reconstruction_optimizer_fn, training.hints, "reconstruction_optimizer_fn"),
+        training.options(training.optimizer(client_optimizer_fn, target=shared)),
+        lower_optimizer(
+            reconstruction_optimizer_fn, training.hints, "reconstruction_optimizer_fn", target=local
+        ),
         _lower_split(dataset_split_fn, model),
         None if weight is None else weight._native,
     )
@@ -158,10 +162,14 @@ def build_fed_recon_eval(
     whole, roles, hints = _whole_model(model_fn, loss_fn, metrics_fn, roles)
     model = lower_model(whole)
     hints += model.hints
+    rule = role_rule(model, roles)
+    local = Target(model, rule, ["local"])
     build = functools.partial(
         _core.learning.fed_recon_eval,
-        role_rule(model, roles),
-        lower_optimizer(reconstruction_optimizer_fn, hints, "reconstruction_optimizer_fn"),
+        rule,
+        lower_optimizer(
+            reconstruction_optimizer_fn, hints, "reconstruction_optimizer_fn", target=local
+        ),
         _lower_split(dataset_split_fn, model),
     )
     return evaluation_process(build, model, model_distributor, metrics_aggregation_process, hints)

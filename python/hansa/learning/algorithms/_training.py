@@ -15,6 +15,7 @@ from hansa.learning._training import Extras, Training, check_class
 from hansa.learning.metrics import MetricsAggregatorType
 from hansa.learning.optimizers import build_sgdm
 from hansa.learning.optimizers._lowered import lower_optimizer_of_rate
+from hansa.learning.optimizers._target import Target
 from hansa.learning.templates._processes import (
     DistributionProcess,
     LearningProcess,
@@ -141,8 +142,9 @@ def build_weighted_fed_avg_with_optimizer_schedule(
         metrics_aggregator,
         extras,
     )
+    target = Target(training.model, training.rule)
     optimizer = lower_optimizer_of_rate(
-        client_optimizer_fn, training.hints, training.model.on_arrays
+        client_optimizer_fn, training.hints, training.model.on_arrays, target
     )
     options = training.options(optimizer, client_learning_rate_fn)
     return _build(_core.learning.fed_avg, training, options)

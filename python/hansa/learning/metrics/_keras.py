@@ -6,7 +6,7 @@ import collections
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from hansa.learning._keras_objects import is_keras, stateless
+from hansa.learning._keras_objects import is_keras, stateless, update_metric
 
 
 def make_metric(metric: Any) -> Any:
@@ -70,7 +70,7 @@ def create_functional_metric_fns(
 
         def update_one(metric: Any, values: Sequence[Any]) -> tuple[Any, ...]:
             with stateless(metric, metric.variables, values) as latest:
-                metric.update_state(y_true=labels, y_pred=batch_output.predictions)
+                update_metric(metric, labels, batch_output.predictions)
                 return tuple(latest())
 
         return each(update_one, state)

@@ -29,6 +29,25 @@ from hansa.learning.templates._processes import (
 from hansa.templates import AggregationProcess, MeasuredProcessOutput
 
 
+def _within_constraints(
+    finalizer: FinalizerProcess, constraining: _core.Expr | None
+) -> FinalizerProcess:
+    if constraining is None:
+        return finalizer
+
+    def step(state: Any, weights: Any, update: Any) -> Any:
+        output = finalizer.next(state, weights, update)
+        result = hansa.federated_map(_computation.wrap(constraining), output.result)
+        return MeasuredProcessOutput(output.state, result, output.measurements)
+
+    return FinalizerProcess(
+        finalizer.initialize,
+        hansa.federated_computation(step, finalizer.next.type_signature.parameter),
+        get_hparams_fn=finalizer.get_hparams,
+        set_hparams_fn=finalizer.set_hparams,
+    )
+
+
 @shows_users_line
 def compose_learning_process(
     initial_model_weights_fn: Computation,
@@ -51,7 +70,7 @@ def compose_learning_process(
         model_weights_distributor._parts,
         client_work._parts,
         model_update_aggregator._native,
-        model_finalizer._parts,
+        _within_constraints(model_finalizer, client_work._constraining)._parts,
     )
     processes = model_weights_distributor, client_work, model_update_aggregator, model_finalizer
     given = [weights, *(p.next for p in processes)]
@@ -82,7 +101,9 @@ def build_model_delta_client_work(
     options = training.options(training.client_optimizer(optimizer))
     parts = _core.learning.fed_avg_client_work(training.model.native, options)
     first, step, get, put = wrap_parts(parts, training.hints)
-    return ClientWorkProcess(first, step, get_hparams_fn=get, set_hparams_fn=put)
+    work = ClientWorkProcess(first, step, get_hparams_fn=get, set_hparams_fn=put)
+    work._constraining = training.model.native.constraining()
+    return work
 
 
 def build_functional_model_delta_client_work(

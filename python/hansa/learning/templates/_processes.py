@@ -144,6 +144,9 @@ class DistributionProcess(MeasuredProcess):
 class ClientWorkProcess(_HasHparams, MeasuredProcess):
     """`next(state, weights@CLIENTS, client_data)` has a `ClientResult` at the clients as result."""
 
+    # From the weights to those within the constraints of the model that it trains, if it has any.
+    _constraining: _core.Expr | None = None
+
     @shows_users_line
     def __init__(
         self,
