@@ -6,6 +6,7 @@
 #   make python       the extension module, for PYTHONPATH=python build/venv/bin/python
 #   make test-python-tensorflow  Python's other tests, and the short form of each Python example
 #   make test-python-torch  the tests and the example of PyTorch's models
+#   make test-pytorch-version  the same on PYTORCH_VERSION, such as 2.9
 #   make wheel        a wheel in dist/ that carries its libraries, for the Python WHEEL_PYTHON
 #   make conformance  the checks against the reference material in SHARED
 #   make sanitize     the tests under AddressSanitizer and UndefinedBehaviorSanitizer
@@ -51,6 +52,7 @@ FUZZ_SECONDS ?= 60
 TENSORFLOW_PYTHON ?= build/tensorflow/bin/python
 # A Python of python3's version with PyTorch and pytest. If none is named, micromamba installs one.
 PYTORCH_PYTHON ?= build/pytorch/bin/python
+PYTORCH_VERSION ?= 2.9
 COMPARE_FLAGS ?=
 PRESET ?= release
 EXAMPLE_FLAGS ?=
@@ -60,9 +62,12 @@ WHEEL_PYTHON ?= python3
 export CCACHE_BASEDIR ?= $(CURDIR)
 
 BUILD = cmake --build --preset release --parallel $(JOBS)
+CONFIGURE_FOR = cmake --preset release -U '*Python*' -U 'nanobind_*' -U 'NB_*' \
+  -D HANSA_BUILD_PYTHON=ON -D Python_EXECUTABLE=
 VENV = build/venv
 TENSORFLOW_READY = $(if $(filter build/tensorflow/%,$(TENSORFLOW_PYTHON)),build/tensorflow/ready)
 PYTORCH_READY = $(if $(filter build/pytorch/%,$(PYTORCH_PYTHON)),build/pytorch/ready)
+PYTORCH_PACKAGES = numpy pytest pytest-xdist safetensors
 CASES = $(wildcard $(SHARED)/conformance)
 PRESET_FOLDER = $(patsubst %/release,%,build/$(PRESET))
 CXX_FILES = $(shell find src cli python/bindings tests examples benchmarks -name '*.h' -o -name '*.cc')
@@ -93,10 +98,19 @@ test-python-tensorflow: python $(TENSORFLOW_READY)
 	"$(TENSORFLOW_PYTHON)" -m pytest --quiet tests/python/tensorflow
 	$(MAKE) examples EXAMPLE_FLAGS=--short
 
-.PHONY: test-python-torch
+PYTORCH_TESTS = -m pytest --quiet -p no:logging --numprocesses $(JOBS) --maxprocesses 4 \
+  tests/python/torch tests/python/test_process.py::test_pytorch_in_either_order
+.PHONY: test-python-torch test-pytorch-version
 test-python-torch: python $(PYTORCH_READY)
-	"$(PYTORCH_PYTHON)" -m pytest --quiet -p no:logging --numprocesses $(JOBS) --maxprocesses 4 \
-	  tests/python/torch tests/python/test_process.py::test_pytorch_in_either_order
+	"$(PYTORCH_PYTHON)" $(PYTORCH_TESTS)
+
+# That PyTorch may need another Python, so the extension module is built for it. The next
+# `make python` turns the build back.
+test-pytorch-version: build/pytorch-$(PYTORCH_VERSION)/ready | build/build.ninja
+	rm -f build/python/ready
+	$(CONFIGURE_FOR)"$(CURDIR)/$(<D)/bin/python"
+	$(BUILD) --target hansa_cli python_module
+	$(<D)/bin/python $(PYTORCH_TESTS)
 
 examples: packages-demo example-programs python $(TENSORFLOW_READY)
 	@for example in $$(grep -l __main__ examples/python/*.py | grep -v /pytorch_); do \
@@ -261,7 +275,7 @@ build/sanitize/build.ninja: CMakePresets.json | packages-build
 	cmake --preset sanitize
 
 build/python/ready: $(VENV)/ready | build/build.ninja
-	cmake --preset release -D HANSA_BUILD_PYTHON=ON -D Python_EXECUTABLE="$(CURDIR)/$(VENV)/bin/python"
+	$(CONFIGURE_FOR)"$(CURDIR)/$(VENV)/bin/python"
 	mkdir -p $(@D) && touch $@
 
 $(VENV)/ready: tools/requirements.txt | packages-python
@@ -289,13 +303,19 @@ build/torch/ready:
 	build/torch/bin/pip install --quiet --disable-pip-version-check pfl
 	touch $@
 
-# PyPI's PyTorch brings several gigabytes of CUDA.
+# PyPI's PyTorch brings several gigabytes of CUDA. The range is that of python/hansa/_torch/versions.py.
 build/pytorch/ready:
 	@command -v micromamba >/dev/null || { \
 	  echo "Install micromamba, or name a Python that has PyTorch with PYTORCH_PYTHON=..." >&2; exit 1; }
 	micromamba create --quiet --yes --prefix "$(CURDIR)/build/pytorch" --channel conda-forge \
 	  python=$$(python3 -c 'import sysconfig; print(sysconfig.get_python_version())') \
-	  pytorch-cpu numpy pytest pytest-xdist safetensors
+	  "pytorch-cpu>=2.9,!=2.11.*,<2.15" $(PYTORCH_PACKAGES)
+	touch $@
+
+build/pytorch-%/ready:
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --channel conda-forge \
+	  "pytorch-cpu=$*" $(PYTORCH_PACKAGES) pip
+	$(@D)/bin/pip install --quiet --disable-pip-version-check $$(grep nanobind tools/requirements.txt)
 	touch $@
 
 build/jax/ready: | packages-bench

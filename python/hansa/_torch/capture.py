@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import is_fake
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx.experimental import _config
 from torch.utils import _pytree
 
 from hansa._torch import rules
-from hansa._torch.problems import Problems
+from hansa._torch.autograd import check_hooks, reached_parameters
+from hansa._torch.constants import stop_at_detach
+from hansa._torch.modes import in_mode
+from hansa._torch.problems import Problems, place_of
+from hansa._torch.repairs import repaired
+from hansa._torch.versions import check_version
 from hansa._torch.watcher import Watcher
 
 # The example has this size whatever the user's has, since the export takes a 1 for a constant.
@@ -34,6 +39,8 @@ class Captured:
     results: list[Any]
     # The node of the module's output, if that is one tensor.
     output: Any
+    # The names of the parameters to which PyTorch gives a gradient.
+    reached: frozenset[str]
 
 
 class _Step(torch.nn.Module):  # type: ignore[misc]
@@ -50,6 +57,12 @@ class _Step(torch.nn.Module):  # type: ignore[misc]
         self._tree = tree
         # The export looks into attributes, but not into a function.
         self._watcher: Callable[[Any], Watcher] = lambda batch: Watcher(problems, batch)
+        trained = {n for n, p in self.named_parameters(remove_duplicate=False) if p.requires_grad}
+        reached: list[frozenset[str]] = []
+        self._trace_back = lambda loss: reached.append(
+            reached_parameters(self, loss, trained, problems)
+        )
+        self.reached = lambda: reached[-1]
 
     def forward(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
         for leaf in leaves[1:]:
@@ -64,6 +77,7 @@ class _Step(torch.nn.Module):  # type: ignore[misc]
         if not isinstance(loss, torch.Tensor) or loss.dim() > 0 or not loss.is_floating_point():
             got = f"{loss.dtype} of rank {loss.dim()}" if torch.is_tensor(loss) else repr(loss)
             raise TypeError(f"the loss must give a floating-point scalar, but gives {got}")
+        self._trace_back(loss)
         results = [loss]
         for name, metric in self._metrics.items():
             with watcher.watching(f"metrics.{name}", metric):
@@ -75,20 +89,6 @@ def call_module(module: Any, x: Any) -> Any:
     if isinstance(x, Mapping):
         return module(**x)
     return module(*x) if isinstance(x, (list, tuple)) else module(x)
-
-
-@contextlib.contextmanager
-def _in_mode(step: _Step, training: bool) -> Iterator[None]:
-    """A part that was put in evaluation mode, inside a module that trains, stays so."""
-    modes = [(module, module.training) for module in step.modules()]
-    try:
-        for part in step.children():
-            if not (training and part.training):
-                part.train(training)
-        yield
-    finally:
-        for module, mode in modes:
-            module.training = mode
 
 
 def _decompositions() -> Any:
@@ -136,8 +136,6 @@ def _describe(step: _Step, program: Any, problems: Problems) -> Captured:
     for name, tensor in tensors.values():
         if tensor.requires_grad and not (name in named and name.startswith("module.")):
             problems.add(name, None, "only the module's own parameters can be trained")
-        if tensor._backward_hooks:
-            problems.add(name, None, "hooks on gradients are not supported")
     updates, results = {}, []
     nodes = program.graph.output_node().args[0]
     for spec, node in zip(program.graph_signature.output_specs, nodes, strict=True):
@@ -147,7 +145,7 @@ def _describe(step: _Step, program: Any, problems: Problems) -> Captured:
             updates[named.get(spec.target, [spec.target])[0]] = node
         elif spec.kind not in (OutputKind.USER_INPUT_MUTATION, OutputKind.TOKEN):
             problems.add(spec.target, None, "a step may change only the module's own buffers")
-    return Captured(program.graph, tensors, updates, results[:-1], results[-1])
+    return Captured(program.graph, tensors, updates, results[:-1], results[-1], step.reached())
 
 
 def capture(
@@ -158,20 +156,21 @@ def capture(
     problems: Problems,
 ) -> dict[bool, Captured]:
     """The graphs for training and for evaluation. `batch` is a pair of nests of tensors."""
+    check_version()
     leaves, tree = _pytree.tree_flatten(batch)
     example = [leaf.new_zeros(_EXAMPLE_SIZE, *leaf.shape[1:]) for leaf in leaves]
     shapes = [{0: torch.export.Dim.AUTO} for _ in leaves]
     step = _Step(module, loss, metrics, tree, problems)
-    for name, part in step.named_modules():
-        if part._backward_hooks or part._backward_pre_hooks:
-            problems.add(name, None, "hooks on gradients are not supported")
+    check_hooks(step, problems)
     captured: dict[bool, Captured] = {}
     previous = None
     for training in (True, False):
         # The setting makes a test for a batch of one show as a branch.
         with (
-            _in_mode(step, training),
+            in_mode(step, training),
             _config.patch(backed_size_oblivious=True),
+            repaired(),
+            torch.inference_mode(False),
             torch.enable_grad(),
             warnings.catch_warnings(),
         ):
@@ -180,13 +179,18 @@ def capture(
                 program = torch.export.export(
                     step, (example,), dynamic_shapes=(shapes,), strict=False
                 )
+                if any(map(is_fake, program.constants.values())):
+                    problems.note_lost_tensor()
+                    raise problems.error()
                 _check_batch(program, problems)
+                stop_at_detach(program, lambda x, what: problems.add(*place_of(x, "module"), what))
                 # Most of the time goes to this, and many modules have only one mode.
                 if previous is not None and _is_same(program, previous):
                     return {True: captured[True], False: captured[True]}
                 previous = program
                 program = program.run_decompositions(_decompositions())
             except Exception as error:
+                problems.note_failure("module", error)
                 if not problems:
                     raise
                 raise problems.error() from error

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,7 +10,8 @@ import torch
 
 from hansa._torch import rules, sizes
 from hansa._torch.capture import Captured
-from hansa._torch.problems import Problems, is_users
+from hansa._torch.problems import Problems, place_of
+from hansa._torch.rules.checks import checked
 from hansa._torch.rules.registry import Call, dtype_of, shape_of
 from hansa._torch.sizes import UnsupportedError
 from hansa._torch.values import Value, full
@@ -20,6 +20,7 @@ from hansa.arrays._array import apply
 _SYMBOLIC = (torch.SymInt, torch.SymFloat)
 # Stands for a result that could not be translated, and of which not even the shape is known.
 _LOST = object()
+_ASSERTIONS = torch.ops.aten._assert_async.default, torch.ops.aten._assert_async.msg
 
 
 def _needed(outputs: Sequence[Any]) -> set[Any]:
@@ -40,14 +41,6 @@ def _depends_on_data(node: Any) -> bool:
         if any(isinstance(n, _SYMBOLIC) and sizes.depends_on_data(n.node.expr) for n in numbers):
             return True
     return False
-
-
-def _where(node: Any, default: str) -> tuple[str, str | None]:
-    """The path of the module that a node came from, and the line of the user's that made it."""
-    paths = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
-    frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
-    lines = [f"{file}:{number}" for file, number in frames if is_users(file)]
-    return paths[-1] if paths and paths[-1] else default, lines[-1] if lines else None
 
 
 def _arguments(node: Any, values: Mapping[Any, Any]) -> tuple[list[Any], dict[str, Any]]:
@@ -91,7 +84,8 @@ def _apply_rule(node: Any, values: Mapping[Any, Any]) -> Any:
     except (UnsupportedError, TypeError, ValueError) as error:
         raise UnsupportedError(f"{node.target}: {error}") from error
     first = result if isinstance(result, Value) else result[0]
-    assert (first.dtype, sizes.known(first.shape)) == (call.dtype, sizes.known(call.shape)), node
+    if (first.dtype, sizes.known(first.shape)) != (call.dtype, sizes.known(call.shape)):
+        raise UnsupportedError(f"{node.target} is not supported with these shapes and dtypes")
     return result
 
 
@@ -111,6 +105,14 @@ def _stand_in(node: Any) -> Any:
         return _LOST
 
 
+def _assertions(captured: Captured, count: int) -> list[Any]:
+    """The nodes of those that read no more than the first `count` tensors of the batch."""
+    inputs = captured.graph.find_nodes(op="placeholder")
+    absent = [node for node in inputs if node.name not in captured.tensors][count:]
+    nodes = (node for node in captured.graph.nodes if node.target in _ASSERTIONS)
+    return [node for node in nodes if _needed([node]).isdisjoint(absent)]
+
+
 def translate(
     captured: Captured,
     weights: Mapping[str, Value],
@@ -123,7 +125,8 @@ def translate(
     Each node comes with the path to blame where the graph names no module. `batch` has the traced
     arrays of the batch, of which the last may be left out if nothing wanted reads them.
     """
-    owners: dict[Any, str] = {}
+    assertions = _assertions(captured, len(batch))
+    owners: dict[Any, str] = dict.fromkeys(_needed([x.args[0] for x in assertions]), "module")
     for label, node in reversed(wanted):
         owners.update(dict.fromkeys(_needed([node]), label))
     arrays = iter(batch)
@@ -147,8 +150,12 @@ def translate(
                 try:
                     values[node] = _apply_rule(node, values)
                 except UnsupportedError as error:
-                    problems.add(*_where(node, owners[node]), str(error))
+                    problems.add(*place_of(node, owners[node]), str(error))
                     values[node] = _stand_in(node)
     finally:
         sizes.batch.reset(token)
-    return [values[node] for _, node in wanted]
+    results = [values[node] for _, node in wanted]
+    for node in () if problems else assertions:
+        holds = values[node.args[0]].dense(()).astype(bool)
+        results[0] = checked(results[0], node, holds, *node.args[1:] or ["a condition is false"])
+    return results

@@ -1,8 +1,8 @@
 """Watches a module while it is exported, for what the exported graph would lose or choke on.
 
-The export drops `detach`, `no_grad` and custom gradients without a word, and stops at the first
-branch on data. It also unrolls recurrent layers, which is slow. So these become operators of our
-own, or are noted as problems and stepped over.
+The export drops constants and custom gradients without a word, and stops at the first branch on
+data. It also unrolls recurrent layers, which is slow. So these become operators of our own, or are
+noted as problems and stepped over.
 """
 
 from __future__ import annotations
@@ -21,11 +21,12 @@ import torch
 from torch.utils import _pytree
 
 from hansa._torch.attributes import Attributes
+from hansa._torch.autograd import HOOKS
+from hansa._torch.constants import Constants, has_gradient
 from hansa._torch.datasets import is_module
 from hansa._torch.problems import Problems, is_users
 
 _LIBRARY = torch.library.Library("hansa", "FRAGMENT")
-_LIBRARY.define("stop_gradient(Tensor x) -> Tensor")
 _LIBRARY.define(
     "recurrent(str cell, Tensor x, Tensor[] state, Tensor[] weights, bool has_biases, int layers,"
     " float dropout, bool bidirectional) -> Tensor[]"
@@ -37,10 +38,10 @@ def _recurrent_shapes(cell: str, x: Any, state: list[Any], *rest: Any) -> list[A
     return [x.new_empty(*x.shape[:2], width), *map(torch.empty_like, state)]
 
 
-_LIBRARY.impl("stop_gradient", torch.empty_like, "Meta")
 _LIBRARY.impl("recurrent", _recurrent_shapes, "Meta")
 
 _CELLS = {torch.lstm: "lstm", torch.gru: "gru", torch.rnn_tanh: "tanh", torch.rnn_relu: "relu"}
+_VIEWS = {"T", "mT", "H", "mH", "real"}
 _READERS = {"__bool__", "__float__", "__index__", "__int__", "item", "tolist"}
 _READERS |= {"__array__", "numpy", "equal", "allclose", "is_nonzero"}
 _DATA_DEPENDENT = (
@@ -52,13 +53,23 @@ _CARRIED = (
     "the attribute '{}' changes in a call, which later calls would not see; register it as a "
     "buffer, or make it a local variable"
 )
-_IN_PLACE = "a tensor that has a gradient is changed in place, through detach, data or no_grad"
+_REFUSED = {
+    "register_hook": HOOKS,
+    "register_post_accumulate_grad_hook": HOOKS,
+    "backward": "backward() inside a step adds to the step's gradients; add to the loss instead",
+}
+_INNER_GRADIENT = (
+    "torch.autograd.grad can be captured only through plain arithmetic, not through layers, "
+    "activations or losses"
+)
 
 
 def _name_of(function: Any) -> str:
-    """Of a function, or of the property whose getter it is."""
+    """Of a function, or of the property whose getter it is. A setter's ends in "="."""
     name = getattr(function, "__name__", "")
-    return getattr(function.__self__, "__name__", "") if name == "__get__" else name
+    if name not in ("__get__", "__set__"):
+        return name
+    return getattr(function.__self__, "__name__", "") + ("=" if name == "__set__" else "")
 
 
 def _users_line() -> str | None:
@@ -94,7 +105,7 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self._generators = _generators()
         self._attributes = Attributes(())
         self._visits: collections.Counter[str | None] = collections.Counter()
-        self._detached: list[tuple[Any, str, str | None]] = []
+        self._constants = Constants(self._report)
 
     @contextlib.contextmanager
     def watching(self, path: str, function: Any) -> Iterator[None]:
@@ -107,13 +118,14 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
                 enter = functools.partial(self._enter, name)
                 hooks.enter_context(module.register_forward_pre_hook(enter, prepend=True))
                 hooks.enter_context(module.register_forward_hook(self._leave))
-            yield
+            try:
+                yield
+            except Exception as error:
+                self._problems.note_failure(self._paths[-1], error)
+                raise
         self._check()
         for where, name in self._attributes.carried():
             self._problems.add(where, None, _CARRIED.format(name))
-        for tensor, where, line in self._detached:
-            if tensor._version > 0:
-                self._problems.add(where, line, _IN_PLACE)
 
     def _enter(self, path: str, *_: Any) -> None:
         self._check()
@@ -165,13 +177,6 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             return float(number)
         return number if name in ("__index__", "__int__", "item") else bool(number)
 
-    def _detach(self, tensor: Any) -> Any:
-        if not (isinstance(tensor, torch.Tensor) and tensor.requires_grad):
-            return tensor
-        detached = torch.ops.hansa.stop_gradient(tensor.detach())
-        self._detached.append((detached, self._paths[-1], _users_line()))
-        return detached
-
     def _recurrent(self, cell: str, x: Any, state: Any, weights: Any, *settings: Any) -> Any:
         has_biases, layers, dropout, training, bidirectional, batch_first = settings
         output, *state = torch.ops.hansa.recurrent(
@@ -184,7 +189,23 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             dropout if training else 0.0,
             bidirectional,
         )
+        # Only `torch.autograd.grad` runs a backward pass here, and this operator has none.
+        refuse = functools.partial(self._problems.add, self._paths[-1], _users_line())
+        for tensor in filter(has_gradient, (output, *state)):
+            tensor.register_hook(lambda _: refuse(_INNER_GRADIENT))
         return (output.transpose(0, 1) if batch_first else output, *state)
+
+    def _check_own_gradients(self) -> None:
+        """For a call on a tensor that has a gradient."""
+        if torch.is_grad_enabled():
+            hooks = torch._C._autograd._top_saved_tensors_default_hooks(True) or ()
+            if any(not str(getattr(x, "__module__", "")).startswith("torch.") for x in hooks):
+                self._report(f"saved_tensors_hooks may change gradients, and {HOOKS}")
+        # A module's hooks on gradients, which are reported by themselves, use a function too.
+        elif _is_inside("torch.autograd.function", "apply") and not _is_inside(
+            "torch.utils.hooks", "_apply_on_tensors"
+        ):
+            self._report("a torch.autograd.Function's own gradient cannot be captured")
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -193,23 +214,23 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self._attributes.note_reads((args, kwargs))
         if name in _READERS and getattr(args[0], "constant", True) is None:
             return self._stand_in(name, args[0])
-        if name in ("detach", "data") and args and args[0].requires_grad:
-            return self._detach(args[0])
-        if name == "register_hook":
-            self._report("hooks on gradients are not supported")
-        changes = name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
-        is_query = function.__name__ == "__get__" and name not in ("T", "mT")
-        if name == "detach_" or (not torch.is_grad_enabled() and not is_query):
-            leaves = _pytree.tree_leaves((args, kwargs))
-            if any(getattr(leaf, "requires_grad", False) for leaf in leaves):
-                if _is_inside("torch.autograd.function", "apply"):
-                    # A module's hooks on gradients, which are reported by themselves, use one.
-                    if not _is_inside("torch.utils.hooks", "_apply_on_tensors"):
-                        self._report("a torch.autograd.Function's own gradient cannot be captured")
-                elif changes and args and getattr(args[0], "requires_grad", False):
-                    self._report(_IN_PLACE)
-                args, kwargs = _pytree.tree_map(self._detach, (args, kwargs))
+        if name in ("detach", "data"):
+            return self._constants.detach(*args, *kwargs.values())
+        if name == "data=":
+            return self._constants.set_data(*args)
+        if name in ("detach_", "requires_grad_", "requires_grad="):
+            return self._constants.set_requires_grad(args[0], lambda: function(*args, **kwargs))
+        if name in _REFUSED:
+            self._report(_REFUSED[name])
+        if name == "backward":
+            return None
+        if function is torch.autograd.grad:
+            self._problems.suspect(self._paths[-1], _users_line(), _INNER_GRADIENT)
+        elif function.__name__ == "__get__" and name not in _VIEWS:
+            return function(*args, **kwargs)
+        if any(map(has_gradient, _pytree.tree_leaves((args, kwargs)))):
+            self._check_own_gradients()
         # The form for packed sequences has the weights fourth.
         if function in _CELLS and isinstance(args[3], bool):
-            return self._recurrent(_CELLS[function], *args)
-        return function(*args, **kwargs)
+            function = functools.partial(self._recurrent, _CELLS[function])
+        return self._constants.call(name, function, args, kwargs)

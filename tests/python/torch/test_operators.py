@@ -155,6 +155,10 @@ def test_shapes_and_indexing(turned):
                 x.scatter_add(2, ids(x), x),
                 fn.one_hot(ids(x), 4),
             ],
+            "by_index": lambda x: [
+                x.index_add(-1, ids(x)[0, 0, 0, :2], x[..., 1:3], alpha=2),
+                x.index_copy(1, torch.tensor([3, 0]), x[:, 1:3] * 2),
+            ],
             "writes": write_parts,
             "made": lambda x: [
                 x.new_ones(x.size(0), 2),

@@ -1,13 +1,17 @@
 """What has no exact translation is reported at conversion, all at once, each with its module."""
 
 import collections
+import pathlib
 import random
+import re
 
 import pytest
 import torch
+from packaging.specifiers import SpecifierSet
 from torch import nn
 from torch.nn import functional as fn
 
+from hansa._torch.versions import TESTED
 from hansa.learning import algorithms, models, optimizers
 
 BATCH = torch.ones(4, 6), torch.ones(4, 6)
@@ -162,6 +166,42 @@ def test_bad_arguments(changes, error, message):
     arguments = {"module": nn.Linear(6, 6), "input_spec": BATCH, "loss": fn.mse_loss}
     with pytest.raises(error, match=message):
         models.from_torch_module(**arguments | changes)
+
+
+@pytest.mark.parametrize(
+    ("loss", "message"),
+    [
+        (lambda x, y: fn.gaussian_nll_loss(x, y, x.exp()), "depends on the data"),
+        (lambda x, y: fn.mse_loss(x[y > 0], y[y > 0]), "depends on the data"),
+        (lambda x, y: fn.one_hot(y.long()).sum() + x.sum(), "depends on the data"),
+        (lambda x, y: (x @ y[:, :2].T).sum(), "PyTorch fails to export it, with RuntimeError"),
+    ],
+)
+def test_a_failure_inside_pytorch_is_reported_like_any_problem(loss, message):
+    assert message in problems({}, loss)["loss"]
+
+
+def test_the_users_own_exception_passes():
+    with pytest.raises(KeyError, match="logits"):
+        models.from_torch_module(nn.Linear(6, 6), BATCH, lambda output, y: {}["logits"])
+
+
+@pytest.mark.parametrize("version", ["2.8.0+cpu", "2.1.2", "2.90.0", "3.0.0a0"])
+def test_a_version_that_has_not_passed_is_refused(version, monkeypatch):
+    monkeypatch.setattr(torch, "__version__", version)
+    with pytest.raises(ValueError, match=rf"PyTorch {re.escape(version)}, .* pip install"):
+        models.from_torch_module(nn.Linear(6, 6), BATCH, fn.mse_loss)
+
+
+def test_the_package_and_the_makefile_ask_for_the_versions_that_have_passed():
+    root = pathlib.Path(__file__).parents[3]
+    for file, pattern in (
+        ("pyproject.toml", r'"torch(>.*)"'),
+        ("Makefile", r'"pytorch-cpu(>.*?)"'),
+    ):
+        allowed = SpecifierSet(re.findall(pattern, (root / file).read_text(encoding="utf-8"))[0])
+        minors = [f"{major}.{minor}" for major in (1, 2, 3) for minor in range(40)]
+        assert tuple(minor for minor in minors if f"{minor}.1" in allowed) == TESTED
 
 
 def test_a_builder_asks_for_the_conversion():

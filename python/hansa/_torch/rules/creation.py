@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hansa._torch import sizes
+from hansa._torch.rules.checks import within
 from hansa._torch.rules.registry import Call, refuse_if, rule
 from hansa._torch.sizes import Size
 from hansa._torch.values import Value, as_value, combine, full, scalar
@@ -43,7 +44,7 @@ def _arange(c: Call, start: Size, end: Size, step: Size, **options: Any) -> Valu
 
 @rule("alias", "clone", "detach", "lift_fresh_copy", "_to_copy")
 def _same(c: Call, x: Value, **options: Any) -> Value:
-    """What is left of `detach` is on tensors that have no gradient; see `Watcher`."""
+    """What is left of `detach` is on tensors that have no gradient; see `Constants`."""
     return x.astype(c.dtype)
 
 
@@ -70,5 +71,18 @@ def _randn(c: Call, like: Any, **options: Any) -> Value:
 @rule("bernoulli")
 def _bernoulli(c: Call, x: Value, chance: Any = None, **options: Any) -> Value:
     kind = np.dtype(np.float32)
-    draws = _draw("RandomUniform", c, kind, options)
-    return combine(np.less, draws, as_value(x if chance is None else chance, kind)).astype(c.dtype)
+    chance = as_value(x if chance is None else chance, kind)
+    chance = within(chance, c.node, 0, 1, "the probabilities of bernoulli")
+    return combine(np.less, _draw("RandomUniform", c, kind, options), chance).astype(c.dtype)
+
+
+@rule("normal.Tensor_float", "normal.float_Tensor", "normal.Tensor_Tensor")
+def _normal(c: Call, mean: Any, deviation: Any, **options: Any) -> Value:
+    """PyTorch gives neither argument a gradient."""
+    deviation = within(as_value(deviation, c.dtype), c.node, 0, None, "the deviations of normal")
+    return combine(
+        lambda draws, mean, deviation: apply("StopGradient", draws * deviation + mean),
+        _draw("RandomStandardNormal", c, c.dtype, options),
+        as_value(mean, c.dtype),
+        deviation,
+    )

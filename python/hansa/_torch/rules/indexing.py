@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hansa._torch.layout import inverse
+from hansa._torch.rules.checks import within
 from hansa._torch.rules.creation import count_to
 from hansa._torch.rules.registry import Call, refuse_if, rule
 from hansa._torch.rules.shapes import take
@@ -18,11 +19,23 @@ from hansa.arrays._array import Array, apply
 _INT64 = np.dtype(np.int64)
 
 
+def _inside(c: Call, positions: Value, length: Size, what: str, wraps: bool = False) -> Value:
+    """The engine's kernels check too, but cannot say whose positions they are."""
+    return within(positions, c.node, -length if wraps else 0, length - 1, what)
+
+
+@rule("one_hot")
+def _one_hot(c: Call, labels: Value, classes: Size) -> Value:
+    labels = _inside(c, labels, classes, "the labels of one_hot")
+    return combine(np.equal, labels.reshape((*labels.shape, 1)), count_to(classes)).astype(c.dtype)
+
+
 @rule("embedding")
 def _embedding(
     c: Call, table: Value, ids: Value, padding: int, by_frequency: bool, sparse: bool
 ) -> Value:
     refuse_if(by_frequency, "scale_grad_by_freq")
+    ids = _inside(c, ids, table.shape[0], "the ids of an embedding")
     rows = take(Value.of(table.dense(), table.shape), 0, ids)
     if padding < 0:
         return rows
@@ -35,6 +48,7 @@ def _embedding(
 
 @rule("index_select")
 def _index_select(c: Call, x: Value, axis: int, positions: Value) -> Value:
+    positions = _inside(c, positions, x.shape[x.axis(axis)], "the indices of index_select")
     return take(x, x.axis(axis), positions).reshape(c.shape)
 
 
@@ -49,13 +63,14 @@ def gather(x: Value, axis: int, positions: Value) -> Value:
 
 @rule("gather")
 def _gather(c: Call, x: Value, axis: int, positions: Value, sparse_grad: bool = False) -> Value:
-    return gather(
-        x.with_rank(max(x.rank, 1)), x.axis(axis), positions.with_rank(max(x.rank, 1))
-    ).reshape(c.shape)
+    x = x.with_rank(max(x.rank, 1))
+    positions = _inside(c, positions, x.shape[axis], "the indices of gather")
+    return gather(x, x.axis(axis), positions.with_rank(x.rank)).reshape(c.shape)
 
 
-def _from_front(positions: Value, length: Size) -> Value:
+def _from_front(c: Call, positions: Value, length: Size) -> Value:
     refuse_if(positions.dtype.kind != "i", "a mask among the indices")
+    positions = _inside(c, positions, length, "the indices", wraps=True)
     return positions.astype(_INT64).map(
         lambda x: apply("SelectV2", x < 0, x + scalar(length, _INT64), x)
     )
@@ -70,10 +85,10 @@ def _coordinates(columns: Sequence[Value]) -> Value:
 class _Index:
     """NumPy's advanced indexing, with the indexed axes moved to the front."""
 
-    def __init__(self, x: Value, items: Sequence[Value | None]) -> None:
+    def __init__(self, c: Call, x: Value, items: Sequence[Value | None]) -> None:
         given = {axis: item for axis, item in enumerate(items) if item is not None}
         self.axes = list(given)
-        self.columns = [_from_front(item, x.shape[axis]) for axis, item in given.items()]
+        self.columns = [_from_front(c, item, x.shape[axis]) for axis, item in given.items()]
         self.order = [*given, *(axis for axis in range(x.rank) if axis not in given)]
         picks = broadcast_shape([column.shape for column in self.columns])
         self.shape = (*picks, *(x.shape[axis] for axis in self.order[len(given) :]))
@@ -85,7 +100,7 @@ class _Index:
 
 @rule("index.Tensor", "_unsafe_index")
 def _index(c: Call, x: Value, items: Sequence[Value | None]) -> Value:
-    index = _Index(x, items)
+    index = _Index(c, x, items)
     if len(index.axes) == 1:
         return take(x, index.axes[0], index.columns[0])
     picked = apply("GatherNd", x.ordered(index.order), _coordinates(index.columns).dense())
@@ -104,11 +119,29 @@ def _index_put(c: Call, x: Value, items: Sequence[Value | None], new: Value, add
         refuse_if(new.layout.runs or adds, "writing more than one number through a mask")
         mask = mask.reshape((*mask.shape, *[1] * (x.rank - mask.rank - len(items) + 1)))
         return combine(lambda x, m, n: apply("SelectV2", m, n, x), x, mask, new.reshape(()))
-    index = _Index(x, items)
+    index = _Index(c, x, items)
     new = new.expand([index.shape[axis] for axis in index.result_order])
     updates = new.ordered(inverse(index.result_order))
     written = _scattered(adds, x.ordered(index.order), index.columns, updates)
     return Value.of(written, x.shape, index.order)
+
+
+def _index_write(adds: bool, c: Call, x: Value, axis: int, positions: Value, new: Value) -> Value:
+    """Unlike `index_put`, to which PyTorch would rewrite them, these take no negative index."""
+    name = "index_add" if adds else "index_copy"
+    positions = _inside(c, positions, x.shape[axis], f"the indices of {name}")
+    return _index_put(c, x, [*[None] * x.axis(axis), positions.with_rank(1)], new, adds)
+
+
+@rule("index_add")
+def _index_add(c: Call, x: Value, axis: int, positions: Value, new: Value, alpha: Any = 1) -> Value:
+    scaled = new if alpha == 1 else combine(np.multiply, new, as_value(alpha, new.dtype))
+    return _index_write(True, c, x, axis, positions, scaled)
+
+
+@rule("index_copy")
+def _index_copy(c: Call, *arguments: Any) -> Value:
+    return _index_write(False, c, *arguments)
 
 
 def _scatter(adds: bool, c: Call, x: Value, axis: int, positions: Value, new: Any) -> Value:
@@ -116,7 +149,7 @@ def _scatter(adds: bool, c: Call, x: Value, axis: int, positions: Value, new: An
         count_to(size).reshape((size, *[1] * (x.rank - 1 - other)))
         for other, size in enumerate(positions.shape)
     ]
-    columns[axis] = positions.astype(_INT64)
+    columns[axis] = _inside(c, positions, x.shape[axis], "the indices of scatter").astype(_INT64)
     new = as_value(new, c.dtype)
     for other in range(new.rank):
         new = new.narrow(other, 0, positions.shape[other])

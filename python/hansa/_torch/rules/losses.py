@@ -1,4 +1,4 @@
-"""The losses that have a kernel, or whose plain formulas have gradients that are not finite."""
+"""The losses that have a kernel, or whose plain formulas have wrong values or gradients."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from hansa._torch import sizes
 from hansa._torch.layout import Layout
+from hansa._torch.rules.checks import within
 from hansa._torch.rules.registry import Call, rule
 from hansa._torch.values import Value, combine, reduce, scalar
 from hansa.arrays._array import Array, add, apply
@@ -47,6 +49,13 @@ def _of_labels(
     return Value.of(losses.sum() / shares.sum(), ())
 
 
+def _classes(c: Call, x: Value, target: Value, ignored: int) -> Value:
+    """`target`, checked. Only the kernel of cross-entropy has a clear error of its own."""
+    counted = target.astype(np.dtype(np.int64)).map(lambda y: np.where(y == ignored, 0, y))
+    last = x.shape[min(x.rank - 1, 1)] - 1
+    return within(counted, c.node, 0, last, "the labels that are not ignored", then=target)
+
+
 @rule("cross_entropy_loss")
 def _cross_entropy(
     c: Call,
@@ -73,6 +82,7 @@ def _cross_entropy(
         losses = losses if weights is None else losses * weights
         return losses * (1 - smoothing) + surprises().mean(1) * smoothing if smoothing else losses
 
+    target = target if weight is None else _classes(c, x, target, ignored)
     return _of_labels(losses_of, rows, target, weight, reduction, ignored)
 
 
@@ -81,6 +91,7 @@ def _nll(
     c: Call, x: Value, target: Value, weight: Value | None, reduction: int, ignored: int
 ) -> Value:
     scores, rows = _rows(x)
+    target = _classes(c, x, target, ignored)
 
     def losses_of(labels: Array, weights: Array | None) -> Any:
         losses = -apply("GatherV2", scores, labels, 1, batch_dims=1)
@@ -102,5 +113,21 @@ def _binary_cross_entropy(
         slope = (fixed - truth) / np.maximum(fixed * (1 - fixed), 1e-12)
         return value + (chance - fixed) * apply("StopGradient", slope)
 
+    x = within(x, c.node, 0, 1, "the inputs of binary_cross_entropy, which are probabilities,")
+    target = within(target, c.node, 0, 1, "the targets of binary_cross_entropy")
     losses = combine(loss, x, target)
     return _reduced(losses if weight is None else combine(np.multiply, losses, weight), reduction)
+
+
+@rule("multilabel_margin_loss")
+def _multilabel_margin(c: Call, x: Value, target: Value, reduction: int) -> Value:
+    """PyTorch's own rewriting of it also counts the places after a row's first -1."""
+    x, target = x.with_rank(2), target.with_rank(2)
+    classes = sizes.fixed(x.shape[1], "the number of classes")
+    labels = within(target, c.node, -1, classes - 1, "the labels of multilabel_margin_loss").dense()
+    is_listed = (labels < 0).astype(np.int32).cumsum(1) == 0
+    is_class = is_listed[:, :, None] & (labels[:, :, None] == np.arange(classes))
+    counts, scores = is_class.astype(c.dtype).sum(1), x.dense()
+    margins = apply("Relu", 1 - scores[:, :, None] + scores[:, None, :])
+    losses = (margins * counts[:, :, None] * (counts[:, None, :] == 0)).sum((1, 2)) / classes
+    return _reduced(Value.of(losses, x.shape[:1]), reduction).reshape(c.shape)

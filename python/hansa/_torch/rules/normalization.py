@@ -9,6 +9,7 @@ import numpy as np
 
 from hansa._torch import sizes
 from hansa._torch.layout import Layout
+from hansa._torch.rules.checks import several
 from hansa._torch.rules.registry import Call, refuse_if, rule
 from hansa._torch.values import Value, full, reshape, shaped
 from hansa.arrays._array import Array, add, apply, indices
@@ -36,6 +37,8 @@ def _batch_norm(
 ) -> list[Value]:
     x = x.move(1, -1)
     rows, channels = x.layout.split(1)
+    if training:
+        x = several(x, c.node, rows.size, "batch norm needs more than one value per channel")
     is_image = len(x.held) == 4 and x.held[-1] == channels.size
     held = x.held if is_image else (rows.size, 1, 1, channels.size)
     pairs = (weight, 1), (bias, 0), (mean, 0), (variance, 1)
@@ -47,7 +50,7 @@ def _batch_norm(
         exponential_avg_factor=float(momentum),
         is_training=training,
     )
-    running = [Value(moment, (channels.size,), channels) for moment in moments[:2]]
+    running = [Value(apply("StopGradient", m), (channels.size,), channels) for m in moments[:2]]
     # The second and third results are only for PyTorch's own gradient.
     return [Value(result, held, rows + channels).move(-1, 1), *running, *running]
 
@@ -99,6 +102,8 @@ def _group_norm(
     pixels, _ = x.move(0, -1).move(0, -1).layout.split(2)
     layout = Layout.of([count]) + pixels + Layout.of([channels])
     held = count, pixels.size, channels
+    values = sizes.product((count, pixels.size, channels // groups))
+    x = several(x, c.node, values, "group norm needs more than one value per group")
 
     def mean(values: Array) -> Array:
         """By channel first, so that every pass over the whole batch has long rows."""
