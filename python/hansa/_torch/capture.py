@@ -59,10 +59,10 @@ class _Step(torch.nn.Module):  # type: ignore[misc]
         self._watcher: Callable[[Any], Watcher] = lambda batch: Watcher(problems, batch)
         trained = {n for n, p in self.named_parameters(remove_duplicate=False) if p.requires_grad}
         reached: list[frozenset[str]] = []
-        self._trace_back = lambda loss: reached.append(
+        self._trace_back: Callable[[Any], None] = lambda loss: reached.append(
             reached_parameters(self, loss, trained, problems)
         )
-        self.reached = lambda: reached[-1]
+        self.reached: Callable[[], frozenset[str]] = lambda: reached[-1]
 
     def forward(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
         for leaf in leaves[1:]:
