@@ -10,6 +10,12 @@ import torch
 from hansa._torch.problems import Problems
 
 HOOKS = "hooks on gradients are not supported"
+OWN_GRADIENT = "a torch.autograd.Function's own gradient cannot be captured"
+
+
+def is_inside_function() -> bool:
+    """Whether a `torch.autograd.Function` runs. Unlike `no_grad`, it turns forward mode off too."""
+    return not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
 
 
 def has_hooks(node: Any) -> bool:
@@ -56,7 +62,11 @@ def reached_parameters(
     `trained` has the names of those that required one before the step.
     """
     nodes = list(_nodes(loss))
-    # Hooks on modules and on tensors, which are reported with their places, end up here too.
+    # What has been reported with its place shows here too.
+    if not problems and any(
+        isinstance(x, torch.autograd.function.BackwardCFunction) for x in nodes
+    ):
+        problems.add("module", None, OWN_GRADIENT)
     if not problems and any(map(has_hooks, nodes)):
         problems.add("module", None, f"on a grad_fn, {HOOKS}")
     leaves = {id(node.variable) for node in nodes if hasattr(node, "variable")} | {id(loss)}

@@ -21,7 +21,7 @@ import torch
 from torch.utils import _pytree
 
 from hansa._torch.attributes import Attributes
-from hansa._torch.autograd import HOOKS
+from hansa._torch.autograd import HOOKS, OWN_GRADIENT, is_inside_function
 from hansa._torch.constants import Constants, has_gradient
 from hansa._torch.datasets import is_module
 from hansa._torch.problems import Problems, is_users
@@ -202,10 +202,8 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             if any(not str(getattr(x, "__module__", "")).startswith("torch.") for x in hooks):
                 self._report(f"saved_tensors_hooks may change gradients, and {HOOKS}")
         # A module's hooks on gradients, which are reported by themselves, use a function too.
-        elif _is_inside("torch.autograd.function", "apply") and not _is_inside(
-            "torch.utils.hooks", "_apply_on_tensors"
-        ):
-            self._report("a torch.autograd.Function's own gradient cannot be captured")
+        elif is_inside_function() and not _is_inside("torch.utils.hooks", "_apply_on_tensors"):
+            self._report(OWN_GRADIENT)
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
