@@ -151,6 +151,11 @@ class Conversion:
     def _stored_name(self, name: str) -> str:
         return self._storage[True][name].name(name.removeprefix("module."))
 
+    def unreached(self) -> frozenset[str]:
+        """The trainable weights to which PyTorch gives no gradient, and so never moves."""
+        names = set(self._names.trainable) - self._graphs[True].reached
+        return frozenset(map(self._stored_name, names))
+
     def _by_name(self, weights: Any) -> dict[str, Array]:
         names = (*self._names.trainable, *self._names.non_trainable)
         return dict(zip(names, _leaves(weights), strict=True))

@@ -27,7 +27,8 @@ def role_rule(
     if not isinstance(roles, Mapping | None):
         raise TypeError(f"roles must map patterns of names to roles, got {type(roles).__name__}")
     names = model.native.weight_names
-    chosen: dict[str, _core.learning.Role] = {}
+    # Or decay and noise would move what is a constant in PyTorch.
+    chosen = dict.fromkeys(getattr(model.source, "_unreached", ()), _core.learning.Role["frozen"])
     for pattern, role in (roles or {}).items():
         matches = [name for name in names if _matches(name, pattern)]
         if not matches:

@@ -16,6 +16,9 @@ _Measure = Callable[[Any, Any], Any]
 class TorchModel:
     """What `from_torch_module` gives. Each builder takes one in place of a `model_fn`."""
 
+    # The names of the trainable weights that are constants to the loss.
+    _unreached: frozenset[str] = frozenset()
+
     def __init__(
         self, native: _core.learning.Model, input_spec: Type, weights_type: StructWithPythonType
     ) -> None:
@@ -90,4 +93,6 @@ def from_torch_module(
     conversion = Conversion(module, input_spec, loss, _named(metrics))
     native, weights_type = conversion.model()
     assert isinstance(weights_type, StructWithPythonType)
-    return TorchModel(native, conversion.batch_type, weights_type)
+    model = TorchModel(native, conversion.batch_type, weights_type)
+    model._unreached = conversion.unreached()
+    return model

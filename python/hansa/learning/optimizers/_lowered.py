@@ -16,6 +16,7 @@ from hansa.learning.optimizers._base import LEARNING_RATE_KEY, Optimizer
 from hansa.learning.optimizers._builtin import BuiltinOptimizer
 from hansa.learning.optimizers._scheduling import OptimizerOfRate
 from hansa.learning.optimizers._target import Target
+from hansa.learning.optimizers._torch import TorchOptimizer, from_torch, of_rate
 
 _AnyOptimizer = Optimizer[Any, Any, Any]
 
@@ -107,11 +108,12 @@ def lower_optimizer(
     `hints` must have the weights' type, for its containers. It gains that of the state.
     Without a `target`, it is a server's optimizer for weights that have no names.
     """
+    optimizer = from_torch(optimizer)
     made = optimizer() if callable(optimizer) else optimizer
     if isinstance(made, BuiltinOptimizer) and made.is_constant:
         return made.native
     if isinstance(made, Optimizer):
-        return _Tracer(lambda _: made, hints, on_arrays).lower()
+        return _Tracer(lambda _: made, hints, on_arrays or isinstance(made, TorchOptimizer)).lower()
     if callable(optimizer) and _is_keras_optimizer(made):
         return _lower_keras(optimizer, hints, target or Target(lasts=True))
     raise TypeError(
@@ -122,7 +124,8 @@ def lower_optimizer(
 
 def _other_settings(optimizer: Any, rate: float) -> Any:
     """Its settings but for the learning rate, if that is `rate`; else `None`."""
-    if isinstance(optimizer, BuiltinOptimizer) and optimizer.is_constant:
+    is_builtin = isinstance(optimizer, BuiltinOptimizer) and optimizer.is_constant
+    if is_builtin or isinstance(optimizer, TorchOptimizer):
         settings = dict(optimizer.settings)
     elif _is_keras_optimizer(optimizer):
         settings = {**optimizer.get_config(), "name": None}
@@ -137,15 +140,15 @@ def lower_optimizer_of_rate(
     """For a function from a rate to an optimizer. The rate is the result's `learning_rate`."""
     # Two trials show whether the function does nothing with the rate but pass it on.
     rates = 0.25, 0.5
-    made = [make(rate) for rate in rates]
+    made = [of_rate(make, rate) for rate in rates]
     first, second = map(_other_settings, made, rates)
     passes_on = first is not None and first == second
-    if isinstance(made[0], Optimizer):
+    if isinstance(made[0], Optimizer) and (passes_on or not isinstance(made[0], TorchOptimizer)):
         rated = made[0] if passes_on else OptimizerOfRate(make, rates[0])
         return lower_optimizer(rated, hints, on_arrays=on_arrays)
     if not passes_on:
         raise TypeError(
-            "client_optimizer_fn must make an Optimizer, or a Keras optimizer whose learning rate "
-            f"is its argument; got {made[0]!r}"
+            "client_optimizer_fn must make an Optimizer, or one of Keras or PyTorch whose learning "
+            f"rate is its argument; got {made[0]!r}"
         )
     return _lower_keras(lambda: make(rates[0]), hints, target, rated=True)

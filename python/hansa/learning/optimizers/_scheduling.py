@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hansa.learning.optimizers._base import LEARNING_RATE_KEY, Optimizer
+from hansa.learning.optimizers._torch import from_torch
 
 _AnyOptimizer = Optimizer[Any, Any, Any]
 
@@ -21,7 +22,10 @@ class _Scheduled(_AnyOptimizer):
     def _state(self, step: Any, inner: Any) -> Any:
         if LEARNING_RATE_KEY not in inner:
             raise KeyError(f"the optimizer's state has no '{LEARNING_RATE_KEY}' to schedule")
-        rated = type(inner)({**inner, LEARNING_RATE_KEY: self._schedule(step)})
+        rate = self._schedule(step)
+        # NumPy divides the first step to a float64, and a trace divides the others to a float32.
+        rate = float(rate) if isinstance(rate, np.float64) else rate
+        rated = type(inner)({**inner, LEARNING_RATE_KEY: rate})
         return collections.OrderedDict(round_num=step, optimizer=rated)
 
     def initialize(self, specs: Any) -> Any:
@@ -33,9 +37,10 @@ class _Scheduled(_AnyOptimizer):
 
 
 def schedule_learning_rate(
-    optimizer: _AnyOptimizer, schedule_fn: Callable[[Any], Any]
+    optimizer: _AnyOptimizer | Callable[[Any], Any], schedule_fn: Callable[[Any], Any]
 ) -> _AnyOptimizer:
     """Sets the learning rate from the number of steps taken. On the server, a step is a round."""
+    optimizer = from_torch(optimizer)
     if not isinstance(optimizer, Optimizer):
         raise TypeError(f"expected an Optimizer, got {type(optimizer).__name__}")
     return _Scheduled(optimizer, schedule_fn)
