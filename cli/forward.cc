@@ -32,6 +32,7 @@ void add_rpc_commands(CLI::App& app, char** argv) {
   };
   add("serve", "Coordinate training at real sites");
   add("join", "Train on this site's data for a coordinator");
+  add("approve", "Show what a program reads and sends at this site, and allow it");
   add("certs", "Make a federation's certificates");
   add("worker", "Be the remote runtime of a TensorFlow Federated program");
 }

@@ -5,6 +5,7 @@
 
 namespace hansa::cli {
 
+void add_approve(CLI::App& app);
 void add_certs(CLI::App& app);
 void add_join(CLI::App& app);
 void add_serve(CLI::App& app);

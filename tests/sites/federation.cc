@@ -90,15 +90,23 @@ FederationTest::FederationTest() {
   for (const char site : std::string("abcd")) {
     all += rows_of(site);
     test::write_file(folder_ / fmt::format("{}.csv", site), header + rows_of(site));
-    test::write_file(
-        folder_ / fmt::format("{}.toml", site),
-        fmt::format("folder = '{0}'\n[data]\nformat = 'csv'\npath = '{0}.csv'\n", site));
   }
   test::write_file(folder_ / "all.csv", all);
-  test::write_file(folder_ / "experiment.toml", kExperiment);
+  write_settings("[sites]\nsecure = false\n", "[policy]\nprograms = 'any'\nresults = 'any'\n");
   rpc::make_federation(folder_ / "certs", {"127.0.0.1"}, {{"a", "b", "c", "d"}});
   set_sites("abc");
 }
+
+void FederationTest::write_settings(const char* sites, const char* policy) const {
+  test::write_file(folder_ / "experiment.toml", std::string(kExperiment) + sites);
+  for (const char site : std::string("abcd")) {
+    test::write_file(
+        folder_ / fmt::format("{}.toml", site),
+        fmt::format("folder = '{0}'\n[data]\nformat = 'csv'\npath = '{0}.csv'\n{1}", site, policy));
+  }
+}
+
+void FederationTest::use_defaults() const { write_settings("", ""); }
 
 void FederationTest::set(const Words& overrides) {
   overrides_.insert(overrides_.end(), overrides.begin(), overrides.end());

@@ -23,6 +23,8 @@ class FederationTest : public testing::Test {
  protected:
   FederationTest();
 
+  /// At first the sums are plain and the sites agree to anything. This takes those keys out.
+  void use_defaults() const;
   /// Overrides keys of the experiment, for all that follows.
   void set(const Words& overrides);
   /// The sites that the experiment names, a letter each. At first they are "abc".
@@ -60,6 +62,8 @@ class FederationTest : public testing::Test {
   rpc::Address address_{"127.0.0.1", 0};
 
  private:
+  void write_settings(const char* sites, const char* policy) const;
+
   std::string sites_;
   Words overrides_;
   /// The processes end first, which frees the taps.

@@ -6,7 +6,6 @@
 #include <numeric>
 
 #include "hansa/cluster/sites/fixed_point.h"
-#include "hansa/cluster/sites/ledger.h"
 #include "hansa/cluster/sites/manifest.h"
 #include "hansa/cluster/sites/pieces.h"
 #include "hansa/cluster/sites/site_states.h"
@@ -120,29 +119,6 @@ TEST(Manifest, WithholdsASitesOwnValuesUnderProtection) {
   EXPECT_EQ(make_manifest(program, 0, {}).parcels.size(), 1);
   EXPECT_TRUE(make_manifest(program, 0, {.masked = true}).parcels.empty());
   EXPECT_TRUE(make_manifest(program, 0, {.noised = true}).parcels.empty());
-}
-
-TEST(Ledger, ReadsVersion1AndOutlivesACrash) {
-  const test::ScratchFolder folder;
-  const std::string first(64, 'a');
-  const std::string second(64, 'b');
-  test::write_file(folder / "ledger",
-                   "hansa site ledger 1\nmasked " + first + "\nnoised\nmasked 12");
-  Ledger(folder.path()).record({second}, true);
-  const Ledger ledger(folder.path());
-  EXPECT_TRUE(ledger.has_masked(first));
-  EXPECT_TRUE(ledger.has_masked(second));
-  EXPECT_FALSE(ledger.has_masked(std::string(64, 'c')));
-  EXPECT_EQ(ledger.noised(), 2);
-
-  const auto reading = [&](const char* text) {
-    test::write_file(folder / "ledger", text);
-    return [&] { Ledger{folder.path()}; };
-  };
-  EXPECT_THAT(reading("hansa site ledger 1\nmasked 12\n"),
-              is_refused_with("ledger:2: the line is"));
-  EXPECT_THAT(reading("hansa site ledger 2\n"), is_refused_with("of a newer Hansa"));
-  EXPECT_THAT(reading(""), is_refused_with("damaged"));
 }
 
 TEST(SiteStates, KeepTheLastFewThatWereCounted) {

@@ -112,9 +112,10 @@ TEST_F(Protected, ASecureSumSendsUniformNoiseThatAddsUpToTheTotal) {
 
 TEST_F(Protected, TheSecureSumAggregatorIsMaskedWithoutBeingAsked) {
   const Value unquantized = simulate();
+  use_defaults();
   set({"train.aggregator={kind='secure_sum',bound=20,bits=24,most_clients=3}"});
   Process& coordinator = serve();
-  const std::vector<const Tap*> taps = join_tapped("abc", {"policy.results=secure"});
+  const std::vector<const Tap*> taps = join_tapped("abc", {"policy.programs=any"});
   ASSERT_EQ(coordinator.exit_code(), 0);
   EXPECT_EQ(kernel_of(taps[0]->uploads().at(0)).dtype(), DType::kInt32);
   for (const Tap* watcher : taps) EXPECT_LT(unevenness(watcher->uploads().at(0)), 450);
@@ -170,14 +171,17 @@ TEST_F(Protected, TheDifferenceOfTwoTotalsIsNotALateSitesUpdate) {
   EXPECT_LT(distance(weights(), simulate({"abc"})), 0.1);
 }
 
-TEST_F(Protected, NoRestartPutsAnUpdateIntoASecondSum) {
+TEST_F(Protected, NoRestartPutsAnUpdateIntoASumWithOtherSites) {
+  set_sites("abcd");
+  const Upload plain_d = true_uploads("abcd").at(3);
+  set_sites("abc");
   set({"sites.secure=true"});
   Process& first = serve();
   victim_ = &first;
   // The coordinator dies with all but one message of the sum.
   const Hooks kill = {.up = [this](const auto&, wire::FromSite& message) {
     if (!message.has_end()) return;
-    eventually([&] { return count_of(audit('b') + audit('c'), R"("event":"sent")") == 2; });
+    eventually([&] { return count_of(audit('b') + audit('c'), R"("event":"sent")") == 4; });
     if (const Process* victim = victim_.exchange(nullptr)) victim->signal(SIGKILL);
   }};
   const auto before = join_tapped("abc", {}, 'a', kill);
@@ -186,17 +190,22 @@ TEST_F(Protected, NoRestartPutsAnUpdateIntoASecondSum) {
     sites_[site]->signal(SIGKILL);
     sites_[site]->exit_code();
   }
+  start_afresh();
+  set_sites("abcd");
   Process& second = serve();
-  const auto after = join_tapped("abc");
+  const auto after = join_tapped("abcd");
   ASSERT_EQ(second.exit_code(), 0);
   EXPECT_THAT(second.output(), HasSubstr("a, b, c trained on a resample"));
+  // Were a, b and c to repeat themselves, the totals would differ by the update of d.
   Numbers difference;
   for (size_t site = 0; site < 3; ++site) {
     ASSERT_TRUE(eventually([&] { return !before[site]->uploads().empty(); }));
     add_to(difference, kernel_of(before[site]->uploads().at(0)));
-    add_to(difference, kernel_of(after[site]->uploads().at(0)), -1);
   }
+  for (const Tap* watcher : after) add_to(difference, kernel_of(watcher->uploads().at(0)), -1);
+  add_to(difference, to_fixed_point(kernel_of(plain_d)));
   EXPECT_LT(std::ranges::count(difference, 0), kKernelSize / 10);
+  EXPECT_THAT(column("train_loss"), ElementsAre(""));
 }
 
 TEST_F(Protected, ASiteThatCanGiveNoOtherUpdateDeclines) {
@@ -204,17 +213,11 @@ TEST_F(Protected, ASiteThatCanGiveNoOtherUpdateDeclines) {
   set({"sites.secure=true"});
   run_all();
   start_afresh();
+  set_sites("abd");
   Process& coordinator = serve();
-  const auto taps = join_tapped("abc");
+  const auto taps = join_tapped("abd");
   EXPECT_TRUE(coordinator.says("a: it declined: this update has been in a secure sum before"));
   for (const Tap* watcher : taps) EXPECT_THAT(watcher->uploads(), testing::IsEmpty());
-}
-
-TEST_F(Protected, AnUpdateOfZerosMayRepeat) {
-  set({"sites.secure=true", "rounds=2", "train.client_optimizer.learning_rate=1e38",
-       "train.local_epochs=4"});
-  run_all();
-  EXPECT_THAT(column("examples"), Each("0"));
 }
 
 struct Trick {
@@ -227,7 +230,7 @@ struct Trick {
 class Tricks : public Protected, public testing::WithParamInterface<Trick> {};
 
 TEST_P(Tricks, GetNothingFromASite) {
-  set({"train.aggregator=secure_sum"});
+  set({"train.aggregator=secure_sum", "sites.secure=true"});
   Process& coordinator = serve();
   const auto taps = join_tapped(
       "abc", {}, 'a', {.down = [change = GetParam().change](const auto&, wire::ToSite& message) {

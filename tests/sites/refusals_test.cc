@@ -198,13 +198,14 @@ INSTANTIATE_TEST_SUITE_P(
     [](const auto& info) { return info.param.name; });
 
 TEST_F(Refusals, OfAProgramEndOnceItsHashAndItsOpsAreApproved) {
-  Process& first = serve();
+  Process& first = serve({"sites.wait=0.1"});
   Process& wary = join('c', {"policy.programs=[]"});
+  ASSERT_TRUE(first.says("c declined the program"));
   expect_others_carry_on(first);
   const std::string hash = first.output().substr(first.output().find("hash is ") + 8, 64);
   EXPECT_EQ(wary.exit_code(), 0);
-  EXPECT_THAT(wary.output(), HasSubstr("has not approved the program " + hash));
-  EXPECT_TRUE(start({"inspect", folder_ / "c/refused.pb"}).says("federated_sum"));
+  EXPECT_THAT(wary.output(), HasSubstr("c.toml " + hash));
+  EXPECT_TRUE(start({"inspect", folder_ / "c/refused" / (hash + ".pb")}).says("federated_sum"));
 
   const std::string log = audit('a');
   const size_t ops = log.find(R"("ops":)") + 6;

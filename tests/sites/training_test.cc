@@ -84,6 +84,21 @@ TEST_F(TrainingAtSites, TakesPrivateCohortsOfAnySize) {
   EXPECT_EQ(distance(weights(), simulate(cohorts())), 0);
 }
 
+TEST_F(TrainingAtSites, NamesNoSiteOfASecretCohort) {
+  set({"privacy={clip_norm=0.1,noise_multiplier=1}", "train.sampling=poisson", "rounds=60",
+       "train.clients_per_round=2", "sites.patience=2"});
+  Process& coordinator = serve();
+  join('a');
+  join('b');
+  join('c', {"policy.ops=[]"});
+  ASSERT_EQ(coordinator.exit_code(), 1);
+  EXPECT_THAT(coordinator.output(), HasSubstr("because of a site: it declined"));
+  EXPECT_THAT(coordinator.output(), HasSubstr("has been without enough sites"));
+  EXPECT_THAT(coordinator.output(),
+              Not(testing::ContainsRegex("(of|for|without) [abc][:;, ][^s]")));
+  EXPECT_THAT(coordinator.output(), Not(HasSubstr("sites that it needs")));
+}
+
 struct Variant {
   const char* name;
   Words overrides;
@@ -112,7 +127,7 @@ INSTANTIATE_TEST_SUITE_P(
         Variant{"KMeans", {"train={algorithm='kmeans'}"}},
         Variant{"Median", {"train.aggregator=median"}},
         Variant{"RotatedAndQuantized", {"train.aggregator=hadamard"}},
-        Variant{"SecureAggregator", {"train.aggregator=secure_aggregator"}}),
+        Variant{"SecureAggregator", {"train.aggregator=secure_aggregator", "sites.secure=true"}}),
     [](const auto& info) { return info.param.name; });
 
 }  // namespace

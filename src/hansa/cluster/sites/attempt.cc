@@ -26,7 +26,7 @@ constexpr int64_t kWaitingBytes = int64_t{1} << 30;
 
 FromSite hear(const Stream& stream) {
   auto message = stream.receive<FromSite>();
-  if (message.has_refusal()) throw Refused{message.refusal().reason()};
+  if (message.has_refusal()) throw Refused{message.refusal()};
   return message;
 }
 
@@ -74,6 +74,16 @@ Offer::Offer(const Computation& computation, const std::string& encoding) {
   }
   hash = program_hash(program.computation(), encoding);
   message = whole.SerializeAsString();
+}
+
+void Offer::propose(const ToSite& proposal, const Stream& stream) const {
+  stream.send(proposal);
+  FromSite answer = hear(stream);
+  if (answer.has_program_wanted()) {
+    stream.send_bytes(message);
+    answer = hear(stream);
+  }
+  expect(answer, FromSite::kAccepted);
 }
 
 std::vector<wire::Input> describe_inputs(const internal::CallState& call) {
@@ -242,6 +252,7 @@ class Attempt::Stage {
     for (wire::Input& input : describe_inputs(call_)) *task.add_inputs() = std::move(input);
     for (const LinkPtr& link : terms.masked ? links_ : links_.first(0))
       task.add_roster(link->site());
+    task.set_may_repeat(terms.masked && attempt_.may_repeat_);
     if (terms.noise) {
       task.mutable_noise()->set_clip_norm(terms.noise->clip_norm);
       task.mutable_noise()->set_multiplier(terms.noise->multiplier);
@@ -253,13 +264,7 @@ class Attempt::Stage {
     task.set_state(attempt_.states_[position]);
     ToSite message;
     *message.mutable_task() = std::move(task);
-    stream.send(message);
-    FromSite answer = hear(stream);
-    if (answer.has_program_wanted()) {
-      stream.send_bytes(attempt_.offer_.message);
-      answer = hear(stream);
-    }
-    expect(answer, FromSite::kAccepted);
+    attempt_.offer_.propose(message, stream);
   }
 
   static wire::Ready have_computed(const Tensors& broadcast, const Stream& stream) {
@@ -315,11 +320,18 @@ class Attempt::Stage {
 };
 
 Attempt::Attempt(Switchboard& switchboard, const Terms& terms, const Offer& offer, int64_t round,
-                 const std::vector<Member>& cohort)
-    : switchboard_(switchboard), terms_(terms), offer_(offer), round_(round), id_(fresh_key() | 1) {
+                 const std::vector<Member>& cohort, bool may_repeat)
+    : switchboard_(switchboard),
+      terms_(terms),
+      offer_(offer),
+      round_(round),
+      id_(fresh_key() | 1),
+      may_repeat_(may_repeat) {
   for (const Member& member : cohort) {
     links_.push_back(member.link);
     states_.push_back(member.state);
+    // It would resample while the others repeat, and so stand out.
+    if (member.link->version() < 2) may_repeat_ = false;
   }
 }
 

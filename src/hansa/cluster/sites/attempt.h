@@ -13,6 +13,10 @@ namespace hansa::sites {
 struct Offer {
   Offer(const Computation& computation, const std::string& encoding);
 
+  /// Sends a task or an inquiry, and then the program if the site wants it. Throws `Refused` unless
+  /// the site accepts.
+  void propose(const wire::ToSite& proposal, const Stream& stream) const;
+
   /// A serialized `wire::ToSite`.
   std::string message;
   std::string hash;
@@ -43,9 +47,9 @@ class Attempt : public internal::StageRunner {
   };
 
   /// `cohort` is in the order of the call's clients, and `offer` is of the call's computation. It
-  /// refers to the first three arguments.
+  /// refers to the first three arguments. `may_repeat` is as in a `wire::Task`.
   Attempt(Switchboard& switchboard, const Terms& terms, const Offer& offer, int64_t round,
-          const std::vector<Member>& cohort);
+          const std::vector<Member>& cohort, bool may_repeat = true);
 
   void run(const Computation& computation, size_t stage, const internal::StageSinks& sinks,
            internal::CallState& call, ThreadPool& pool, const CallOptions& options) override;
@@ -62,6 +66,7 @@ class Attempt : public internal::StageRunner {
   const Offer& offer_;
   const int64_t round_;
   const uint64_t id_;
+  bool may_repeat_;
   std::vector<LinkPtr> links_;
   std::vector<uint64_t> states_;
   std::set<std::string> resampled_;

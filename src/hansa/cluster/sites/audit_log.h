@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
@@ -15,11 +16,17 @@ using AuditFields = std::vector<std::pair<std::string, AuditValue>>;
 class AuditLog {
  public:
   /// In the site's folder.
-  explicit AuditLog(const std::filesystem::path& folder) : file_(folder / "audit.jsonl") {}
+  explicit AuditLog(const std::filesystem::path& folder);
 
-  /// Adds the version and the time. When it returns, the line would survive a power cut. The file
-  /// is opened each time, so it may be rotated.
+  /// Throws a `FileError` if another file has the log's name.
+  void check_is_own() const;
+
+  /// Adds the version and the time, and writes the line as `append_lines` does. The file is opened
+  /// each time, so it may be rotated.
   void record(const std::string& event, const AuditFields& fields) const;
+
+  /// For each result that the site began to send, its noise multiplier, if it had one.
+  std::vector<std::optional<double>> multipliers_sent() const;
 
  private:
   std::filesystem::path file_;

@@ -5,6 +5,7 @@
 #include "hansa/aggregators/parts.h"
 #include "hansa/base/interrupt.h"
 #include "hansa/base/random.h"
+#include "hansa/cluster/rpc/masks.h"
 #include "hansa/local/leafwise.h"
 #include "hansa/ops/math.h"
 #include "hansa/program/algorithm.h"
@@ -14,6 +15,9 @@ namespace {
 
 using namespace std::chrono_literals;
 using Seconds = std::chrono::duration<double>;
+using wire::Refusal;
+
+constexpr double kPatience = 3600;
 
 /// Takes the place of the sites, to learn the program and check it before any has joined.
 class Rehearsal : public internal::StageRunner {
@@ -29,7 +33,12 @@ class Rehearsal : public internal::StageRunner {
            const CallOptions& /*options*/) override {
     const compiler::StagedProgram& program = call.program.staged;
     for (size_t stage = 0; stage < program.stages.size(); ++stage) {
-      if (program.stages[stage].has_clients()) make_manifest(program, stage, protection_);
+      try {
+        if (program.stages[stage].has_clients()) make_manifest(program, stage, protection_);
+      } catch (const ValueError& error) {
+        if (!protection_.masked) throw;
+        throw ValueError("{}; {}", error.what(), kWithoutMasks);
+      }
     }
     describe_inputs(call);
     throw Over{computation};
@@ -68,12 +77,15 @@ Coordinator::Coordinator(ServeSettings settings, bool masked, Switchboard& switc
     : settings_(std::move(settings)),
       switchboard_(switchboard),
       log_(std::move(log)),
+      inquiries_(switchboard, settings_.deadline, log_),
       terms_{fmt::format("{:016x}{:016x}", fresh_key(), fresh_key()), masked, settings_.noise,
              settings_.deadline},
       standings_(settings_.names.size()) {}
 
 void Coordinator::prepare(program::Setup& setup) {
   encoding_ = to_json(setup.data.encoding);
+  is_private_ = setup.experiment.privacy.has_value();
+  hides_cohorts_ = is_private_ && setup.cohort_size < settings_.names.size();
   // A private sample must be drawn once a round, however many attempts that takes.
   sample_ = std::exchange(setup.sample, [this](int64_t /*round*/) { return cohort_; });
   if (settings_.noise) send_only_updates(setup);
@@ -92,23 +104,26 @@ void Coordinator::rehearse(const Train& train) {
 
 program::RoundResult Coordinator::run_round(int64_t round, const Train& train) {
   if (!offer_) rehearse(train);
-  const std::vector<size_t> sampled = sample_(round);
+  sampled_ = sample_(round);
   short_since_.reset();
+  may_repeat_ = true;
+  has_diverged_ = false;
   for (attempts_ = 1;; ++attempts_) {
-    Attempt attempt(switchboard_, terms_, *offer_, round, gather(round, sampled));
+    const std::vector<Attempt::Member> members = gather(round);
+    Attempt attempt(switchboard_, terms_, *offer_, round, members, may_repeat_);
     try {
       program::RoundResult result = train(&attempt);
       for (const size_t site : cohort_) {
         standings_[site] = {};
         counted_[settings_.names[site]] = attempt.id();
       }
-      if (!attempt.resampled().empty()) {
-        log_(fmt::format("Round {}: {} trained on a resample, so as not to repeat a masked update",
-                         round, join(attempt.resampled())));
-      }
-      if (result.empty && terms_.masked && !cohort_.empty()) {
+      is_resampled_ = !attempt.resampled().empty();
+      if (is_resampled_ && !hides_cohorts_) {
         log_(
-            fmt::format("Round {}: no site's update was finite; try a lower learning rate", round));
+            fmt::format("Round {}: {} trained on a resample, so as not to repeat a masked update; "
+                        "the round has "
+                        "no training metrics",
+                        round, join(attempt.resampled())));
       }
       return result;
     } catch (const Abandoned& abandoned) {
@@ -117,36 +132,97 @@ program::RoundResult Coordinator::run_round(int64_t round, const Train& train) {
   }
 }
 
-Coordinator::Standing& Coordinator::standing_of(const std::string& site) {
-  return standings_[std::ranges::lower_bound(settings_.names, site) - settings_.names.begin()];
+size_t Coordinator::number_of(const std::string& site) const {
+  return std::ranges::lower_bound(settings_.names, site) - settings_.names.begin();
 }
 
 void Coordinator::note_failures(int64_t round, const Failures& failures) {
-  for (const auto& [site, reason] : failures) {
-    log_(fmt::format("Round {}: abandoned attempt {} because of {}: {}", round, attempts_, site,
-                     reason));
-    Standing& standing = standing_of(site);
-    standing.last_failure = reason;
-    const int doublings = std::min(standing.failures++, 7);
-    standing.out_through_round = round + std::min((1 << doublings) - 1, 8);
-    standing.not_before = Clock::now() + 250ms * (1 << doublings);
+  const size_t sampled_before = sampled_.size();
+  const bool could_repeat = may_repeat_;
+  for (const auto& [site, failure] : failures) {
+    // Even the round's number would tell, beside the line for a site that has left.
+    log_(hides_cohorts_ ? "Abandoned an attempt because of a site: " + failure.reason
+                        : fmt::format("Round {}: abandoned attempt {} because of {}: {}", round,
+                                      attempts_, site, failure.reason));
+    const Refusal::Kind kind = failure.kind;
+    if (kind == Refusal::MEASURED && cohort_.size() == sampled_before) {
+      throw ExecutionError(
+          "a site has measured this model in another secure sum, and the two totals could be "
+          "subtracted; measure it with the same sites and examples as then, or, {}",
+          kWithoutMasks);
+    }
+    if (kind == Refusal::CANNOT_REPEAT && could_repeat) {
+      may_repeat_ = false;
+    } else if (terms_.masked && (kind == Refusal::NOT_FINITE || kind == Refusal::ZERO)) {
+      // It would give the same again, and a simulation too goes on without it.
+      std::erase(sampled_, number_of(site));
+      has_diverged_ = has_diverged_ || kind == Refusal::NOT_FINITE;
+    } else {
+      if (kind == Refusal::UNAPPROVED) inquiries_.await(site);
+      bench(round, site, failure.reason);
+    }
   }
+  if (sampled_.size() < sampled_before) check_enough_are_left(round);
 }
 
-std::vector<Attempt::Member> Coordinator::gather(int64_t round,
-                                                 const std::vector<size_t>& sampled) {
-  const size_t needed = std::min(settings_.minimum.value_or(sampled.size()), sampled.size());
+void Coordinator::bench(int64_t round, const std::string& site, const std::string& reason) {
+  Standing& standing = standings_[number_of(site)];
+  standing.last_failure = reason;
+  const int doublings = std::min(standing.failures++, 7);
+  standing.out_through_round = round + std::min((1 << doublings) - 1, 8);
+  standing.not_before = Clock::now() + 250ms * (1 << doublings);
+}
+
+void Coordinator::check_enough_are_left(int64_t round) {
+  const size_t needed = settings_.minimum.value_or(rpc::kFewestMaskedSites);
+  if (sampled_.size() >= needed) return;
+  // Updates vanish as a learning rate decays. But a private sum must not lose several sites for
+  // one.
+  if (!has_diverged_ && !counted_.empty() && !is_private_) {
+    log_(fmt::format("Round {}: too few sites have an update for a secure sum, so it counts none",
+                     round));
+    sampled_.clear();
+    return;
+  }
+  throw ExecutionError(
+      "a secure sum needs {} sites, and fewer have a result to add; {}", needed,
+      has_diverged_ ? "try a lower learning rate, and check that all sites use the same units"
+                    : "check their labels, the learning rate, and any bound at which the "
+                      "aggregator zeroes an update");
+}
+
+void Coordinator::check_patience(size_t needed, std::vector<std::string> missing) {
+  const Clock::time_point now = Clock::now();
+  const size_t awaited =
+      std::ranges::count_if(missing, [&](const auto& site) { return inquiries_.awaits(site); });
+  // A person may take a day to approve.
+  if (!short_since_ || (!settings_.patience && cohort_.size() + awaited >= needed))
+    short_since_ = now;
+  if (now - *short_since_ <= Seconds(settings_.patience.value_or(kPatience))) return;
+  for (std::string& site : missing) {
+    const std::string why = inquiries_.awaits(site) ? "it has not approved the program"
+                                                    : standings_[number_of(site)].last_failure;
+    if (!why.empty()) site += fmt::format(" ({})", why);
+  }
+  throw ExecutionError("{} for longer than sites.patience; --resume goes on from here",
+                       hides_cohorts_ ? "it has been without enough sites"
+                                      : fmt::format("it needs {} sites, and has been without {}",
+                                                    needed, join(missing)));
+}
+
+std::vector<Attempt::Member> Coordinator::gather(int64_t round) {
+  const size_t needed = std::min(settings_.minimum.value_or(sampled_.size()), sampled_.size());
   Clock::time_point next_notice = Clock::now() + 1s;
   std::optional<Clock::time_point> enough_since;
   for (;; std::this_thread::sleep_for(10ms)) {
     check_interruption();
     const Clock::time_point now = Clock::now();
-    const std::map<std::string, LinkPtr> present = switchboard_.present();
+    const std::map<std::string, LinkPtr> present = inquiries_.willing(*offer_);
     std::vector<std::string> missing;
     const auto choose = [&](const auto& is_fit) {
       cohort_.clear();
       missing.clear();
-      for (const size_t site : sampled) {
+      for (const size_t site : sampled_) {
         const std::string& name = settings_.names[site];
         present.contains(name) && is_fit(standings_[site]) ? cohort_.push_back(site)
                                                            : missing.push_back(name);
@@ -155,18 +231,7 @@ std::vector<Attempt::Member> Coordinator::gather(int64_t round,
     };
     const auto is_in = [&](const Standing& site) { return site.out_through_round < round; };
     const bool is_short = !choose(is_in);
-    if (is_short && !short_since_) short_since_ = now;
-    if (is_short && now - *short_since_ > Seconds(settings_.patience)) {
-      for (std::string& site : missing) {
-        if (const std::string& why = standing_of(site).last_failure; !why.empty())
-          site += fmt::format(" ({})", why);
-      }
-      throw ExecutionError(
-          "it needs {} sites, and has been without {} for longer than sites.patience; --resume "
-          "goes "
-          "on from here",
-          needed, join(missing));
-    }
+    if (is_short) check_patience(needed, missing);
     const bool has_enough = !is_short || choose([&](const Standing& site) {
       return is_in(site) || site.not_before <= now;
     });
@@ -184,8 +249,10 @@ std::vector<Attempt::Member> Coordinator::gather(int64_t round,
       return members;
     }
     if (now >= next_notice) {
-      log_(fmt::format("Round {}: waiting for {}; it has {} of the {} sites that it needs", round,
-                       join(missing), std::min(cohort_.size(), needed), needed));
+      log_(hides_cohorts_
+               ? "Waiting for sites"
+               : fmt::format("Round {}: waiting for {}; it has {} of the {} sites that it needs",
+                             round, join(missing), std::min(cohort_.size(), needed), needed));
       next_notice = now + 60s;
     }
   }
@@ -194,10 +261,14 @@ std::vector<Attempt::Member> Coordinator::gather(int64_t round,
 void Coordinator::amend(program::Metrics& metrics) const {
   for (program::Metric& metric : metrics.entries) {
     const bool is_from_sites = metric.name.starts_with("train_") || metric.name == "examples";
-    if ((terms_.protection().any() && metric.name == "rejected") || (terms_.noise && is_from_sites))
+    if ((terms_.protection().any() && metric.name == "rejected") ||
+        ((terms_.noise || is_resampled_) && is_from_sites)) {
       metric.value.reset();
+    }
   }
-  metrics.entries.push_back({"attempts", attempts_});
+  // Beside a site's outage, a further attempt would show that it was sampled.
+  metrics.entries.push_back(
+      {"attempts", hides_cohorts_ ? std::nullopt : std::optional<double>(attempts_)});
 }
 
 Value Coordinator::state() const {

@@ -3,7 +3,7 @@
 
 #include <chrono>
 
-#include "hansa/cluster/sites/attempt.h"
+#include "hansa/cluster/sites/inquiries.h"
 #include "hansa/program/privacy_settings.h"
 #include "hansa/program/remote_rounds.h"
 
@@ -33,27 +33,40 @@ class Coordinator : public program::RemoteRounds {
   };
 
   void rehearse(const Train& train);
-  /// Waits for enough of `sampled`, and makes them the cohort.
-  std::vector<Attempt::Member> gather(int64_t round, const std::vector<size_t>& sampled);
-  Standing& standing_of(const std::string& site);
+  /// Waits for enough of `sampled_`, and makes them the cohort.
+  std::vector<Attempt::Member> gather(int64_t round);
+  /// `missing` are the sampled sites that the cohort lacks.
+  void check_patience(size_t needed, std::vector<std::string> missing);
+  size_t number_of(const std::string& site) const;
   void note_failures(int64_t round, const Failures& failures);
+  void bench(int64_t round, const std::string& site, const std::string& reason);
+  /// For when sites that have nothing to add have left `sampled_`.
+  void check_enough_are_left(int64_t round);
 
   const ServeSettings settings_;
   Switchboard& switchboard_;
   const Log log_;
+  Inquiries inquiries_;
   Terms terms_;
   std::string encoding_;
   program::Sampler sample_;
   /// Made in the first round.
   std::optional<Offer> offer_;
   bool has_gathered_ = false;
+  bool is_private_ = false;
+  /// Whether epsilon rests on nobody's learning who is in a cohort. Then no message tells.
+  bool hides_cohorts_ = false;
 
   /// By the sites' numbers.
   std::vector<Standing> standings_;
   /// The last attempt that counted each site, by name.
   std::map<std::string, uint64_t> counted_;
   /// Of the current round.
+  std::vector<size_t> sampled_;
   std::vector<size_t> cohort_;
+  bool may_repeat_ = true;
+  bool has_diverged_ = false;
+  bool is_resampled_ = false;
   int64_t attempts_ = 0;
   std::optional<Clock::time_point> short_since_;
 };

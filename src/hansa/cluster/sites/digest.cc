@@ -1,6 +1,7 @@
 #include "hansa/cluster/sites/digest.h"
 
 #include <array>
+#include <cctype>
 
 namespace hansa::sites {
 
@@ -33,6 +34,12 @@ std::string Digest::hex() const {
 
 bool is_hex(std::string_view text, size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == text.npos;
+}
+
+std::string read_hash(std::string text) {
+  for (char& digit : text) digit = static_cast<char>(std::tolower(static_cast<uint8_t>(digit)));
+  if (is_hex(text, kHashDigits)) return text;
+  throw ValueError("expected {} hexadecimal digits, got {:?}", kHashDigits, text);
 }
 
 std::string program_hash(std::string_view computation, std::string_view encoding) {

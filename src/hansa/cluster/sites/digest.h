@@ -30,6 +30,9 @@ class Digest {
 bool is_hex(std::string_view text, size_t digits);
 inline constexpr size_t kHashDigits = 64;
 
+/// One that a user wrote, in lower case. Throws a `ValueError` if it is no hash.
+std::string read_hash(std::string text);
+
 /// What a site approves: the computation, and the encoding, which says what it reads.
 std::string program_hash(std::string_view computation, std::string_view encoding);
 

@@ -49,9 +49,10 @@ std::string describe(const grpc::Status& status) {
 
 class Member {
  public:
-  Member(const rpc::Address& address, const program::Setting& top, int threads, const Log& log)
+  Member(const rpc::Address& address, const program::Setting& top, int threads,
+         const Console& console)
       : address_(address),
-        log_(log),
+        log_(console.log),
         settings_(read_site_settings(top)),
         identity_(settings_.certs
                       ? std::optional(rpc::Identity(*settings_.certs, rpc::Role::kClient))
@@ -59,11 +60,14 @@ class Member {
         name_(identity_ ? identity_->name() : *settings_.name),
         lock_(settings_.folder),
         audit_(settings_.folder),
-        site_(settings_, identity_, audit_, runner_setup(top, threads), log) {
+        site_(settings_, identity_, audit_, runner_setup(top, threads), console) {
     rpc::check_site_name(name_);
+    audit_.check_is_own();
     // The runner would find these faults too, but only once there is a task.
     const Ledger ledger(settings_.folder);
     if (identity_) rpc::read_pins(*settings_.certs);
+    if (ledger.spending().noised > 0)
+      log_("So far, the site has spent " + ledger.spending().describe(settings_.policy.delta));
   }
 
   void run() {
@@ -119,7 +123,8 @@ class Member {
   void be_welcomed(Inbox& inbox) {
     const wire::ToSite first = inbox.next();
     expect(first, wire::ToSite::kWelcome);
-    if (first.welcome().version() != kProtocolVersion) {
+    if (first.welcome().version() < kOldestProtocolVersion ||
+        first.welcome().version() > kProtocolVersion) {
       throw ExecutionError("the coordinator speaks version {} of the protocol, and this site {}",
                            first.welcome().version(), kProtocolVersion);
     }
@@ -176,8 +181,8 @@ class Member {
 }  // namespace
 
 void join_run(const rpc::Address& address, const program::Setting& top, int threads,
-              const Log& log) {
-  Member(address, top, threads, log).run();
+              const Console& console) {
+  Member(address, top, threads, console).run();
 }
 
 }  // namespace hansa::sites

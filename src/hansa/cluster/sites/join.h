@@ -11,6 +11,6 @@ namespace hansa::sites {
 /// throws if the site is turned away, or has been without a link for longer than its patience. The
 /// program must have `kRunnerCommand`, and ignore SIGPIPE.
 void join_run(const rpc::Address& address, const program::Setting& top, int threads,
-              const Log& log);
+              const Console& console);
 
 }  // namespace hansa::sites

@@ -37,15 +37,18 @@ std::set<ValueId> split_results(const StagedProgram& program, ValueIds& state) {
   return others;
 }
 
+bool is_secure_sum(Intrinsic intrinsic) {
+  return intrinsic == kSecureSum || intrinsic == kSecureSumBitwidth ||
+         intrinsic == kSecureModularSum;
+}
+
 void check_covered(const Parcel& parcel, Protection protection) {
   const Intrinsic intrinsic = parcel.aggregation->intrinsic;
-  const bool is_secure =
-      intrinsic == kSecureSum || intrinsic == kSecureSumBitwidth || intrinsic == kSecureModularSum;
-  if (is_secure && !protection.masked)
+  if (is_secure_sum(intrinsic) && !protection.masked)
     throw ValueError("the program has a {}, but the task would send it unmasked", intrinsic);
   if (!protection.any()) return;
   const char* cover = protection.masked ? "masks" : "noise";
-  if (!is_secure && intrinsic != kSum && intrinsic != kMean && intrinsic != kWeightedMean) {
+  if (!is_sum(intrinsic)) {
     throw ValueError("the program has a {}, but {} can cover only sums and means", intrinsic,
                      cover);
   }
@@ -70,6 +73,32 @@ ValueId modulus_of(const Aggregation& sum, size_t leaf, const ValueIds& broadcas
 
 }  // namespace
 
+bool is_sum(Intrinsic intrinsic) {
+  return is_secure_sum(intrinsic) || intrinsic == kSum || intrinsic == kMean ||
+         intrinsic == kWeightedMean;
+}
+
+std::vector<Parcel> list_parcels(const StagedProgram& program, size_t stage_index) {
+  const compiler::Stage& stage = program.stages[stage_index];
+  std::vector<Parcel> parcels;
+  size_t result = 0;
+  for (const Aggregation& aggregation : stage.aggregations) {
+    for (size_t leaf = 0; leaf < aggregation.inputs.size(); ++leaf) {
+      parcels.push_back({result++, plain_spec(program, aggregation.inputs[leaf]), &aggregation});
+      parcels.back().leaf = leaf;
+      if (aggregation.kind == Aggregation::Kind::kTree)
+        parcels.back().destination = aggregation.outputs[leaf];
+    }
+  }
+  ValueIds state;
+  const std::set<ValueId> reported = split_results(program, state);
+  for (const ValueId id : stage.kept) {
+    if (reported.contains(id)) parcels.push_back({result, plain_spec(program, id), nullptr, id});
+    ++result;
+  }
+  return parcels;
+}
+
 Manifest make_manifest(const StagedProgram& program, size_t stage_index, Protection protection) {
   if (stage_index >= program.stages.size() || !program.stages[stage_index].has_clients())
     throw ValueError("the program has no stage {} for clients", stage_index + 1);
@@ -82,32 +111,20 @@ Manifest make_manifest(const StagedProgram& program, size_t stage_index, Protect
     layout.add(fmt::format("takes {} {}", id, plain_spec(program, id)));
   }
 
-  size_t result = 0;
-  for (const Aggregation& aggregation : stage.aggregations) {
-    for (size_t leaf = 0; leaf < aggregation.inputs.size(); ++leaf) {
-      Parcel parcel{result++, plain_spec(program, aggregation.inputs[leaf]), &aggregation};
+  for (Parcel& parcel : list_parcels(program, stage_index)) {
+    if (const Aggregation* aggregation = parcel.aggregation) {
       check_covered(parcel, protection);
-      if (aggregation.kind == Aggregation::Kind::kTree)
-        parcel.destination = aggregation.outputs[leaf];
-      if (aggregation.intrinsic == kSecureModularSum)
-        parcel.modulus = modulus_of(aggregation, leaf, manifest.broadcast);
-      layout.add(
-          fmt::format("{} {} {}", aggregation.intrinsic, aggregation.inputs[leaf], parcel.spec));
-      manifest.parcels.push_back(std::move(parcel));
-    }
-  }
-
-  ValueIds state;
-  const std::set<ValueId> reported = split_results(program, state);
-  for (const ValueId id : stage.kept) {
-    const size_t place = result++;
-    if (!reported.contains(id)) continue;
-    const TensorSpec spec = plain_spec(program, id);
-    layout.add(fmt::format("reports {} {}", id, spec));
-    if (protection.any()) {
-      manifest.withheld.push_back(id);
+      if (aggregation->intrinsic == kSecureModularSum)
+        parcel.modulus = modulus_of(*aggregation, parcel.leaf, manifest.broadcast);
+      layout.add(fmt::format("{} {} {}", aggregation->intrinsic, aggregation->inputs[parcel.leaf],
+                             parcel.spec));
     } else {
-      manifest.parcels.push_back({place, spec, nullptr, id});
+      layout.add(fmt::format("reports {} {}", parcel.destination, parcel.spec));
+    }
+    if (parcel.aggregation == nullptr && protection.any()) {
+      manifest.withheld.push_back(parcel.destination);
+    } else {
+      manifest.parcels.push_back(std::move(parcel));
     }
   }
   manifest.layout = layout.hex();

@@ -29,6 +29,8 @@ struct Parcel {
   const compiler::Aggregation* aggregation = nullptr;
   /// The aggregation's output at the same place or, without one, the value itself.
   compiler::ValueId destination = 0;
+  /// Its place among the aggregation's inputs.
+  size_t leaf = 0;
   /// For a modular sum, a value that is broadcast.
   std::optional<compiler::ValueId> modulus;
 };
@@ -46,6 +48,12 @@ struct Manifest {
 /// It refers to `program`. Throws a `ValueError` if the stage moves anything but tensors of numbers
 /// or booleans, or if `protection` would not cover all that it sends.
 Manifest make_manifest(const compiler::StagedProgram& program, size_t stage, Protection protection);
+
+/// All that the stage sends if it is not protected, whether or not it may be so.
+std::vector<Parcel> list_parcels(const compiler::StagedProgram& program, size_t stage);
+
+/// Whether it is a sum or a mean, which masks and noise can cover.
+bool is_sum(Intrinsic intrinsic);
 
 /// The leaves of the result's `kClientState`, if it has one.
 compiler::ValueIds client_state_ids(const compiler::StagedProgram& program);

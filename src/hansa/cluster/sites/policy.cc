@@ -28,21 +28,23 @@ Names read_ops(const Setting& list) {
   return ops;
 }
 
-Names read_hashes(const Setting& list) {
+std::optional<Names> read_programs(const Setting& list) {
+  if (!list.is_array()) {
+    if (std::holds_alternative<std::string>(list.content()) && list.text() == "any")
+      return std::nullopt;
+    list.fail("expected a list of hashes, or \"any\"");
+  }
   Names hashes;
   for (const Setting& item : list.items()) {
-    std::string hash = item.text();
-    for (char& digit : hash) digit = static_cast<char>(std::tolower(static_cast<uint8_t>(digit)));
-    if (!is_hex(hash, kHashDigits))
-      item.fail(fmt::format("expected {} hexadecimal digits, got {:?}", kHashDigits, item.text()));
-    hashes.insert(hash);
+    const std::string& text = item.text();
+    hashes.insert(with_context([&] { return item.place(); }, [&] { return read_hash(text); }));
   }
   return hashes;
 }
 
 void read_results(const Setting& table, Policy& policy) {
   policy.results = static_cast<Policy::Results>(
-      table.get("results", "any").choice({"any", "secure", "noised", "secure_or_noised"}));
+      table.get("results", "secure").choice({"any", "secure", "noised", "secure_or_noised"}));
   const Setting* fewest = table.find("fewest_sites");
   constexpr auto kFewest = int64_t{rpc::kFewestMaskedSites};
   policy.fewest_sites = fewest == nullptr ? kFewest : fewest->integer(kFewest, kMostSites);
@@ -77,13 +79,14 @@ void add_ops(const compiler::StagedProgram& program, const compiler::Routine& ro
 
 Policy read_policy(const Setting& table) {
   table.allow_keys({"ops", "programs", "megabytes", "seconds", "results", "fewest_sites",
-                    "noise_multiplier", "noised_results"});
+                    "noise_multiplier", "noised_results", "delta"});
   const int64_t machine_megabytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) >> 20;
   Policy policy{.memory_bytes = table.get("megabytes", machine_megabytes / 2).integer(1, 1 << 30)
                                 << 20,
                 .seconds = read_seconds(table.get("seconds", 3600))};
   if (const Setting* ops = table.find("ops")) policy.ops = read_ops(*ops);
-  if (const Setting* programs = table.find("programs")) policy.programs = read_hashes(*programs);
+  policy.programs = read_programs(table.get("programs", Setting::Array()));
+  policy.delta = read_number(table.get("delta", 1e-5), 1e-100, 0.5);
   read_results(table, policy);
   return policy;
 }
@@ -120,12 +123,11 @@ void Policy::check_protection(const wire::Task& task, int64_t noised_so_far) con
       return;
     }
   }
-  throw ValueError("the site's policy asks for {}", join(faults, "; or for "));
-}
-
-void Policy::check_approved(const std::string& program_hash) const {
-  if (programs && !programs->contains(program_hash))
-    throw ValueError("the site's policy has not approved the program {}", program_hash);
+  const bool is_plain = !protection_of(task).any();
+  throw ValueError("the site's policy asks for {}{}", join(faults, "; or for "),
+                   is_plain ? "; to let the coordinator see its own results, the site must set "
+                              "policy.results = \"any\""
+                            : "");
 }
 
 void Policy::check_ops(const Names& used) const {

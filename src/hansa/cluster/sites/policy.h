@@ -20,19 +20,20 @@ struct Policy {
 
   /// `noised_so_far` counts the noised results that the site has ever sent.
   void check_protection(const wire::Task& task, int64_t noised_so_far) const;
-  void check_approved(const std::string& program_hash) const;
   void check_ops(const Names& used) const;
 
   /// Not set means all the native engine's.
   std::optional<Names> ops;
-  /// Not set means any.
-  std::optional<Names> programs;
+  /// Those that need no approval. Not set means all.
+  std::optional<Names> programs = Names();
   int64_t memory_bytes = 0;
   double seconds = 0;
-  Results results = Results::kAny;
+  Results results = Results::kSecure;
   int64_t fewest_sites = 0;
   double noise_multiplier = 0;
   std::optional<int64_t> noised_results;
+  /// For the site's own epsilon.
+  double delta = 0;
 };
 
 Policy read_policy(const program::Setting& table);

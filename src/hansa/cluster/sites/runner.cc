@@ -7,10 +7,11 @@
 #include <csignal>
 #include <fstream>
 
-#include "hansa/cluster/sites/digest.h"
+#include "hansa/cluster/sites/contribution.h"
 #include "hansa/cluster/sites/fixed_point.h"
 #include "hansa/cluster/sites/ledger.h"
 #include "hansa/cluster/sites/pieces.h"
+#include "hansa/cluster/sites/repeats.h"
 #include "hansa/cluster/sites/runner_process.h"
 #include "hansa/cluster/sites/site_call.h"
 #include "hansa/cluster/sites/site_noise.h"
@@ -44,31 +45,19 @@ void limit_memory(int64_t bytes) {
 /// For work whose errors may quote the data, or the site's paths. The coordinator is told only
 /// `reason`.
 template <typename Work>
-auto in_private(const char* reason, const Work& work) {
+auto in_private(const char* reason, const Work& work,
+                wire::Refusal::Kind kind = wire::Refusal::OTHER) {
   try {
     return work();
   } catch (const std::bad_alloc&) {
     throw;
   } catch (const std::exception& error) {
-    throw Declined{fmt::format("{}; the site's own log has the cause", reason), error.what()};
+    throw Declined{fmt::format("{}; the site's own log has the cause", reason), error.what(), kind};
   }
 }
 
-bool is_constant(const Tensor& tensor) {
-  const std::string_view bytes(static_cast<const char*>(tensor.raw()), tensor.bytes());
-  return bytes.empty() || bytes.starts_with(bytes.substr(size_of(tensor.dtype())));
-}
-
-/// A stage's update is its tensors whose elements differ. Counts are bound to repeat, and so are
-/// the zeros of an update that was not finite.
-std::optional<std::string> update_digest(const Tensors& parcels) {
-  std::optional<Digest> digest;
-  for (const Tensor& parcel : parcels) {
-    if (is_constant(parcel)) continue;
-    if (!digest) digest.emplace("hansa sites 1: update");
-    digest->add_tensor(parcel);
-  }
-  return digest ? std::optional(digest->hex()) : std::nullopt;
+std::optional<double> multiplier_of(const wire::Task& task) {
+  return task.has_noise() ? std::optional(task.noise().multiplier()) : std::nullopt;
 }
 
 class Runner {
@@ -102,14 +91,12 @@ class Runner {
     compiler::StagedProgram staged;
     std::shared_ptr<const internal::LoadedProgram> loaded;
     Names ops;
+    Purpose purpose;
   };
 
   /// What is sent if the coordinator calls for it.
-  struct Result {
-    Tensors parcels;
+  struct Result : Maskable {
     std::vector<rpc::Modulus> moduli;
-    /// For the ledger.
-    std::vector<std::string> masked;
   };
 
   ToSite receive() const {
@@ -135,6 +122,7 @@ class Runner {
     if (data::Encoding encoding = data::parse_encoding(given.encoding()); encoding != encoding_) {
       encoding_ = std::move(encoding);
       examples_.reset();
+      examples_digest_.reset();
     }
     Program program{hash, compiler::compile(deserialize_computation(given.computation()))};
     program.ops = client_ops(program.staged);
@@ -148,10 +136,11 @@ class Runner {
     EngineChooser engines({.kind = EngineKind::kNative});
     program.loaded = std::make_shared<const internal::LoadedProgram>(std::move(own), engines);
     program_ = std::move(program);
+    program_->purpose = purpose_of(program_->staged);
   }
 
   Manifest accept(const wire::Task& task) {
-    settings_.policy.check_protection(task, ledger_.noised());
+    settings_.policy.check_protection(task, ledger_.spending().noised);
     if (!program_ || program_->hash != task.program()) load_program(task.program());
     Manifest manifest = make_manifest(program_->staged, task.stage(), protection_of(task));
     if (manifest.layout != task.layout()) {
@@ -188,19 +177,31 @@ class Runner {
     return values;
   }
 
-  /// If two totals had this update and differed by a site, their difference would be that site's
-  /// update. So work that was done for a secure sum before is done on a resample.
-  Result compute_unrepeated(const std::string& work, const std::function<Tensors()>& run) {
-    constexpr int kMostTries = 4;
-    if (ledger_.has_masked(work)) call_->resample();
-    for (int tries = 0; tries < kMostTries; ++tries) {
-      Result result{.parcels = run(), .masked = {work}};
-      const std::optional<std::string> update = update_digest(result.parcels);
-      if (update) result.masked.push_back(*update);
-      if (!update || !ledger_.has_masked(*update)) return result;
-      call_->resample();
+  /// The other sites count on this one's result to hide theirs.
+  void check_contribution(const wire::Task& task, const Manifest& manifest,
+                          const Tensors& parcels) const {
+    const Purpose& purpose = program_->purpose;
+    if (purpose.rejected && call_->has_raised(*purpose.rejected)) {
+      throw Declined{.reason = "its update is not finite, so it would add nothing to the sum",
+                     .kind = wire::Refusal::NOT_FINITE};
     }
-    throw ValueError("this update has been in a secure sum before, and resampling gives no other");
+    if (multiplier_of(task).value_or(0) == 0 && adds_nothing(purpose, manifest, parcels)) {
+      throw Declined{.reason = "its result is all zeros, so it would add nothing to the sum",
+                     .kind = wire::Refusal::ZERO};
+    }
+  }
+
+  Maskable compute_masked(const wire::Task& task, const Manifest& manifest, const std::string& work,
+                          const RunStage& run) {
+    const RunStage run_and_check = [&] {
+      Tensors parcels = run();
+      check_contribution(task, manifest, parcels);
+      return parcels;
+    };
+    if (!program_->purpose.only_measures)
+      return train_for_sum(ledger_, task, work, *call_, run_and_check);
+    if (!examples_digest_) examples_digest_ = examples_digest(*examples_);
+    return measure_for_sum(ledger_, task, work, *examples_digest_, run_and_check);
   }
 
   Result compute(const wire::Task& task, const Manifest& manifest, const Tensors& broadcast) {
@@ -212,17 +213,27 @@ class Runner {
     const Protection protection = protection_of(task);
     FromRunner answer;
     if (protection.masked) answer.set_work(work_digest(task, broadcast));
-    Result result = protection.masked ? compute_unrepeated(answer.work(), run) : Result{run()};
-    in_private("its result cannot be sent", [&] {
-      if (protection.noised) {
-        result.parcels = clipped_and_noised(result.parcels,
-                                            {task.noise().clip_norm(), task.noise().multiplier()});
-      }
-      for (const Tensor& parcel : result.parcels) {
-        if (protection.masked) check_fixed_point_range(parcel, task.roster_size());
-      }
-      call_->commit();
-    });
+    Result result{protection.masked ? compute_masked(task, manifest, answer.work(), run)
+                                    : Maskable{run()}};
+    if (protection.noised) {
+      result.parcels = in_private("its result cannot be noised", [&] {
+        return clipped_and_noised(result.parcels,
+                                  {task.noise().clip_norm(), task.noise().multiplier()});
+      });
+      Spending spending = ledger_.spending();
+      spending.add(multiplier_of(task));
+      answer.set_epsilon(spending.epsilon(settings_.policy.delta));
+      answer.set_spending(spending.describe(settings_.policy.delta));
+    }
+    if (protection.masked) {
+      const auto check_range = [&] {
+        for (const Tensor& parcel : result.parcels)
+          check_fixed_point_range(parcel, task.roster_size());
+      };
+      in_private("its result is not finite, or too large for a masked sum", check_range,
+                 wire::Refusal::NOT_FINITE);
+    }
+    in_private("its client state cannot be saved", [&] { call_->commit(); });
 
     for (const Parcel& parcel : manifest.parcels) {
       answer.add_sends(fmt::format(
@@ -243,7 +254,7 @@ class Runner {
   void deliver(const wire::Task& task, Result result) {
     const Protection protection = protection_of(task);
     in_private("its ledger cannot be written",
-               [&] { ledger_.record(result.masked, protection.noised); });
+               [&] { ledger_.record(result.hashes, multiplier_of(task)); });
     for (size_t index = 0; index < result.parcels.size(); ++index) {
       Tensor parcel = std::exchange(result.parcels[index], {});
       if (protection.masked) parcel = to_fixed_point(parcel);
@@ -267,6 +278,7 @@ class Runner {
   std::optional<Program> program_;
   data::Encoding encoding_;
   std::optional<data::Examples> examples_;
+  std::optional<std::string> examples_digest_;
   std::optional<SiteCall> call_;
 };
 
@@ -301,6 +313,7 @@ void be_runner() {
   }
   FromRunner last;
   last.mutable_message()->mutable_refusal()->set_reason(declined.reason);
+  last.mutable_message()->mutable_refusal()->set_kind(declined.kind);
   last.set_cause(declined.cause);
   pipe.send(last.SerializeAsString());
 }

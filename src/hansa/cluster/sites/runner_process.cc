@@ -84,8 +84,10 @@ wire::FromRunner RunnerProcess::receive() {
                    WIFSIGNALED(status) ? strsignal(WTERMSIG(status))
                                        : fmt::format("exit code {}", WEXITSTATUS(status))};
   }
-  if (answer.message().has_refusal())
-    throw Declined{answer.message().refusal().reason(), answer.cause()};
+  if (answer.message().has_refusal()) {
+    const wire::Refusal& refusal = answer.message().refusal();
+    throw Declined{refusal.reason(), answer.cause(), refusal.kind()};
+  }
   return answer;
 }
 

@@ -23,6 +23,7 @@ struct Declined {
   std::string reason;
   /// For the site's own logs, if there is more to say.
   std::string cause;
+  wire::Refusal::Kind kind = wire::Refusal::OTHER;
 };
 
 class RunnerProcess {

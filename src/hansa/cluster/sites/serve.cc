@@ -8,6 +8,7 @@
 #include "hansa/data/limits.h"
 #include "hansa/data/remote_clients.h"
 #include "hansa/program/file.h"
+#include "hansa/program/results/layout.h"
 #include "hansa/program/settings_file.h"
 
 namespace hansa::sites {
@@ -97,14 +98,29 @@ void check_noise(const Experiment& experiment, const Setting& noise) {
     noise.fail(fmt::format("{} sends more than an update; use fed_avg, fed_prox or fed_sgd",
                            train.algorithm));
   if (const Setting* aggregator = train.table.find("aggregator"))
-    aggregator->fail("noised updates go into a plain mean; to mask them too, set sites.secure");
+    aggregator->fail("noised updates go into an ordinary mean; remove this key");
+  if (train.options.report == learning::ClientReport::kMetrics) {
+    train.table["per_client_metrics"].fail(
+        "a site that noises its results sends no metrics of its own; remove this key");
+  }
   const Setting* weighting = train.table.find("weighting");
   if (weighting != nullptr && weighting->text() != "uniform")
     weighting->fail("a site that adds noise does not tell its size; set it to \"uniform\"");
 }
 
+/// Whether the run goes on from one that does not record `sites.secure`. Only its aggregator could
+/// make such a run masked.
+bool resumes_without_the_key(const program::RunOptions& options) {
+  if (!options.resume) return false;
+  for (const auto& folder : {options.folder / program::layout::kUnfinished, options.folder}) {
+    const std::filesystem::path file = folder / program::layout::kExperiment;
+    if (exists(file)) return find(program::read_settings(file), "sites", "secure") == nullptr;
+  }
+  return false;
+}
+
 /// Whether sites are to mask what they send.
-bool is_masked(const Experiment& experiment, const ServeSettings& settings) {
+bool is_masked(const Experiment& experiment, const ServeSettings& settings, bool by_default) {
   const auto& aggregator = experiment.train.aggregator;
   const bool has_secure_sum =
       aggregator && std::ranges::any_of(aggregator->steps, [](const auto& step) {
@@ -112,17 +128,20 @@ bool is_masked(const Experiment& experiment, const ServeSettings& settings) {
       });
   if (has_secure_sum && settings.secure == false)
     settings.table["secure"].fail("the aggregator has a secure sum, which is always masked");
-  return settings.secure.value_or(has_secure_sum);
+  return settings.table.get("secure", has_secure_sum || by_default).boolean();
 }
 
 void check_masks(const Experiment& experiment, const ServeSettings& settings, bool has_tls) {
   const program::TrainSettings& train = experiment.train;
   if (!has_tls)
     settings.table.fail("a secure sum binds its keys to the sites' certificates; use --certs");
+  const auto refuse = [](const Setting& setting, std::string_view problem) {
+    setting.fail(fmt::format("{}; {}", problem, kWithoutMasks));
+  };
   const auto check_count = [&](const Setting* setting, size_t count) {
     if (setting != nullptr && count < rpc::kFewestMaskedSites) {
-      setting->fail(fmt::format("a secure sum needs at least {} sites, got {}",
-                                rpc::kFewestMaskedSites, count));
+      refuse(*setting, fmt::format("a secure sum needs at least {} sites, got {}",
+                                   rpc::kFewestMaskedSites, count));
     }
   };
   const size_t cohort = train.clients_per_round.value_or(settings.names.size());
@@ -130,20 +149,28 @@ void check_masks(const Experiment& experiment, const ServeSettings& settings, bo
   check_count(settings.table.find("minimum"), settings.minimum.value_or(0));
   check_count(train.table.find("clients_per_round"), cohort);
   if (train.sampling == program::Sampling::kPoisson && cohort < settings.names.size())
-    train.table["sampling"].fail("a cohort of random size may be too small for a secure sum");
+    refuse(train.table["sampling"], "a cohort of random size may be too small for a secure sum");
+  if (train.options.report == learning::ClientReport::kMetrics) {
+    refuse(train.table["per_client_metrics"],
+           "a site that masks its results sends no metrics of its own");
+  }
+  if (train.algorithm == "fed_eval" && cohort < settings.names.size() && experiment.rounds > 1) {
+    refuse(train.table["clients_per_round"],
+           "sites measure a model in one secure sum only, since two with other sites could be "
+           "subtracted; remove this key, or set rounds = 1");
+  }
 }
 
 /// Returns whether sites are to mask what they send.
-bool check(const Experiment& experiment, const ServeSettings& settings, bool has_tls) {
+bool check(const Experiment& experiment, const ServeSettings& settings, bool has_tls,
+           const program::RunOptions& options) {
   refuse_simulations(experiment);
   if (settings.noise) check_noise(experiment, settings.table["noise"]);
-  const bool masked = is_masked(experiment, settings);
+  const bool masked = is_masked(experiment, settings,
+                                has_tls && settings.names.size() >= rpc::kFewestMaskedSites &&
+                                    !resumes_without_the_key(options));
   if (masked) check_masks(experiment, settings, has_tls);
   const program::TrainSettings& train = experiment.train;
-  if ((masked || settings.noise) && train.options.report == learning::ClientReport::kMetrics) {
-    train.table["per_client_metrics"].fail(
-        "a site that masks or noises its results sends no metrics of its own; remove this key");
-  }
   const Setting* every = find(experiment.settings, "checkpoint", "every");
   const bool keeps_state = train.algorithm == "scaffold" ||
                            (train.table.find("local") && train.algorithm != "fed_recon");
@@ -165,7 +192,7 @@ program::RunEnd serve(Setting top, const rpc::Address& address,
   set_defaults(top);
   const ServeSettings settings = read_serve_settings(top["sites"]);
   Experiment experiment = program::read_experiment(top, with_sites(top, settings));
-  const bool masked = check(experiment, settings, identity.has_value());
+  const bool masked = check(experiment, settings, identity.has_value(), options);
   experiment.evaluate.train_clients = 0;
   if (experiment.train.table.find("local") != nullptr &&
       experiment.train.algorithm != "fed_recon") {
@@ -180,6 +207,15 @@ program::RunEnd serve(Setting top, const rpc::Address& address,
   log(fmt::format("Listening on {}, {} TLS{}{}", switchboard.address(),
                   identity ? "with mutual" : "without", masked ? "; sums are masked" : "",
                   settings.noise ? "; sites add noise" : ""));
+  if (!masked) {
+    log(fmt::format(
+        "Sums are not masked{}. The coordinator sees each site's own results, so a site takes part "
+        "only if it sets policy.results = \"any\"{}",
+        settings.secure || (identity && settings.names.size() >= rpc::kFewestMaskedSites)
+            ? ""
+            : ", which takes certificates and three sites",
+        settings.noise ? ", or a policy that allows this noise" : ""));
+  }
   experiment.remote = std::make_shared<Coordinator>(settings, masked, switchboard, log);
   const program::RunEnd end = program::run_experiment(experiment, options, out, warnings);
   if (end == program::RunEnd::kFinished) switchboard.finish();

@@ -51,8 +51,8 @@ ServeSettings read_serve_settings(const Setting& table) {
   ServeSettings settings{.table = table,
                          .names = read_names(table["names"]),
                          .deadline = read_seconds(table.get("deadline", 600)),
-                         .wait = read_seconds(table.get("wait", 60)),
-                         .patience = read_seconds(table.get("patience", 3600))};
+                         .wait = read_seconds(table.get("wait", 60))};
+  if (const Setting* patience = table.find("patience")) settings.patience = read_seconds(*patience);
   if (const Setting* minimum = table.find("minimum"))
     settings.minimum = minimum->integer(1, std::ssize(settings.names));
   if (const Setting* secure = table.find("secure")) settings.secure = secure->boolean();

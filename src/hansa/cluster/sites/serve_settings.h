@@ -26,14 +26,20 @@ struct ServeSettings {
   /// In seconds.
   double deadline = 0;
   double wait = 0;
-  double patience = 0;
-  /// Not set if the aggregator is to decide.
+  /// Not set means an hour, apart from the time that sites take to approve the program.
+  std::optional<double> patience;
+  /// Not set if it is left to the default.
   std::optional<bool> secure;
   std::optional<NoiseSettings> noise;
   std::optional<std::filesystem::path> encoding;
 };
 
 ServeSettings read_serve_settings(const program::Setting& table);
+
+/// What a coordinator and its sites must set to go without masks.
+inline constexpr const char* kWithoutMasks =
+    "to let the coordinator see each site's own results, set sites.secure = false here, and "
+    "policy.results = \"any\" at each site";
 
 /// A number from `least` to `most`.
 double read_number(const program::Setting& setting, double least, double most);

@@ -3,7 +3,6 @@
 #include "hansa/cluster/sites/digest.h"
 #include "hansa/cluster/sites/pieces.h"
 #include "hansa/cluster/sites/sum_terms.h"
-#include "hansa/program/file.h"
 
 namespace hansa::sites {
 namespace {
@@ -30,10 +29,28 @@ auto or_decline(const Check& check) {
   }
 }
 
-void save_program(const fs::path& stem, const wire::Program& program) {
-  program::make_folder(stem.parent_path());
-  program::write_atomically(stem.string() + ".json", program.encoding());
-  program::write_atomically(stem.string() + ".pb", program.computation());
+ToSite fetch_program(const std::string& hash, const Stream& stream, Inbox& inbox) {
+  FromSite request;
+  request.mutable_program_wanted();
+  stream.send(request);
+  ToSite message = inbox.next();
+  expect(message, ToSite::kProgram);
+  const wire::Program& program = message.program();
+  if (program_hash(program.computation(), program.encoding()) != hash)
+    throw Declined{"the program does not have the hash that the coordinator gave"};
+  return message;
+}
+
+Declined unapproved(const std::string& hash) {
+  return {.reason = "the site has not approved the program " + hash,
+          .kind = wire::Refusal::UNAPPROVED};
+}
+
+void send_refusal(const Declined& declined, const Stream& stream) {
+  FromSite answer;
+  answer.mutable_refusal()->set_reason(printable(declined.reason));
+  answer.mutable_refusal()->set_kind(declined.kind);
+  stream.send(answer);
 }
 
 }  // namespace
@@ -62,9 +79,14 @@ class Site::Job {
   /// Gives the coordinator's next message.
   ToSite run() {
     try {
+      check_task();
+      if (!site_.vet(task_.program(), stream_, inbox_)) {
+        send_refusal(unapproved(task_.program()), stream_);
+        return inbox_.next();
+      }
       accept();
       ToSite next = inbox_.next();
-      if (!next.has_task()) {
+      if (!next.has_task() && !next.has_inquiry()) {
         pass_broadcast(std::move(next));
         compute();
         next = inbox_.next();
@@ -93,41 +115,31 @@ class Site::Job {
   }
 
   void log(const std::string& text) const {
-    site_.log_(fmt::format("Round {}: {}", task_.round(), text));
+    site_.console_.log(fmt::format("Round {}: {}", task_.round(), text));
   }
 
-  void fetch_program() {
-    FromSite request;
-    request.mutable_program_wanted();
-    stream_.send(request);
-    ToSite message = inbox_.next();
-    expect(message, ToSite::kProgram);
-    const wire::Program& program = message.program();
-    if (program_hash(program.computation(), program.encoding()) != task_.program())
-      throw Declined{"the program does not have the hash that the task gave"};
-    program_ = std::move(message);
-  }
-
-  void accept() {
+  void check_task() const {
     // These become parts of paths.
     if (!is_hex(task_.run(), kRunDigits) || !is_hex(task_.program(), kHashDigits) ||
         task_.attempt() == 0) {
       throw ValueError("a task is malformed");
     }
+  }
+
+  void accept() {
     if (protection_of(task_).masked && !site_.identity_)
       throw Declined{"a secure sum needs certificates, and the site has none"};
     runner_.allow(site_.settings_.policy.seconds);
     runner_.send(message_);
     FromRunner answer = runner_.receive();
     if (answer.message().has_program_wanted()) {
-      fetch_program();
-      or_decline([&] { site_.settings_.policy.check_approved(task_.program()); });
+      program_ = fetch_program(task_.program(), stream_, inbox_);
       runner_.send(*program_);
       answer = runner_.receive();
-      save_program(site_.settings_.folder / "programs" / task_.program(), program_->program());
+      site_.folder_.keep_accepted(task_.program(), program_->program());
       program_.reset();
       record("loaded", {{"ops", list_of(answer.ops())}, {"columns", list_of(answer.columns())}});
-      site_.log_("Accepted the program " + task_.program());
+      site_.console_.log("Accepted the program " + task_.program());
     }
     stream_.send(answer.message());
   }
@@ -179,6 +191,8 @@ class Site::Job {
     if (task_.has_noise()) {
       terms.emplace_back("clip_norm", task_.noise().clip_norm());
       terms.emplace_back("noise_multiplier", task_.noise().multiplier());
+      terms.emplace_back("epsilon", ready_.epsilon());
+      terms.emplace_back("delta", site_.settings_.policy.delta);
     }
     record("sending", terms);
 
@@ -198,10 +212,10 @@ class Site::Job {
       stream_.send(part.message());
     }
     record("sent", {{"bytes", bytes}, {"hash", digest.hex()}});
-    log(fmt::format(
-        "trained on {} examples, and sent {} bytes{}{}", ready_.examples(), bytes,
-        task_.has_noise() ? ", noised" : "",
-        masks ? fmt::format(", masked for a sum of {} sites", task_.roster_size()) : ""));
+    log(fmt::format("ran on {} examples, and sent {} bytes{}{}{}", ready_.examples(), bytes,
+                    task_.has_noise() ? ", noised" : "",
+                    masks ? fmt::format(", masked for a sum of {} sites", task_.roster_size()) : "",
+                    task_.has_noise() ? "; the site has now spent " + ready_.spending() : ""));
   }
 
   void decline(const Declined& declined) {
@@ -209,15 +223,12 @@ class Site::Job {
     std::string more =
         declined.cause.empty() ? "" : fmt::format(" ({})", printable(declined.cause));
     if (program_) {
-      const fs::path stem = site_.settings_.folder / "refused";
-      save_program(stem, program_->program());
-      more += fmt::format("; the program is in {}.pb", stem.string());
+      const fs::path file = site_.folder_.keep_refused(task_.program(), program_->program());
+      more += fmt::format("; the program is in {}", file.string());
     }
     record("refused", {{"reason", declined.reason}, {"cause", declined.cause}});
     log(fmt::format("declined: {}{}", printable(declined.reason), more));
-    FromSite answer;
-    answer.mutable_refusal()->set_reason(printable(declined.reason));
-    stream_.send(answer);
+    send_refusal(declined, stream_);
   }
 
   Site& site_;
@@ -233,11 +244,12 @@ class Site::Job {
 };
 
 Site::Site(const SiteSettings& settings, const std::optional<rpc::Identity>& identity,
-           const AuditLog& audit, const wire::RunnerSetup& setup, Log log)
+           const AuditLog& audit, const wire::RunnerSetup& setup, Console console)
     : settings_(settings),
       identity_(identity),
       audit_(audit),
-      log_(std::move(log)),
+      console_(std::move(console)),
+      folder_(settings.folder),
       runner_(setup, [this] {
         // While a site computes, a coordinator has nothing to say but that the link has ended.
         if (!inbox_->has_news()) return;
@@ -245,10 +257,42 @@ Site::Site(const SiteSettings& settings, const std::optional<rpc::Identity>& ide
         throw ValueError("a message came while the site was computing");
       }) {}
 
+bool Site::vet(const std::string& hash, const Stream& stream, Inbox& inbox) {
+  const std::optional<Names>& listed = settings_.policy.programs;
+  if (!listed || listed->contains(hash) || folder_.is_approved(hash)) {
+    awaited_.clear();
+    return true;
+  }
+  if (awaited_ == hash) return false;
+  folder_.keep_refused(hash, fetch_program(hash, stream, inbox).program());
+  audit_.record("refused",
+                {{"program", hash}, {"reason", unapproved(hash).reason}, {"cause", std::string()}});
+  console_.log(fmt::format(
+      "The site declined a program that it has not approved, and waits. To see what it reads and "
+      "sends, and approve it:\n  {}",
+      console_.approve_command(hash)));
+  awaited_ = hash;
+  return false;
+}
+
+void Site::answer(const wire::Inquiry& inquiry, const Stream& stream, Inbox& inbox) {
+  if (!is_hex(inquiry.program(), kHashDigits)) throw ValueError("an inquiry is malformed");
+  try {
+    if (!vet(inquiry.program(), stream, inbox)) throw unapproved(inquiry.program());
+    FromSite yes;
+    yes.mutable_accepted();
+    stream.send(yes);
+  } catch (const Declined& declined) {
+    send_refusal(declined, stream);
+  }
+}
+
 void Site::work(const Stream& stream, Inbox& inbox) {
   inbox_ = &inbox;
   try {
     for (ToSite message = inbox.next();;) {
+      for (; message.has_inquiry(); message = inbox.next())
+        answer(message.inquiry(), stream, inbox);
       expect(message, ToSite::kTask);
       message = Job(*this, stream, inbox, message).run();
     }

@@ -8,6 +8,7 @@
 #include "hansa/cluster/sites/audit_log.h"
 #include "hansa/cluster/sites/log.h"
 #include "hansa/cluster/sites/runner_process.h"
+#include "hansa/cluster/sites/site_folder.h"
 #include "hansa/cluster/sites/site_settings.h"
 #include "hansa/cluster/sites/stream.h"
 
@@ -34,7 +35,7 @@ class Site {
  public:
   /// It refers to its first three arguments.
   Site(const SiteSettings& settings, const std::optional<rpc::Identity>& identity,
-       const AuditLog& audit, const wire::RunnerSetup& setup, Log log);
+       const AuditLog& audit, const wire::RunnerSetup& setup, Console console);
 
   /// Does tasks until it throws: `LinkLost`, a `ValueError` if the coordinator breaks the protocol,
   /// or a `FileError` if the site cannot keep its records.
@@ -43,10 +44,18 @@ class Site {
  private:
   class Job;
 
+  /// Whether the program may run here. The first time that it may not, this fetches it, for `hansa
+  /// approve`, and tells how to approve it.
+  bool vet(const std::string& hash, const Stream& stream, Inbox& inbox);
+  void answer(const wire::Inquiry& inquiry, const Stream& stream, Inbox& inbox);
+
   const SiteSettings& settings_;
   const std::optional<rpc::Identity>& identity_;
   const AuditLog& audit_;
-  const Log log_;
+  const Console console_;
+  const SiteFolder folder_;
+  /// The hash of the program that awaits an approval, if one does.
+  std::string awaited_;
   /// Set during `work`.
   Inbox* inbox_ = nullptr;
   RunnerProcess runner_;

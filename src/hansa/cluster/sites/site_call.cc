@@ -118,6 +118,11 @@ std::vector<Tensor> SiteCall::run(size_t stage_index, const Manifest& manifest,
   return parcels;
 }
 
+bool SiteCall::has_raised(ValueId flag) const {
+  const auto made = just_made_.find(flag);
+  return made != just_made_.end() && made->second.item<bool>();
+}
+
 void SiteCall::commit() {
   kept_.merge(just_made_);
   if (state_ids_.empty() ||

@@ -32,6 +32,8 @@ class SiteCall {
   std::vector<Tensor> run(size_t stage, const Manifest& manifest,
                           const std::vector<Tensor>& broadcast, const data::Examples& examples,
                           ThreadPool& pool);
+  /// Whether the last run made this boolean, and made it true.
+  bool has_raised(compiler::ValueId flag) const;
   /// Keeps what the last run made for later stages, and saves the client state once it is whole.
   void commit();
 

@@ -40,8 +40,11 @@ SiteSettings read_site_settings(const Setting& top) {
   read_identity(top, settings);
   settings.folder = top["folder"].path();
   settings.patience = read_seconds(top.get("patience", 3600));
-  if (!settings.certs && settings.policy.results == Policy::Results::kSecure)
-    top["policy"]["results"].fail("a secure sum needs certificates; set `certs`");
+  if (!settings.certs && settings.policy.results == Policy::Results::kSecure) {
+    top["insecure"].fail(
+        "the site's policy asks for a secure sum, which needs certificates; set `certs`, or set "
+        "policy.results = \"any\" to let the coordinator see this site's own results");
+  }
   return settings;
 }
 

@@ -1,5 +1,6 @@
 #include "hansa/cluster/sites/site_states.h"
 
+#include "hansa/cluster/sites/site_folder.h"
 #include "hansa/program/results/archive.h"
 
 namespace hansa::sites {
@@ -16,7 +17,7 @@ constexpr int kCountedKept = 3;
 }  // namespace
 
 SiteStates::SiteStates(const fs::path& folder, const std::string& run)
-    : folder_(folder / "states" / run) {}
+    : folder_(folder / kStatesFolder / run) {}
 
 std::optional<std::vector<Tensor>> SiteStates::go_on_from(uint64_t attempt) const {
   const std::string wanted = fmt::format("-{:016x}", attempt);

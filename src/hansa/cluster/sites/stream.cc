@@ -42,7 +42,7 @@ std::string Stream::receive_bytes() const {
 void expect(const wire::ToSite& message, wire::ToSite::KindCase kind) {
   expect_kind(message.kind_case(), kind,
               {"nothing", "a welcome", "a task", "a program", "a piece of a tensor",
-               "the end of the tensors", "a call for the results"});
+               "the end of the tensors", "a call for the results", "an inquiry"});
 }
 
 void expect(const wire::FromSite& message, wire::FromSite::KindCase kind) {

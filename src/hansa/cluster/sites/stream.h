@@ -15,7 +15,8 @@
 
 namespace hansa::sites {
 
-inline constexpr uint32_t kProtocolVersion = 1;
+inline constexpr uint32_t kProtocolVersion = 2;
+inline constexpr uint32_t kOldestProtocolVersion = 1;
 inline constexpr const char* kVersionHeader = "hansa-protocol";
 inline constexpr const char* kNameHeader = "hansa-site";
 

@@ -20,6 +20,14 @@ std::string header(const grpc::ServerContext& context, const char* key) {
   return {found->second.data(), found->second.size()};
 }
 
+/// The newest that both speak.
+uint32_t version_with(const grpc::ServerContext& context) {
+  const std::string text = header(context, kVersionHeader);
+  uint32_t version = 0;
+  std::from_chars(text.data(), text.data() + text.size(), version);
+  return std::min(version, kProtocolVersion);
+}
+
 }  // namespace
 
 Switchboard::Switchboard(const rpc::Address& address, const std::optional<rpc::Identity>& identity,
@@ -113,21 +121,17 @@ Failures Switchboard::converse(std::span<const LinkPtr> links, double seconds, c
     const Link& link = *links[index];
     if (succeeded[index] != 0) continue;
     failures[link.site_] =
-        link.refusal_ ? "it declined: " + *link.refusal_ : link.end_.value().error_message();
+        link.refusal_ ? *link.refusal_ : Failure{link.end_.value().error_message()};
   }
   return failures;
 }
 
 Status Switchboard::admit(const grpc::ServerContext& context, const std::string& site,
                           const std::string& certified) const {
-  const std::string text = header(context, kVersionHeader);
-  uint32_t version = 0;
-  std::from_chars(text.data(), text.data() + text.size(), version);
-  // A newer site goes by the version in the welcome.
-  if (version < kProtocolVersion) {
+  if (version_with(context) < kOldestProtocolVersion) {
     return {StatusCode::FAILED_PRECONDITION,
             fmt::format("it speaks version '{}' of the protocol, and the coordinator version {}",
-                        printable(text), kProtocolVersion)};
+                        printable(header(context, kVersionHeader)), kProtocolVersion)};
   }
   if (site != certified) {
     return {StatusCode::PERMISSION_DENIED,
@@ -139,13 +143,13 @@ Status Switchboard::admit(const grpc::ServerContext& context, const std::string&
 }
 
 void Switchboard::do_job(Link& link, const Stream& stream, std::unique_lock<std::mutex>& lock) {
-  std::optional<std::string> refusal;
+  std::optional<Failure> refusal;
   std::optional<Status> end;
   lock.unlock();
   try {
     link.job_(stream);
   } catch (const Refused& refused) {
-    refusal = printable(refused.reason);
+    refusal = {"it declined: " + printable(refused.refusal.reason()), refused.refusal.kind()};
   } catch (const LinkLost&) {
     end = lost();
   } catch (const std::exception& error) {
@@ -169,13 +173,13 @@ Status Switchboard::attend(grpc::ServerContext& context, CoordinatorEnd& end) {
   const Stream stream(end, kMostBytesFromSite);
   try {
     wire::ToSite welcome;
-    welcome.mutable_welcome()->set_version(kProtocolVersion);
+    welcome.mutable_welcome()->set_version(version_with(context));
     stream.send(welcome);
   } catch (const LinkLost&) {
     return lost();
   }
 
-  const auto link = std::make_shared<Link>(site, certificate, context);
+  const auto link = std::make_shared<Link>(site, certificate, version_with(context), context);
   std::unique_lock lock(mutex_);
   if (closed_) return *closed_;
   // The old link may be one that was cut without a word.

@@ -13,26 +13,39 @@
 
 namespace hansa::sites {
 
+/// Why a conversation came to nothing.
+struct Failure {
+  std::string reason;
+  wire::Refusal::Kind kind = wire::Refusal::OTHER;
+};
+
 /// One stream. A site that joins again has a new one.
 class Link {
  public:
-  Link(std::string site, std::optional<rpc::Certificate> certificate, grpc::ServerContext& context)
-      : site_(std::move(site)), certificate_(std::move(certificate)), context_(context) {}
+  Link(std::string site, std::optional<rpc::Certificate> certificate, uint32_t version,
+       grpc::ServerContext& context)
+      : site_(std::move(site)),
+        certificate_(std::move(certificate)),
+        version_(version),
+        context_(context) {}
 
   const std::string& site() const { return site_; }
   /// Not set without TLS.
   const std::optional<rpc::Certificate>& certificate() const { return certificate_; }
+  /// Of the protocol.
+  uint32_t version() const { return version_; }
 
  private:
   friend class Switchboard;
 
   const std::string site_;
   const std::optional<rpc::Certificate> certificate_;
+  const uint32_t version_;
   /// Valid until `end_` is set and `job_` is not.
   grpc::ServerContext& context_;
   /// Set until it is done.
   std::function<void(const Stream&)> job_;
-  std::optional<std::string> refusal_;
+  std::optional<Failure> refusal_;
   /// What the site is told when the stream ends.
   std::optional<grpc::Status> end_;
 };
@@ -40,11 +53,11 @@ using LinkPtr = std::shared_ptr<Link>;
 
 /// Thrown by a conversation that the site has declined. Its link stays open.
 struct Refused {
-  std::string reason;
+  wire::Refusal refusal;
 };
 
-/// The reason, by site.
-using Failures = std::map<std::string, std::string>;
+/// By site.
+using Failures = std::map<std::string, Failure>;
 
 class Switchboard {
  public:

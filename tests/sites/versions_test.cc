@@ -1,4 +1,4 @@
-// Version 1 of the protocol, which parties that are already deployed speak.
+// The versions of the protocol, which parties that are already deployed speak.
 #include <gmock/gmock.h>
 
 #include "hansa/cluster/sites/digest.h"
@@ -65,6 +65,12 @@ TEST(Version1, OtherMessages) {
   EXPECT_TRUE(ready.resampled());
   EXPECT_TRUE(parsed<FromSite>("2a00").has_end());
   EXPECT_EQ(parsed<FromSite>("32040a026e6f").refusal().reason(), "no");
+}
+
+TEST(Version2, AddsTheseFields) {
+  EXPECT_EQ(parsed<ToSite>("3a030a0170").inquiry().program(), "p");
+  EXPECT_TRUE(parsed<ToSite>("12026001").task().may_repeat());
+  EXPECT_EQ(parsed<FromSite>("32021005").refusal().kind(), wire::Refusal::MEASURED);
 }
 
 TEST(Version1, ProgramHash) {

@@ -1,0 +1,69 @@
+#include "hansa/cluster/sites/site_folder.h"
+
+#include "hansa/cluster/sites/digest.h"
+#include "hansa/cluster/sites/stream.h"
+#include "hansa/program/file.h"
+
+namespace hansa::sites {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kAccepted = "programs";
+constexpr const char* kRefused = "refused";
+constexpr const char* kApproved = "approved";
+constexpr std::string_view kApproval = "hansa site approval 1\n";
+
+fs::path keep(const fs::path& folder, const std::string& hash, const wire::Program& program) {
+  program::make_folder(folder);
+  // Whoever finds the computation can count on the encoding.
+  program::write_atomically(folder / (hash + ".json"), program.encoding());
+  program::write_atomically(folder / (hash + ".pb"), program.computation());
+  return folder / (hash + ".pb");
+}
+
+}  // namespace
+
+void SiteFolder::keep_accepted(const std::string& hash, const wire::Program& program) const {
+  keep(path_ / kAccepted, hash, program);
+}
+
+fs::path SiteFolder::keep_refused(const std::string& hash, const wire::Program& program) const {
+  for (const fs::path name : program::list_folder(path_ / kRefused)) {
+    if (name.stem() != hash && is_hex(name.stem().string(), kHashDigits) &&
+        (name.extension() == ".pb" || name.extension() == ".json")) {
+      fs::remove(path_ / kRefused / name);
+    }
+  }
+  return keep(path_ / kRefused, hash, program);
+}
+
+std::optional<SiteFolder::Kept> SiteFolder::find_program(const std::string& hash) const {
+  for (const char* folder : {kAccepted, kRefused}) {
+    Kept kept{path_ / folder / (hash + ".pb")};
+    if (!exists(kept.file)) continue;
+    wire::Program& found = kept.program;
+    found.set_computation(program::read_small_file(kept.file, kMostBytesToSite));
+    found.set_encoding(
+        program::read_small_file(path_ / folder / (hash + ".json"), kMostBytesToSite));
+    if (program_hash(found.computation(), found.encoding()) == hash) return kept;
+  }
+  return std::nullopt;
+}
+
+bool SiteFolder::is_approved(const std::string& hash) const {
+  const fs::path file = path_ / kApproved / hash;
+  if (!exists(file)) return false;
+  if (program::read_small_file(file, kPieceBytes) == kApproval) return true;
+  throw FileError(
+      "{}: it is damaged, or of a newer Hansa; remove it, and approve the program again",
+      file.string());
+}
+
+fs::path SiteFolder::approve(const std::string& hash) const {
+  program::make_folder(path_ / kApproved);
+  program::write_atomically(path_ / kApproved / hash, kApproval);
+  return path_ / kApproved / hash;
+}
+
+}  // namespace hansa::sites
