@@ -59,7 +59,7 @@ TEST_F(Defaults, HaveSitesWaitForApprovalAndThenMask) {
   EXPECT_EQ(count_of(audit('a'), R"("masked_with":["a","b","c"])"), 4);
   for (const char* event : {"joined", "refused", "approved"})
     EXPECT_EQ(count_of(audit('a'), fmt::format(R"("event":"{}")", event)), 1) << event;
-  for (const fs::path entry : fs::recursive_directory_iterator(folder_ / "a")) {
+  for (const fs::path& entry : fs::recursive_directory_iterator(folder_ / "a")) {
     EXPECT_EQ(status(entry).permissions() & (fs::perms::group_all | fs::perms::others_all),
               fs::perms::none)
         << entry;

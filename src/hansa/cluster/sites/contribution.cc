@@ -13,11 +13,11 @@ namespace {
 using compiler::Aggregation;
 using compiler::StagedProgram;
 using compiler::ValueId;
-using compiler::ValueIds;
 using Needed = std::set<ValueId>;
 
 /// The leaves of the part of the result at that path of names; none if there is no such part.
-ValueIds result_leaves(const StagedProgram& program, std::initializer_list<const char*> path) {
+compiler::ValueIds result_leaves(const StagedProgram& program,
+                                 std::initializer_list<const char*> path) {
   Type type = program.type.result();
   std::span<const ValueId> ids = program.results;
   for (const char* name : path) {
@@ -33,7 +33,7 @@ ValueIds result_leaves(const StagedProgram& program, std::initializer_list<const
   return {ids.begin(), ids.end()};
 }
 
-bool has_any(const Needed& needed, const ValueIds& ids) {
+bool has_any(const Needed& needed, const compiler::ValueIds& ids) {
   return std::ranges::any_of(ids, [&](ValueId id) { return needed.contains(id); });
 }
 
@@ -52,7 +52,8 @@ void add_sources(const compiler::Stage& stage, Needed& needed) {
   }
 }
 
-std::vector<const Aggregation*> reaching(const StagedProgram& program, const ValueIds& ends) {
+std::vector<const Aggregation*> reaching(const StagedProgram& program,
+                                         const compiler::ValueIds& ends) {
   std::vector<const Aggregation*> found;
   Needed needed(ends.begin(), ends.end());
   for (auto stage = program.stages.rbegin(); stage != program.stages.rend(); ++stage) {
@@ -84,7 +85,7 @@ bool is_zero(const Tensor& tensor) {
 }  // namespace
 
 Purpose purpose_of(const StagedProgram& program) {
-  const ValueIds state = result_leaves(program, {"state"});
+  const compiler::ValueIds state = result_leaves(program, {"state"});
   Purpose purpose{.only_measures = state.empty()};
   std::vector<const Aggregation*> candidates = reaching(program, state);
   const auto first = std::ranges::find_if(program.stages, &compiler::Stage::has_clients);
@@ -96,7 +97,7 @@ Purpose purpose_of(const StagedProgram& program) {
       return extent(program, *aggregation);
     });
   }
-  const ValueIds flag = result_leaves(program, {"clients", "rejected"});
+  const compiler::ValueIds flag = result_leaves(program, {"clients", "rejected"});
   if (flag.size() == 1 && program.values[flag[0]].type == Type(DType::kBool))
     purpose.rejected = flag[0];
   return purpose;

@@ -12,7 +12,7 @@ constexpr const char* kMethod = "/hansa.sites.Coordinator/Attend";
 constexpr auto kBothWays = grpc::internal::RpcMethod::BIDI_STREAMING;
 
 /// By the fields' numbers.
-using KindNames = std::array<const char*, 7>;
+using KindNames = std::array<const char*, 8>;
 
 void expect_kind(int got, int wanted, const KindNames& names) {
   if (got != wanted) throw ValueError("expected {}, got {}", names.at(wanted), names.at(got));
