@@ -12,7 +12,7 @@ constexpr const char* kMethod = "/hansa.sites.Coordinator/Attend";
 constexpr auto kBothWays = grpc::internal::RpcMethod::BIDI_STREAMING;
 
 /// By the fields' numbers.
-using KindNames = std::array<const char*, 7>;
+using KindNames = std::array<const char*, 8>;
 
 void expect_kind(int got, int wanted, const KindNames& names) {
   if (got != wanted) throw ValueError("expected {}, got {}", names.at(wanted), names.at(got));
@@ -42,7 +42,7 @@ std::string Stream::receive_bytes() const {
 void expect(const wire::ToSite& message, wire::ToSite::KindCase kind) {
   expect_kind(message.kind_case(), kind,
               {"nothing", "a welcome", "a task", "a program", "a piece of a tensor",
-               "the end of the tensors", "a call for the results"});
+               "the end of the tensors", "a call for the results", "an inquiry"});
 }
 
 void expect(const wire::FromSite& message, wire::FromSite::KindCase kind) {
