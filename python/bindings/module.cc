@@ -42,6 +42,7 @@ void bind_all(nb::module_& module) {
   HANSA_AREA(ranks);
 
   HANSA_AREA(learning);
+  HANSA_AREA(metrics);
 }
 
 }  // namespace hansa::python

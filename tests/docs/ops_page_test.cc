@@ -23,7 +23,8 @@ groups, run as plain loops. `StringLower` and `StringUpper` change ASCII letters
 know UTF-8 alone.
 
 The ops whose names start with `Hansa` are Hansa's own, for [privacy noise](privacy.md),
-[analytics](analytics.md) and [client data](data.md#clientdata). TensorFlow cannot run a graph that has one.
+[analytics](analytics.md), [metrics](metrics.md) and [client data](data.md#clientdata). TensorFlow cannot run a
+graph that has one.
 
 | Op | Signature | `T` | Gradient | Stateful |
 |---|---|---|---|---|

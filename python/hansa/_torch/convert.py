@@ -18,7 +18,9 @@ from hansa._torch.capture import Captured, capture
 from hansa._torch.datasets import batch_class
 from hansa._torch.layout import Layout
 from hansa._torch.problems import Problems
+from hansa._torch.report import Report
 from hansa._torch.rules.registry import dtype_of
+from hansa._torch.scores import takes_probabilities
 from hansa._torch.storage import Storage
 from hansa._torch.translate import translate
 from hansa._torch.values import Value
@@ -85,9 +87,9 @@ class Conversion:
     ) -> None:
         example = _example(input_spec)
         self.batch_type = _batch_type(example)
-        self._means = ["loss", *metrics]
         self._problems = Problems(type(module).__name__)
-        self._graphs = capture(module, loss, metrics, example, self._problems)
+        self._report = Report(metrics, self._problems)
+        self._graphs = capture(module, loss, self._report.functions, example, self._problems)
         # The constants of the two graphs may have the same names, and other values.
         self._tensors = {mode: self._read(graph) for mode, graph in self._graphs.items()}
         changed = {name for graph in self._graphs.values() for name in graph.updates}
@@ -100,6 +102,8 @@ class Conversion:
         self._storage: dict[bool, dict[str, Storage]] = {True: {}, False: {}}
         for training in self._graphs:
             self._rehearse(training)
+        if not self._problems:
+            self._report.analyze(self._graphs, _pytree.tree_leaves(example[1]))
         if self._problems:
             raise self._problems.error()
         for name in (*self._names.trainable, *self._names.non_trainable):
@@ -118,15 +122,17 @@ class Conversion:
         return arrays
 
     def _translate(
-        self, training: bool, weights: Mapping[str, Value], batch: Any
+        self,
+        training: bool,
+        weights: Mapping[str, Value],
+        batch: Any,
+        wanted: list[tuple[str, Any]],
     ) -> tuple[list[Value], dict[str, Value]]:
-        """The loss and the metrics, and the next values of buffers."""
+        """The values of the nodes that are `wanted`, and the next values of buffers."""
         graph = self._graphs[training]
-        labels = ["loss", *(f"metrics.{name}" for name in self._means[1:])]
-        wanted = list(zip(labels, graph.results, strict=True))
-        wanted += [("module", node) for node in graph.updates.values()]
-        values = translate(graph, weights, _leaves(batch), wanted, self._problems)
-        return values[: len(labels)], dict(zip(graph.updates, values[len(labels) :], strict=True))
+        updates = [("module", node) for node in graph.updates.values()]
+        values = translate(graph, weights, _leaves(batch), wanted + updates, self._problems)
+        return values[: len(wanted)], dict(zip(graph.updates, values[len(wanted) :], strict=True))
 
     def _rehearse(self, training: bool) -> None:
         """Translates once to find the problems, and how each tensor's first reader wants it."""
@@ -142,7 +148,8 @@ class Conversion:
                 )
                 for name, array in zip(tensors, arrays, strict=True)
             }
-            self._translate(training, weights, batch)
+            results = zip(self._report.labels(), self._graphs[training].results, strict=True)
+            self._translate(training, weights, batch, list(results))
             return ()
 
         types = to_type([TensorType(array.dtype, array.shape) for array in tensors.values()])
@@ -169,26 +176,29 @@ class Conversion:
         (output,) = translate(graph, values, _leaves(x), [("module", graph.output)], self._problems)
         if self._problems:
             raise self._problems.error()
-        return output.dense()
+        if not takes_probabilities(graph):
+            return output.dense()
+        # This changes nothing that the loss takes, and tells `evaluate.metrics` what they are.
+        return apply("ClipByValue", output.dense(), *np.array([0, 1], output.dtype))
 
     def _step(self, training: bool, weights: Any, totals: Any, batch: Any) -> Any:
         arrays = self._by_name(weights)
-        results, updates = self._translate(training, self._values(training, arrays), batch)
+        nodes = [self._graphs[training].results[0], *self._report.needs(training)]
+        results, updates = self._translate(
+            training, self._values(training, arrays), batch, [("loss", node) for node in nodes]
+        )
         for name, value in updates.items():
             storage = self._storage[training][name]
             arrays[name] = (
                 value.reshape([value.layout.size]).arranged(storage.layout()).dense(storage.shape)
             )
-        means = [result.dense() for result in results]
+        loss = results[0].dense()
         count = apply("Shape", _leaves(batch)[0])[0].astype(np.int64)
-        terms = [mean.astype(np.float64) * count.astype(np.float64) for mean in means]
+        values = dict(zip(nodes, results, strict=True))
         outcome = _Named(
-            loss=means[0],
+            loss=loss,
             examples=count,
-            totals=_Named(
-                (name, total + term)
-                for (name, total), term in zip(totals.items(), [*terms, count], strict=True)
-            ),
+            totals=self._report.count(training, totals, values, count),
             non_trainable=_Named(
                 (self._stored_name(name), arrays[name]) for name in self._names.non_trainable
             ),
@@ -196,15 +206,10 @@ class Conversion:
         if training:
             trainable = [arrays[name]._symbol for name in self._names.trainable]
             variables = _core.Symbols.struct([("", _core.Symbols(x)) for x in trainable])
-            gradients = _core.local.gradients(means[0]._symbol, variables).leaves()
+            gradients = _core.local.gradients(loss._symbol, variables).leaves()
             stored = map(self._stored_name, self._names.trainable)
             outcome["gradients"] = _Named(zip(stored, map(Array, gradients), strict=True))
         return outcome
-
-    def _finalize(self, totals: Any) -> Any:
-        count = totals["num_examples"]
-        means = ((name, totals[name] / count.astype(np.float64)) for name in self._means)
-        return _Named([*means, ("num_examples", count)])
 
     def model(self) -> tuple[_core.learning.Model, Type]:
         """The C++ model, which holds nothing of the module, and the type of its weights."""
@@ -220,8 +225,7 @@ class Conversion:
                 for names in self._names
             )
         )
-        zeros = [*((name, np.float64(0)) for name in self._means), ("num_examples", np.int64(0))]
-        first_weights, first_totals = _trace(lambda: initial), _trace(lambda: _Named(zeros))
+        first_weights, first_totals = _trace(lambda: initial), _trace(self._report.zeros)
         weights, totals = (first.type_signature.result for first in (first_weights, first_totals))
         steps = {
             training: _trace(
@@ -238,7 +242,7 @@ class Conversion:
             first_weights._native,
             first_totals._native,
             steps.__getitem__,
-            _trace(self._finalize, totals)._native,
+            _trace(self._report.finalize, totals)._native,
             predict,
         )
         return native, weights

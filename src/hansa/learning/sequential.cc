@@ -9,9 +9,10 @@ namespace {
 
 using internal::Stack;
 
-/// Sums over a batch's examples, as float32 scalars.
+/// Sums over a batch's examples.
 struct Scores {
   Symbol loss;
+  /// A count is an int32, since a float32 stops counting at 2^24.
   Symbol other;
   /// An int32.
   Symbol examples;
@@ -19,7 +20,7 @@ struct Scores {
 
 Scores score_classes(const Symbol& logits, const Symbol& labels) {
   const auto hits = [](const Symbol& rows, const Symbol& truth) {
-    return reduce_sum(cast(equal(argmax(rows, 1, truth.dtype()), truth), DType::kFloat32));
+    return reduce_sum(cast(equal(argmax(rows, 1, truth.dtype()), truth), DType::kInt32));
   };
   if (labels.shape().rank() == 1) {
     return {reduce_sum(softmax_cross_entropy(logits, labels)), hits(logits, labels),
@@ -29,7 +30,7 @@ Scores score_classes(const Symbol& logits, const Symbol& labels) {
   const Symbol truth = reshape(labels, std::vector<int64_t>{-1});
   const Symbol counts = truth >= 0;
   const Symbol losses = softmax_cross_entropy(rows, maximum(truth, 0));
-  return {reduce_sum(losses * cast(counts, DType::kFloat32)), hits(rows, truth),
+  return {reduce_sum(where(counts, losses, scalar_like(losses, 0))), hits(rows, truth),
           reduce_sum(cast(counts, DType::kInt32))};
 }
 

@@ -39,6 +39,7 @@
   FAMILY(qr)                      \
   FAMILY(ragged)                  \
   FAMILY(random)                  \
+  FAMILY(ranking)                 \
   FAMILY(reduction)               \
   FAMILY(regex)                   \
   FAMILY(rounding)                \

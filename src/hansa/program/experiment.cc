@@ -6,7 +6,8 @@ namespace hansa::program {
 namespace {
 
 EvaluateSettings read_evaluate(const Setting& table, bool is_private) {
-  table.allow_keys({"every", "per_client", "train_clients", "personalize"});
+  table.allow_keys(
+      {"every", "per_client", "train_clients", "personalize", "metrics", "threshold", "outputs"});
   EvaluateSettings evaluate{.every = table.get("every", 1).integer(0),
                             .per_client = static_cast<EvaluateSettings::PerClient>(
                                 table.get("per_client", is_private ? "never" : "last")
@@ -15,7 +16,20 @@ EvaluateSettings read_evaluate(const Setting& table, bool is_private) {
     evaluate.train_clients = clients->integer(0);
   if (const Setting* personalize = table.find("personalize"))
     evaluate.personalize = read_personalize_settings(*personalize);
+  evaluate.metrics = read_metric_settings(table);
   return evaluate;
+}
+
+/// What a model file is for shows only with the data.
+void check_classifies(const Experiment& experiment) {
+  const Setting& metrics = experiment.settings["evaluate"]["metrics"];
+  if (experiment.train.algorithm == "kmeans")
+    metrics.fail("these metrics are for a classifier, and kmeans has none; remove this key");
+  if (!experiment.model.file && experiment.model.loss == learning::Loss::kMeanSquaredError) {
+    metrics.fail(
+        "these metrics are for a classifier, but model.loss makes this a regression; remove this "
+        "key");
+  }
 }
 
 Attack read_attack(const Setting& table) {
@@ -56,6 +70,7 @@ Experiment read_experiment(const Setting& top, std::optional<DataSettings> data)
   // It is refused here, as missing, unless the algorithm does without one.
   if (experiment.train.algorithm != "kmeans") top["model"].key();
   experiment.evaluate = read_evaluate(top.get("evaluate", Setting::Table()), is_private);
+  if (experiment.evaluate.metrics) check_classifies(experiment);
   experiment.seed = top.get("seed", 0).integer(0);
   experiment.rounds = top["rounds"].integer(1);
   return experiment;

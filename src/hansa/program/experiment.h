@@ -33,6 +33,8 @@ struct EvaluateSettings {
   /// test nor the validation data has clients, as many as a cohort has, up to 100.
   std::optional<int64_t> train_clients;
   std::optional<PersonalizeSettings> personalize;
+  /// What evaluations report besides the model's own metrics.
+  std::optional<MetricSettings> metrics;
 };
 
 class RemoteRounds;

@@ -79,6 +79,16 @@ std::vector<NamedSymbols> scalar_metrics(const Symbols& metrics) {
   return scalars;
 }
 
+bool reports_loss(const Model& model) {
+  bool found = false;
+  local_computation(learning::totals_type(model), [&](const Symbols& totals) {
+    found =
+        std::ranges::count(scalar_metrics(model.finalize(totals)), "loss", &NamedSymbols::name) > 0;
+    return totals;
+  });
+  return found;
+}
+
 /// `hansa predict` takes one number for each example, or a logit for each class.
 Symbol checked_outputs(const Symbols& outputs, const Type& labels) {
   const Type type = outputs.type();
@@ -111,6 +121,8 @@ Model fit_model(const Model& model, const Type& batch) {
   const Conversion features = conversion(batch[0], model.batch[x], "features");
   const Conversion labels = conversion(batch[1], model.batch[y], "labels");
 
+  const bool has_own_loss = reports_loss(model);
+
   Model fitted = model;
   fitted.batch = batch;
   fitted.initial_totals = [=](const GraphBuilder& graph) {
@@ -125,11 +137,14 @@ Model fit_model(const Model& model, const Type& batch) {
     BatchOutput output =
         model.forward(weights, totals["own"], Symbols::from_leaves(inputs, model.batch), training);
     const Symbol count = cast(output.examples, DType::kInt64);
-    const Symbol loss =
-        reduce_mean(cast(output.loss, DType::kFloat64)) * cast(count, DType::kFloat64);
-    output.totals = {{"own", output.totals},
-                     {"loss", totals["loss"] + loss},
-                     {"examples", totals["examples"] + count}};
+    // A batch's loss may be NaN for want of labels, and a site cannot send a total that is.
+    Symbol loss = totals["loss"];
+    if (!has_own_loss) {
+      const Symbol mean = reduce_mean(cast(output.loss, DType::kFloat64));
+      loss = where(count > 0, loss + mean * cast(count, DType::kFloat64), loss);
+    }
+    output.totals = {
+        {"own", output.totals}, {"loss", loss}, {"examples", totals["examples"] + count}};
     return output;
   };
   fitted.finalize = [=](const Symbols& totals) {

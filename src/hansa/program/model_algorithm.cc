@@ -1,6 +1,7 @@
 #include "hansa/program/model_algorithm.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "hansa/base/suggest.h"
@@ -44,14 +45,28 @@ Metrics means_of(const Value& metrics) {
 Metrics measurements_of(const Value& measurements) {
   Metrics found;
   gather_scalars(measurements, "aggregator", found);
+  const bool is_empty = found["examples"] == 0.0;
+  for (Metric& metric : found.entries) {
+    const bool may_be_undefined =
+        is_empty || std::ranges::count(learning::classification_metric_names(), metric.name) > 0;
+    if (may_be_undefined && std::isnan(*metric.value)) metric.value.reset();
+  }
   return found;
 }
 
-ModelAlgorithm::ModelAlgorithm(const Setup& setup) : setup_(setup), model_(model_of(setup)) {}
+learning::Model measured_model(const Setup& setup) {
+  const Experiment& experiment = setup.experiment;
+  if (!experiment.evaluate.metrics) return model_of(setup);
+  return make_model(experiment.model, setup.data, experiment.evaluate.metrics);
+}
+
+ModelAlgorithm::ModelAlgorithm(const Setup& setup)
+    : setup_(setup), model_(model_of(setup)), measured_(measured_model(setup)) {}
 
 std::vector<std::string> ModelAlgorithm::metric_names() const {
   std::vector<std::string> names;
-  const Computation finalize = local_computation(learning::totals_type(model_), model_.finalize);
+  const Computation finalize =
+      local_computation(learning::totals_type(measured_), measured_.finalize);
   for (const Field& field : finalize.type().result().fields()) {
     if (field.name != "examples") names.push_back(field.name);
   }
@@ -64,9 +79,9 @@ Evaluation ModelAlgorithm::evaluate(const data::ClientDataPtr& clients, bool per
   ClientStateStore* const store = client_states();
   if (!evaluation) {
     evaluation =
-        learning::build_evaluation(model_, {.per_client = per_client,
-                                            .roles = store ? setup_.options.roles : nullptr,
-                                            .pass = evaluation_pass_});
+        learning::build_evaluation(measured_, {.per_client = per_client,
+                                               .roles = store ? setup_.options.roles : nullptr,
+                                               .pass = evaluation_pass_});
   }
   std::vector<size_t> everyone(clients->size());
   std::iota(everyone.begin(), everyone.end(), size_t{0});

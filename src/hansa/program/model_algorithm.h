@@ -14,8 +14,13 @@ inline constexpr int64_t kEvaluationBatch = 50;
 double number_of(const Value& scalar);
 /// The scalars of a struct, but for `examples`.
 Metrics means_of(const Value& metrics);
-/// The scalars anywhere in an aggregator's measurements, each under its last name.
+/// The scalars anywhere in metrics or an aggregator's measurements, each under its last name. A
+/// metric that its examples leave undefined has no value.
 Metrics measurements_of(const Value& measurements);
+
+/// The model as evaluations use it, with `evaluate.metrics`. Throws a `ValueError` if there is
+/// none.
+learning::Model measured_model(const Setup& setup);
 
 class ModelAlgorithm : public Algorithm {
  public:
@@ -36,6 +41,8 @@ class ModelAlgorithm : public Algorithm {
 
   const Setup& setup_;
   const learning::Model& model_;
+  /// What `measured_model` gives.
+  const learning::Model measured_;
   /// As in `learning::EvaluationOptions`.
   std::optional<Computation> evaluation_pass_;
   data::Batching evaluation_batching_{.batch_size = kEvaluationBatch};

@@ -53,12 +53,13 @@ ModelSettings read_from_file(const Setting& table) {
   return model;
 }
 
-learning::Model fit_file(const ModelSettings& settings, const data::Federation& data) {
+learning::Model fit_file(const ModelSettings& settings, const learning::Model& model,
+                         const data::Federation& data) {
   if (settings.classes && *settings.classes < std::ssize(data.classes)) {
     throw ValueError("the model gives {} classes, but the data has {}", *settings.classes,
                      data.classes.size());
   }
-  return fit_model(settings.file->model, data.train->batch_type());
+  return fit_model(model, data.train->batch_type());
 }
 
 }  // namespace
@@ -82,19 +83,25 @@ ModelSettings read_model_settings(const Setting& table) {
   return model;
 }
 
-learning::Model make_model(const ModelSettings& settings, const data::Federation& data) {
-  if (settings.file)
+learning::Model make_model(const ModelSettings& settings, const data::Federation& data,
+                           const std::optional<MetricSettings>& metrics) {
+  const auto measured = [&](const learning::Model& model) {
+    return metrics ? with_metrics(model, *metrics, data) : model;
+  };
+  if (settings.file) {
+    const learning::Model model = measured(settings.file->model);
     return with_context([&] { return settings.file_place; },
-                        [&] { return fit_file(settings, data); });
+                        [&] { return fit_file(settings, model, data); });
+  }
   const Type& batch = data.train->batch_type();
-  learning::Model model = stack_layers(settings, batch);
+  const learning::Model model = stack_layers(settings, batch);
   const Shape output = learning::output_shape(batch[0].shape().slice(1), settings.layers);
   if (settings.loss == Loss::kSoftmaxCrossEntropy && output[-1] < std::ssize(data.classes)) {
     throw ValueError("{}: the last layer gives {} classes, but the data has {}",
                      settings.layer_sources.empty() ? "model" : settings.layer_sources.back(),
                      output[-1], data.classes.size());
   }
-  return model;
+  return measured(model);
 }
 
 learning::RoleRule read_roles(const Setting& train, const learning::Model& model) {

@@ -8,6 +8,7 @@
 #include "hansa/data/federation.h"
 #include "hansa/learning/roles.h"
 #include "hansa/learning/sequential.h"
+#include "hansa/program/metric_settings.h"
 #include "hansa/program/model_file.h"
 #include "hansa/program/setting.h"
 
@@ -32,8 +33,9 @@ struct ModelSettings {
 ModelSettings read_model_settings(const Setting& table);
 
 /// Throws a `ValueError` that names the line of a layer, or of the file, that does not fit the
-/// data.
-learning::Model make_model(const ModelSettings& settings, const data::Federation& data);
+/// data. With `metrics`, the model reports those too.
+learning::Model make_model(const ModelSettings& settings, const data::Federation& data,
+                           const std::optional<MetricSettings>& metrics = {});
 
 /// The tensors that the arrays `local` and `frozen` of the table `train` name, by a tensor's name,
 /// a layer's, or a pattern with `*`. Throws a `ValueError` for an item that names none.

@@ -80,9 +80,10 @@ Personalizer::Personalizer(const Setup& setup, const PersonalizeSettings& settin
   const data::ClientDataPtr chosen = data::subset(
       all, sample_cohort(all->size(), std::min<size_t>(all->size(), settings.clients), key, 0));
   for (const bool second : {false, true}) halves_[second ? 1 : 0] = half_of(chosen, second, key);
-  evaluation_ = before_and_after(
-      *setup.model, {.optimizer = settings.optimizer.value_or(setup.options.client_optimizer),
-                     .roles = setup.options.roles});
+  evaluation_ =
+      before_and_after(measured_model(setup),
+                       {.optimizer = settings.optimizer.value_or(setup.options.client_optimizer),
+                        .roles = setup.options.roles});
 }
 
 Metrics Personalizer::unmeasured() const {

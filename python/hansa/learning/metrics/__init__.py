@@ -1,4 +1,4 @@
-"""How the clients' metrics reach the server."""
+"""Metrics of a whole set, and how the clients' metrics reach the server."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from hansa.learning.metrics._keras import (
     create_functional_metric_fns,
     create_keras_metric_finalizer,
 )
+from hansa.learning.metrics._pooled import Pooled, auroc, average_precision, f1, precision, recall
 from hansa.learning.metrics._secure import (
     SecureSumFactory,
     create_default_secure_sum_quantization_ranges,
@@ -36,12 +37,18 @@ __all__ = [
     "MetricsAggregatorType",
     "NumBatchesCounter",
     "NumExamplesCounter",
+    "Pooled",
     "SecureSumFactory",
     "SumThenFinalizeFactory",
+    "auroc",
+    "average_precision",
     "create_default_secure_sum_quantization_ranges",
     "create_functional_metric_fns",
     "create_keras_metric_finalizer",
+    "f1",
     "finalize_then_sample",
+    "precision",
+    "recall",
     "secure_sum_then_finalize",
     "sum_then_finalize",
 ]

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 import hansa
-from hansa import _containers, aggregators
+from hansa import aggregators
 from hansa._errors import shows_users_line
 from hansa._types import StructType, Type
 from hansa.aggregators import UnweightedAggregationFactory
+from hansa.arrays._array import apply
 from hansa.learning import _nest
+from hansa.learning._tracing import trace
 from hansa.learning.metrics._finalizers import (
     Finalizers,
     check_finalizers,
@@ -24,6 +26,8 @@ from hansa.learning.metrics._finalizers import (
 from hansa.templates import AggregationProcess, EstimationProcess, MeasuredProcessOutput
 
 _MOST = 2**20 - 1
+# The tables of `auroc` hold sums of 33-bit keys. It leaves room for 65,535 clients.
+_MOST_IN_TABLES = 2**47 - 1
 
 _Range = tuple[Any, Any]
 
@@ -57,30 +61,50 @@ def create_default_secure_sum_quantization_ranges(
     return _nest.map_leaves(default, hansa.to_type(local_unfinalized_metrics_type))
 
 
-def _ranges(spec: Type, defaults: Any, given: Any) -> list[_Range]:
-    """For each tensor, the range that is given, or else the default."""
+def _ranges(spec: Type, given: Any) -> list[_Range | None]:
+    """For each tensor, the range that is given."""
     if not isinstance(spec, StructType):
         if given is not None and not (isinstance(given, tuple) and len(given) == 2):
             raise TypeError(f"the range of a tensor is a (lower, upper) tuple, got {given!r}")
-        return [given or defaults]
+        return [given]
     if isinstance(given, Mapping):
         if unknown := set(given) - set(spec._names):
             raise ValueError(f"there are ranges for {sorted(unknown)}, which are not in {spec}")
         given = [given.get(name) for name in spec._names]
-    fallbacks = (value for _, value in _containers.elements_of(defaults) or ())
-    rows = zip(spec, fallbacks, [None] * len(spec) if given is None else given, strict=True)
+    rows = zip(spec, [None] * len(spec) if given is None else given, strict=True)
     return [found for row in rows for found in _ranges(*row)]
 
 
+def _default_range(leaf: Any) -> _Range:
+    most = _MOST_IN_TABLES if leaf.dtype == np.int64 and leaf.shape else _MOST
+    found: _Range = create_default_secure_sum_quantization_ranges(leaf, 0, most, False)
+    return found
+
+
+def _unclipped(value: Any, leaf: Any) -> Any:
+    """The clients' value, which fails the round if the default range would clip it."""
+    lower, upper = _default_range(leaf)
+    message = (
+        f"a client's total of a metric is outside [{lower}, {upper}], the default range of a "
+        "secure sum, so the metric would be wrong; give a range in metric_value_ranges"
+    )
+
+    def check(x: Any) -> Any:
+        marks = np.where((x < lower) | (x > upper), np.nan, 0.0)
+        return x + apply("CheckNumerics", marks, message=message).astype(x.dtype)
+
+    return hansa.federated_map(trace(check, leaf, on_arrays=True), value)
+
+
 class SecureSumFactory(UnweightedAggregationFactory):
-    """Clips each tensor of the unfinalized metrics to a range, and sums it securely.
+    """Sums each tensor of the unfinalized metrics securely, within a range.
 
     `metric_value_ranges` has the metrics' structure, or a part of it, with a (lower, upper) tuple
-    for a tensor. The defaults are `create_default_secure_sum_quantization_ranges`. Tensors of one
-    range and dtype are summed together, and measured under the key "lower/upper/dtype".
+    for a tensor, as `create_default_secure_sum_quantization_ranges` makes them. A tensor is clipped
+    to that. One with no range must be from 0 to 2**20 - 1, or 2**47 - 1 in an array of int64, or
+    the round fails. Tensors of one range and dtype are summed together, and measured under the key
+    "lower/upper/dtype".
     """
-
-    _tunes_floats = True
 
     def __init__(self, metric_value_ranges: Mapping[str, Any] | None = None) -> None:
         if not isinstance(metric_value_ranges, Mapping | None):
@@ -90,8 +114,8 @@ class SecureSumFactory(UnweightedAggregationFactory):
     @shows_users_line
     def create(self, local_unfinalized_metrics_type: Any) -> AggregationProcess:
         spec = check_metrics_type(hansa.to_type(local_unfinalized_metrics_type))
-        defaults = create_default_secure_sum_quantization_ranges(spec, 0, _MOST, self._tunes_floats)
-        leaves, ranges = _nest.flatten(spec), _ranges(spec, defaults, self._ranges)
+        leaves, given = _nest.flatten(spec), _ranges(spec, self._ranges)
+        ranges = [own or _default_range(leaf) for leaf, own in zip(leaves, given, strict=True)]
         groups = collections.defaultdict(list)
         for index, (lower, upper) in enumerate(ranges):
             shown = "default_estimation_process" if isinstance(upper, EstimationProcess) else upper
@@ -107,7 +131,8 @@ class SecureSumFactory(UnweightedAggregationFactory):
             return hansa.federated_zip(collections.OrderedDict(parts))
 
         def step(state: Any, unfinalized_metrics: Any) -> MeasuredProcessOutput:
-            values = _select_leaves(unfinalized_metrics, spec)
+            rows = zip(_select_leaves(unfinalized_metrics, spec), leaves, given, strict=True)
+            values = [value if own else _unclipped(value, leaf) for value, leaf, own in rows]
             outputs = {
                 key: sums[key].next(state[key], hansa.federated_zip([values[at] for at in members]))
                 for key, members in groups.items()
@@ -128,10 +153,6 @@ class SecureSumFactory(UnweightedAggregationFactory):
         return AggregationProcess(initialize, hansa.federated_computation(step, *types))
 
 
-class _FixedSecureSumFactory(SecureSumFactory):
-    _tunes_floats = False
-
-
 def _select_leaves(value: Any, spec: Type) -> list[Any]:
     if not isinstance(spec, StructType):
         return [value]
@@ -145,10 +166,10 @@ def secure_sum_then_finalize(
 ) -> Any:
     """`sum_then_finalize` with secure sums. The metrics gain `secure_sum_measurements`.
 
-    `metric_value_ranges` is as for `SecureSumFactory`, but each default is from 0 to 2**20 - 1.
+    `metric_value_ranges` is as for `SecureSumFactory`.
     """
     check_finalizers(metric_finalizers)
-    factory = _FixedSecureSumFactory(metric_value_ranges)
+    factory = SecureSumFactory(metric_value_ranges)
 
     def aggregate(unfinalized: Any) -> Any:
         spec = unfinalized.type_signature.member

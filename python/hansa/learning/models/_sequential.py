@@ -11,6 +11,8 @@ from hansa._computation import ConcreteComputation
 from hansa._errors import shows_users_line
 from hansa._types import StructWithPythonType, Type, to_type
 from hansa.learning.layers import Layer, _choose, _layers
+from hansa.learning.metrics._arrays import with_metrics
+from hansa.learning.metrics._pooled import Metrics, named
 from hansa.learning.models._weights import ModelWeights
 
 
@@ -46,7 +48,10 @@ class SequentialModel:
 
 @shows_users_line
 def sequential_model(
-    layers: Sequence[Layer], input_spec: Any, loss: str = "softmax_cross_entropy"
+    layers: Sequence[Layer],
+    input_spec: Any,
+    loss: str = "softmax_cross_entropy",
+    metrics: Metrics = (),
 ) -> SequentialModel:
     """A stack of `hansa.learning.layers` under a loss.
 
@@ -56,8 +61,12 @@ def sequential_model(
         loss: "softmax_cross_entropy", for integer labels and a last layer that gives logits, or
             "mean_squared_error". The metrics are `loss`, `accuracy` or `mean_absolute_error`, and
             `examples`.
+        metrics: Further ones, in a list or by name. Each is a built-in one, such as "auroc" or
+            `metrics.f1`, or a `metrics.Pooled` whose functions use NumPy's.
     """
     batch = to_type(input_spec)
     kind = _choose(_core.learning.Loss, "loss", loss)
     native = _core.learning.sequential_model(batch._native, _layers(layers), kind)
-    return SequentialModel(native, batch)
+    classifies = kind == _core.learning.Loss.softmax_cross_entropy
+    taken = ["loss", "accuracy" if classifies else "mean_absolute_error", "examples"]
+    return SequentialModel(with_metrics(native, named(metrics, taken), classifies), batch)

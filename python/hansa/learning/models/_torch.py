@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from hansa import _core
 from hansa._errors import shows_users_line
 from hansa._torch.datasets import is_module
 from hansa._types import StructWithPythonType, Type
-
-_Measure = Callable[[Any, Any], Any]
+from hansa.learning.metrics._pooled import Metrics, named
 
 
 class TorchModel:
@@ -34,30 +33,12 @@ class TorchModel:
         return self._weights_type
 
 
-def _named(metrics: Iterable[_Measure] | Mapping[str, _Measure]) -> dict[str, _Measure]:
-    if isinstance(metrics, Mapping):
-        pairs = list(metrics.items())
-    elif isinstance(metrics, Iterable) and not isinstance(metrics, str):
-        pairs = [(getattr(one, "__name__", type(one).__name__), one) for one in metrics]
-    else:
-        raise TypeError(f"metrics must be a list or a dict of functions, got {metrics!r}")
-    for name, metric in pairs:
-        if not callable(metric):
-            raise TypeError(f"a metric must be a function of (output, y), got {metric!r}")
-        if not isinstance(name, str) or name in ("", "<lambda>"):
-            raise ValueError('a metric needs a name; give them as {"accuracy": function}')
-    names = ["loss", *(name for name, _ in pairs), "num_examples"]
-    if len(set(names)) < len(names):
-        raise ValueError(f"the metrics must have different names, but they are {names}")
-    return dict(pairs)
-
-
 @shows_users_line
 def from_torch_module(
     module: Any,
     input_spec: Any,
-    loss: _Measure,
-    metrics: Iterable[_Measure] | Mapping[str, _Measure] = (),
+    loss: Callable[[Any, Any], Any],
+    metrics: Metrics = (),
 ) -> TorchModel:
     """Translates a `torch.nn.Module`, so that it trains on Hansa's engine.
 
@@ -70,11 +51,14 @@ def from_torch_module(
         input_spec: An example batch `(x, y)` of tensors or arrays. The first axis of each may have
             any size later. A `Dataset` of examples is read in batches of this one's size.
         loss: A function or a module that takes `(output, y)` and gives a scalar.
-        metrics: Functions of `(output, y)`, in a list or by name. Each gives the mean over a batch,
-            or values whose mean that is. The model reports them with `loss` and `num_examples`.
+        metrics: In a list or by name. Each is a built-in one, such as "auroc" or `metrics.f1`; a
+            `metrics.Pooled`; or a function of `(output, y)` that gives the mean over a batch, or
+            values whose mean that is. The model reports them, with `loss` and `num_examples`, for
+            all batches and clients together.
 
     Raises:
-        ValueError: Something has no exact translation. The message lists each such place.
+        ValueError: Something has no exact translation, or a metric's function is not a mean over
+            examples. The message lists each such place.
     """
     if not is_module(module):
         raise TypeError(f"module must be a torch.nn.Module, got {type(module).__name__}")
@@ -87,7 +71,7 @@ def from_torch_module(
             raise ValueError(f"the module's '{name}' is on {tensor.device}; give it module.cpu()")
     from hansa._torch.convert import Conversion
 
-    conversion = Conversion(module, input_spec, loss, _named(metrics))
+    conversion = Conversion(module, input_spec, loss, named(metrics, ["loss", "num_examples"]))
     native, weights_type = conversion.model()
     assert isinstance(weights_type, StructWithPythonType)
     return TorchModel(native, conversion.batch_type, weights_type)

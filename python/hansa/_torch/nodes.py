@@ -1,0 +1,73 @@
+"""Questions about the nodes of a captured graph."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch.utils import _pytree
+
+from hansa._torch import sizes
+
+_SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+# They move, select or convert elements, and compute nothing.
+_REARRANGING = {"_to_copy", "_unsafe_view", "alias", "clone", "detach", "expand", "permute"}
+_REARRANGING |= {"select", "slice", "squeeze", "stop_gradient", "t", "transpose", "unsqueeze"}
+_REARRANGING |= {"view"}
+
+LABEL_LOSSES = {"cross_entropy_loss", "nll_loss", "nll_loss_nd"}
+"""The operators that take a class for each position, and leave out those that are ignored."""
+
+
+def name_of(node: Any) -> str:
+    """Of its operator, without the overload."""
+    return str(getattr(node.target, "__name__", "")).partition(".")[0]
+
+
+def argument(node: Any, name: str) -> Any:
+    """By its name in the operator's schema, with the default if it was not given."""
+    for index, parameter in enumerate(node.target._schema.arguments):
+        if parameter.name == name:
+            given = node.args[index : index + 1]
+            return given[0] if given else node.kwargs.get(name, parameter.default_value)
+    raise KeyError(name)
+
+
+def is_size(node: Any) -> bool:
+    """Whether it is a number that comes of the size of the batch."""
+    return isinstance(node.meta.get("val"), _SYMBOLIC)
+
+
+def is_batched(node: Any) -> bool:
+    """Whether it is such a number, or has one in its shape."""
+    tensors = filter(torch.is_tensor, _pytree.tree_leaves(node.meta.get("val")))
+    lengths = (sizes.plain(length) for tensor in tensors for length in tensor.shape)
+    return is_size(node) or any(map(sizes.is_symbolic, lengths))
+
+
+def is_in_module(node: Any) -> bool:
+    """Whether the module made it, and not the loss or a metric."""
+    stack = node.meta.get("nn_module_stack") or {}
+    return any(path.partition(".")[0] == "module" for path, _ in stack.values())
+
+
+def rearranges(node: Any) -> bool:
+    return name_of(node) in _REARRANGING
+
+
+def origin(node: Any) -> Any:
+    """The node that computed its elements."""
+    while rearranges(node):
+        node = node.args[0]
+    return node
+
+
+def ancestors(node: Any) -> set[Any]:
+    """It and the nodes whose values it reads. A size reads none."""
+    found, pending = {node}, [node]
+    while pending:
+        last = pending.pop()
+        fresh = set() if is_size(last) else set(last.all_input_nodes) - found
+        found |= fresh
+        pending += fresh
+    return found

@@ -1,0 +1,76 @@
+"""Finds what a classifier's loss tells of its scores and labels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from hansa._torch import nodes, sizes
+from hansa._torch.capture import Captured
+
+_BINARY_LOSSES = {"binary_cross_entropy", "binary_cross_entropy_with_logits"}
+
+
+class Scores(NamedTuple):
+    """Two nodes, and what is known of how to read them."""
+
+    outputs: Any
+    labels: Any
+    from_logits: bool | None = None
+    ignore_index: int | None = None
+    class_axis: int | None = None
+    # Whether the labels give each class a probability.
+    are_soft: bool = False
+
+
+def _elements(node: Any) -> Any:
+    return sizes.plain(node.meta["val"].numel())
+
+
+def _only_loss(captured: Captured) -> Any:
+    known = nodes.LABEL_LOSSES | _BINARY_LOSSES
+    found = [n for n in nodes.ancestors(captured.results[0]) if nodes.name_of(n) in known]
+    return found[0] if len(found) == 1 else None
+
+
+def _takes_outputs(loss: Any) -> bool:
+    """Whether its scores are the module's, or a part of those, with nothing computed from them."""
+    source = nodes.origin(loss.args[0])
+    if nodes.name_of(source) == "_log_softmax":
+        source = nodes.origin(source.args[0])
+    return nodes.is_in_module(source) or source.op == "placeholder"
+
+
+def takes_probabilities(captured: Captured) -> bool:
+    """Whether the loss takes all of the module's one output as probabilities."""
+    loss = _only_loss(captured)
+    return (
+        loss is not None
+        and nodes.name_of(loss) == "binary_cross_entropy"
+        and nodes.origin(loss.args[0]) is nodes.origin(captured.output)
+        and _elements(loss.args[0]) == _elements(captured.output)
+    )
+
+
+def find_scores(captured: Captured, given: Sequence[Any], has_one_label: bool) -> Scores | None:
+    """What the loss compares, which covers shifted tokens and a dict of outputs, or else `given`.
+
+    That is the nodes of the output and of `y`, or none unless each is one tensor.
+    """
+    loss = _only_loss(captured)
+    has_classes = loss is not None and nodes.name_of(loss) in nodes.LABEL_LOSSES
+    ignored = nodes.argument(loss, "ignore_index") if has_classes else None
+    plain = Scores(given[0], given[1], ignore_index=ignored) if given else None
+    # Of several tensors of labels, one may be a mask.
+    if loss is None or not has_one_label or not _takes_outputs(loss):
+        return plain
+    outputs, labels = loss.args[:2]
+    if nodes.origin(labels).op != "placeholder" or outputs.meta["val"].dim() < 1 + has_classes:
+        return plain
+    if has_classes:
+        return Scores(outputs, labels, None, ignored, 1, labels.meta["val"].is_floating_point())
+    from_logits = False if nodes.name_of(loss) == "binary_cross_entropy" else None
+    # A loss may flatten several labels, whose columns the metric keeps apart.
+    is_whole = given and all(_elements(node) == _elements(outputs) for node in given)
+    outputs, labels = given if is_whole else (outputs, labels)
+    return Scores(outputs, labels, from_logits)
