@@ -183,7 +183,9 @@ class Conversion:
 
     def _step(self, training: bool, weights: Any, totals: Any, batch: Any) -> Any:
         arrays = self._by_name(weights)
-        nodes = [self._graphs[training].results[0], *self._report.needs(training)]
+        root = self._graphs[training].results[0]
+        # The first is one that the totals read, so that evaluation too computes it.
+        nodes = list(dict.fromkeys([*self._report.needs(training), root]))
         results, updates = self._translate(
             training, self._values(training, arrays), batch, [("loss", node) for node in nodes]
         )
@@ -192,9 +194,9 @@ class Conversion:
             arrays[name] = (
                 value.reshape([value.layout.size]).arranged(storage.layout()).dense(storage.shape)
             )
-        loss = results[0].dense()
         count = apply("Shape", _leaves(batch)[0])[0].astype(np.int64)
         values = dict(zip(nodes, results, strict=True))
+        loss = values[root].dense()
         outcome = _Named(
             loss=loss,
             examples=count,

@@ -45,6 +45,12 @@ def _maker(node: Any) -> Any:
     return node.args[0] if node.target is operator.getitem else node
 
 
+def _of_scalars(node: Any) -> bool:
+    """Whether it and its arguments are each one floating-point number."""
+    values = (one.meta.get("val") for one in (node, *node.all_input_nodes))
+    return all(torch.is_tensor(x) and x.is_floating_point() and x.dim() == 0 for x in values)
+
+
 def _is_linear(node: Any, varying: Sequence[Any]) -> bool:
     """In `varying`, which are some of its arguments."""
     name = nodes.name_of(node)
@@ -162,7 +168,7 @@ class Analysis:
             if (parts := self._parts(node, trusts_means=True)) is not None:
                 return parts
             varying = [one for one in node.all_input_nodes if one in self._of_batch]
-            if self._is_part(node) or not _is_linear(node, varying):
+            if self._is_part(node) or not _of_scalars(node) or not _is_linear(node, varying):
                 return {node: _Kind.MEAN}
             return {k: v for one in node.all_input_nodes for k, v in parts_of(one).items()}
 

@@ -112,8 +112,14 @@ class Probes:
     def _is_drawn(self, node: Any) -> bool:
         if node.op == "placeholder":
             return node.name not in self._captured.tensors
-        is_output = nodes.is_in_module(node) and not nodes.rearranges(node)
-        return is_output and torch.is_tensor(node.meta.get("val")) and nodes.is_batched(node)
+        if nodes.rearranges(node) or all(map(nodes.is_size, node.all_input_nodes)):
+            return False
+        # Of a module that computes its own loss, the last elementwise steps are part of that.
+        tags = getattr(node.target, "tags", ())
+        if nodes.is_in_module(self._node) and torch.Tag.pointwise in tags:
+            return False
+        is_tensor = torch.is_tensor(node.meta.get("val"))
+        return is_tensor and nodes.is_in_module(node) and nodes.is_batched(node)
 
     def _specials(self) -> list[float]:
         found = [math.nan]

@@ -182,6 +182,19 @@ def test_a_loss_of_pairs_is_a_mean_over_batches_beside_one_that_is_pooled():
     assert found["loss"] == pytest.approx(expected.item(), rel=1e-5)
 
 
+def test_a_module_that_computes_its_own_loss():
+    class Tagger(Scale):
+        def forward(self, x, labels):
+            return masked_mean(token_loss(x * self.weight, labels, reduction="none"), labels)
+
+    x, y = tokens()
+    model = models.from_torch_module(Tagger(), ((x, y), y), lambda output, y: output)
+    process = algorithms.build_weighted_fed_avg(model, optimizers.build_sgdm(0.0))
+    clients = [[(batch, batch[1]) for batch in client] for client in deal(x, y, SPLITS[1])]
+    found = process.next(process.initialize(), clients).metrics["client_work"]["train"]
+    assert found["loss"] == pytest.approx(token_loss(x, y).item(), rel=1e-5)
+
+
 def test_a_loss_that_differs_in_training():
     class Penalized(Scale):
         def forward(self, x):

@@ -18,10 +18,12 @@ from hansa.learning.metrics._pooled import REMEDY, ClassificationMetric, Metric,
 
 def _check_sums(name: str, metric: Pooled, outputs: TensorType, labels: TensorType) -> None:
     """Compares the totals of a made-up batch with those of its parts."""
-    assert outputs.shape and labels.shape
+    x_shape, y_shape = (
+        [12, *(size or 0 for size in (spec.shape or ())[1:])] for spec in (outputs, labels)
+    )
     random = np.random.default_rng(0)
-    x = random.normal(size=(12, *outputs.shape[1:])).astype(outputs.dtype)
-    y = random.integers(2, size=(12, *labels.shape[1:])).astype(labels.dtype)
+    x = random.normal(size=x_shape).astype(outputs.dtype)
+    y = random.integers(2, size=y_shape).astype(labels.dtype)
     parts = (slice(None), slice(5), slice(5, None))
     with np.errstate(all="ignore"):
         totals = [_nest.flatten(metric.totals(x[part], y[part])) for part in parts]
