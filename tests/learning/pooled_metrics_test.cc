@@ -87,6 +87,7 @@ const std::map<std::string, std::function<double(double)>> kScales = {
     {"saturated", [](double z) { return 1 / (1 + std::exp(-12 * z)); }},
     {"tied", [](double z) { return std::round(z) * 0.3; }},
     {"half tied", [](double z) { return std::min(z, 1.1); }},
+    {"two bunches", [](double z) { return (z > 1.5 ? 9 : 3) + 1e-2 * z; }},
     {"outlier", [](double z) { return z < -3 ? -1e9 : 3 + 0.1 * z; }}};
 
 void expect_areas(int64_t count, double tolerance) {
@@ -217,7 +218,7 @@ TEST(PooledMetricsTest, RefusesWhatIsNoClassifier) {
   EXPECT_THAT(refusal("aucroc", {kUnknown}, {kUnknown}), HasSubstr("did you mean 'auroc'"));
   EXPECT_THAT(refusal("f1", {kUnknown, 3}, {kUnknown, 2}), HasSubstr("[?,3] and the labels [?,2]"));
   EXPECT_THAT(refusal("f1", {kUnknown, 3, 4}, {kUnknown, 3, 4}), HasSubstr("class_axis"));
-  EXPECT_THAT(refusal("auroc", {kUnknown, 5000}, {kUnknown}), HasSubstr("at most 2048 classes"));
+  EXPECT_THAT(refusal("auroc", {kUnknown, 5000}, {kUnknown}), HasSubstr("at most 1024 classes"));
   EXPECT_THAT(message_of<ExecutionError>([] {
                 measure(Tensor::vector<float>({1, 2}), Tensor::vector<float>({0, -0.5}));
               }),

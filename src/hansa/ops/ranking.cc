@@ -69,8 +69,9 @@ ScoreCounts count_scores(const ScoreCounts& counts, const Symbol& scores, const 
       concat(slots, 2) + starts(graph, layout.columns, std::ssize(slots), layout.slots);
   const Symbol sums = concat({ones, ones * items, ones * hashed(items, kCheckHash)}, 2);
 
+  const Symbol bins = shifted(keys, graph.constant(Tensor::vector(layout.shifts)));
   const int64_t half = layout.cells / 2;
-  const Symbol cells = wrapped(shifted(keys, graph.constant(Tensor::vector(layout.shifts))), half) +
+  const Symbol cells = floor_mod(bins, graph.constant(Tensor::vector(layout.periods))) +
                        shifted(keys, scalar_like(keys, 31)) * half;
   const Symbol bin_places =
       (cells + starts(graph, layout.columns, std::ssize(layout.shifts), layout.cells)) * 2 + labels;

@@ -22,7 +22,7 @@ struct ScoreCounts {
   Symbol bins;
 };
 
-inline constexpr int64_t kMostRankedColumns = 2048;
+inline constexpr int64_t kMostRankedColumns = 1024;
 
 /// Of no scores. Each of the `columns` is ranked by itself.
 ScoreCounts no_scores(const GraphBuilder& graph, int64_t columns);

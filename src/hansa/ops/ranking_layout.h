@@ -34,14 +34,17 @@ inline constexpr std::array<ItemHash, 3> kSlotHashes = {{{402653189, 12582917, 2
 inline constexpr ItemHash kCheckHash = {161803399, 6291469, 2147483579};
 
 struct RankingLayout {
-  /// Many columns share the room that few have each, down to a least.
+  /// The more columns there are, the less room each has.
   explicit RankingLayout(int64_t count) : columns(count) {
     const auto column_bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1)));
-    const int bits = std::clamp(17 - column_bits, 9, 15);
+    const int bits = std::clamp(17 - column_bits, 12 - column_bits / 4, 15);
     cells = int64_t{1} << bits;
     slots = cells / 4;
     for (int shift = 32 - bits; shift > 1; shift -= 4) shifts.push_back(shift);
     shifts.push_back(0);
+    // With a power of two, all round numbers would share their cells.
+    periods.assign(shifts.size(), (cells * 9 / 20) | 1);
+    periods[0] = cells / 2;
   }
 
   /// By column, table and slot: the number of items, their sum, and the sum of their `kCheckHash`.
@@ -56,6 +59,8 @@ struct RankingLayout {
   int64_t slots;
   /// How many low bits of a key each histogram leaves out.
   std::vector<int64_t> shifts;
+  /// After how many bins each wraps around.
+  std::vector<int64_t> periods;
 };
 
 }  // namespace hansa::internal

@@ -1,4 +1,5 @@
 // The op that reads the areas under two curves from the counts of `ranking.h`.
+#include <cmath>
 #include <functional>
 #include <limits>
 #include <numeric>
@@ -20,16 +21,23 @@ struct Group {
   double positives = 0;
 };
 
+/// 1 + 1/2 + ... + 1/n, less a constant, to about 1e-5.
+double harmonic(double n) {
+  const double x = n + 4.5;
+  return std::log(x) + 1 / (24 * x * x) - 1 / (n + 1) - 1 / (n + 2) - 1 / (n + 3) - 1 / (n + 4);
+}
+
 /// Takes groups of scores from the highest to the lowest.
 class Curves {
  public:
-  /// Unless the group's scores are equal, its positives are taken to lie around its middle.
+  /// Unless the group's scores are equal, it counts as the mean of all its orders.
   void add(const Group& group, bool is_tied) {
     if (group.size() == 0) return;
     ordered_pairs_ += group.negatives * (seen_.positives + group.positives / 2);
-    const double hits = is_tied ? group.positives : (group.positives + 1) / 2;
-    const double rank = is_tied ? group.size() : (group.size() + 1) / 2;
-    precisions_ += group.positives * (seen_.positives + hits) / (seen_.size() + rank);
+    if (group.positives > 0) {
+      const double at_end = (seen_.positives + group.positives) / (seen_.size() + group.size());
+      precisions_ += group.positives * (is_tied || group.size() < 2 ? at_end : shuffled(group));
+    }
     seen_ = {seen_.negatives + group.negatives, seen_.positives + group.positives};
   }
 
@@ -42,6 +50,13 @@ class Curves {
   }
 
  private:
+  /// The expected precision at a positive. Each place before it has another with the chance `rate`.
+  double shuffled(const Group& group) const {
+    const double rate = std::max(group.positives - 1, 0.0) / (group.size() - 1);
+    const double ranks = harmonic(seen_.size() + group.size()) - harmonic(seen_.size());
+    return rate + (seen_.positives + 1 - rate * (seen_.size() + 1)) * ranks / group.size();
+  }
+
   Group seen_;
   double ordered_pairs_ = 0;
   double precisions_ = 0;
@@ -125,7 +140,8 @@ class BinReader {
   Group cell(size_t level, int64_t bin) const {
     const int64_t half = layout_.cells / 2;
     const int64_t sign = bin >> (31 - layout_.shifts[level]);
-    const int64_t* pair = words_ + 2 * (level * layout_.cells + sign * half + bin % half);
+    const int64_t* pair =
+        words_ + 2 * (level * layout_.cells + sign * half + bin % layout_.periods[level]);
     return {static_cast<double>(pair[0]), static_cast<double>(pair[1])};
   }
 
@@ -140,7 +156,9 @@ class BinReader {
       finer.push_back(cell(level + 1, bin * parts + part));
       all += finer.back().size();
     }
-    if (group.size() < kLeastShare * all) return curves_.add(group, false);
+    // Counts of real scores allow at most one split for each cell; others must not take for ever.
+    if (group.size() < kLeastShare * all || ++splits_ > layout_.cells * std::ssize(layout_.shifts))
+      return curves_.add(group, false);
     level_down(finer, &Group::negatives, group.negatives);
     level_down(finer, &Group::positives, group.positives);
     for (int64_t part = parts - 1; part >= 0; --part)
@@ -150,6 +168,7 @@ class BinReader {
   const RankingLayout& layout_;
   const int64_t* words_;
   Curves curves_;
+  int64_t splits_ = 0;
 };
 
 RankingLayout layout_of(const OpCall& call) {
