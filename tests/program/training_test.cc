@@ -186,7 +186,7 @@ TEST_F(TrainingTest, ACohortWithNoExamplesChangesNothing) {
   Training training(read({"data.partition.clients=1000000", "train.clients_per_round=2"}), 2);
   const std::vector<double> before = parameters(training);
   const RoundResult result = training.run_round();
-  EXPECT_TRUE(std::isnan(*result.metrics["train_loss"]));
+  EXPECT_FALSE(result.metrics["train_loss"].has_value());
   EXPECT_FALSE(result.update_refused);
   EXPECT_TRUE(result.empty);
   EXPECT_EQ(result.metrics["degenerate"], 1);

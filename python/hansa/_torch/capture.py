@@ -26,6 +26,10 @@ from hansa._torch.watcher import Watcher
 _EXAMPLE_SIZE = 13
 
 
+class Tensors(list[Any]):
+    """What a metric gives for each tensor to be a result as it is, in place of their mean."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Captured:
     """A graph without side effects, whose inputs are tensors of the module and then the batch's."""
@@ -81,7 +85,9 @@ class _Step(torch.nn.Module):  # type: ignore[misc]
         results = [loss]
         for name, metric in self._metrics.items():
             with watcher.watching(f"metrics.{name}", metric):
-                results.append(torch.as_tensor(metric(output, y)).float().mean())
+                value = metric(output, y)
+                is_raw = isinstance(value, Tensors)
+                results += value if is_raw else [torch.as_tensor(value).float().mean()]
         return (*results, prediction)
 
 

@@ -53,7 +53,7 @@ class FedRecon : public ModelAlgorithm {
           return tensors_.replace(model_.initial_weights(global.leaves()[0].graph()), global);
         })) {
     const Computation pass = learning::reconstruct_and_evaluate(
-        model_, setup.options.roles,
+        measured_, setup.options.roles,
         {settings.optimizer, learning::split_batches(model_.batch, settings.split)});
     evaluation_pass_ =
         federated_computation(Type::tuple({model_.weights, Type::sequence(model_.batch)}),

@@ -93,7 +93,7 @@ class OnlyEvaluation : public ModelAlgorithm {
  public:
   explicit OnlyEvaluation(const Setup& setup)
       : ModelAlgorithm(setup),
-        evaluation_(learning::build_evaluation(model_)),
+        evaluation_(learning::build_evaluation(measured_)),
         weights_(setup.runtime.run(local_computation(model_.initial_weights), std::nullopt,
                                    {.call_number = 0})) {}
 

@@ -157,7 +157,7 @@ def test_a_problem_names_the_users_line():
         ({"input_spec": (BATCH[0].half(), BATCH[1])}, TypeError, "float16"),
         ({"loss": nn.MSELoss}, TypeError, "loss must be a function"),
         ({"loss": nn.MSELoss(reduction="none")}, TypeError, "must give a floating-point scalar"),
-        ({"metrics": ["accuracy"]}, TypeError, "must be a function"),
+        ({"metrics": [3]}, TypeError, "must be a function"),
         ({"metrics": [lambda output, y: y]}, ValueError, "needs a name"),
         ({"metrics": {"loss": fn.l1_loss}}, ValueError, "different names"),
     ],
