@@ -130,6 +130,28 @@ TEST(Intrinsics, SecureSumsCheckTheirInputs) {
   EXPECT_THAT(error(bits, Value::clients({-1})), HasSubstr("the input -1"));
 }
 
+TEST(Intrinsics, SecureSumsNeverWrap) {
+  const auto sums_of = [](DType dtype) {
+    return std::array{
+        on_clients(dtype, [](const Traced& x) { return federated_secure_sum(x, INT64_MAX); }),
+        on_clients(dtype, [](const Traced& x) { return federated_secure_sum_bitwidth(x, 63); })};
+  };
+  for (const Computation& sum : sums_of(DType::kInt32)) {
+    EXPECT_EQ(result(sum, Value::clients({INT32_MAX - 3, 1, 2})), "2147483647");
+    EXPECT_THAT(error(sum, Value::clients({INT32_MAX - 3, 2, 2})), HasSubstr("wrap in int32"));
+    // Wrapped, this total would be 8.
+    EXPECT_THAT(error(sum, Value::clients(std::vector<Value>(8, (1 << 29) + 1))),
+                HasSubstr("wrap in int32"));
+  }
+  for (const Computation& sum : sums_of(DType::kUInt8)) {
+    EXPECT_EQ(result(sum, Value::clients({uint8_t{200}, uint8_t{55}})), "255");
+    EXPECT_THAT(error(sum, Value::clients({uint8_t{200}, uint8_t{56}})),
+                HasSubstr("wrap in uint8"));
+  }
+  for (const Computation& sum : sums_of(DType::kInt64))
+    EXPECT_THAT(error(sum, Value::clients({INT64_MAX, int64_t{1}})), HasSubstr("wrap in int64"));
+}
+
 TEST(Intrinsics, AModularSumDoesNotOverflow) {
   constexpr int32_t kModulus = std::numeric_limits<int32_t>::max();
   const Computation modular =

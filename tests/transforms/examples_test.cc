@@ -311,6 +311,8 @@ TEST(ReducedIntrinsics, SecureSumsStillCheckAndWrapTheirInputs) {
   secure(kSecureSum, {5, 4}, 5, "9");
   secure(kSecureSum, {6}, 5, "error");
   secure(kSecureSum, {-1}, 5, "error");
+  secure(kSecureSum, {INT32_MAX, 1}, INT32_MAX, "error");
+  secure(kSecureSumBitwidth, {int8_t{100}, int8_t{100}}, 7, "error");
   secure(kSecureSumBitwidth, {7, 7}, 3, "14");
   secure(kSecureSumBitwidth, {8}, 3, "error");
   secure(kSecureSumBitwidth, {INT64_MAX}, 63, "9223372036854775807");

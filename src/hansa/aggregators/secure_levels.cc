@@ -4,27 +4,19 @@
 #include <limits>
 
 #include "hansa/aggregators/parts.h"
+#include "hansa/local/arithmetic.h"
 #include "hansa/ops/arrays.h"
 #include "hansa/ops/math.h"
 
 namespace hansa::aggregators::internal {
 namespace {
 
+using hansa::internal::only_if;
+
 constexpr int64_t kLargestInt64 = std::numeric_limits<int64_t>::max();
 
 Symbol int64_constant(const Symbol& beside, int64_t value) {
   return beside.graph().constant(Tensor::scalar(value));
-}
-
-/// `value`, which can be had only if `condition` holds everywhere. The error shows `shown`.
-Symbol only_if(const Symbol& condition, const Symbol& value, const std::string& problem,
-               const std::vector<Symbol>& shown) {
-  const GraphBuilder& graph = value.graph();
-  std::vector<Symbol> inputs = {reduce_all(flattened(condition)),
-                                graph.constant(Tensor::scalar(problem))};
-  std::ranges::copy(shown, std::back_inserter(inputs));
-  return graph.output(graph.add("Identity", {value}, {},
-                                {.control_inputs = {graph.add("Assert", inputs).def.name}}));
 }
 
 /// The levels between the bounds of one tensor.

@@ -10,16 +10,6 @@ namespace {
 using enum Intrinsic;
 using Leaves = std::vector<Symbol>;
 
-/// `value`, which can be had only if `condition` holds everywhere.
-Symbol checked(const Symbol& value, const Symbol& condition, const std::string& message,
-               Leaves shown) {
-  const GraphBuilder& graph = value.graph();
-  shown.insert(shown.begin(), {reduce_all(reshape(condition, std::vector<int64_t>{-1})),
-                               graph.constant(Tensor::scalar(message))});
-  const std::string check = graph.add("Assert", shown).def.name;
-  return graph.output(graph.add("Identity", {value}, {}, {.control_inputs = {check}}));
-}
-
 /// For each tensor of a secure sum's value, the scalar that bounds it.
 void spread_bound(const Type& value, const Symbols& bound, Leaves& spread) {
   if (!bound.is_struct()) {
@@ -46,7 +36,7 @@ Symbol in_range(Intrinsic intrinsic, const Symbol& x, const Symbol& bound) {
     const Symbol limit = cast(pow(2.0, minimum(bits, all_bits - 1)), wide);
     small_enough = logical_or(bits >= all_bits, cast(x, wide) < limit);
   }
-  return checked(x, logical_and(logical_and(x >= 0, bound >= 0), small_enough),
+  return only_if(logical_and(logical_and(x >= 0, bound >= 0), small_enough), x,
                  fmt::format("{}: an input is out of range", intrinsic), {x, bound});
 }
 
@@ -59,8 +49,8 @@ Symbol remainder(const Symbol& x, const Symbol& modulus) {
   const Symbol distance = cast(where(negative, zero - (x + 1), x), wide);
   const Symbol rest = distance - x.graph().apply("Div", {distance, last + 1}) * (last + 1);
   const Symbol fits = equal(cast(maximum(cast(last, x.dtype()), 0), wide), last);
-  return checked(cast(where(negative, last - rest, rest), x.dtype()),
-                 logical_and(modulus >= 1, fits),
+  return only_if(logical_and(modulus >= 1, fits),
+                 cast(where(negative, last - rest, rest), x.dtype()),
                  fmt::format("{}: the modulus is out of range", kSecureModularSum), {modulus});
 }
 
@@ -108,14 +98,13 @@ struct FoldMaker {
     const Leaves bound = bounds(a);
     size_t index = 0;
     const Symbols totals = map_leaves(a[0], b[0], [&](const Symbol& x, const Symbol& y) {
-      Symbol both = intrinsic == kSecureModularSum
-                        ? modular_add(x, y, bound[index++])
-                        : x.graph().apply(combining_op(intrinsic), {x, y});
+      Symbol both = intrinsic == kSecureModularSum ? modular_add(x, y, bound[index++])
+                                                   : combine(intrinsic, x, y);
       if (!x.shape().is_static()) {
         // Only the start may be broadcast.
         const Symbol same =
             logical_and(equal(size_of(x), size_of(both)), equal(size_of(y), size_of(both)));
-        both = checked(both, logical_or(equal(minimum(a[1], b[1]), 0), same),
+        both = only_if(logical_or(equal(minimum(a[1], b[1]), 0), same), both,
                        fmt::format("{}: the values have different shapes", intrinsic),
                        {shape_of(x), shape_of(y)});
       }
@@ -135,10 +124,9 @@ struct FoldMaker {
       x = broadcast_to(x, where(equal(count, 0), empty, shape_of(x)));
     }
     if (intrinsic != kMean && intrinsic != kWeightedMean) return leaves;
-    const Symbol divisor =
-        intrinsic == kWeightedMean
-            ? leaves.back()
-            : checked(count, count > 0, "federated_mean: there are no clients", {});
+    const Symbol divisor = intrinsic == kWeightedMean
+                               ? leaves.back()
+                               : only_if(count > 0, count, "federated_mean: there are no clients");
     if (intrinsic == kWeightedMean) leaves.pop_back();
     for (Symbol& x : leaves) x = x / cast(divisor, x.dtype());
     return leaves;

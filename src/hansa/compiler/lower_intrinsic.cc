@@ -116,10 +116,10 @@ class Lowering {
   }
 
   ValueIds combine(const Type& type, const ValueIds& pair) {
-    const std::string_view op = internal::combining_op(intrinsic_);
-    return emitter_.call(emitter_.shared(fmt::format("{} {}", op, type),
-                                         [&] { return internal::combine_program(type, op); }),
-                         pair);
+    return emitter_.call(
+        emitter_.shared(fmt::format("combine {} {}", intrinsic_, type),
+                        [&] { return internal::combine_program(type, intrinsic_); }),
+        pair);
   }
 
   ValueIds scale(const Type& type, const ValueIds& value, std::string_view op, DType dtype,

@@ -47,8 +47,7 @@ Expr arithmetic(Intrinsic intrinsic, const Expr& a, const Expr& b, const Type& r
   const Expr pair = Expr::tuple({a, b});
   const Type& type = a.type().is_assignable_from(b.type()) ? a.type() : b.type();
   const auto combine = [&](const Type& operand, const Type& gives) {
-    return compiled_as(internal::combine_program(operand, internal::combining_op(intrinsic)),
-                       gives);
+    return compiled_as(internal::combine_program(operand, intrinsic), gives);
   };
   if (result.is_local()) return Expr::call(combine(type, result), pair);
   if (result.is_struct()) {

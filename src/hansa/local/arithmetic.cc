@@ -22,18 +22,6 @@ Tensor extreme_value(DType dtype, bool largest) {
   });
 }
 
-}  // namespace
-
-GraphProgramPtr combine_program(const Type& type, std::string_view op) {
-  return trace_graph_program(
-      Type::tuple({type, type}), [&](const GraphBuilder& graph, const Symbols& pair) {
-        return map_leaves(pair[0], pair[1], [&](const Symbol& a, const Symbol& b) {
-          const DType dtype = op == "RealDiv" ? quotient_dtype(a.dtype()) : a.dtype();
-          return graph.apply(op, {cast(a, dtype), cast(b, dtype)});
-        });
-      });
-}
-
 std::string_view combining_op(Intrinsic intrinsic) {
   switch (intrinsic) {
     case Intrinsic::kMin:
@@ -47,6 +35,39 @@ std::string_view combining_op(Intrinsic intrinsic) {
     default:
       return "AddV2";
   }
+}
+
+}  // namespace
+
+Symbol only_if(const Symbol& condition, const Symbol& value, const std::string& problem,
+               const std::vector<Symbol>& shown) {
+  const GraphBuilder& graph = value.graph();
+  std::vector<Symbol> inputs = {reduce_all(reshape(condition, std::vector<int64_t>{-1})),
+                                graph.constant(Tensor::scalar(problem))};
+  inputs.insert(inputs.end(), shown.begin(), shown.end());
+  const std::string check = graph.add("Assert", inputs).def.name;
+  return graph.output(graph.add("Identity", {value}, {}, {.control_inputs = {check}}));
+}
+
+Symbol combine(Intrinsic intrinsic, const Symbol& a, const Symbol& b) {
+  const DType dtype =
+      intrinsic == Intrinsic::kGenericDivide ? quotient_dtype(a.dtype()) : a.dtype();
+  Symbol both = a.graph().apply(combining_op(intrinsic), {cast(a, dtype), cast(b, dtype)});
+  if (intrinsic != Intrinsic::kSecureSum && intrinsic != Intrinsic::kSecureSumBitwidth) return both;
+  // No part of the sum exceeds the whole, so whether this fails does not depend on the order.
+  return only_if(both >= a, both,
+                 fmt::format("a secure sum would wrap in {}, so sum a wider dtype, smaller inputs "
+                             "or fewer clients",
+                             dtype));
+}
+
+GraphProgramPtr combine_program(const Type& type, Intrinsic intrinsic) {
+  return trace_graph_program(
+      Type::tuple({type, type}), [&](const GraphBuilder&, const Symbols& pair) {
+        return map_leaves(pair[0], pair[1], [&](const Symbol& a, const Symbol& b) {
+          return combine(intrinsic, a, b);
+        });
+      });
 }
 
 GraphProgramPtr neutral_program(const Type& type, Intrinsic intrinsic) {

@@ -118,7 +118,7 @@ struct Application {
 
   Plain total(const std::vector<Plain>& values, const Type& type) const {
     if (values.empty()) return context.load(*neutral_program(type, intrinsic))({}, {});
-    const Plain::Function combine = context.load(*combine_program(type, combining_op(intrinsic)));
+    const Plain::Function combine = context.load(*combine_program(type, intrinsic));
     Plain sum = values[0];
     for (const Plain& value : std::span(values).subspan(1)) {
       if (!std::ranges::equal(sum.leaves(), value.leaves(), {}, &Tensor::shape, &Tensor::shape)) {
@@ -205,7 +205,7 @@ struct Application {
     }
     if (type.is_federated()) return arithmetic(type.member(), a, b);
     if (type.is_tensor())
-      return context.load(*combine_program(type, combining_op(intrinsic)))(Plain::pair(a, b), {});
+      return context.load(*combine_program(type, intrinsic))(Plain::pair(a, b), {});
     std::vector<Plain> elements;
     for (size_t index = 0; index < type.size(); ++index)
       elements.push_back(arithmetic(type[index], a[index], b[index]));
