@@ -75,9 +75,7 @@ def converted(module: nn.Module, batch: Batch) -> Any:
 
 
 def hansa_round(model: Any, cohort: list[Any], rate: float) -> Round:
-    process = algorithms.build_weighted_fed_avg(
-        model, optimizers.build_sgdm(rate), average_statistics=True
-    )
+    process = algorithms.build_weighted_fed_avg(model, optimizers.build_sgdm(rate))
     state = process.initialize()
 
     def run() -> None:

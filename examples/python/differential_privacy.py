@@ -31,7 +31,7 @@ def train(model, clients, noise_multiplier, rounds):
     process = tff.learning.algorithms.build_unweighted_fed_avg(
         model,
         client_optimizer_fn=tff.learning.optimizers.build_sgdm(0.2),
-        model_aggregator=tff.learning.dp_aggregator(noise_multiplier, COHORT, zeroing=False),
+        model_aggregator=tff.learning.dp_aggregator(noise_multiplier, COHORT),
     )
     state = process.initialize()
     for _ in range(rounds):

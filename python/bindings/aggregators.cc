@@ -46,8 +46,7 @@ void bind_aggregators(nb::module_& module) {
              new (self) Factory{make, weighted};
            })
       .def("create", &Factory::create, "value"_a, "weight"_a.none())
-      .def_ro("weighted", &Factory::weighted)
-      .def_ro("is_private", &Factory::is_private);
+      .def_ro("weighted", &Factory::weighted);
   const nb::class_<aggregators::Encoder> encoder(module, "Encoder");
   nb::enum_<aggregators::Norm>(module, "Norm")
       .value("L1", aggregators::Norm::kL1)
@@ -55,10 +54,12 @@ void bind_aggregators(nb::module_& module) {
       .value("MAXIMUM", aggregators::Norm::kMaximum);
 
   module.def("sum", aggregators::sum);
+  module.def("flag_sum", aggregators::flag_sum);
   module.def("mean", [](const Factory& values, const Factory& weights, bool no_nan_division) {
     return aggregators::mean({values, weights, no_nan_division});
   });
   module.def("unweighted_mean", aggregators::unweighted_mean);
+  module.def("mean_of_counted", aggregators::mean_of_counted);
   module.def("as_weighted", aggregators::as_weighted);
   module.def("without_weights", aggregators::without_weights);
 

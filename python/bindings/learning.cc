@@ -17,22 +17,19 @@ Parts complete(const Parts& parts) {
   return parts_of(process_of<Process>(parts));
 }
 
-TrainingOptions training_options(const Optimizer& client_optimizer,
-                                 const Optimizer& server_optimizer,
-                                 const std::optional<Expr>& client_learning_rate, bool by_examples,
-                                 const std::optional<aggregators::Factory>& aggregator,
-                                 const std::optional<Parts>& distributor,
-                                 const std::optional<Expr>& metrics_aggregator,
-                                 const RoleRule& roles, bool per_client) {
-  TrainingOptions options{
-      .client_optimizer = client_optimizer,
-      .server_optimizer = server_optimizer,
-      .weighting = by_examples ? ClientWeighting::kExamples : ClientWeighting::kUniform,
-      .aggregator = aggregator.value_or(aggregators::mean()),
-      .distributor = process_of<DistributionProcess>(distributor),
-      .metrics_aggregator = computation_of(metrics_aggregator),
-      .roles = roles,
-      .report = per_client ? ClientReport::kMetrics : ClientReport::kNothing};
+TrainingOptions training_options(
+    const Optimizer& client_optimizer, const Optimizer& server_optimizer,
+    const std::optional<Expr>& client_learning_rate, ClientWeighting weighting,
+    const std::optional<aggregators::Factory>& aggregator, const std::optional<Parts>& distributor,
+    const std::optional<Expr>& metrics_aggregator, const RoleRule& roles, bool per_client) {
+  TrainingOptions options{.client_optimizer = client_optimizer,
+                          .server_optimizer = server_optimizer,
+                          .weighting = weighting,
+                          .aggregator = aggregator.value_or(aggregators::mean()),
+                          .distributor = process_of<DistributionProcess>(distributor),
+                          .metrics_aggregator = computation_of(metrics_aggregator),
+                          .roles = roles,
+                          .report = per_client ? ClientReport::kMetrics : ClientReport::kNothing};
   if (client_learning_rate) {
     options.client_learning_rate = [rate =
                                         Computation(*client_learning_rate)](const Symbol& round) {
@@ -65,9 +62,13 @@ void bind_algorithms(nb::module_& m) {
       .value("averaged", Role::kAveraged)
       .value("local", Role::kLocal)
       .value("frozen", Role::kFrozen);
+  nb::enum_<ClientWeighting>(m, "Weighting")
+      .value("NUM_EXAMPLES", ClientWeighting::kExamples)
+      .value("UNIFORM", ClientWeighting::kUniform)
+      .value("EXAMPLES_UNLESS_PRIVATE", ClientWeighting::kExamplesUnlessPrivate);
   const nb::class_<TrainingOptions> options_class(m, "TrainingOptions");
   m.def("training_options", training_options, "client_optimizer"_a, "server_optimizer"_a,
-        "client_learning_rate"_a.none(), "by_examples"_a, "aggregator"_a.none(),
+        "client_learning_rate"_a.none(), "weighting"_a, "aggregator"_a.none(),
         "distributor"_a.none(), "metrics_aggregator"_a.none(), "roles"_a, "per_client"_a);
 
   using Options = const TrainingOptions&;
@@ -83,9 +84,12 @@ void bind_algorithms(nb::module_& m) {
   m.def("fed_prox", [](const Model& model, Options options, double strength) {
     return parts_of(build_fed_prox(model, strength, options));
   });
-  m.def("mime_lite", [](const Model& model, Options options, const aggregators::Factory& mean) {
-    return parts_of(build_mime_lite(model, options, mean));
-  });
+  m.def(
+      "mime_lite",
+      [](const Model& model, Options options, const std::optional<aggregators::Factory>& mean) {
+        return parts_of(build_mime_lite(model, options, mean));
+      },
+      "model"_a, "options"_a, "gradient_aggregator"_a.none());
   m.def("scaffold", [](const Model& model, Options options, int64_t population) {
     return parts_of(build_scaffold(model, population, options));
   });

@@ -4,6 +4,7 @@
 #include "hansa/aggregators/presets.h"
 #include "hansa/aggregators/transforms.h"
 #include "hansa/compiler/compile.h"
+#include "hansa/privacy/aggregators.h"
 #include "hansa/program/aggregator_settings.h"
 #include "hansa/program/settings_file.h"
 #include "tests/aggregators/support.h"
@@ -136,6 +137,15 @@ TEST(AggregatorSettings, OnlyFixedBoundsMayStandAroundNoise) {
                 read("{ kind = 'clip', norm = 1, inner = 'median' }").around_private(private_sum());
               }),
               HasSubstr("train.aggregator.inner: \"median\" is a robust rule"));
+}
+
+TEST(AggregatorSettings, KeepTheCountAroundNoiseForARunsDiagnostics) {
+  const Factory noisy = privacy::gaussian_fixed({}, 1);
+  Rounds rounds(read("{ kind = 'clip', norm = 2 }").around_private(noisy), "float32");
+  rounds.run({1.0F, 4.0F});
+  EXPECT_EQ(rounds.measurements["clipped_count"].item<int32_t>(), 1);
+  EXPECT_THAT(Rounds(clipping(2.0, noisy), "float32").measurements_type(),
+              ::testing::Not(HasSubstr("count")));
 }
 
 TEST(Nesting, PassesOnWhetherTheInnerAggregatorIsPrivate) {

@@ -33,7 +33,7 @@ def private_means(tff):
         "fixed": kind.gaussian_fixed(0.0, 4, 2.0),
         "adaptive": kind.gaussian_adaptive(0.0, 4),
         "tree": kind.tree_aggregation(0.0, 4, 2.0, specs),
-        "dp_aggregator": tff.learning.dp_aggregator(0.0, 4),
+        "dp_aggregator": tff.learning.dp_aggregator(0.0, 4, zeroing=False),
     }
     return {name: three_rounds(made, value_type, clients) for name, made in factories.items()}
 

@@ -219,7 +219,7 @@ TEST(AdaptiveClip, SharesTheNoiseBetweenTheSumAndTheCount) {
   EXPECT_NEAR(count.stddev(), 1.875, 0.11);
 }
 
-TEST(AdaptiveClip, TffsAggregatorZeroesOutliersFirst) {
+TEST(DpAggregator, CanZeroOutliersFirst) {
   const auto first_mean = [](bool zeroing) {
     return Rounds(dp_aggregator(0, 2, zeroing), "float32").next({1.0f, 100.0f}).item<float>();
   };

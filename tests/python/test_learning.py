@@ -181,10 +181,10 @@ def changed_weights(process, state, after):
     return {name for old, new in pairs for name in old if np.any(old[name] != new[name])}
 
 
-def test_statistics_are_frozen_unless_they_are_averaged():
-    with pytest.warns(UserWarning, match="average_statistics"):
-        frozen = algorithms.build_weighted_fed_avg(two_layers(), SGD)
-    averaged = algorithms.build_weighted_fed_avg(two_layers(), SGD, average_statistics=True)
+@pytest.mark.filterwarnings("error")
+def test_statistics_are_averaged_unless_they_are_frozen():
+    frozen = algorithms.build_weighted_fed_avg(two_layers(), SGD, average_statistics=False)
+    averaged = algorithms.build_weighted_fed_avg(two_layers(), SGD)
     for process in (frozen, averaged):
         state = process.initialize()
         changed = changed_weights(process, state, process.next(state, clients()).state)

@@ -56,7 +56,7 @@ def test_a_tree_sums_with_the_factory_that_it_is_given():
     factory = Factory.tree_aggregation(0.0, 2, 1.0, record_aggregation_factory=inner)
     (output,) = results(factory, 1, [0.5, 7.0], np.float32)
     assert output.result == pytest.approx(0.75)
-    assert "secure_upper_threshold" in output.measurements["dp"]
+    assert list(output.measurements["dp"]) == ["secure_upper_threshold", "secure_lower_threshold"]
 
 
 def test_bad_factories_are_refused():

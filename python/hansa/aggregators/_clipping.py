@@ -80,7 +80,8 @@ def clipping_factory(
 ) -> SameKind:
     """Scales each client's value down to an L2 norm, and then aggregates it.
 
-    A value whose norm is not finite becomes zeros, and counts as clipped.
+    A value whose norm is not finite becomes zeros, and counts as clipped. Around a private
+    aggregator, the norm must be a number, and the count is not measured.
 
     Args:
         clipping_norm: A number, or a process that reports one and is given the clients' norms.
@@ -92,7 +93,7 @@ def clipping_factory(
         lambda to, inner: _native.clipping(
             to.bound(clipping_norm, "clipping_norm"),
             inner,
-            to.sum(clipped_count_sum_factory, "clipped_count_sum_factory"),
+            to.count(clipped_count_sum_factory, "clipped_count_sum_factory"),
         ),
     )
 
@@ -105,6 +106,8 @@ def zeroing_factory(
     zeroed_count_sum_factory: UnweightedAggregationFactory | None = None,
 ) -> SameKind:
     """Replaces a value with zeros if its norm is too large or not finite, and then aggregates it.
+
+    Around a private aggregator, the norm must be a number, and the count is not measured.
 
     Args:
         zeroing_norm: A number, or a process that reports one and is given the clients' norms.
@@ -121,6 +124,6 @@ def zeroing_factory(
             to.bound(zeroing_norm, "zeroing_norm"),
             inner,
             norm,
-            to.sum(zeroed_count_sum_factory, "zeroed_count_sum_factory"),
+            to.count(zeroed_count_sum_factory, "zeroed_count_sum_factory"),
         ),
     )

@@ -93,6 +93,10 @@ class Lowering:
             raise TypeError(f"{what} must be an UnweightedAggregationFactory, got {kind}")
         return self.factory(factory)
 
+    def count(self, factory: object, what: str) -> NativeFactory:
+        """`sum`, for flags of 0 or 1."""
+        return _core.aggregators.flag_sum() if factory is None else self.sum(factory, what)
+
     def bound(self, bound: object, what: str) -> float | NativeEstimate:
         """A number, or the process that estimates one."""
         if not isinstance(bound, EstimationProcess):

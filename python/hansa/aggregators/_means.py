@@ -16,7 +16,7 @@ _native = _core.aggregators
 
 
 class SumFactory(Unweighted):
-    """The sum. It has no state and no measurements."""
+    """The sum, with no state and no measurements. An integer total that would wrap is an error."""
 
     def __init__(self) -> None:
         super().__init__(lambda _: _native.sum())
@@ -62,7 +62,7 @@ class UnweightedMeanFactory(Unweighted):
         super().__init__(
             lambda to: _native.unweighted_mean(
                 to.sum(value_sum_factory, "value_sum_factory"),
-                to.sum(count_sum_factory, "count_sum_factory"),
+                to.count(count_sum_factory, "count_sum_factory"),
             )
         )
 

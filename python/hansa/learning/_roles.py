@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import fnmatch
-import warnings
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 from hansa import _core
-from hansa.learning import _nest
 from hansa.learning.layers import _choose
 from hansa.learning.models._lowered import LoweredModel
 
@@ -23,7 +21,10 @@ def _matches(name: str, pattern: str) -> bool:
 def role_rule(
     model: LoweredModel, roles: Roles, average_statistics: bool = False
 ) -> Callable[[str, bool], _core.learning.Role]:
-    """The first pattern that matches a weight's name gives its role."""
+    """The first pattern that matches a weight's name gives its role.
+
+    Any other weight is averaged if it is trainable, or with `average_statistics`.
+    """
     if not isinstance(roles, Mapping | None):
         raise TypeError(f"roles must map patterns of names to roles, got {type(roles).__name__}")
     names = model.native.weight_names
@@ -34,22 +35,9 @@ def role_rule(
             raise ValueError(f"roles: '{pattern}' matches none of the weights {names}")
         for name in matches:
             chosen.setdefault(name, _choose(_core.learning.Role, "a role", role))
-    dtypes = dict(
-        zip(names, (leaf.dtype for leaf in _nest.flatten(model.weights_type)), strict=True)
-    )
 
     def rule(name: str, trainable: bool) -> _core.learning.Role:
-        averaged = (trainable or average_statistics) and dtypes[name].kind not in "biuU"
+        averaged = trainable or average_statistics
         return chosen.get(name, _core.learning.Role["averaged" if averaged else "frozen"])
 
     return rule
-
-
-def warn_of_frozen_statistics(model: LoweredModel) -> None:
-    """For a model that is trained with the default roles."""
-    if any("moving_variance" in x or "running_var" in x for x in model.native.weight_names):
-        warnings.warn(
-            "the server never updates the statistics of batch normalization; pass "
-            "average_statistics=True to the builder, or use group normalization",
-            stacklevel=2,
-        )

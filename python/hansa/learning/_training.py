@@ -14,7 +14,7 @@ from hansa._computation import ConcreteComputation
 from hansa._types import TensorType
 from hansa.aggregators._factory import Lowering, WeightedAggregationFactory
 from hansa.learning._options import ClientWeighting
-from hansa.learning._roles import Roles, role_rule, warn_of_frozen_statistics
+from hansa.learning._roles import Roles, role_rule
 from hansa.learning._tracing import trace
 from hansa.learning.metrics._aggregation import sum_then_finalize
 from hansa.learning.models._functional import FunctionalModel
@@ -28,7 +28,8 @@ class Extras(TypedDict, total=False):
     Attributes:
         roles: Maps patterns of weights' names, such as "*/bias", to "averaged", "local" or
             "frozen". The first match counts.
-        average_statistics: Averages the non-trainable weights too, past the server's optimizer.
+        average_statistics: Whether the non-trainable weights that a step changes, such as batch
+            norm's, become the clients' mean. They do by default; otherwise they are frozen.
         per_client_metrics: A round also gives `clients`, with `rejected` and `metrics` for each.
     """
 
@@ -58,7 +59,10 @@ def aggregate_metrics(
 
 
 class Training:
-    """Lowers a builder's arguments, and gathers the containers of their types in `hints`."""
+    """Lowers a builder's arguments, and gathers the containers of their types in `hints`.
+
+    Without a `client_weighting`, clients count by their examples unless the aggregator is private.
+    """
 
     def __init__(
         self,
@@ -75,8 +79,10 @@ class Training:
         extras = extras or {}
         for name in set(extras) - set(Extras.__annotations__):
             raise TypeError(f"unexpected keyword argument '{name}'")
-        weighting = ClientWeighting.NUM_EXAMPLES if client_weighting is None else client_weighting
-        check_class(weighting, ClientWeighting, "client_weighting")
+        weighting = "EXAMPLES_UNLESS_PRIVATE"
+        if client_weighting is not None:
+            check_class(client_weighting, ClientWeighting, "client_weighting")
+            weighting = client_weighting.name
         if aggregator is not None:
             check_class(aggregator, WeightedAggregationFactory, "model_aggregator")
         self.model = lower_model(model_fn)
@@ -87,15 +93,13 @@ class Training:
             self.hints.append(distributor.next.type_signature)
         metrics = aggregate_metrics(self.model, metrics_aggregator)
         self.hints.append(metrics.type_signature)
-        roles, average = extras.get("roles"), extras.get("average_statistics", False)
-        if not roles and not average:
-            warn_of_frozen_statistics(self.model)
+        roles, average = extras.get("roles"), extras.get("average_statistics", True)
         server = _core.learning.sgd(1.0, 0.0)
         if server_optimizer is not None:
             server = self.optimizer(server_optimizer, "the server's optimizer")
         self._shared: dict[str, Any] = {
             "server_optimizer": server,
-            "by_examples": weighting is ClientWeighting.NUM_EXAMPLES,
+            "weighting": _core.learning.Weighting[weighting],
             "aggregator": None if aggregator is None else self.factory(aggregator),
             "distributor": None if distributor is None else distributor._parts,
             "metrics_aggregator": metrics._native,

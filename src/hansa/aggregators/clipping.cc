@@ -1,5 +1,6 @@
 #include "hansa/aggregators/clipping.h"
 
+#include "hansa/aggregators/noise_flow.h"
 #include "hansa/aggregators/parts.h"
 #include "hansa/local/leafwise.h"
 #include "hansa/ops/math.h"
@@ -64,7 +65,7 @@ EstimationProcess to_process(const NormBound& bound, const std::string& what) {
 }
 
 Factory limiting(const Rule& rule, const NormBound& bound, const Factory& inner_factory,
-                 const Factory& count_sum) {
+                 const Factory& count_sum, PrivateCount private_count) {
   internal::check_unweighted(count_sum, fmt::format("the sum of the {}", rule.count));
   const EstimationProcess bounds = to_process(bound, fmt::format("the {} norm", rule.name));
   return internal::around(inner_factory, [=](const Type& type, const std::optional<Type>& weight) {
@@ -73,6 +74,7 @@ Factory limiting(const Rule& rule, const NormBound& bound, const Factory& inner_
     const AggregationProcess counter = count_sum.create(DType::kInt32);
     const std::string norm_name = rule.name + "_norm";
     const std::string counter_name = rule.count + "_agg";
+    const bool is_private = internal::adds_noise(inner);
 
     const auto next = [&](const internal::Round& round) {
       const Traced most = bounds.report(round.state[0]);
@@ -81,14 +83,18 @@ Factory limiting(const Rule& rule, const NormBound& bound, const Factory& inner_
           [&](const Symbols& value, const Symbol& mine) { return limit(value, mine, rule); });
       const Traced output = round.forward(inner, round.state[1], limited["value"]);
       const Traced count = counter.next(round.state[2], limited["changed"]);
+      std::vector<NamedTraced> measurements = {{rule.name, output["measurements"]},
+                                               {norm_name, most}};
+      if (!is_private) {
+        measurements.push_back({rule.count, count["result"]});
+      } else if (private_count == PrivateCount::kDiagnostic) {
+        measurements.push_back({rule.count, internal::as_diagnostic(count["result"])});
+      }
       return measured_output(
           federated_zip({{norm_name, bounds.next(round.state[0], limited["norm"])},
                          {"inner_agg", output["state"]},
                          {counter_name, count["state"]}}),
-          output["result"],
-          federated_zip({{rule.name, output["measurements"]},
-                         {norm_name, most},
-                         {rule.count, count["result"]}}));
+          output["result"], federated_zip(Traced::structure(measurements)));
     };
     return internal::make_process(
         State::zip({{norm_name, bounds}, {"inner_agg", inner}, {counter_name, counter}}), type,
@@ -98,12 +104,14 @@ Factory limiting(const Rule& rule, const NormBound& bound, const Factory& inner_
 
 }  // namespace
 
-Factory clipping(const NormBound& bound, const Factory& inner, const Factory& count_sum) {
-  return limiting({"clipping", "clipped_count", Norm::kL2, true}, bound, inner, count_sum);
+Factory clipping(const NormBound& bound, const Factory& inner, const Factory& count_sum,
+                 PrivateCount count) {
+  return limiting({"clipping", "clipped_count", Norm::kL2, true}, bound, inner, count_sum, count);
 }
 
-Factory zeroing(const NormBound& bound, const Factory& inner, Norm norm, const Factory& count_sum) {
-  return limiting({"zeroing", "zeroed_count", norm, false}, bound, inner, count_sum);
+Factory zeroing(const NormBound& bound, const Factory& inner, Norm norm, const Factory& count_sum,
+                PrivateCount count) {
+  return limiting({"zeroing", "zeroed_count", norm, false}, bound, inner, count_sum, count);
 }
 
 }  // namespace hansa::aggregators

@@ -1,5 +1,6 @@
 #include "hansa/aggregators/encoded.h"
 
+#include "hansa/aggregators/exact_sum.h"
 #include "hansa/aggregators/parts.h"
 #include "hansa/local/leafwise.h"
 #include "hansa/ops/math.h"
@@ -82,11 +83,12 @@ Traced decoded_sum(const Codec& codec, const Type& type, const internal::Round& 
 
   const auto finish = [&](const Symbols& result) { return internal::cast_leaves(result, type); };
   if (!round.weight) return internal::map_local({total}, finish);
-  return internal::map_local(
-      {total, federated_sum(*round.weight)}, [&](const Symbols& weighted, const Symbol& weight) {
-        return finish(
-            map_leaves(weighted, [&](const Symbol& x) { return x / cast(weight, x.dtype()); }));
-      });
+  return internal::map_local({total, internal::exact_sum(*round.weight)},
+                             [&](const Symbols& weighted, const Symbol& weight) {
+                               return finish(map_leaves(weighted, [&](const Symbol& x) {
+                                 return x / cast(weight, x.dtype());
+                               }));
+                             });
 }
 
 Factory::Make make_encoded(const Encoder& encoder, int64_t threshold) {

@@ -1,5 +1,7 @@
 #include "hansa/aggregators/factory.h"
 
+#include "hansa/aggregators/exact_sum.h"
+#include "hansa/aggregators/noise_flow.h"
 #include "hansa/aggregators/parts.h"
 #include "hansa/local/leafwise.h"
 #include "hansa/ops/math.h"
@@ -19,7 +21,9 @@ struct Names {
   const char* weight_measurement;
 };
 
-/// What the two means share: a sum of values over a sum of weights.
+constexpr Names kUnweightedNames = {"", "", "mean_count"};
+
+/// What the means share: a sum of values over a sum of weights.
 class Quotient {
  public:
   Quotient(AggregationProcess values, AggregationProcess weights, Names names, bool no_nan)
@@ -54,6 +58,14 @@ class Quotient {
   bool no_nan_;
 };
 
+Factory summing(Traced (*add)(const Traced&)) {
+  return {[add](const Type& type, const std::optional<Type>&) {
+    return make_process(State(stateless_initialize()), type, {}, [&](const Round& round) {
+      return measured_output(round.state, add(round.value), nothing_at_server());
+    });
+  }};
+}
+
 }  // namespace
 
 AggregationProcess Factory::create(const Type& value, const std::optional<Type>& weight) const {
@@ -62,16 +74,14 @@ AggregationProcess Factory::create(const Type& value, const std::optional<Type>&
                     weighted ? "weighted" : "unweighted", weighted ? "no" : "a");
   }
   if (!value.is_tensors()) throw TypeError("an aggregator takes unplaced tensors, not {}", value);
-  return make(value, weight);
+  AggregationProcess process = make(value, weight);
+  internal::check_noise_covers(process);
+  return process;
 }
 
-Factory sum() {
-  return {[](const Type& type, const std::optional<Type>&) {
-    return make_process(State(stateless_initialize()), type, {}, [](const Round& round) {
-      return measured_output(round.state, federated_sum(round.value), nothing_at_server());
-    });
-  }};
-}
+Factory sum() { return summing(internal::exact_sum); }
+
+Factory flag_sum() { return summing(federated_sum); }
 
 Factory mean(const MeanOptions& options) {
   check_unweighted(options.value_sum, "a mean's sum of values");
@@ -83,8 +93,10 @@ Factory mean(const MeanOptions& options) {
                             {"value_sum_process", "weight_sum_process", "mean_weight"},
                             options.no_nan_division);
     const Computation weigh = local_computation(
-        Type::tuple({type, *weight_type}),
-        [](const Symbols& value, const Symbols& weight) { return leafwise::scale(value, weight); });
+        Type::tuple({type, *weight_type}), [&](const Symbols& value, const Symbol& weight) {
+          const std::optional<double>& most = options.largest_weight;
+          return leafwise::scale(value, most ? minimum(weight, *most) : weight);
+        });
     return make_process(quotient.state(), type, weight_type, [&](const Round& round) {
       const Traced weighted = federated_map(weigh, Traced::tuple({round.value, *round.weight}));
       return quotient.next(round.state, weighted, *round.weight);
@@ -99,12 +111,30 @@ Factory unweighted_mean(const Factory& value_sum, const Factory& count_sum) {
   const auto make = [=](const Type& type, const std::optional<Type>&) {
     internal::check_floating(type, "a mean's value");
     const Quotient quotient(value_sum.create(type), count_sum.create(DType::kInt32),
-                            {"", "", "mean_count"}, false);
+                            kUnweightedNames, false);
     return make_process(quotient.state(), type, {}, [&](const Round& round) {
       return quotient.next(round.state, round.value, federated_value(int32_t{1}, kClients));
     });
   };
   return {.make = make, .is_private = value_sum.is_private};
+}
+
+Factory mean_of_counted() {
+  const auto make = [](const Type& type, const std::optional<Type>& weight_type) {
+    internal::check_floating(type, "a mean's value");
+    internal::check_weight(*weight_type);
+    const Quotient quotient(sum().create(type), sum().create(DType::kFloat32), kUnweightedNames,
+                            false);
+    return make_process(quotient.state(), type, weight_type, [&](const Round& round) {
+      const Traced counted = internal::map_local(
+          {round.value, *round.weight}, [](const Symbols& value, const Symbol& weight) {
+            return Symbols::tuple(
+                {leafwise::zero_unless(weight > 0, value), cast(weight > 0, DType::kFloat32)});
+          });
+      return quotient.next(round.state, counted[0], counted[1]);
+    });
+  };
+  return {.make = make, .weighted = true};
 }
 
 Factory as_weighted(const Factory& unweighted) {

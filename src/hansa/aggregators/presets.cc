@@ -9,7 +9,7 @@
 namespace hansa::aggregators {
 namespace {
 
-Factory count_sum(bool secure) { return secure ? secure_sum(1, 0) : sum(); }
+Factory count_sum(bool secure) { return secure ? secure_sum(1, 0) : flag_sum(); }
 
 EstimationProcess estimate(QuantileOptions options, bool secure) {
   if (secure) options.vote_sum = secure_sum(1.0);
@@ -17,8 +17,8 @@ EstimationProcess estimate(QuantileOptions options, bool secure) {
 }
 
 Factory guarded_mean(const PresetOptions& options, const Factory& value_sum, bool secure) {
-  Factory factory = options.weighted ? mean({value_sum, secure ? secure_weight_sum() : sum()})
-                                     : unweighted_mean(value_sum, count_sum(secure));
+  Factory factory = unweighted_mean(value_sum, count_sum(secure));
+  if (options.weighted) factory = secure ? secure_mean(value_sum) : mean({value_sum});
   if (options.measure) factory = options.measure(factory);
   if (factory.weighted != options.weighted) {
     throw TypeError("the function that adds measurements must give {} aggregator",
@@ -58,7 +58,12 @@ Factory adaptive_clipping(const Factory& inner, bool secure) {
   return clipping(estimate(clipping_quantile(), secure), inner, count_sum(secure));
 }
 
-Factory secure_weight_sum() { return secure_sum(0x1p20 - 1, 0.0); }
+Factory secure_mean(const Factory& value_sum) {
+  constexpr double kLargest = 0x1p20 - 1;
+  return mean({.value_sum = value_sum,
+               .weight_sum = secure_sum(kLargest, 0.0),
+               .largest_weight = kLargest});
+}
 
 Factory robust_aggregator(const PresetOptions& options) {
   return guarded_mean(options, sum(), false);

@@ -19,8 +19,8 @@ QuantileOptions secure_bound_quantile();
 Factory adaptive_zeroing(const Factory& inner, bool secure = false);
 Factory adaptive_clipping(const Factory& inner, bool secure = false);
 
-/// A secure sum of weights, each of which is capped at 2^20 - 1.
-Factory secure_weight_sum();
+/// The mean over a secure sum of the weights. A weight above 2^20 - 1 counts as that.
+Factory secure_mean(const Factory& value_sum);
 
 struct PresetOptions {
   bool zeroing = true;

@@ -55,7 +55,8 @@ Symbols advance(const Symbols& tracker, const Symbols& tally, const QuantileOpti
   const Symbol votes = options.expected_clients ? tally : tally[0];
   const Symbol voters =
       options.expected_clients ? scalar_like(votes, *options.expected_clients) : tally[1].symbol();
-  const Symbol below = minimum(maximum(votes / voters + 0.5, 0), 1);
+  // Noise can take this past 0 or 1. To clamp it would bias the estimate of an extreme quantile.
+  const Symbol below = votes / voters + 0.5;
   const Symbol step = tracker["learning_rate"] * (tracker["target_quantile"] - below);
   const Symbol estimate = tracker["current_estimate"];
   const Symbol moved =

@@ -2,8 +2,10 @@
 #include <cmath>
 #include <numbers>
 
+#include "hansa/aggregators/noise_flow.h"
 #include "hansa/aggregators/parts.h"
 #include "hansa/aggregators/transforms.h"
+#include "hansa/local/arithmetic.h"
 #include "hansa/ops/arrays.h"
 #include "hansa/ops/math.h"
 
@@ -132,6 +134,15 @@ Symbols rotate(const Rotation& rotation, int repeats, const Symbols& value, cons
   });
 }
 
+Symbol nearest_integer(const Symbol& x, DType dtype) {
+  const Symbol whole = round(x);
+  const Symbol result = cast(whole, dtype);
+  return hansa::internal::only_if(
+      equal(cast(result, x.dtype()), whole), result,
+      fmt::format("a rotated sum would wrap in {}, so sum a wider dtype; the total is", dtype),
+      {whole});
+}
+
 Symbols rotate_back(const Rotation& rotation, int repeats, const Symbols& rotated,
                     const Symbol& seed, const Type& type) {
   std::vector<Symbol> leaves = rotated.leaves();
@@ -142,7 +153,7 @@ Symbols rotate_back(const Rotation& rotation, int repeats, const Symbols& rotate
     for (int left = repeats; left-- > 0;)
       x = rotation.backward(x, advanced(seed, index * repeats + left));
     x = reshape(slice(x, {0}, {shape.elements()}), shape.to_vector());
-    x = cast(is_integer(dtype) ? round(x) : x, dtype);
+    x = is_integer(dtype) ? nearest_integer(x, dtype) : cast(x, dtype);
   }
   return Symbols::from_leaves(leaves, type);
 }
@@ -159,6 +170,11 @@ Factory rotated(const Rotation& rotation, const Factory& inner_factory, int repe
                                                     return rotate(rotation, repeats, value, seed);
                                                   });
     const AggregationProcess inner = inner_factory.create(forward.type().result(), weight);
+    if (internal::adds_noise(inner)) {
+      throw ValueError(
+          "a rotation cannot stand around privacy noise, which is the same in every direction; "
+          "remove it");
+    }
 
     const auto next = [&](const internal::Round& round) {
       const Traced seed = round.state[1];

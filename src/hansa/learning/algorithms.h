@@ -21,15 +21,17 @@ ClientWorkProcess fed_sgd_client_work(const Model& model, const TrainingOptions&
 
 /// Mime Lite (Karimireddy et al. 2020). The server keeps the client optimizer's state. Clients step
 /// with it and do not change it; the server advances it by the mean gradient over all their
-/// examples, which `gradient_aggregator` gathers. No tensor can be local.
+/// examples, which `gradient_aggregator` gathers. By default that is a mean which is secure, robust
+/// or clipped if the updates' aggregator is. No tensor can be local, and neither can be private.
 ClientWorkProcess mime_lite_client_work(
     const Model& model, const TrainingOptions& options,
-    const aggregators::Factory& gradient_aggregator = aggregators::mean());
+    const std::optional<aggregators::Factory>& gradient_aggregator = {});
 
 /// SCAFFOLD (Karimireddy et al. 2020). Each gradient is corrected by the server's control variate
 /// minus the client's. A client's next variate is the mean of its uncorrected gradients, which with
 /// plain SGD is the paper's option II. The server's moves by the sum of their changes over
-/// `population`. No tensor can be local.
+/// `population`, which is secure if the aggregator is. No tensor can be local, and the aggregator
+/// cannot be private.
 ClientWorkProcess scaffold_client_work(const Model& model, int64_t population,
                                        const TrainingOptions& options);
 
@@ -38,7 +40,7 @@ LearningProcess build_fed_prox(const Model& model, double strength, const Traini
 LearningProcess build_fed_sgd(const Model& model, const TrainingOptions& options);
 LearningProcess build_mime_lite(
     const Model& model, const TrainingOptions& options,
-    const aggregators::Factory& gradient_aggregator = aggregators::mean());
+    const std::optional<aggregators::Factory>& gradient_aggregator = {});
 LearningProcess build_scaffold(const Model& model, int64_t population,
                                const TrainingOptions& options);
 

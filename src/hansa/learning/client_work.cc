@@ -1,8 +1,10 @@
 #include "hansa/learning/client_work.h"
 
+#include "hansa/aggregators/noise_flow.h"
 #include "hansa/language/federated.h"
 #include "hansa/learning/evaluation.h"
 #include "hansa/learning/finalizers.h"
+#include "hansa/learning/statistics.h"
 #include "hansa/local/leafwise.h"
 #include "hansa/ops/math.h"
 
@@ -15,12 +17,12 @@ Symbols screen(const Model& model, const WeightRoles& roles, const TrainingOptio
                const Symbols& weights, const Symbols& memory, const Symbols& passes,
                const Outcome& outcome) {
   const Symbol examples = passes["examples"];
-  const Symbols moved = leafwise::subtract(roles.statistics.of(weights["non_trainable"]),
-                                           roles.statistics.of(outcome.non_trainable));
+  const Symbols moved =
+      statistics_change(roles.statistics, weights["non_trainable"], outcome.non_trainable);
   const Symbol accepted = leafwise::all_finite(
       examples.graph(),
       Symbols::tuple({outcome.update, moved, outcome.memory, outcome.extra, examples}));
-  const Symbol weight = cast(options.weighting == ClientWeighting::kExamples
+  const Symbol weight = cast(options.weighting != ClientWeighting::kUniform
                                  ? where(accepted, examples, zeros_like(examples))
                                  : accepted,
                              DType::kFloat32);
@@ -28,28 +30,19 @@ Symbols screen(const Model& model, const WeightRoles& roles, const TrainingOptio
   Symbols report = {{"rejected", logical_not(accepted)}};
   if (options.report == ClientReport::kMetrics)
     report = leafwise::with_field(report, "metrics", model.finalize(totals));
-  return {
-      {"result",
-       {{"update", leafwise::zero_unless(accepted, outcome.update)}, {"update_weight", weight}}},
-      {"statistics", leafwise::zero_unless(accepted, moved)},
-      {"totals",
-       options.report == ClientReport::kNothing ? totals : leafwise::zero_unless(accepted, totals)},
-      {"memory", leafwise::where(accepted, outcome.memory, memory)},
-      {"extra", leafwise::zero_unless(accepted, outcome.extra)},
-      {"report", report}};
+  Symbols result = {{"update", leafwise::zero_unless(accepted, outcome.update)},
+                    {"update_weight", weight}};
+  if (!roles.statistics.empty())
+    result = leafwise::with_field(result, "statistics", leafwise::zero_unless(accepted, moved));
+  return {{"result", result},
+          {"totals", leafwise::zero_unless(accepted, totals)},
+          {"memory", leafwise::where(accepted, outcome.memory, memory)},
+          {"extra", leafwise::zero_unless(accepted, outcome.extra)},
+          {"report", report}};
 }
 
-/// `(<W,A> -> W)`. The mean change is NaN after a round with no weight.
-Computation statistics_step(const Model& model, const Subset& statistics) {
-  const auto step = [&](const Symbols& weights, const Symbols& change) {
-    const Symbols old = statistics.of(weights["non_trainable"]);
-    const Symbols fresh = leafwise::subtract(old, change);
-    const Symbol accepted = leafwise::all_finite(old.leaves()[0].graph(), fresh);
-    return leafwise::with_field(
-        weights, "non_trainable",
-        statistics.replace(weights["non_trainable"], leafwise::where(accepted, fresh, old)));
-  };
-  return local_computation(Type::tuple({model.weights, statistics.type()}), step);
+bool is_private(const aggregators::Factory& factory, const AggregationProcess& process) {
+  return factory.is_private || aggregators::internal::adds_noise(process);
 }
 
 }  // namespace
@@ -90,13 +83,6 @@ ClientWorkProcess build_client_work(const Model& model, const WeightRoles& roles
         {"state", rule.advance(argument["state"], work["extra"], weight)},
         {"result", work["result"]},
         {"measurements", federated_zip(Traced::structure(measurements))}};
-    if (!roles.statistics.empty()) {
-      // `federated_mean` would refuse a round with no clients.
-      const AggregationProcess mean =
-          aggregators::mean().create(roles.statistics.type(), DType::kFloat32);
-      output.push_back(
-          {"statistics", mean.next(mean.initialize(), work["statistics"], weight)["result"]});
-    }
     if (rule.initial_memory) output.push_back({"client_state", work["memory"]});
     if (options.report != ClientReport::kNothing) output.push_back({"clients", work["report"]});
     return Traced::structure(output);
@@ -110,8 +96,6 @@ ClientWorkProcess build_client_work(const Model& model, const WeightRoles& roles
                             federated_computation(Type::structure(parameter), next, "work"),
                             rule.hparams);
   process.initial_client_state = rule.initial_memory;
-  if (!roles.statistics.empty())
-    process.apply_statistics = statistics_step(model, roles.statistics);
   return process;
 }
 
@@ -135,6 +119,19 @@ Outcome change_between(const WeightRoles& roles, const Symbols& first, const Sym
 void refuse_local(const WeightRoles& roles, std::string_view algorithm) {
   if (!roles.local.empty())
     throw ValueError("{} cannot keep tensors local; use fed_avg or fed_prox for that", algorithm);
+}
+
+AggregationProcess create_aggregator(const TrainingOptions& options, const Type& update) {
+  const aggregators::Factory& factory = options.aggregator;
+  return factory.create(update,
+                        factory.weighted ? std::optional<Type>(DType::kFloat32) : std::nullopt);
+}
+
+void refuse_privacy(const aggregators::Factory& factory, const AggregationProcess& process,
+                    std::string_view algorithm, std::string_view reason) {
+  if (!is_private(factory, process)) return;
+  throw ValueError("{} cannot go with a private aggregator: {}; use fed_avg, fed_prox or fed_sgd",
+                   algorithm, reason);
 }
 
 Computation initial_local_weights(const WeightRoles& roles) {
@@ -185,20 +182,24 @@ Symbols ClientRates::start(const GraphBuilder& graph, const Symbols& hparams) co
 LearningProcess compose_training(const Model& model, const ClientWorkProcess& client_work,
                                  const TrainingOptions& options) {
   const aggregators::Factory& factory = options.aggregator;
-  if (!factory.weighted && options.weighting != ClientWeighting::kUniform)
+  const bool by_examples = options.weighting == ClientWeighting::kExamples;
+  if (!factory.weighted && by_examples)
     throw TypeError("an unweighted aggregator cannot weigh clients by examples; weigh them alike");
-  if (factory.is_private && client_work.apply_statistics) {
-    throw ValueError(
-        "averaged statistics, such as those of batch norm, would bypass the privacy noise; make "
-        "them frozen or local, or use group norm");
-  }
   const Type& result = client_work.next.type().result()["result"].member();
+  const AggregationProcess aggregator = factory.create(
+      result["update"], factory.weighted ? std::optional(result["update_weight"]) : std::nullopt);
+  if (internal::is_private(factory, aggregator)) {
+    if (client_work.has_statistics()) internal::refuse_private_statistics();
+    if (by_examples) {
+      throw ValueError(
+          "with a private aggregator, weighting by examples would let one client count for more "
+          "than the clip allows; make the weighting uniform");
+    }
+  }
   return compose_learning_process(
       local_computation(model.initial_weights),
       options.distributor ? *options.distributor : build_broadcast_process(model.weights),
-      client_work,
-      factory.create(result["update"],
-                     factory.weighted ? std::optional(result["update_weight"]) : std::nullopt),
+      client_work, aggregator,
       build_apply_optimizer_finalizer(options.server_optimizer, model.weights,
                                       assign_roles(model, options.roles).sent));
 }

@@ -53,6 +53,14 @@ Outcome change_between(const WeightRoles& roles, const Symbols& first, const Sym
 /// Throws a `ValueError` that names the algorithm if any tensor is local.
 void refuse_local(const WeightRoles& roles, std::string_view algorithm);
 
+/// The process that `options` make for these updates.
+AggregationProcess create_aggregator(const TrainingOptions& options, const Type& update);
+
+/// Throws a `ValueError` with the algorithm and the `reason` if `factory`, which made `process`, is
+/// private.
+void refuse_privacy(const aggregators::Factory& factory, const AggregationProcess& process,
+                    std::string_view algorithm, std::string_view reason);
+
 // A client's own tensors, kept as `<trained=bool,weights=...>`.
 
 Computation initial_local_weights(const WeightRoles& roles);

@@ -22,7 +22,11 @@ constexpr int64_t kNoVersion = -1;
 
 ClientWorkProcess stale_work(const Model& model, const TrainingOptions& options, double exponent) {
   const ClientWorkProcess fresh = fed_avg_client_work(model, options);
-  const Subset statistics = assign_roles(model, options.roles).statistics;
+  const WeightRoles roles = assign_roles(model, options.roles);
+  const Subset& statistics = roles.statistics;
+  internal::refuse_privacy(options.aggregator,
+                           internal::create_aggregator(options, roles.sent.type()), "fed_buff",
+                           "fast clients take part more often than the accountant allows for");
   std::vector<Field> parameter = fresh.next.type().parameter()->fields();
   parameter[2].type = at_clients(Type::structure({{"weights", model.weights},
                                                   {"staleness", DType::kInt32},

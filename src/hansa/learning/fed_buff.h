@@ -20,7 +20,7 @@ namespace hansa::learning {
 /// aggregated. The paper weighs clients uniformly.
 ///
 /// Averaged statistics start from the server's present ones, since stale changes would overshoot.
-/// The options cannot have a distributor.
+/// The options cannot have a distributor, or a private aggregator.
 LearningProcess build_fed_buff(const Model& model, const TrainingOptions& options,
                                double staleness_exponent = 0.5);
 

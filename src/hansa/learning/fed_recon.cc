@@ -49,6 +49,16 @@ class Parts {
     return Symbols::from_leaves(global_.of(weights).leaves(), type_);
   }
 
+  /// The same `statistics`, which are global, among the global weights that are not trainable.
+  Subset global_statistics(const Subset& statistics) const {
+    const size_t first = model_.weights["trainable"].leaf_count();
+    std::vector<bool> chosen;
+    for (size_t index = first; index < model_.weights.leaf_count(); ++index) {
+      if (global_.has(index)) chosen.push_back(statistics.has(index - first));
+    }
+    return {type_["non_trainable"], std::move(chosen)};
+  }
+
   Model global_model() const {
     return {.weights = type_,
             .weight_names = names_,
@@ -123,10 +133,12 @@ Model global_part(const Model& model, const RoleRule& roles) {
 
 LearningProcess build_fed_recon(const Model& model, const TrainingOptions& options,
                                 const Reconstruction& reconstruction) {
-  const Subset trained = assign_roles(model, options.roles).sent;
+  const WeightRoles whole = assign_roles(model, options.roles);
+  const Subset& trained = whole.sent;
   const Parts parts(model, options.roles);
   const Model global = parts.global_model();
-  const WeightRoles roles = assign_roles(global, options.roles);
+  WeightRoles roles = assign_roles(global, options.roles);
+  roles.statistics = parts.global_statistics(whole.statistics);
   const internal::ClientRates rates(options, trained.type());
   const Computation reconstruct = parts.reconstruct(reconstruction);
   const Computation train = training_pass(model, options.client_optimizer, trained);

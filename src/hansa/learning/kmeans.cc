@@ -159,12 +159,14 @@ LearningProcess build_fed_kmeans(int64_t clusters, const Shape& point,
                        {shape_constant(graph, shape), graph.constant(seed)},
                        {{"dtype", DType::kFloat32}});
   });
+  const AggregationProcess sum = options.aggregator.create(Type::tuple({centroids, counts}));
+  internal::refuse_privacy(options.aggregator, sum, "kmeans",
+                           "it needs sums, not means, and its counts would bypass the noise");
   return compose_learning_process(
       first, options.distributor ? *options.distributor : build_broadcast_process(centroids),
       client_work(centroids, options.batch.value_or(Type::tensor(DType::kFloat32, point)),
                   options.report),
-      options.aggregator.create(Type::tuple({centroids, counts})),
-      running_means(centroids, counts, options.report != ClientReport::kNothing));
+      sum, running_means(centroids, counts, options.report != ClientReport::kNothing));
 }
 
 }  // namespace hansa::learning

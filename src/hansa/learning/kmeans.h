@@ -17,7 +17,7 @@ struct KMeansOptions {
   std::optional<std::array<int64_t, 2>> seed;
   /// By default, a broadcast.
   std::optional<DistributionProcess> distributor;
-  /// An unweighted one, that estimates the sum of `<sums,counts>`.
+  /// An unweighted one, that estimates the sum of `<sums,counts>`. It cannot be private.
   aggregators::Factory aggregator = aggregators::sum();
   /// If set, a client's data is a sequence of such structs, whose first field holds a batch of
   /// points. If not, it is a sequence of single points, which is slower.

@@ -1,3 +1,4 @@
+#include "hansa/aggregators/guards.h"
 #include "hansa/language/federated.h"
 #include "hansa/learning/algorithms.h"
 #include "hansa/learning/client_work.h"
@@ -9,23 +10,24 @@ namespace hansa::learning {
 using internal::compute;
 
 // The state is the optimizer's, the gradient aggregator's and, with a schedule, the round.
-ClientWorkProcess mime_lite_client_work(const Model& model, const TrainingOptions& options,
-                                        const aggregators::Factory& gradient_aggregator) {
+ClientWorkProcess mime_lite_client_work(
+    const Model& model, const TrainingOptions& options,
+    const std::optional<aggregators::Factory>& gradient_aggregator) {
   const WeightRoles roles = assign_roles(model, options.roles);
   internal::refuse_local(roles, "mime_lite");
-  if (options.aggregator.is_private && !gradient_aggregator.is_private) {
-    throw ValueError(
-        "mime_lite's gradients would bypass the privacy noise; use fed_avg, or give them a "
-        "private aggregator too and account for both");
-  }
   const Type& trained = roles.trained.type();
   const Optimizer& base = options.client_optimizer;
   const internal::ClientRates rates(options, trained);
   const bool scheduled = static_cast<bool>(options.client_learning_rate);
-  const AggregationProcess mean =
-      (gradient_aggregator.weighted ? gradient_aggregator
-                                    : aggregators::as_weighted(gradient_aggregator))
-          .create(trained, DType::kFloat32);
+  const AggregationProcess updates = internal::create_aggregator(options, trained);
+  internal::refuse_privacy(options.aggregator, updates, "mime_lite",
+                           "its clients' gradients would bypass the noise");
+  const aggregators::Factory factory = gradient_aggregator.value_or(
+      aggregators::internal::guarded_mean(aggregators::internal::guards_of(updates)));
+  const AggregationProcess mean = (factory.weighted ? factory : aggregators::as_weighted(factory))
+                                      .create(trained, DType::kFloat32);
+  internal::refuse_privacy(factory, mean, "mime_lite",
+                           "its clients' updates would bypass the gradients' noise");
 
   Optimizer unchanging = base;
   unchanging.next = [&](const Symbols& state, const Symbols& weights, const Symbols& gradients) {
@@ -75,7 +77,7 @@ ClientWorkProcess mime_lite_client_work(const Model& model, const TrainingOption
 }
 
 LearningProcess build_mime_lite(const Model& model, const TrainingOptions& options,
-                                const aggregators::Factory& gradient_aggregator) {
+                                const std::optional<aggregators::Factory>& gradient_aggregator) {
   return compose_training(model, mime_lite_client_work(model, options, gradient_aggregator),
                           options);
 }

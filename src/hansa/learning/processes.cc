@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "hansa/aggregators/noise_flow.h"
 #include "hansa/language/federated.h"
+#include "hansa/learning/statistics.h"
 
 namespace hansa::learning {
 namespace {
@@ -106,6 +108,11 @@ ClientWorkProcess::ClientWorkProcess(Computation initialize_fn, Computation next
     refuse_type(fmt::format("a client's result must be <update,update_weight>, not {}", result));
 }
 
+bool ClientWorkProcess::has_statistics() const {
+  const Type& result = next.type().result()["result"].member();
+  return has_field(result, "statistics") && result["statistics"].leaf_count() > 0;
+}
+
 FinalizerProcess::FinalizerProcess(Computation initialize_fn, Computation next_fn,
                                    std::optional<Hparams> hparams_fns)
     : MeasuredProcess(std::move(initialize_fn), std::move(next_fn)),
@@ -134,6 +141,7 @@ LearningProcess::LearningProcess(Computation initialize_fn, Computation next_fn,
   check_placed(parameter[1], kClients, "the data");
   check_placed(output["metrics"], kServer, "the metrics");
   check_accessors(get_model_weights, set_model_weights, state_type().member(), "model_weights");
+  aggregators::internal::check_noise_covers_state(next);
 }
 
 LearningProcess compose_learning_process(const Computation& initial_weights,
@@ -146,6 +154,10 @@ LearningProcess compose_learning_process(const Computation& initial_weights,
     throw TypeError("the initial weights must come from a function ( -> W), not {}",
                     initial_weights.type());
   }
+  aggregators::internal::check_noise_covers(aggregator);
+  const bool has_statistics = client_work.has_statistics();
+  if (has_statistics && aggregators::internal::adds_noise(aggregator))
+    internal::refuse_private_statistics();
   const std::vector<std::pair<const char*, const MeasuredProcess*>> parts = {
       {"distributor", &distributor},
       {"client_work", &client_work},
@@ -180,9 +192,9 @@ LearningProcess compose_learning_process(const Computation& initial_weights,
     const Traced aggregate = call_part("aggregator", aggregator, state, inputs);
     const Traced step = call_part("finalizer", finalizer, state, {weights, aggregate["result"]});
     Traced next_weights = step["result"];
-    if (client_work.apply_statistics) {
-      next_weights = federated_map(*client_work.apply_statistics,
-                                   Traced::tuple({next_weights, work["statistics"]}));
+    if (has_statistics) {
+      next_weights = internal::average_statistics(next_weights, results["statistics"],
+                                                  results["update_weight"], aggregator);
     }
 
     std::vector<NamedTraced> next_state = {{"global_model_weights", next_weights}};

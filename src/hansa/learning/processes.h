@@ -24,17 +24,18 @@ struct DistributionProcess : MeasuredProcess {
 /// `next` is `(<S@SERVER,{W}@CLIENTS,{D}@CLIENTS> ->
 ///   <state,result={<update=U,update_weight>}@CLIENTS,measurements>)`.
 ///
-/// It may also give `clients`, a report from each, which a learning process passes on.
+/// For a model with averaged statistics, a client's result has their change as a third field,
+/// `statistics`. It may also give `clients`, a report from each, which a learning process passes
+/// on.
 struct ClientWorkProcess : MeasuredProcess {
   ClientWorkProcess(Computation initialize_fn, Computation next_fn,
                     std::optional<Hparams> hparams_fns = {});
 
+  bool has_statistics() const;
+
   Hparams hparams;
   /// `( -> C)`. If set, `next` takes a fourth argument `{C}@CLIENTS` and gives `client_state`.
   std::optional<Computation> initial_client_state;
-  /// `(<W,A> -> W)`. If set, `next` gives `statistics=A@SERVER`, which reach the weights by this
-  /// function and not through the aggregator and the finalizer.
-  std::optional<Computation> apply_statistics;
 };
 
 /// `next` is `(<S@SERVER,W@SERVER,U@SERVER> -> <state,result=W@SERVER,measurements>)`.
@@ -46,7 +47,8 @@ struct FinalizerProcess : MeasuredProcess {
 };
 
 /// `next` is `(<state=S@SERVER,client_data={D}@CLIENTS> -> <state=S@SERVER,metrics=M@SERVER>)`,
-/// and may also give `clients`, a report from each.
+/// and may also give `clients`, a report from each. If privacy noise reaches the state, anything
+/// else that reaches it from the clients is a `ValueError`.
 struct LearningProcess : IterativeProcess {
   LearningProcess(Computation initialize_fn, Computation next_fn, Computation get_weights_fn,
                   Computation set_weights_fn, std::optional<Hparams> hparams_fns = {});
@@ -64,7 +66,8 @@ struct LearningProcess : IterativeProcess {
 /// `initial_weights` is `( -> W)`. The state is
 /// `<global_model_weights,distributor,client_work,aggregator,finalizer>`, the metrics are the last
 /// four's measurements, and the hyperparameters are `<client_work,finalizer>`. An unweighted
-/// aggregator ignores `update_weight`.
+/// aggregator ignores `update_weight`. The clients' `statistics` reach the weights after the
+/// finalizer, and are a `ValueError` if the aggregator adds privacy noise.
 LearningProcess compose_learning_process(const Computation& initial_weights,
                                          const DistributionProcess& distributor,
                                          const ClientWorkProcess& client_work,

@@ -1,8 +1,45 @@
 #include "hansa/learning/roles.h"
 
 #include <algorithm>
+#include <map>
+
+#include "hansa/learning/statistics.h"
 
 namespace hansa::learning {
+namespace {
+
+/// Of the weights that are not trainable, and that the rule would have `averaged`.
+std::vector<bool> choose_statistics(const Model& model, const std::vector<bool>& averaged) {
+  if (std::count(averaged.begin(), averaged.end(), true) == 0) return averaged;
+  const std::vector<Type> leaves = model.weights["non_trainable"].leaves();
+  const auto name_of = [&](size_t index) {
+    const size_t place = model.weights["trainable"].leaf_count() + index;
+    return place < model.weight_names.size() ? model.weight_names[place] : std::to_string(place);
+  };
+  const auto layer_of = [&](size_t index) {
+    const std::string name = name_of(index);
+    return name.substr(0, name.find_last_of("./") + 1);
+  };
+  std::vector<bool> chosen = internal::changed_by_training(model);
+  std::map<std::string, bool> averages_floats;
+  for (size_t index = 0; index < leaves.size(); ++index) {
+    if (chosen[index] && is_floating(leaves[index].dtype()))
+      averages_floats[layer_of(index)] |= averaged[index];
+  }
+  for (size_t index = 0; index < leaves.size(); ++index) {
+    const auto layer = averages_floats.find(layer_of(index));
+    chosen[index] =
+        chosen[index] && averaged[index] && (layer == averages_floats.end() || layer->second);
+    const DType dtype = leaves[index].dtype();
+    if (chosen[index] && !is_real(dtype) && dtype != DType::kBool) {
+      throw ValueError("a training step changes '{}', but {} has no mean; make it frozen or local",
+                       name_of(index), dtype);
+    }
+  }
+  return chosen;
+}
+
+}  // namespace
 
 Subset::Subset(const Type& whole, std::vector<bool> chosen)
     : chosen_(std::move(chosen)), type_(whole) {
@@ -56,7 +93,8 @@ WeightRoles assign_roles(const Model& model, const RoleRule& rule) {
   for (size_t index = 0; index < leaves.size(); ++index) {
     const bool trainable = index < trainable_count;
     Role role = rule ? rule(model.weight_names[index], trainable) : Role::kAveraged;
-    if (role == Role::kAveraged && !is_floating(leaves[index].dtype())) role = Role::kFrozen;
+    if (trainable && role == Role::kAveraged && !is_floating(leaves[index].dtype()))
+      role = Role::kFrozen;
     if (trainable) trained.push_back(role != Role::kFrozen);
     (trainable ? sent : statistics).push_back(role == Role::kAveraged);
     local.push_back(role == Role::kLocal);
@@ -68,7 +106,7 @@ WeightRoles assign_roles(const Model& model, const RoleRule& rule) {
   }
   return {{model.weights["trainable"], trained},
           {model.weights["trainable"], sent},
-          {model.weights["non_trainable"], statistics},
+          {model.weights["non_trainable"], choose_statistics(model, statistics)},
           {model.weights, local}};
 }
 

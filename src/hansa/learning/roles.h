@@ -10,8 +10,9 @@
 namespace hansa::learning {
 
 enum class Role {
-  /// Trainable tensors go through the aggregator and the server's optimizer. The others, such as
-  /// batch-norm statistics, become the clients' mean, weighted as the updates are.
+  /// Trainable tensors go through the aggregator and the server's optimizer. Any other that a
+  /// training step changes, such as batch norm's statistics, becomes the clients' mean, weighted as
+  /// the updates are. That mean is secure, robust or clipped if the aggregator is.
   kAveraged,
   /// Each client trains and keeps a copy, which starts as the server's and is never sent.
   kLocal,
@@ -19,8 +20,9 @@ enum class Role {
   kFrozen,
 };
 
-/// Asked once for each tensor. If empty, all are averaged. Only floating-point tensors can be; any
-/// other is frozen instead.
+/// Asked once for each tensor. If empty, all are averaged. A tensor that nothing changes is frozen
+/// instead, and so is an integer of a layer whose floating-point statistics are all frozen or
+/// local.
 using RoleRule = std::function<Role(const std::string& name, bool trainable)>;
 
 /// Some tensors of a struct.
@@ -32,6 +34,8 @@ class Subset {
   explicit Subset(const Type& whole);
 
   bool empty() const { return type_.leaf_count() == 0; }
+  /// Whether the whole's tensor of that number is chosen.
+  bool has(size_t index) const { return chosen_.at(index); }
   /// The whole's type if every tensor is chosen, and otherwise a flat tuple.
   const Type& type() const { return type_; }
   Symbols of(const Symbols& whole) const;
@@ -49,7 +53,7 @@ struct WeightRoles {
   /// Of the trainable weights: those that a client's optimizer changes, and those that it sends.
   Subset trained;
   Subset sent;
-  /// Of the other weights: those that are averaged.
+  /// Of the other weights: those that a training step changes, and that are averaged.
   Subset statistics;
   /// Of all weights.
   Subset local;

@@ -1,3 +1,4 @@
+#include "hansa/aggregators/guards.h"
 #include "hansa/language/federated.h"
 #include "hansa/learning/algorithms.h"
 #include "hansa/learning/checks.h"
@@ -37,11 +38,15 @@ ClientWorkProcess scaffold_client_work(const Model& model, int64_t population,
   internal::check_count("population", population);
   const WeightRoles roles = assign_roles(model, options.roles);
   internal::refuse_local(roles, "scaffold");
-  if (options.aggregator.is_private) {
-    throw ValueError(
-        "scaffold's control variates would bypass the privacy noise; use fed_avg or fed_prox");
-  }
   const Type& trained = roles.trained.type();
+  const AggregationProcess updates = internal::create_aggregator(options, trained);
+  internal::refuse_privacy(options.aggregator, updates, "scaffold",
+                           "its control variates would bypass the noise");
+  // Only their true sum keeps the server's variate the mean of the clients', so none is clipped.
+  const AggregationProcess adder =
+      (aggregators::internal::guards_of(updates).secure ? aggregators::internal::wide_secure_sum()
+                                                        : aggregators::sum())
+          .create(trained);
   const internal::ClientRates rates(options, trained);
   const Optimizer optimizer = corrected(options.client_optimizer);
   const Computation pass = training_pass(model, optimizer, roles.trained);
@@ -76,7 +81,8 @@ ClientWorkProcess scaffold_client_work(const Model& model, int64_t population,
     return outcome;
   };
   rule.advance = [&](const Traced& state, const Traced& changes, const Traced&) {
-    return compute({state, federated_sum(changes)}, [&](const Symbols& in) {
+    const Traced total = adder.next(adder.initialize(), changes)["result"];
+    return compute({state, total}, [&](const Symbols& in) {
       const Symbols& old = in[0]["control"];
       const Symbols fresh = map_leaves(old, in[1], [&](const Symbol& control, const Symbol& sum) {
         return control + sum / static_cast<double>(population);

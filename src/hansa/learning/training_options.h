@@ -10,13 +10,18 @@
 
 namespace hansa::learning {
 
-enum class ClientWeighting { kExamples, kUniform };
+enum class ClientWeighting {
+  /// A private aggregator refuses it.
+  kExamples,
+  kUniform,
+  /// For a caller that offers no choice: a private aggregator weighs the clients alike.
+  kExamplesUnlessPrivate,
+};
 
 /// What `next` tells about each client, as its result `clients`.
 enum class ClientReport {
-  /// As in TFF. The totals of a client whose update is not finite still count in the metrics.
   kNothing,
-  /// `<rejected=bool>`: whether its update was not finite. Such a client's totals do not count.
+  /// `<rejected=bool>`: whether its update was not finite.
   kRejected,
   /// `<rejected=bool,metrics=...>`
   kMetrics,
@@ -29,7 +34,7 @@ struct TrainingOptions {
   Optimizer server_optimizer = sgd(1.0);
   /// If set, it gives the client optimizer's `learning_rate`, and the metrics report it.
   Schedule client_learning_rate;
-  /// A client whose update is not finite sends zeros, with weight zero.
+  /// A client whose update is not finite sends zeros, with weight zero, and counts in no metric.
   ClientWeighting weighting = ClientWeighting::kExamples;
   /// An unweighted one needs uniform weighting.
   aggregators::Factory aggregator = aggregators::mean();
@@ -42,7 +47,7 @@ struct TrainingOptions {
 };
 
 /// Puts the options' distributor, aggregator and server optimizer around `client_work`. Throws a
-/// `ValueError` if the aggregator is private and statistics would bypass its noise.
+/// `ValueError` if the aggregator is private, and statistics or weights would bypass its noise.
 LearningProcess compose_training(const Model& model, const ClientWorkProcess& client_work,
                                  const TrainingOptions& options);
 

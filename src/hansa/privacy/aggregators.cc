@@ -3,6 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include "hansa/aggregators/clipping.h"
+#include "hansa/aggregators/noise_flow.h"
 #include "hansa/aggregators/parts.h"
 #include "hansa/aggregators/presets.h"
 #include "hansa/local/leafwise.h"
@@ -58,6 +60,22 @@ Symbols make_record(const Symbols& value, const Symbol& clip, bool counts_unclip
   return Symbols::tuple({clipped, cast(unclipped, DType::kFloat32) - 0.5});
 }
 
+/// The fields of the `measurements` of `sum` that tell nothing of the clients.
+Traced public_part(const AggregationProcess& sum, const Traced& measurements) {
+  const std::vector<parts::Flow> flows = parts::flows_into(sum.next, "measurements");
+  if (std::ranges::none_of(flows, &parts::Flow::is_exact)) return measurements;
+  const Type& type = measurements.type().member();
+  std::vector<NamedTraced> kept;
+  std::span<const parts::Flow> rest = flows;
+  for (size_t index = 0; type.is_struct() && index < type.size(); ++index) {
+    const std::span<const parts::Flow> own = rest.first(type[index].leaf_count());
+    rest = rest.subspan(own.size());
+    if (std::ranges::none_of(own, &parts::Flow::is_exact))
+      kept.push_back({type.fields()[index].name, measurements[index]});
+  }
+  return kept.empty() ? nothing_at_server() : federated_zip(Traced::structure(kept));
+}
+
 AggregationProcess make_process(const NoiseOptions& noise, const Query& query, const Type& type) {
   parts::check_floating(type, "a private mean's value");
   parts::check_static(type, "a private mean's value");
@@ -93,7 +111,8 @@ AggregationProcess make_process(const NoiseOptions& noise, const Query& query, c
     const Traced noisy = federated_map(release, Traced::tuple({state[0], total["result"]}));
     return measured_output(
         federated_zip({{"query_state", noisy[0]}, {"agg_state", total["state"]}}), noisy[1],
-        federated_zip({{"dp_query_metrics", noisy[2]}, {"dp", total["measurements"]}}));
+        federated_zip(
+            {{"dp_query_metrics", noisy[2]}, {"dp", public_part(sum, total["measurements"])}}));
   };
   const Type state =
       Type::structure({{"query_state", query_state}, {"agg_state", sum.state_type().member()}});
@@ -113,6 +132,19 @@ aggregators::Factory private_mean(const NoiseOptions& noise, const Query& query)
 
 Symbols with_noise(const Symbols& sum, const Symbol& stddev, std::optional<uint64_t> seed) {
   return map_leaves(sum, [&](const Symbol& x) { return add_noise(x, stddev, seed); });
+}
+
+/// The sum of float32 votes, with noise.
+aggregators::Factory noisy_votes(double stddev) {
+  return {[=](const Type& type, const std::optional<Type>&) {
+    const auto next = [&](const parts::Round& round) {
+      const Traced noisy = parts::map_local({federated_sum(round.value)}, [&](const Symbol& sum) {
+        return add_noise(sum, scalar_like(sum, stddev));
+      });
+      return measured_output(round.state, noisy, nothing_at_server());
+    };
+    return parts::make_process(parts::State(stateless_initialize()), type, {}, next);
+  }};
 }
 
 }  // namespace
@@ -179,8 +211,19 @@ aggregators::Factory tree_aggregation(const NoiseOptions& noise, double clip, bo
 
 aggregators::Factory dp_aggregator(double noise_multiplier, double clients_per_round,
                                    bool zeroing) {
-  const aggregators::Factory mean = gaussian_adaptive({noise_multiplier, clients_per_round});
-  return zeroing ? aggregators::adaptive_zeroing(mean) : mean;
+  if (!zeroing) return gaussian_adaptive({noise_multiplier, clients_per_round});
+  // Gaussian mechanisms together cost the sum of their multipliers' inverse squares. The votes take
+  // a tenth of what the clip's count leaves.
+  const double votes =
+      std::sqrt(10) * split_noise(noise_multiplier, clients_per_round).value_multiplier;
+  const double share = votes == 0 ? 0 : noise_multiplier / votes;
+  const aggregators::Factory mean =
+      gaussian_adaptive({noise_multiplier / std::sqrt(1 - share * share), clients_per_round});
+  aggregators::QuantileOptions threshold = aggregators::zeroing_quantile();
+  // A client moves the votes by a half.
+  threshold.vote_sum = noisy_votes(votes / 2);
+  threshold.expected_clients = clients_per_round;
+  return aggregators::zeroing(aggregators::quantile_estimation(threshold), mean);
 }
 
 }  // namespace hansa::privacy

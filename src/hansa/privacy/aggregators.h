@@ -5,7 +5,8 @@
 // number. Values are floating-point tensors of static shape.
 //
 // The state is `<query_state,agg_state>`, and the measurements are `<dp_query_metrics,dp>`; the
-// second of each is that of `record_sum`. A setting out of range is a `ValueError`.
+// second of each is that of `record_sum`, less the measurements that tell of the clients. A setting
+// out of range is a `ValueError`.
 #pragma once
 
 #include <cstdint>
@@ -56,9 +57,9 @@ aggregators::Factory gaussian_adaptive(const NoiseOptions& noise, const Adaptive
 aggregators::Factory tree_aggregation(const NoiseOptions& noise, double clip,
                                       bool efficient = true);
 
-/// TFF's: `gaussian_adaptive` with its defaults, inside adaptive zeroing. The zeroing's threshold
-/// and count have no noise, so only without `zeroing` is the guarantee strict.
+/// `gaussian_adaptive` with its defaults. With `zeroing`, it stands inside adaptive zeroing, whose
+/// votes take a share of the noise, so that the whole still costs what `noise_multiplier` does.
 aggregators::Factory dp_aggregator(double noise_multiplier, double clients_per_round,
-                                   bool zeroing = true);
+                                   bool zeroing = false);
 
 }  // namespace hansa::privacy

@@ -22,6 +22,8 @@ using Wrap = std::function<Factory(const Factory&)>;
 
 /// Each level copies those inside it, and names them all in its types.
 constexpr size_t kDeepest = 16;
+/// A private run keeps the counts of clipping and zeroing among its diagnostics.
+constexpr auto kCount = aggregators::PrivateCount::kDiagnostic;
 
 /// What one table says. It either ends the chain, or wraps the table at its key `inner`.
 struct Link {
@@ -59,15 +61,22 @@ EstimationProcess read_estimate(const Setting& table, aggregators::QuantileOptio
 }
 
 Link clip(const NormBound& bound) {
-  return limiting([=](const Factory& inner) { return aggregators::clipping(bound, inner); }, bound);
+  return limiting(
+      [=](const Factory& inner) {
+        return aggregators::clipping(bound, inner, aggregators::flag_sum(), kCount);
+      },
+      bound);
 }
 
 Link zero(const Setting& table, const NormBound& bound) {
   using enum aggregators::Norm;
   const auto norm =
       std::array{kMaximum, kL1, kL2}[table.get("order", "max").choice({"max", "l1", "l2"})];
-  return limiting([=](const Factory& inner) { return aggregators::zeroing(bound, inner, norm); },
-                  bound);
+  return limiting(
+      [=](const Factory& inner) {
+        return aggregators::zeroing(bound, inner, norm, aggregators::flag_sum(), kCount);
+      },
+      bound);
 }
 
 Link encoded(const Setting& table, const Encoder& encoder) {
@@ -108,9 +117,8 @@ Link read_secure_sum(const Setting& table) {
   const aggregators::SecureBound bound =
       fixed != nullptr ? aggregators::SecureBound(fixed->number())
                        : aggregators::quantile_estimation(aggregators::secure_bound_quantile());
-  return ending(
-      aggregators::mean({make_at(table, aggregators::secure_sum, bound, std::nullopt, options),
-                         aggregators::secure_weight_sum()}));
+  return ending(aggregators::secure_mean(
+      make_at(table, aggregators::secure_sum, bound, std::nullopt, options)));
 }
 
 Link read_trimmed_mean(const Setting& table) {

@@ -119,7 +119,7 @@ def build_fed_recon(
     training = Training(
         whole,
         server_optimizer_fn,
-        None if callable(client_weighting) else client_weighting,
+        ClientWeighting.NUM_EXAMPLES if callable(client_weighting) else client_weighting,
         model_distributor,
         aggregator,
         metrics_aggregator,

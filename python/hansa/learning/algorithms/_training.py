@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from hansa import _core, aggregators
 from hansa._errors import shows_users_line
 from hansa.aggregators import UnweightedAggregationFactory, WeightedAggregationFactory
-from hansa.aggregators._factory import real
+from hansa.aggregators._factory import Weighted, real
 from hansa.learning._options import ClientWeighting, LoopImplementation
 from hansa.learning._training import Extras, Training, check_class
 from hansa.learning.metrics import MetricsAggregatorType
@@ -41,7 +41,9 @@ def _build(
 def _ignoring_weights(
     factory: UnweightedAggregationFactory | None, what: str = "model_aggregator"
 ) -> WeightedAggregationFactory:
-    factory = aggregators.UnweightedMeanFactory() if factory is None else factory
+    if factory is None:
+        # A rejected client has no weight, and its zeros must not shrink the mean.
+        return Weighted(lambda _: _core.aggregators.mean_of_counted())
     check_class(factory, UnweightedAggregationFactory, what)
     return aggregators.as_weighted_aggregator(factory)
 
@@ -62,7 +64,8 @@ def build_weighted_fed_avg(
     """Federated averaging (McMahan et al. 2017).
 
     Each client makes one pass of its optimizer over its batches. The server's optimizer takes the
-    mean of the updates as its gradient. A client whose update is not finite gets weight zero.
+    mean of the updates as its gradient. A client whose update is not finite gets weight zero, and
+    counts in no metric.
 
     Args:
         model_fn: A function that makes a `VariableModel`; or a `FunctionalModel` or a
@@ -76,7 +79,8 @@ def build_weighted_fed_avg(
         metrics_aggregator: By default, `metrics.sum_then_finalize`.
         loop_implementation: Has no effect.
         **extras: `roles` maps patterns of weights' names to "averaged", "local" or "frozen".
-            `average_statistics=True` averages non-trainable weights, which are otherwise frozen.
+            `average_statistics=False` freezes the non-trainable weights that a step changes, such
+            as batch norm's, which otherwise become the clients' mean.
             With `per_client_metrics=True`, a round also gives `clients`.
     """
     training = Training(
@@ -135,7 +139,7 @@ def build_weighted_fed_avg_with_optimizer_schedule(
     training = Training(
         model_fn,
         server_optimizer_fn,
-        _BY_EXAMPLES,
+        None,
         model_distributor,
         model_aggregator,
         metrics_aggregator,
@@ -223,7 +227,7 @@ def build_fed_sgd(
     training = Training(
         model_fn,
         server,
-        _BY_EXAMPLES,
+        None,
         model_distributor,
         model_aggregator,
         metrics_aggregator,
@@ -247,8 +251,9 @@ def build_mime_lite_with_optimizer_schedule(
     **extras: Unpack[Extras],
 ) -> LearningProcess:
     """`build_weighted_mime_lite`, with the base optimizer's rate a function of the rounds done."""
-    gradients = full_gradient_aggregator or aggregators.MeanFactory()
-    check_class(gradients, WeightedAggregationFactory, "full_gradient_aggregator")
+    gradients = full_gradient_aggregator
+    if gradients is not None:
+        check_class(gradients, WeightedAggregationFactory, "full_gradient_aggregator")
     training = Training(
         model_fn,
         server_optimizer,
@@ -259,7 +264,8 @@ def build_mime_lite_with_optimizer_schedule(
         extras,
     )
     options = training.options(training.optimizer(base_optimizer), learning_rate_fn)
-    return _build(_core.learning.mime_lite, training, options, training.factory(gradients))
+    mean = None if gradients is None else training.factory(gradients)
+    return _build(_core.learning.mime_lite, training, options, mean)
 
 
 def build_weighted_mime_lite(
@@ -277,7 +283,8 @@ def build_weighted_mime_lite(
     """Mime Lite (Karimireddy et al. 2020): the server keeps the state of the clients' optimizer.
 
     Clients step with that state and do not change it. The server advances it by their mean
-    gradient, which `full_gradient_aggregator` gathers. The other arguments are those of
+    gradient, which `full_gradient_aggregator` gathers. By default that is a mean which is secure,
+    robust or clipped if `model_aggregator` is. The other arguments are those of
     `build_weighted_fed_avg`.
     """
     return build_mime_lite_with_optimizer_schedule(
@@ -306,6 +313,10 @@ def build_unweighted_mime_lite(
     **extras: Unpack[Extras],
 ) -> LearningProcess:
     """`build_weighted_mime_lite` with all clients alike."""
+    gradients = None
+    # With neither, the state is that of TFF's two unweighted means.
+    if full_gradient_aggregator is not None or model_aggregator is None:
+        gradients = _ignoring_weights(full_gradient_aggregator, "full_gradient_aggregator")
     return build_weighted_mime_lite(
         model_fn,
         base_optimizer,
@@ -313,7 +324,7 @@ def build_unweighted_mime_lite(
         ClientWeighting.UNIFORM,
         model_distributor,
         _ignoring_weights(model_aggregator),
-        _ignoring_weights(full_gradient_aggregator, "full_gradient_aggregator"),
+        gradients,
         metrics_aggregator,
         **extras,
     )

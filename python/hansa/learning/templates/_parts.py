@@ -76,9 +76,19 @@ def build_model_delta_client_work(
     metrics_aggregator: Callable[..., Any] | None = None,
     *,
     loop_implementation: LoopImplementation = LoopImplementation.DATASET_REDUCE,
+    average_statistics: bool = True,
 ) -> ClientWorkProcess:
-    """FedAvg's work: a pass of `optimizer`. The update is the old weights minus the new."""
-    training = Training(model_fn, None, client_weighting, metrics_aggregator=metrics_aggregator)
+    """FedAvg's work: a pass of `optimizer`. The update is the old weights minus the new.
+
+    If a step changes non-trainable weights, a client's result also has their change, `statistics`,
+    which `compose_learning_process` averages. `average_statistics=False` freezes them instead.
+    """
+    training = Training(
+        model_fn,
+        client_weighting=client_weighting,
+        metrics_aggregator=metrics_aggregator,
+        extras={"average_statistics": average_statistics},
+    )
     options = training.options(training.client_optimizer(optimizer))
     parts = _core.learning.fed_avg_client_work(training.model.native, options)
     first, step, get, put = wrap_parts(parts, training.hints)

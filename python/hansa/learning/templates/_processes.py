@@ -24,6 +24,14 @@ class ClientResult(NamedTuple):
     update_weight: Any
 
 
+class ResultWithStatistics(NamedTuple):
+    """A `ClientResult` with the change of the model's statistics, such as batch norm's."""
+
+    update: Any
+    update_weight: Any
+    statistics: Any
+
+
 class LearningAlgorithmState(NamedTuple):
     """The state of a composed process: the weights, and the state of each part."""
 
@@ -72,7 +80,8 @@ _OUTPUTS = (
     OutputWithClientState,
     OutputWithClientsAndState,
 )
-_CLASSES = *_OUTPUTS, ClientResult, LearningAlgorithmState, ModelWeights, MeasuredProcessOutput
+_RESULTS = ClientResult, ResultWithStatistics
+_CLASSES = *_OUTPUTS, *_RESULTS, LearningAlgorithmState, ModelWeights, MeasuredProcessOutput
 
 
 def wrap_parts(
