@@ -16,6 +16,7 @@ namespace {
 
 using aggregators::Factory;
 using aggregators::Measurers;
+using aggregators::NormBound;
 using aggregators::PresetOptions;
 
 template <Factory (*kMake)(const PresetOptions&)>
@@ -64,8 +65,12 @@ void bind_aggregators(nb::module_& module) {
   module.def("without_weights", aggregators::without_weights);
 
   module.def("quantile_estimation", estimate_quantile);
-  module.def("clipping", aggregators::clipping);
-  module.def("zeroing", aggregators::zeroing);
+  module.def("clipping", [](const NormBound& bound, const Factory& inner, const Factory& count) {
+    return aggregators::clipping(bound, inner, count);
+  });
+  module.def("zeroing",
+             [](const NormBound& bound, const Factory& inner, aggregators::Norm norm,
+                const Factory& count) { return aggregators::zeroing(bound, inner, norm, count); });
 
   module.def("quantize", aggregators::quantize);
   module.def("discretize", aggregators::discretize);
