@@ -53,6 +53,12 @@ TEST_F(AnalyzeTest, NoiseMeetsItsTargetAndRepeatsOnlyWithASeed) {
   EXPECT_THAT(analyze(keys, "data.standardize=true").errors, HasSubstr("bypass the privacy noise"));
 }
 
+TEST_F(AnalyzeTest, NoisyHeavyHittersTellNoCountOfClients) {
+  const std::string keys = "kind='heavy_hitters', column='town', max_per_client=1";
+  EXPECT_THAT(analyze(keys).out, HasSubstr(R"({"clients":)"));
+  EXPECT_THAT(analyze(keys + ", target_epsilon=1").out, HasSubstr(R"({"heavy_hitters":)"));
+}
+
 TEST_F(AnalyzeTest, SaysWhatToChange) {
   EXPECT_THAT(analyze("kind='count_distinct', column='twon'").errors, HasSubstr("'town'"));
   EXPECT_THAT(analyze("kind='histogram', lower=0, upper=1").errors, HasSubstr("holds text"));

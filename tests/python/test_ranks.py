@@ -172,6 +172,18 @@ def test_an_exception_on_one_rank_ends_the_job(tmp_path):
     assert "rank 1 has ended" in finished.stderr
 
 
+def too_large_a_secure_sum():
+    total = hansa.federated_computation(lambda x: hansa.federated_secure_sum(x, 2**30), NUMBERS)
+    assert total([2**29] * 3) == 3 * 2**29
+    total([2**29] * 4)
+
+
+def test_a_secure_sum_does_not_wrap_between_ranks(tmp_path):
+    finished = launch(too_large_a_secure_sum, 2, tmp_path)
+    assert finished.returncode == 1
+    assert "would wrap in int32" in finished.stderr
+
+
 def mapped_libraries():
     assert hansa.federated_computation(hansa.federated_sum, NUMBERS)([1, 2]) == 3
     return "libmpi" in pathlib.Path("/proc/self/maps").read_text()

@@ -136,7 +136,10 @@ Value analyze(Setting top, int threads) {
 
   std::vector<std::pair<std::string, Value>> fields;
   for (size_t i = 0; i < result.size(); ++i) {
-    if (result.name(i) != "round_timestamp") fields.emplace_back(result.name(i), result[i]);
+    // The count of clients gets no noise.
+    if (result.name(i) == "round_timestamp" || (is_private && result.name(i) == "clients"))
+      continue;
+    fields.emplace_back(result.name(i), result[i]);
   }
   if (is_private) {
     fields.insert(fields.end(), {{"noise_multiplier", analysis.noise_multiplier},

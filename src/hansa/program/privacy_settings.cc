@@ -122,7 +122,6 @@ PrivacySettings read_privacy_settings(const Setting& table) {
   settings.accounting =
       static_cast<privacy::Accounting>(table.get("accountant", "rdp").choice({"rdp", "pld"}));
   if (const Setting* seed = table.find("seed")) settings.seed = seed->integer(0);
-  settings.diagnostics = table.get("diagnostics", false).boolean();
   read_adaptive_clip(table, settings);
   return settings;
 }

@@ -34,9 +34,6 @@ struct PrivacySettings {
   std::optional<uint64_t> seed;
   /// Used by `kAdaptive`, but for `initial_clip`.
   privacy::AdaptiveClip adaptive;
-  /// Whether exact figures from the clients, which epsilon does not cover, go to a file of their
-  /// own.
-  bool diagnostics = false;
   /// For messages, such as "dp.toml:30: privacy".
   std::string place = "privacy";
 };

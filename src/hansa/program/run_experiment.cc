@@ -52,13 +52,15 @@ struct Preparation {
         resolved(resolve(experiment)),
         text(to_toml_file(resolved)) {
     // Rank 0 waits for every verdict.
-    if (options.ranks) options.ranks->together([&] { check_same_as_first(*options.ranks); });
+    if (options.ranks) options.ranks->together([&] { check_same_as_first(options); });
   }
 
-  void check_same_as_first(Ranks& ranks) const {
-    if (ranks.broadcast(text).item<std::string>() != text)
+  void check_same_as_first(const RunOptions& options) const {
+    Ranks& ranks = *options.ranks;
+    const std::string command = text + options.folder.string();
+    if (ranks.broadcast(command).item<std::string>() != command)
       throw ValueError("its experiment is not rank 0's; give all ranks the same file and options");
-    std::string inputs;
+    std::string inputs = to_json(training.data().encoding);
     for (const auto& entry : identify_quickly(experiment, resolved, training.data()))
       inputs += entry.second;
     if (ranks.broadcast(inputs).item<std::string>() != inputs)
@@ -80,9 +82,10 @@ struct Preparation {
 };
 
 /// run.json, which unlike a checkpoint may be passed around.
-RunRecord shown_record(RunRecord record, const RunSettings& settings) {
-  if (!settings.withholds) return record;
-  record.identity = with_data_hidden(std::move(record.identity));
+RunRecord shown_record(RunRecord record, const Preparation& run) {
+  if (!run.settings.withholds) return record;
+  // A coordinator's data is its own, and public.
+  if (!run.experiment.remote) record.identity = with_data_hidden(std::move(record.identity));
   record.labels = {};
   return record;
 }
@@ -180,7 +183,7 @@ RunEnd lead(const Experiment& experiment, const RunOptions& options, std::ostrea
   write_atomically(folder.unfinished() / layout::kExperiment,
                    fmt::format("# As Hansa {} ran it.\n{}", version(), run.text));
   write_atomically(folder.unfinished() / layout::kEncoding, to_json(training.data().encoding));
-  write_run_record(folder.unfinished(), shown_record(record, run.settings));
+  write_run_record(folder.unfinished(), shown_record(record, run));
   warnings.flush();
 
   const RunEnd end = [&] {
@@ -191,7 +194,7 @@ RunEnd lead(const Experiment& experiment, const RunOptions& options, std::ostrea
     out << fmt::format("Stopped, and saved {} of {} rounds in {}; --resume goes on from there\n",
                        loop.rounds_saved(), record.rounds, place);
   } else {
-    if (const std::optional<fs::path> aside = folder.finish(shown_record(record, run.settings)))
+    if (const std::optional<fs::path> aside = folder.finish(shown_record(record, run)))
       out << fmt::format("Moved the earlier results to {}\n", aside->string());
     out << fmt::format("Wrote metrics.csv and model.safetensors in {}\n", place);
   }

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <ostream>
 
-#include "hansa/data/limits.h"
 #include "hansa/data/remote_clients.h"
 #include "hansa/program/outputs.h"
 #include "hansa/program/results/checkpoint.h"
@@ -74,13 +73,25 @@ struct Saved {
       if (is_first_version(identity)) experiment = with_first_defaults(std::move(experiment));
     }
     if (fs::is_directory(options.source)) check_same_model_file();
-    if (fs::exists(run / layout::kEncoding)) {
-      const fs::path file =
-          run == model ? sound_file_of_run(run, layout::kEncoding) : run / layout::kEncoding;
-      const std::string text = read_small_file(file, limits::kDataFileBytes);
-      encoding =
-          with_context([&] { return file.string(); }, [&] { return data::parse_encoding(text); });
-    }
+    if (!fs::exists(run / layout::kEncoding)) return;
+    encoding = read_encoding(run == model ? sound_file_of_run(run, layout::kEncoding) : run);
+    if (experiment.privacy || experiment.settings["data"].find("public_encoding") != nullptr)
+      use_saved_encoding();
+  }
+
+  bool had_sites() const {
+    return identity.contains(kTrainingData) &&
+           identity.at(kTrainingData).starts_with(data::internal::RemoteClients::kMark);
+  }
+
+  /// For a run that may not, or did not, fit one to its data.
+  void use_saved_encoding() {
+    experiment.data.read = [read = experiment.data.read, saved = encoding,
+                            is_public = had_sites()](DataRequest request) {
+      request.encoding = saved;
+      request.is_private = request.is_private && !is_public;
+      return read(request);
+    };
   }
 
   /// It holds the frozen weights, so another would give other results.
@@ -155,15 +166,14 @@ void check_same_data(const Saved& saved, const data::Federation& data, std::ostr
         "give the examples to evaluate with --data",
         saved.run.string());
   }
-  if (!saved.identity.contains(kTrainingData)) return;
+  if (!saved.identity.contains(kTrainingData) || saved.had_sites()) return;
   std::string trained_on = saved.identity.at(kTrainingData);
   if (trained_on == kHidden) {
     const std::optional<StoredRun> secret = read_checkpointed_run(saved.run);
     if (!secret) return;
     trained_on = secret->record.identity.at(kTrainingData);
   }
-  if (!trained_on.starts_with(data::internal::RemoteClients::kMark) &&
-      trained_on != identify_training_data(data)) {
+  if (trained_on != identify_training_data(data)) {
     warnings << "warning: the data, or how it is split, has changed since this run, so the model "
                 "may have trained on these examples\n";
   }

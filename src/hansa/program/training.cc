@@ -117,11 +117,6 @@ struct Training::State {
                          ".seed: whoever knows or guesses it can remove the noise; use it only "
                          "for a replay");
     }
-    if (setup.options.report == learning::ClientReport::kMetrics) {
-      warnings.push_back(experiment.train.table["per_client_metrics"].place() +
-                         ": these tell who was in each cohort, so epsilon does not hold against "
-                         "anyone who sees them");
-    }
   }
 
   void note_idle_settings() {
@@ -173,7 +168,7 @@ struct Training::State {
                               ? measure("test", data.test, per_client && data.test_has_clients)
                               : unmeasured,
                           "test_");
-    mark_public(result.metrics, test_is_public());
+    mark_public(result.metrics);
     if (data.validation) {
       Metrics metrics = is_due ? measure("validation", data.validation, per_client) : unmeasured;
       mark_public(metrics);
@@ -193,18 +188,10 @@ struct Training::State {
     return result;
   }
 
-  /// A test client that also trains is measured with its local tensors, which have no noise. That
-  /// is public only if the user held its examples out.
-  bool test_is_public() const {
-    const Setting* table = experiment.settings.find("data");
-    return algorithm->client_states() == nullptr || !setup.data.test_has_clients ||
-           (table != nullptr && table->find("test_fraction") != nullptr);
-  }
-
   /// As `RoundResult` describes it.
   std::optional<double> typical_loss(const Metrics& evaluated) {
     const data::Federation& data = setup.data;
-    const bool tests = data.test && (!privacy || test_is_public());
+    const bool tests = data.test != nullptr;
     const std::optional<double> held_out = evaluated[tests ? "test_loss" : "validation_loss"];
     if (held_out && *held_out < RoundResult::kSuspectLoss) return std::nullopt;
     const data::ClientDataPtr& clients = !privacy && !experiment.remote ? data.train
@@ -240,7 +227,13 @@ struct Training::State {
   bool is_shared = false;
 };
 
-Experiment with_first_defaults(Experiment experiment) { return experiment; }
+Experiment with_first_defaults(Experiment experiment) {
+  experiment.data.read = [read = experiment.data.read](DataRequest request) {
+    request.is_private = false;
+    return read(request);
+  };
+  return experiment;
+}
 
 Training::Training(const Experiment& experiment, int threads, std::shared_ptr<Ranks> ranks)
     : state_(std::make_unique<State>(experiment, threads, std::move(ranks))) {}

@@ -205,13 +205,6 @@ def test_dropout_draws_anew_in_training_and_is_off_in_evaluation(layer):
     assert algorithms.build_evaluation(model)(train(model, [], 1)[0], [[batch]])["loss"] == 4000
 
 
-def test_statistics_that_the_server_would_freeze_get_a_warning():
-    module = nn.Sequential(nn.BatchNorm1d(3), nn.Linear(3, 4))
-    model = check(module, batches(4, 3), LOSS)
-    with pytest.warns(UserWarning, match="average_statistics=True"):
-        algorithms.build_weighted_fed_avg(model, SGD)
-
-
 def test_weights_go_only_into_a_module_that_they_fit():
     weights = train(twins()[0], batches(4), 0.2)[0]
     for module, message in (

@@ -29,8 +29,13 @@ Digest sum_digest(const wire::Task& task, const std::string& work) {
 
 }  // namespace
 
-Maskable train_for_sum(const Ledger& ledger, const wire::Task& task, const std::string& work,
-                       SiteCall& call, const RunStage& run) {
+Maskable train_for_sum(const Ledger& ledger, const wire::Task& task, const std::string& own_work,
+                       const std::string& first_work, SiteCall& call, const RunStage& run) {
+  const auto in_call = [&](const std::string& hash) {
+    if (own_work == first_work) return hash;
+    return Digest("hansa sites 2: later stage").add(first_work).add(hash).hex();
+  };
+  const std::string work = in_call(own_work);
   // Other batches may change the update of just one site, so they make another sum.
   Digest sum = sum_digest(task, work).add(std::to_string(task.random_key()));
   for (const wire::Input& input : task.inputs()) sum.add(input.SerializeAsString());
@@ -54,7 +59,8 @@ Maskable train_for_sum(const Ledger& ledger, const wire::Task& task, const std::
   if (ledger.has_masked(work)) call.resample();
   for (int tries = 0; tries < kMostTries; ++tries, call.resample()) {
     Maskable result = run_once();
-    const std::optional<std::string> update = update_digest(result.parcels);
+    std::optional<std::string> update = update_digest(result.parcels);
+    if (update) update = in_call(*update);
     if (is_known(result) || (update && ledger.has_masked(*update))) continue;
     if (update) result.hashes.push_back(*update);
     return result;

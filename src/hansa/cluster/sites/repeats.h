@@ -25,8 +25,10 @@ using RunStage = std::function<std::vector<Tensor>()>;
 
 // `work` is the task's `work_digest`. These throw `Declined`.
 
-Maskable train_for_sum(const Ledger& ledger, const wire::Task& task, const std::string& work,
-                       SiteCall& call, const RunStage& run);
+/// `first_work` is that of the call's first stage. A later stage is the same work only if that is
+/// the same too, since what it is sent and gives, such as a bound, may well repeat.
+Maskable train_for_sum(const Ledger& ledger, const wire::Task& task, const std::string& own_work,
+                       const std::string& first_work, SiteCall& call, const RunStage& run);
 /// `examples` is an `examples_digest`.
 Maskable measure_for_sum(const Ledger& ledger, const wire::Task& task, const std::string& work,
                          const std::string& examples, const RunStage& run);

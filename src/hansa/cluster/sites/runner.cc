@@ -147,8 +147,10 @@ class Runner {
       throw ValueError(
           "the site compiles the program to other stages; run the same version of Hansa at both");
     }
-    if (!call_ || !call_->goes_on_with(task))
+    if (!call_ || !call_->goes_on_with(task)) {
       call_.emplace(program_->loaded, task, site_, settings_.folder);
+      first_work_.clear();
+    }
     if (!examples_) {
       examples_ = in_private("its data could not be read as the encoding says",
                              [&] { return read_examples(settings_.data, encoding_); });
@@ -198,8 +200,9 @@ class Runner {
       check_contribution(task, manifest, parcels);
       return parcels;
     };
+    if (first_work_.empty()) first_work_ = work;
     if (!program_->purpose.only_measures)
-      return train_for_sum(ledger_, task, work, *call_, run_and_check);
+      return train_for_sum(ledger_, task, work, first_work_, *call_, run_and_check);
     if (!examples_digest_) examples_digest_ = examples_digest(*examples_);
     return measure_for_sum(ledger_, task, work, *examples_digest_, run_and_check);
   }
@@ -280,6 +283,8 @@ class Runner {
   std::optional<data::Examples> examples_;
   std::optional<std::string> examples_digest_;
   std::optional<SiteCall> call_;
+  /// The `work_digest` of the call's first masked stage.
+  std::string first_work_;
 };
 
 }  // namespace

@@ -5,10 +5,8 @@
 #include "hansa/cluster/rpc/masks.h"
 #include "hansa/cluster/sites/coordinator.h"
 #include "hansa/cluster/sites/digest.h"
-#include "hansa/data/limits.h"
 #include "hansa/data/remote_clients.h"
-#include "hansa/program/file.h"
-#include "hansa/program/results/layout.h"
+#include "hansa/program/results/stored_run.h"
 #include "hansa/program/settings_file.h"
 
 namespace hansa::sites {
@@ -32,11 +30,8 @@ void set_defaults(Setting& top) {
 }
 
 data::Federation read_encoding(const Setting& key) {
-  const data::Encoding encoding = with_context(
-      [&] { return key.place(); },
-      [&] {
-        return data::parse_encoding(program::read_small_file(key.path(), limits::kDataFileBytes));
-      });
+  const data::Encoding encoding =
+      with_context([&] { return key.place(); }, [&] { return program::read_encoding(key.path()); });
   return {.classes = encoding.classes, .encoding = encoding};
 }
 
@@ -108,17 +103,6 @@ void check_noise(const Experiment& experiment, const Setting& noise) {
     weighting->fail("a site that adds noise does not tell its size; set it to \"uniform\"");
 }
 
-/// Whether the run goes on from one that does not record `sites.secure`. Only its aggregator could
-/// make such a run masked.
-bool resumes_without_the_key(const program::RunOptions& options) {
-  if (!options.resume) return false;
-  for (const auto& folder : {options.folder / program::layout::kUnfinished, options.folder}) {
-    const std::filesystem::path file = folder / program::layout::kExperiment;
-    if (exists(file)) return find(program::read_settings(file), "sites", "secure") == nullptr;
-  }
-  return false;
-}
-
 /// Whether sites are to mask what they send.
 bool is_masked(const Experiment& experiment, const ServeSettings& settings, bool by_default) {
   const auto& aggregator = experiment.train.aggregator;
@@ -166,9 +150,10 @@ bool check(const Experiment& experiment, const ServeSettings& settings, bool has
            const program::RunOptions& options) {
   refuse_simulations(experiment);
   if (settings.noise) check_noise(experiment, settings.table["noise"]);
-  const bool masked = is_masked(experiment, settings,
-                                has_tls && settings.names.size() >= rpc::kFewestMaskedSites &&
-                                    !resumes_without_the_key(options));
+  const bool masked =
+      is_masked(experiment, settings,
+                has_tls && settings.names.size() >= rpc::kFewestMaskedSites &&
+                    !(options.resume && program::keeps_first_defaults(options.folder)));
   if (masked) check_masks(experiment, settings, has_tls);
   const program::TrainSettings& train = experiment.train;
   const Setting* every = find(experiment.settings, "checkpoint", "every");
