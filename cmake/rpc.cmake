@@ -13,7 +13,7 @@ endif()
 find_program(grpc_plugin grpc_cpp_plugin)
 find_package(OpenSSL 3 QUIET)
 if(NOT grpc_FOUND OR NOT grpc_plugin OR NOT OPENSSL_FOUND)
-  message(STATUS "Leaving out hansa serve, join, worker and certs. On Debian they need: "
+  message(STATUS "Leaving out hansa serve, join, approve, worker and certs. On Debian they need: "
                  "libgrpc++-dev libssl-dev pkgconf protobuf-compiler-grpc")
   return()
 endif()
