@@ -6,6 +6,7 @@ batches and clients, the division gives what the function would give for the who
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import enum
 import functools
@@ -104,6 +105,18 @@ class Formula:
 
         return bool(outline(self) == outline(other))
 
+    def pack(self, totals: Sequence[Any]) -> Any:
+        """The totals in a container that tells what they mean, as one who reads a state must know.
+
+        A bare one is the value times the examples. With `sum` and `weight`, it is their quotient.
+        """
+        kinds = list(self._parts.values()) if self._root.op == "placeholder" else []
+        if kinds == [_Kind.MEAN]:
+            return totals[0]
+        if kinds == [_Kind.WEIGHTED]:
+            return collections.OrderedDict(sum=totals[0], weight=totals[1])
+        return tuple(totals)
+
     def needs(self) -> list[Any]:
         """The nodes whose values `count` reads."""
         weighted = (node for node, kind in self._parts.items() if kind is _Kind.WEIGHTED)
@@ -172,18 +185,24 @@ class Analysis:
                 return {node: _Kind.MEAN}
             return {k: v for one in node.all_input_nodes for k, v in parts_of(one).items()}
 
-        return Formula(self._captured, root, parts_of(root))
+        return self._formula(root, parts_of(root))
 
     def metric(self, root: Any) -> Formula | None:
         """`None` unless it is a mean over the examples, or over those that the labels choose."""
         if any(map(self._is_extreme, self._find_parts(root))):
             return None
         parts = self._parts(root, trusts_means=False)
-        if parts is not None and self._is_linear_in_outputs(root, parts):
+        if parts is not None and self._is_linear_in(self._of_features, root, parts):
             is_mean = _Kind.SUM not in parts.values() or self.probes(root).ignores_size()
         else:
             is_mean = self.probes(root).is_mean(may_ignore=parts is not None)
-        return Formula(self._captured, root, parts or {root: _Kind.MEAN}) if is_mean else None
+        return self._formula(root, parts or {root: _Kind.MEAN}) if is_mean else None
+
+    def _formula(self, root: Any, parts: Mapping[Any, _Kind]) -> Formula:
+        """What is linear in means is itself a mean, and needs one total."""
+        if set(parts.values()) == {_Kind.MEAN} and self._is_linear_in(self._of_batch, root, parts):
+            parts = {root: _Kind.MEAN}
+        return Formula(self._captured, root, parts)
 
     def _descendants(self, sources: set[Any], through_sizes: bool) -> set[Any]:
         found = set(sources)
@@ -244,10 +263,10 @@ class Analysis:
             return _Kind.SUM
         return _Kind.MEAN if is_mean else None
 
-    def _is_linear_in_outputs(self, node: Any, parts: Mapping[Any, _Kind]) -> bool:
+    def _is_linear_in(self, changing: set[Any], node: Any, parts: Mapping[Any, _Kind]) -> bool:
         if node in parts:
             return True
-        varying = [one for one in node.all_input_nodes if one in self._of_features]
+        varying = [one for one in node.all_input_nodes if one in changing]
         return _is_linear(node, varying) and all(
-            self._is_linear_in_outputs(one, parts) for one in varying
+            self._is_linear_in(changing, one, parts) for one in varying
         )

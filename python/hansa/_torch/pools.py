@@ -68,6 +68,9 @@ class MeanPool:
         more = [] if self._are_alike else [*self._formulas[False].zeros(), np.float64(0)]
         return [*self._formulas[True].zeros(), *more]
 
+    def pack(self, totals: Sequence[Any]) -> Any:
+        return self._formulas[True].pack(totals) if self._are_alike else tuple(totals)
+
     def count(
         self, training: bool, totals: list[Array], values: Values, rows: Array
     ) -> list[Array]:

@@ -103,7 +103,12 @@ class Report:
         return collections.OrderedDict((name, values[name]) for name in names)
 
     def _packed(self, totals: Sequence[Sequence[Any]], examples: Any) -> Any:
-        each = (own[0] if len(own) == 1 else tuple(own) for own in totals)
+        def pack(pool: Pool, own: Sequence[Any]) -> Any:
+            if isinstance(pool, MeanPool):
+                return pool.pack(own)
+            return own[0] if len(own) == 1 else tuple(own)
+
+        each = map(pack, self._pools.values(), totals)
         return collections.OrderedDict(zip(self._pools, each, strict=True), num_examples=examples)
 
     def _function(self, name: str, metric: Metric) -> Callable[[Any, Any], Any]:

@@ -96,7 +96,12 @@ class Recording:
         with whole_sequence_lstms():
             self._concrete = tf.function(fn).get_concrete_function(*specs)
         self._graph_def = _portable_graph_def(self._concrete.graph)
-        self.variables: list[Any] = list(self._concrete.variables)
+        # TensorFlow lists them by their addresses, which differ from process to process.
+        captures = self._concrete.graph.external_captures
+        order = {id(outer): at for at, outer in enumerate(captures)}
+        self.variables: list[Any] = sorted(
+            self._concrete.variables, key=lambda v: order.get(id(v.handle), len(order))
+        )
         self._first_values = [variable.read_value() for variable in self.variables]
         handles = {id(variable.handle) for variable in self.variables}
         self._tables = {

@@ -28,8 +28,7 @@ def role_rule(
     if not isinstance(roles, Mapping | None):
         raise TypeError(f"roles must map patterns of names to roles, got {type(roles).__name__}")
     names = model.native.weight_names
-    # Or decay and noise would move what is a constant in PyTorch.
-    chosen = dict.fromkeys(getattr(model.source, "_unreached", ()), _core.learning.Role["frozen"])
+    chosen: dict[str, _core.learning.Role] = {}
     for pattern, role in (roles or {}).items():
         matches = [name for name in names if _matches(name, pattern)]
         if not matches:

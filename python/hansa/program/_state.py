@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import functools
 import json
 import os
 import pathlib
@@ -13,14 +14,15 @@ from typing import Any, Generic, TypeAlias, TypeVar
 import numpy as np
 
 from hansa import _core, _ranks
-from hansa.program import _nests
+from hansa.program import _nests, _version_1
 from hansa.program._references import materialize_value
 
 ProgramStateValue: TypeAlias = Any
 ProgramStateStructure = TypeVar("ProgramStateStructure")
 
 # A file is an archive of tensors. The first is JSON with this version and an entry for each leaf.
-_FORMAT_VERSION = 1
+# Version 2 has the same layout, and other states of some processes; see `_version_1`.
+_FORMAT_VERSION = 2
 
 
 class ProgramStateExistsError(Exception):
@@ -66,8 +68,8 @@ class ProgramStateManager(abc.ABC, Generic[ProgramStateStructure]):
         """Saves a state, which may hold references, as a new version."""
 
 
-def _key(path: _nests.Path) -> str:
-    return json.dumps([str(step) for step in path])
+def _key(path: _nests.Path) -> tuple[str, ...]:
+    return tuple(map(str, path))
 
 
 def _bytes_tensor(content: bytes) -> Any:
@@ -178,25 +180,29 @@ class FileProgramStateManager(ProgramStateManager[ProgramStateStructure]):
         if tensors is None:
             raise _DamageError(f"{file} is damaged or cut off: its checksum does not match")
         index = json.loads(tensors[0].tobytes())
-        if index["version"] != _FORMAT_VERSION:
+        if index["version"] not in (1, _FORMAT_VERSION):
             raise ValueError(
-                f"{file} has format version {index['version']}, and this Hansa reads"
+                f"{file} has format version {index['version']}, and this Hansa reads 1 to"
                 f" {_FORMAT_VERSION}"
             )
-        saved = index["leaves"]
-        wanted = {_key(path) for path, _ in _nests.leaves(structure)}
-        if wanted != saved.keys():
-            odd = min(wanted ^ saved.keys())
+        wanted = {_key(path): like for path, like in _nests.leaves(structure)}
+        saved: _version_1.Leaves = {
+            tuple(json.loads(text)): functools.partial(_decode, kind, content, tensors)
+            for text, (kind, content) in index["leaves"].items()
+        }
+        notes = _version_1.convert(saved, wanted) if index["version"] == 1 else []
+        if wanted.keys() != saved.keys():
+            odd = min(wanted.keys() ^ saved.keys())
             raise TypeError(
                 f"{file} does not fit the structure: only"
-                f" {'the structure' if odd in wanted else 'the file'} has a leaf at {odd}"
+                f" {'the structure' if odd in wanted else 'the file'} has a leaf at"
+                f" {json.dumps(odd)}"
             )
-
-        def decode(path: _nests.Path, like: Any) -> Any:
-            kind, content = saved[_key(path)]
-            return _decode(kind, content, tensors, like)
-
-        state: ProgramStateStructure = _nests.map_leaves(decode, structure)
+        for note in notes:
+            warnings.warn(f"{file}: {note}", stacklevel=2)
+        state: ProgramStateStructure = _nests.map_leaves(
+            lambda path, like: saved[_key(path)](like), structure
+        )
         return state
 
     async def load_latest(
@@ -228,8 +234,9 @@ class FileProgramStateManager(ProgramStateManager[ProgramStateStructure]):
         tensors: list[Any] = []
         saved = {}
         for path, leaf in _nests.leaves(await materialize_value(program_state)):
-            if _key(path) in saved:
+            text = json.dumps(_key(path))
+            if text in saved:
                 raise ValueError(f"two keys of the state are both written {_nests.name_of(path)}")
-            saved[_key(path)] = _encode(path, leaf, tensors)
+            saved[text] = _encode(path, leaf, tensors)
         index = json.dumps({"version": _FORMAT_VERSION, "leaves": saved}).encode()
         _ranks.on_first(lambda: self._write(file, [_bytes_tensor(index), *tensors]))

@@ -67,7 +67,9 @@ def lower_model(model_fn: Any, training: bool = True) -> LoweredModel:
         totals, metrics = finalize.type_signature.parameter, finalize.type_signature.result
         assert totals is not None
         types = model.weights_type, model.input_spec, totals, metrics
-        return LoweredModel(model._native, model, *types, finalize)
+        unreached = model._unreached if isinstance(model, TorchModel) else frozenset()
+        unused = frozenset(map(model._native.weight_names.index, unreached))
+        return LoweredModel(model._native, model, *types, finalize, unused=lambda: unused)
     if not isinstance(model, (FunctionalModel, VariableModel)):
         raise TypeError(
             "model_fn must be a FunctionalModel, a SequentialModel, a TorchModel, or a function "

@@ -14,6 +14,14 @@ from hansa.learning._replay import Recording
 from hansa.learning.optimizers._base import LEARNING_RATE_KEY, Optimizer
 from hansa.learning.optimizers._target import Target, Weight
 
+_VARIABLES = "keras_variables"
+
+
+def _own_variables(optimizer: Any) -> list[Any]:
+    return tf_variables(
+        optimizer.variables() if callable(optimizer.variables) else optimizer.variables
+    )
+
 
 def _with_inner(optimizer: Any) -> Iterator[Any]:
     """The optimizer, and those that it wraps."""
@@ -68,7 +76,10 @@ def _stand_in(optimizer: Any, spec: Any, weight: Weight) -> Any:
 
 
 class KerasOptimizer(Optimizer[Any, Any, Any]):
-    """Its state is the values of its variables. If `rated`, the first is a hyperparameter."""
+    """Its state has the values of its variables. If `rated`, the first is a hyperparameter.
+
+    They are in the optimizer's own order, before any that it does not list.
+    """
 
     def __init__(self, make: Callable[[], Any], specs: Any, target: Target, rated: bool) -> None:
         self._rated = rated
@@ -92,17 +103,17 @@ class KerasOptimizer(Optimizer[Any, Any, Any]):
             # Keras 3's optimizers divide by the factor by which its own step scales the loss.
             if hasattr(optimizer, "scale_loss"):
                 gradients = [optimizer.scale_loss(gradient) for gradient in gradients]
-            pairs = zip(gradients, variables, known, strict=True)
-            optimizer.apply_gradients([(g, v) for g, v, weight in pairs if weight.has_gradient])
+            optimizer.apply_gradients(list(zip(gradients, variables, strict=True)))
             # Keras 2's legacy optimizers use bare handles, which a trace does not count as a use.
-            own = optimizer.variables() if callable(optimizer.variables) else optimizer.variables
-            for variable in (*weights, *tf_variables(own)):
+            for variable in (*weights, *_own_variables(optimizer)):
                 variable.read_value()
             return ()
 
         self._recording = Recording(step, leaves)
         rate = tf_variables([optimizer.learning_rate]) if rated else []
-        self._state = [*rate, *self._recording.other_variables([*weights, *rate])]
+        order = {id(v.handle): at for at, v in enumerate(_own_variables(optimizer))}
+        others = self._recording.other_variables([*weights, *rate])
+        self._state = [*rate, *sorted(others, key=lambda v: order.get(id(v.handle), len(order)))]
         self._first = [variable.numpy() for variable in self._state]
         if any(np.isnan(value).any() for value in self._first):
             raise ValueError(
@@ -114,18 +125,23 @@ class KerasOptimizer(Optimizer[Any, Any, Any]):
         self._optimizer = optimizer
 
     def initialize(self, specs: Any) -> Any:
-        return tuple(map(tf.constant, self._first))
+        return {_VARIABLES: tuple(map(tf.constant, self._first))}
 
     def next(self, state: Any, weights: Any, gradients: Any) -> tuple[Any, Any]:
         _, last = self._recording.replay(
             [*self._state, *self._weights],
-            [*state, *_nest.flatten(weights)],
+            [*state[_VARIABLES], *_nest.flatten(weights)],
             _nest.flatten(gradients),
         )
-        return tuple(last[: len(state)]), _nest.pack(weights, last[len(state) :])
+        count = len(self._state)
+        return {_VARIABLES: tuple(last[:count])}, _nest.pack(weights, last[count:])
 
     def get_hparams(self, state: Any) -> Any:
-        return {LEARNING_RATE_KEY: state[0]} if self._rated else super().get_hparams(state)
+        if not self._rated:
+            return super().get_hparams(state)
+        return {LEARNING_RATE_KEY: state[_VARIABLES][0]}
 
     def set_hparams(self, state: Any, hparams: Any) -> Any:
-        return (hparams[LEARNING_RATE_KEY], *state[1:]) if self._rated else state
+        if not self._rated:
+            return state
+        return {_VARIABLES: (hparams[LEARNING_RATE_KEY], *state[_VARIABLES][1:])}

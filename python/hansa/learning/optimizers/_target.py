@@ -55,6 +55,11 @@ class Target:
             if self.rule(model.native.weight_names[index], True).name in self.roles
         ]
 
+    def unused(self) -> frozenset[int]:
+        """The places, among `weights`, of those that get no gradient."""
+        weights = enumerate(self.weights() or ())
+        return frozenset(index for index, weight in weights if not weight.has_gradient)
+
     def keys(self) -> set[str | None]:
         """Those of all the model's trainable weights, whatever their roles."""
         return {weight.key for weight in self._all()}
