@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/signals.h"
 #include "hansa/base/error.h"
+#include "hansa/base/escape.h"
 #include "hansa/base/suggest.h"
 #include "hansa/base/version.h"
 #include "hansa/runtime/ranks.h"
@@ -30,17 +31,6 @@ std::string usage_message(const CLI::App* app, const CLI::Error& error) {
   }
   return fmt::format("hansa: {}\nRun 'hansa {}--help' for the usage.\n", problem,
                      chosen.empty() ? "" : chosen.front()->get_name() + " ");
-}
-
-/// A message may quote a user's file, whose control characters must not reach the terminal.
-std::string without_controls(std::string_view message) {
-  std::string shown;
-  for (const unsigned char letter : message) {
-    const bool is_control = (letter < ' ' && letter != '\n') || letter == 0x7F;
-    shown +=
-        is_control ? fmt::format("\\x{:02x}", letter) : std::string(1, static_cast<char>(letter));
-  }
-  return shown;
 }
 
 /// Each rank would do all of any other command, and write the same files.
@@ -107,7 +97,7 @@ int main(int argc, char** argv) {
   } catch (const std::bad_alloc&) {
     std::cerr << "hansa: error: out of memory\n";
   } catch (const std::exception& error) {
-    std::cerr << "hansa: error: " << hansa::cli::without_controls(error.what()) << '\n';
+    std::cerr << "hansa: error: " << hansa::without_controls(error.what()) << '\n';
   }
   return hansa::cli::kFailure;
 }

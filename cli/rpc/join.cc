@@ -66,8 +66,8 @@ void join_site(const Arguments& arguments) {
 
 /// Without a terminal there is nobody to ask, and the command itself is the consent.
 bool is_confirmed() {
-  if (isatty(STDIN_FILENO) == 0 || isatty(STDOUT_FILENO) == 0) return true;
-  std::cout << "Approve it? [y/N] " << std::flush;
+  if (isatty(STDIN_FILENO) == 0) return true;
+  std::cerr << "Approve it? [y/N] " << std::flush;
   std::string answer;
   std::getline(std::cin, answer);
   return answer == "y" || answer == "Y" || answer == "yes";

@@ -110,7 +110,10 @@ class BrowserTest(unittest.TestCase):
     def test_a_sweep_beside_a_private_run(self):
         hansa("sweep", "trees.toml", "--seeds=1,2,3", "--grid=train.batch_size=2,50", "--out=sweep")
         privacy = "--set=privacy={ clip_norm = 1, noise_multiplier = 1 }"
-        hansa("train", "trees.toml", privacy, "--set=train.sampling=poisson", "--out=private")
+        classes = "--set=data.classes=['ash', '<b>birch</b>', 'cedar']"
+        hansa(
+            "train", "trees.toml", privacy, classes, "--set=train.sampling=poisson", "--out=private"
+        )
         seen = self.look_at("sweep", "sweep", "private")
         for phrase in [*IDS, "<b>birch</b>", "±", "Privacy spent", "Median", "train.batch_size"]:
             self.assertIn(phrase, seen["text"])

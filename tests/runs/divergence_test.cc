@@ -40,6 +40,24 @@ TEST_F(DivergenceTest, ADivergedRunFailsAndReplacesNothingEvenIfItIsResumed) {
   }
 }
 
+TEST_F(DivergenceTest, NorDoesAnEarlierCheckpointOfItFinish) {
+  const Overrides overrides = {"train.server_optimizer.learning_rate=1e30", "checkpoint.every=1",
+                               "model.layers[1].activation=linear"};
+  EXPECT_THROW(run(overrides), DivergedError);
+  EXPECT_THROW(resume(overrides + Overrides{"rounds=4"}), DivergedError);
+  EXPECT_FALSE(fs::exists(folder_ / "run/model.safetensors"));
+}
+
+TEST_F(DivergenceTest, APrivateRunWithNoTestDataIsJudgedByItsNoisedModel) {
+  write_table();
+  const Overrides noise = {"privacy={clip_norm=1000,noise_multiplier=1,seed=1}"};
+  EXPECT_EQ(run(noise), RunEnd::kFinished);
+  for (const auto& [rate, cause] : {std::pair{"1e30", "above 1e19"}, {"3e38", "was not finite"}}) {
+    const Overrides fast = {std::string("train.server_optimizer.learning_rate=") + rate};
+    EXPECT_THAT(message_of<DivergedError>([&] { run(noise + fast); }), HasSubstr(cause));
+  }
+}
+
 TEST_F(DivergenceTest, ALossMayBeLargeButMayNotExplode) {
   write_table();
   EXPECT_EQ(run(), RunEnd::kFinished);

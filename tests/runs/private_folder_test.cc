@@ -64,6 +64,7 @@ TEST_F(PrivateFolderTest, ByDefaultOnlyTheModelDependsOnTheClients) {
   EXPECT_TRUE(without_model() == first);
   for (const char* word : {"secret", "train_loss", "train loss", "bytes_up", "non-finite"})
     EXPECT_THAT(all_that_shows(), Not(HasSubstr(word)));
+  EXPECT_THAT(out_.str(), ContainsRegex("\nround 1/6  epsilon [0-9.]+\n"));
   EXPECT_FALSE(fs::exists(folder_ / "run/diagnostics.NOT-PRIVATE.csv"));
   EXPECT_TRUE(is_owners(folder_ / "run/checkpoints/round-000006.ckpt"));
 }
@@ -112,6 +113,27 @@ TEST_F(PrivateFolderTest, RowsOfSingleClientsAreRefusedWithoutThem) {
   EXPECT_FALSE(fs::exists(folder_ / "run"));
 }
 
+TEST_F(PrivateFolderTest, AnErrorInARoundNamesItsClientOnlyWithDiagnostics) {
+  write_patients("7");
+  const Overrides ids = {"train.clients_per_round=3",
+                         "model.layers=[{kind='embedding',input_dim=2,output_dim=2},"
+                         "{kind='flatten'},{kind='dense',units=2}]"};
+  EXPECT_THAT(message_of<Error>([&] { run(ids); }),
+              testing::AllOf(HasSubstr("round 1 failed on a private"), Not(HasSubstr("secret"))));
+  EXPECT_THAT(message_of<Error>([&] { run(ids + Overrides{"privacy.diagnostics=true"}); }),
+              HasSubstr("client 'secret"));
+}
+
+TEST_F(PrivateFolderTest, ADamagedModelOfTheFirstVersionIsRestored) {
+  fs::copy(fs::path(HANSA_SAMPLES) / "private_run", folder_.path(), fs::copy_options::recursive);
+  file_ = folder_ / "plants.toml";
+  const std::string model = read("run/model.safetensors");
+  write_file(folder_ / "run/model.safetensors", model.substr(0, model.size() - 1) + "x");
+  resume();
+  EXPECT_TRUE(read("run/model.safetensors") == model);
+  EXPECT_THAT(read("run.earlier-1/model.safetensors"), testing::EndsWith("x"));
+}
+
 TEST_F(PrivateFolderTest, ARunOfTheFirstVersionOpensAndGoesOnAsItBegan) {
   fs::copy(fs::path(HANSA_SAMPLES) / "private_run", folder_.path(), fs::copy_options::recursive);
   file_ = folder_ / "plants.toml";
@@ -127,6 +149,7 @@ TEST_F(PrivateFolderTest, ARunOfTheFirstVersionOpensAndGoesOnAsItBegan) {
   resume({"rounds=3"});
   EXPECT_THAT(warnings_.str(), HasSubstr("the settings that it began with"));
   resume({"rounds=4"});
+  EXPECT_FALSE(fs::exists(folder_ / "run.earlier-1"));
   EXPECT_THAT(read("run/metrics.csv"), StartsWith(rows));
   EXPECT_EQ(read("run/encoding.json"), encoding);
   // What that version gives for four rounds.

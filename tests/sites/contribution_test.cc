@@ -128,6 +128,11 @@ TEST_F(Masked, AModelIsNotMeasuredInTwoSumsThatCouldBeSubtracted) {
 
   start_afresh();
   set_sites("abc");
+  set({"train.local_epochs=2"});
+  EXPECT_THAT(expect_failure("abc"), HasSubstr("has measured this model"));
+
+  start_afresh();
+  set({"train.local_epochs=1"});
   test::write_file(folder_ / "c.csv", test::read_file(folder_ / "c.csv") + "c,1,0,0,0,0,0\n");
   EXPECT_THAT(expect_failure("abc"), HasSubstr("c: it declined: it has measured this model"));
   EXPECT_EQ(count_of(audit('a') + audit('d'), R"("event":"sending")"), 1);

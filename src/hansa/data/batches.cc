@@ -19,8 +19,6 @@ bool are_consecutive(Rows rows) {
 /// Shuffled rows lie far apart, so each is asked for this many rows before its turn.
 constexpr size_t kRowsAhead = 4;
 
-size_t row_bytes(const Tensor& values) { return values.bytes() / values.shape()[0]; }
-
 // GCC takes a function that only prefetches for one without effects, and drops calls to it.
 [[gnu::always_inline]] inline void prefetch(const Tensor& values, int64_t row, size_t bytes) {
   constexpr size_t kCacheLine = 64;

@@ -52,6 +52,7 @@ bool has_numbered_labels(const Encoding& outline, int64_t count, const Pass& pas
   return fits;
 }
 
+/// Each is an example line of TOML.
 Names undeclared_keys(const Encoding& outline, const RawData& raw, const Preparation& preparation,
                       const DataRequest& request, const Pass& pass) {
   Names keys;
@@ -90,17 +91,17 @@ void check_declared(const Encoding& outline, const RawData& raw, const Preparati
   }
   const Names keys = undeclared_keys(outline, raw, preparation, request, pass);
   if (keys.empty()) return;
+  Names tops;
+  for (const std::string& line : keys) {
+    std::string top = line.substr(0, line.find_first_of(" ."));
+    if (tops.empty() || tops.back() != top) tops.push_back(std::move(top));
+  }
   throw ValueError(
       "{}: a private run takes nothing from its clients' cells, since the model's shape and "
       "encoding.json would show it. Declare data.{} by adding this to [data], with values that are "
       "known without looking at the clients:\n  {}\nOr set data.public_encoding to the "
       "encoding.json of a run on public data",
-      raw.origin,
-      !keys.front().starts_with("c")           ? "shape"
-      : keys.front().starts_with("categories") ? "categories"
-      : keys.back().starts_with("categories")  ? "classes and data.categories"
-                                               : "classes",
-      join(keys, "\n  "));
+      raw.origin, join(tops, " and data."), join(keys, "\n  "));
 }
 
 bool lists_labels(const Encoding& encoding) {

@@ -30,6 +30,11 @@ struct Column {
   std::string place(int64_t row) const;
 };
 
+/// The bytes of one example's part of a column's `values`.
+inline size_t row_bytes(const Tensor& values) {
+  return values.size() == 0 ? 0 : values.bytes() / values.shape()[0];
+}
+
 class Table {
  public:
   /// Throws a `ValueError` unless there are columns, all with the same number of examples.

@@ -9,7 +9,7 @@
 namespace hansa::program {
 
 /// Why the run counts as diverged; empty if it does not. It reads only what `history` shows, and
-/// `last.typical_loss`, so a private run's verdict tells no more than its results.
+/// what `last` says of the model, so a private run's verdict tells no more than its results.
 std::string describe_divergence(const History& history, const RoundResult& last);
 
 }  // namespace hansa::program

@@ -62,13 +62,14 @@ void Progress::round_done(const RoundResult& result, double elapsed) {
   const bool evaluated = result.metrics["test_loss"] || result.metrics["validation_loss"];
   if (result.round > rounds_before_ + 1 && !last && !evaluated && !due) return;
   erase_live_line();
+  const std::string time = last ? "took " + format_duration(elapsed)
+                                : time_left(static_cast<double>(result.round), elapsed);
   const std::optional<double> epsilon = result.metrics["epsilon"];
-  out_ << fmt::format("round {}/{}{}{}{}{}  {}\n", result.round, rounds_,
+  out_ << fmt::format("round {}/{}{}{}{}{}{}\n", result.round, rounds_,
                       describe("train", result.metrics), describe("test", result.metrics),
                       describe("validation", result.metrics),
                       epsilon ? fmt::format("  epsilon {:.4g}", *epsilon) : "",
-                      last ? "took " + format_duration(elapsed)
-                           : time_left(static_cast<double>(result.round), elapsed))
+                      tells_times_ ? "  " + time : "")
        << std::flush;
   last_line_at_ = elapsed;
 }

@@ -19,14 +19,15 @@ std::string format_duration(double seconds);
 class Progress {
  public:
   /// If `live`, `out` is a terminal, whose last line is rewritten as clients finish. A run that
-  /// resumes has done `rounds_before`.
+  /// resumes has done `rounds_before`. Unless `tells_times`, no line tells how long rounds take.
   Progress(int64_t rounds, std::ostream& out, std::ostream& warnings, bool live,
-           int64_t rounds_before = 0)
+           int64_t rounds_before = 0, bool tells_times = true)
       : rounds_(rounds),
         out_(out),
         warnings_(warnings),
         live_(live),
-        rounds_before_(rounds_before) {}
+        rounds_before_(rounds_before),
+        tells_times_(tells_times) {}
   ~Progress() { erase_live_line(); }
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
@@ -45,6 +46,7 @@ class Progress {
   std::ostream& warnings_;
   bool live_;
   int64_t rounds_before_;
+  bool tells_times_;
   int64_t rounds_done_ = rounds_before_;
   double last_line_at_ = 0;
   /// Set while a live line is on the screen.

@@ -8,6 +8,7 @@
 #include "hansa/program/results/diagnostics.h"
 #include "hansa/program/results/layout.h"
 #include "hansa/program/saved_model.h"
+#include "hansa/runtime/arguments.h"
 #include "hansa/runtime/ranks.h"
 
 namespace hansa::program {
@@ -36,6 +37,10 @@ RoundLoop::RoundLoop(const RunSettings& settings, const RunRecord& record, const
 }
 
 RunEnd RoundLoop::train(const RunOptions& options, Progress& progress) {
+  if (training_.is_finished()) {
+    divergence_ = describe_divergence(logs_.history(), training_.assess());
+    fail_if_diverged();
+  }
   while (!training_.is_finished()) {
     RoundResult result;
     try {
@@ -48,9 +53,9 @@ RunEnd RoundLoop::train(const RunOptions& options, Progress& progress) {
     if (training_.is_private()) write_ledger(folder_.unfinished(), ++rounds_spent_);
     const RoundResult shown = record(result);
     state_ = training_.state();
+    if (training_.is_finished()) divergence_ = describe_divergence(logs_.history(), result);
     saving_on_failure([&] { progress.round_done(shown, elapsed()); });
-    // No checkpoint has the last round of a run that diverged, so resuming cannot finish it.
-    if (training_.is_finished()) check_converged(result);
+    fail_if_diverged();
     if (checkpoint_is_due()) save();
   }
   save();
@@ -85,6 +90,15 @@ RoundResult RoundLoop::run_round(const RunOptions& options, Progress& progress) 
     });
   } catch (const Interrupted& interrupted) {
     std::rethrow_exception(interrupted.cause());
+  } catch (const Error& error) {
+    if (!settings_.withholds || settings_.diagnostics ||
+        !hansa::internal::names_client(error.what())) {
+      throw;
+    }
+    throw ExecutionError(
+        "round {} failed on a private client's examples. To see whose they are and why, check the "
+        "data with 'hansa data', or resume with privacy.diagnostics = true",
+        logs_.history().rounds() + 1);
   }
 }
 
@@ -98,13 +112,12 @@ RoundResult RoundLoop::record(const RoundResult& result) {
   return shown;
 }
 
-void RoundLoop::check_converged(const RoundResult& last) const {
-  const std::string cause = describe_divergence(logs_.history(), last);
-  if (cause.empty()) return;
+void RoundLoop::fail_if_diverged() const {
+  if (divergence_.empty()) return;
   throw DivergedError(
       "the run diverged: {}. Lower the learning rates, or scale the data. No model was saved, and "
       "the rounds are in {}",
-      cause, (folder_.path() / layout::kUnfinishedMetrics).string());
+      divergence_, (folder_.path() / layout::kUnfinishedMetrics).string());
 }
 
 bool RoundLoop::checkpoint_is_due() const {
@@ -124,7 +137,7 @@ void RoundLoop::saving_on_failure(const std::function<void()>& step) {
 
 void RoundLoop::save() {
   const int64_t rounds = logs_.history().rounds();
-  if (rounds == rounds_saved_ || is_torn()) return;
+  if (rounds == rounds_saved_ || is_torn() || !divergence_.empty()) return;
   logs_.sync_marked_files();
   write_checkpoint(folder_.unfinished(), {record_.identity, logs_.history(), rounds_spent_, state_},
                    training_.client_states());

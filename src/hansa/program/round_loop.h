@@ -33,7 +33,7 @@ class RoundLoop {
   RoundResult run_round(const RunOptions& options, Progress& progress);
   /// Gives what may be shown of it.
   RoundResult record(const RoundResult& result);
-  void check_converged(const RoundResult& last) const;
+  void fail_if_diverged() const;
   bool checkpoint_is_due() const;
   void saving_on_failure(const std::function<void()>& step);
   void save();
@@ -50,6 +50,8 @@ class RoundLoop {
   const Clock::time_point began_ = Clock::now();
   const double began_on_the_wall_ = wall_time();
   double saved_at_ = 0;
+  /// As `describe_divergence` gives it. No checkpoint is then saved, so resuming cannot finish it.
+  std::string divergence_;
 };
 
 }  // namespace hansa::program

@@ -95,6 +95,7 @@ bool supersedes(const Preparation& run, const RunFolder& folder, const RunRecord
                 const Start& start) {
   if (is_same_file(run.experiment.settings.origin().source, folder.path() / layout::kExperiment))
     return false;
+  if (start.is_damaged) return false;
   if (start.extends) return true;
   const std::optional<StoredRun> earlier = read_finished_run(folder.path());
   return earlier && run.training.repeats_exactly() && earlier->record.identity == record.identity &&
@@ -139,6 +140,7 @@ RunEnd follow(const Experiment& experiment, const RunOptions& options) {
   Preparation run(experiment, options, agree(options, false));
   if (agree(options, false)) return RunEnd::kFinished;
   run.training.share_state();
+  if (run.training.is_finished()) run.training.assess();
   while (!run.training.is_finished()) {
     if (options.should_stop && options.should_stop()) return RunEnd::kStopped;
     run.training.run_round();
@@ -154,7 +156,8 @@ RunEnd lead(const Experiment& experiment, const RunOptions& options, std::ostrea
   const bool first_defaults = agree(options, stored && is_first_version(*stored));
   Preparation run(experiment, options, first_defaults);
   Training& training = run.training;
-  check_run_spares_inputs(run.experiment, options.folder);
+  // Such a run has its initial weights in its checkpoints, and they move aside when it finishes.
+  if (!first_defaults) check_run_spares_inputs(run.experiment, options.folder);
   // A checkpoint has weights of its own, and by then the file may be gone.
   if (!stored) run.load_initial_weights();
   const RunRecord record{
@@ -187,7 +190,8 @@ RunEnd lead(const Experiment& experiment, const RunOptions& options, std::ostrea
   warnings.flush();
 
   const RunEnd end = [&] {
-    Progress progress(experiment.rounds, out, warnings, options.live, training.rounds_done());
+    Progress progress(experiment.rounds, out, warnings, options.live, training.rounds_done(),
+                      !run.settings.withholds);
     return loop.train(options, progress);
   }();
   if (end == RunEnd::kStopped) {

@@ -113,7 +113,10 @@ bool RunFolder::keeps_earlier_results() const {
   if (!fs::exists(unfinished() / kSupersedes)) return true;
   // Without a checksum that fits, a file may hold somebody's edits.
   const std::optional<StoredRun> earlier = read_finished_run(path_);
-  return !earlier || earlier->record.files != checksums_in(path_);
+  if (!earlier || earlier->lost_record) return true;
+  const RunRecord& record = earlier->record;
+  return record.files.empty() ? !describe_damage(path_, record).empty()
+                              : record.files != checksums_in(path_);
 }
 
 bool RunFolder::will_set_results_aside() const {

@@ -50,8 +50,9 @@ RoundResult RunningProcess::describe(const Value& output, const Metrics& cohort)
   const Value& work = metrics["client_work"];
   const double examples = number_of(work["train"]["examples"]);
   result.empty = examples == 0;
-  result.update_refused =
-      !result.empty && number_of(metrics["finalizer"]["update_non_finite"]) != 0;
+  // A private round has an update of noise, with or without examples.
+  result.update_refused = (!result.empty || setup_.experiment.privacy) &&
+                          number_of(metrics["finalizer"]["update_non_finite"]) != 0;
   result.metrics.append(means_of(work["train"]), "train_");
   result.metrics.append(cohort);
   result.metrics.entries.push_back({"examples", examples});

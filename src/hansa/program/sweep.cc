@@ -4,10 +4,10 @@
 #include <ostream>
 #include <set>
 
+#include "hansa/base/escape.h"
 #include "hansa/base/random.h"
 #include "hansa/program/file.h"
 #include "hansa/program/results/run_files.h"
-#include "hansa/program/results/stored_run.h"
 #include "hansa/program/run_settings.h"
 #include "hansa/program/settings_file.h"
 #include "hansa/runtime/ranks.h"
@@ -180,8 +180,10 @@ RunEnd run_sweep(const Sweep& sweep, const RunOptions& options, std::ostream& ou
   std::vector<SweepPoint> points;
   for (size_t point = 0; point < plan.points(); ++point) {
     points.push_back(plan.describe(point));
-    read_run_settings(plan.experiment(point, 0).settings,
-                      keeps_first_defaults(options.folder / points.back().folders.front()));
+    const Experiment experiment = plan.experiment(point, 0);
+    // A run that has begun may keep other defaults, and checks its own settings.
+    read_run_settings(experiment.settings,
+                      std::filesystem::exists(options.folder / points.back().folders.front()));
   }
   const bool writes = !options.ranks || options.ranks->rank() == 0;
   std::optional<FolderLock> lock;
@@ -215,7 +217,9 @@ RunEnd run_sweep(const Sweep& sweep, const RunOptions& options, std::ostream& ou
       // A full disk or missing data would fail the others too.
       throw;
     } catch (const Error& error) {
-      if (writes) warnings << fmt::format("warning: run {} failed: {}\n", name, error.what());
+      if (writes)
+        warnings << fmt::format("warning: run {} failed: {}\n", name,
+                                without_controls(error.what()));
       ++failures;
       if (dynamic_cast<const DivergedError*>(&error) != nullptr) ++diverged;
     }

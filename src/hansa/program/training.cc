@@ -188,16 +188,32 @@ struct Training::State {
     return result;
   }
 
-  /// As `RoundResult` describes it.
-  std::optional<double> typical_loss(const Metrics& evaluated) {
+  /// Sets `typical_loss` or `weights_overflow`.
+  void assess(const Metrics& evaluated, RoundResult& result) {
     const data::Federation& data = setup.data;
-    const bool tests = data.test != nullptr;
-    const std::optional<double> held_out = evaluated[tests ? "test_loss" : "validation_loss"];
-    if (held_out && *held_out < RoundResult::kSuspectLoss) return std::nullopt;
+    const std::optional<double> held_out = evaluated[data.test ? "test_loss" : "validation_loss"];
+    if (held_out && *held_out < RoundResult::kSuspectLoss) return;
     const data::ClientDataPtr& clients = !privacy && !experiment.remote ? data.train
-                                         : tests                        ? data.test
+                                         : data.test                    ? data.test
                                                                         : data.validation;
-    if (!clients) return std::nullopt;
+    if (clients) result.typical_loss = typical_loss(clients);
+    if (privacy || experiment.remote) result.weights_overflow = weights_overflow();
+  }
+
+  bool weights_overflow() const {
+    if (!setup.model) return false;
+    const Value weights = algorithm->weights();
+    for (size_t index = 0; index < setup.model->weights["trainable"].leaf_count(); ++index) {
+      const Tensor& tensor = weights[index].tensor();
+      if (tensor.dtype() == DType::kFloat32 &&
+          std::ranges::any_of(tensor.values<float>(), [](float x) { return std::isinf(x * x); })) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  std::optional<double> typical_loss(const data::ClientDataPtr& clients) {
     const data::ClientDataPtr sample = data::subset(
         clients, sample_cohort(clients->size(), std::min(clients->size(), kClientsForTypicalLoss),
                                derive_key(experiment.seed, "typical"), 0));
@@ -259,6 +275,13 @@ RoundResult Training::evaluate() {
   return state_->evaluate(true, state_->experiment.evaluate.per_client != PerClient::kNever);
 }
 
+RoundResult Training::assess() {
+  share_state();
+  RoundResult result{.round = state_->rounds_done};
+  state_->assess({}, result);
+  return result;
+}
+
 Value Training::state() const {
   const double multiplier = is_private() ? state_->privacy->noise_multiplier() : 0;
   std::vector<std::pair<std::string, Value>> fields = {{"algorithm", state_->algorithm->state()},
@@ -316,7 +339,7 @@ RoundResult Training::run_round(const std::function<void(size_t, size_t)>& on_pr
                           (settings.per_client == PerClient::kLast && is_finished());
   const auto evaluate = [&] {
     RoundResult measured = state_->evaluate(is_due, per_client);
-    if (is_finished()) result.typical_loss = state_->typical_loss(measured.metrics);
+    if (is_finished()) state_->assess(measured.metrics, result);
     return measured;
   };
   RoundResult evaluated =

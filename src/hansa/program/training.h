@@ -37,6 +37,8 @@ class Training {
   void set_weights(const Value& named);
   /// The metrics of the server's model on the test and validation data, as a round has them.
   RoundResult evaluate();
+  /// Internal. Together. What the last round's result says of the model's soundness.
+  RoundResult assess();
   /// The model's outputs for a batch of features.
   Tensor predict(const Tensor& features);
 

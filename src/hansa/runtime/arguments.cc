@@ -84,6 +84,11 @@ std::span<const double> Arguments::client_costs() const {
   return {};
 }
 
+bool names_client(std::string_view message) {
+  return message.find("client '") != std::string_view::npos ||
+         message.find("client \"") != std::string_view::npos;
+}
+
 std::string describe_client(const std::string& id) {
   const std::string quoted = fmt::format("{:?}", id);
   return quoted == '"' + id + '"' ? fmt::format("client '{}'", id) : "client " + quoted;

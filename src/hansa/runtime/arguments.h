@@ -46,5 +46,7 @@ class Arguments {
 
 /// "client 'ID'", the place to put before a message.
 std::string describe_client(const std::string& id);
+/// Whether a message has such a place.
+bool names_client(std::string_view message);
 
 }  // namespace hansa::internal

@@ -45,7 +45,7 @@ int64_t bytes_of(const TensorSpec& spec) {
                                 : kSpareBytes;
 }
 
-bool is_zero(const Tensor& tensor) {
+bool has_only_zero_bits(const Tensor& tensor) {
   return is_plain(tensor.dtype()) &&
          identical(tensor, Tensor::zeros(tensor.dtype(), tensor.shape()));
 }

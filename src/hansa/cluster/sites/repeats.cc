@@ -71,7 +71,15 @@ Maskable train_for_sum(const Ledger& ledger, const wire::Task& task, const std::
 Maskable measure_for_sum(const Ledger& ledger, const wire::Task& task, const std::string& work,
                          const std::string& examples, const RunStage& run) {
   // The order of the batches changes the last bits of a total, so the examples stand in for it.
-  const std::string own = sum_digest(task, work).add(examples).hex();
+  Digest sum = sum_digest(task, work).add(examples);
+  for (const wire::Input& input : task.inputs()) {
+    const wire::Batching& batches = input.batches();
+    // These would measure a part of the examples, or another part each time.
+    if (batches.has_steps() || batches.crop() != 0 || batches.flip())
+      throw Declined{"it measures a model only on all its examples, as they are"};
+    if (input.has_batches()) sum.add(std::to_string(batches.epochs()));
+  }
+  const std::string own = sum.hex();
   if (ledger.has_masked(work) && !ledger.has_masked(own)) {
     throw Declined{
         .reason = "it has measured this model before, in a sum with other sites or examples",

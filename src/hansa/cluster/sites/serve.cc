@@ -122,6 +122,11 @@ void check_masks(const Experiment& experiment, const ServeSettings& settings, bo
   const auto refuse = [](const Setting& setting, std::string_view problem) {
     setting.fail(fmt::format("{}; {}", problem, kWithoutMasks));
   };
+  for (const char* key : {"local_steps", "augment"}) {
+    const Setting* setting = train.table.find(key);
+    if (setting != nullptr && train.algorithm == "fed_eval")
+      setting->fail("a masked site measures a model only on all its examples; remove this key");
+  }
   const auto check_count = [&](const Setting* setting, size_t count) {
     if (setting != nullptr && count < rpc::kFewestMaskedSites) {
       refuse(*setting, fmt::format("a secure sum needs at least {} sites, got {}",

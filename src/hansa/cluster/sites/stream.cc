@@ -1,5 +1,7 @@
 #include "hansa/cluster/sites/stream.h"
 
+#include "hansa/base/escape.h"
+
 #include <grpcpp/impl/rpc_service_method.h>
 #include <grpcpp/support/method_handler.h>
 
@@ -69,11 +71,7 @@ StreamService::StreamService(const Handler& attend) {
 
 std::string printable(std::string_view text) {
   constexpr size_t kMostLetters = 1000;
-  std::string shown;
-  for (const unsigned char letter : text.substr(0, kMostLetters)) {
-    shown += letter >= ' ' && letter <= '~' ? std::string(1, static_cast<char>(letter))
-                                            : fmt::format("\\x{:02x}", letter);
-  }
+  const std::string shown = escape_bytes(text.substr(0, kMostLetters), false);
   return text.size() > kMostLetters ? shown + "..." : shown;
 }
 

@@ -25,7 +25,7 @@ void visit_sample(const data::ClientData& clients, size_t most,
     if (!seen.insert(client).second) continue;
     const data::Examples examples = clients.load(client);
     for (const data::Column& column : examples.table->columns()) {
-      bytes += examples.rows.size() * row_bytes(column.values);
+      bytes += examples.rows.size() * data::row_bytes(column.values);
     }
     visit(client, examples);
   }

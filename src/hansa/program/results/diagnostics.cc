@@ -18,7 +18,7 @@ std::string row(int64_t round, std::string_view split, const std::string& client
 }  // namespace
 
 RoundResult public_part(const RoundResult& result) {
-  RoundResult shown{.round = result.round};
+  RoundResult shown{.round = result.round, .update_refused = result.update_refused};
   std::ranges::copy_if(result.metrics.entries, std::back_inserter(shown.metrics.entries),
                        &Metric::is_public);
   return shown;

@@ -9,7 +9,8 @@
 
 namespace hansa::program {
 
-/// Only the round's number, and the metrics that are marked `is_public`.
+/// The round's number, the metrics that are marked `is_public`, and whether the server refused the
+/// noised update.
 RoundResult public_part(const RoundResult& result);
 
 inline constexpr std::string_view kDiagnosticsHeader = "round,split,client,metric,value\n";

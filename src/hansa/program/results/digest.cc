@@ -22,16 +22,12 @@ uint64_t digest_of_file(const std::filesystem::path& path) {
   return digest;
 }
 
-size_t row_bytes(const Tensor& values) {
-  return values.size() == 0 ? 0 : values.bytes() / values.shape()[0];
-}
-
 uint64_t extend_digest(uint64_t digest, const std::string& id, const data::Examples& examples) {
   digest = derive_key(digest, id);
   for (const data::Column& column : examples.table->columns()) {
     if (!is_plain(column.values.dtype())) continue;
     const auto* start = static_cast<const char*>(column.values.raw());
-    const size_t bytes = row_bytes(column.values);
+    const size_t bytes = data::row_bytes(column.values);
     for (const int64_t row : examples.rows.values<int64_t>()) {
       digest = derive_key(digest, util::Fingerprint64(start + row * bytes, bytes));
     }

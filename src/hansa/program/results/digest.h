@@ -15,7 +15,4 @@ uint64_t extend_digest(uint64_t digest, const std::string& id, const data::Examp
 /// Of every client, in order.
 uint64_t digest_of_all(const data::ClientData& clients);
 
-/// The bytes of one row of a column's values.
-size_t row_bytes(const Tensor& values);
-
 }  // namespace hansa::program

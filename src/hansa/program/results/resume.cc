@@ -7,6 +7,7 @@
 #include "hansa/program/results/layout.h"
 #include "hansa/program/results/run_files.h"
 #include "hansa/program/results/stored_run.h"
+#include "hansa/program/safetensors.h"
 
 namespace hansa::program {
 namespace {
@@ -107,6 +108,18 @@ void restore(CheckpointReader& reader, const RunFolder& folder, const RunRecord&
   start.rounds_spent = checkpoint.rounds_spent;
 }
 
+/// For a record without checksums.
+bool has_model(const fs::path& folder, const Training& training) {
+  const Safetensors saved = read_safetensors(folder / layout::kModel);
+  const Value weights = training.weights();
+  for (size_t index = 0; index < weights.size(); ++index) {
+    const auto found = saved.tensors.find(weights.name(index));
+    if (found == saved.tensors.end() || !identical(found->second, weights[index].tensor()))
+      return false;
+  }
+  return true;
+}
+
 void note_version(const RunRecord& record, const RunRecord& wanted, std::ostream& warnings) {
   if (record.hansa_version == wanted.hansa_version) return;
   warnings << fmt::format(
@@ -137,9 +150,8 @@ Start resume_finished(const RunFolder& folder, const StoredRun& stored, const Ru
   check_same(folder, record.identity, wanted.identity);
   check_privacy_target(folder, record, wanted);
   check_rounds(folder, record.rounds, wanted);
-  const std::string damage = stored.lost_record
-                                 ? fmt::format("{} is missing or damaged", layout::kRecord)
-                                 : describe_damage(start.source, record);
+  std::string damage = stored.lost_record ? fmt::format("{} is missing or damaged", layout::kRecord)
+                                          : describe_damage(start.source, record);
   std::vector<fs::path> damaged;
   if (std::optional<CheckpointReader> reader = open_newest(start.source, damaged, warnings)) {
     restore(*reader, folder, wanted, training, start);
@@ -147,6 +159,9 @@ Start resume_finished(const RunFolder& folder, const StoredRun& stored, const Ru
     check_needs_no_checkpoint(folder, record, wanted, damage);
   }
   start.extends = training.rounds_done() == record.rounds;
+  if (damage.empty() && record.files.empty() && start.extends && !has_model(start.source, training))
+    damage = fmt::format("{} is not as the run wrote it", layout::kModel);
+  start.is_damaged = !damage.empty();
   // A damaged checkpoint is made again only where that gives the same model.
   start.is_complete = wanted.rounds == record.rounds && damage.empty() &&
                       (damaged.empty() || !training.repeats_exactly());

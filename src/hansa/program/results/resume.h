@@ -21,6 +21,8 @@ struct Start {
   bool is_complete = false;
   /// Whether it goes on from the last round of the folder's finished run.
   bool extends = false;
+  /// Whether that run's results are not as it wrote them.
+  bool is_damaged = false;
 };
 
 /// Restores `training` from the newest sound checkpoint of the folder's unfinished run or else of
