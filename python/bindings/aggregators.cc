@@ -92,7 +92,8 @@ void bind_aggregators(nb::module_& module) {
   module.def("secure_quantized_sum", aggregators::secure_quantized_sum);
   module.def("secure_modular_sum", aggregators::secure_modular_sum);
 
-  module.def("federated_sample", aggregators::federated_sample);
+  module.def("federated_sample", aggregators::federated_sample, "value"_a, "size"_a,
+             "left_out"_a.none() = nb::none());
   module.def("reservoir_sampling", aggregators::reservoir_sampling);
   module.def("median", aggregators::median);
   module.def("trimmed_mean", aggregators::trimmed_mean);

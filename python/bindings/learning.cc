@@ -29,7 +29,8 @@ TrainingOptions training_options(
                           .distributor = process_of<DistributionProcess>(distributor),
                           .metrics_aggregator = computation_of(metrics_aggregator),
                           .roles = roles,
-                          .report = per_client ? ClientReport::kMetrics : ClientReport::kNothing};
+                          .report = per_client ? ClientReport::kMetrics : ClientReport::kNothing,
+                          .report_may_bypass_privacy = false};
   if (client_learning_rate) {
     options.client_learning_rate = [rate =
                                         Computation(*client_learning_rate)](const Symbol& round) {

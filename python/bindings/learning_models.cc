@@ -23,18 +23,26 @@ Model traced_model(const Type& batch, std::vector<std::string> weight_names,
                    const Computation& initial_weights, const Computation& initial_totals,
                    const std::function<Computation(bool)>& step, const Computation& finalize,
                    const std::optional<std::function<Computation()>>& predict,
-                   const std::map<std::string, Computation>& constraints) {
+                   const std::map<std::string, Computation>& constraints,
+                   const std::function<std::vector<std::string>()>& unreached,
+                   std::optional<int64_t> ignored_label) {
+  const auto as_set = [=] {
+    const std::vector<std::string> names = unreached();
+    return std::set(names.begin(), names.end());
+  };
   return assemble_model({batch, std::move(weight_names), initial_weights, initial_totals, step,
-                         finalize, predict.value_or(nullptr), constraints});
+                         finalize, predict.value_or(nullptr), constraints, as_set, ignored_label});
 }
 
-/// `(W -> W)`, or nothing for a model without constraints.
+/// `(<W,W> -> W)` from the weights before and after a step, or nothing for a model without
+/// constraints.
 std::optional<Expr> constraining(const Model& model) {
-  if (model.constraints.empty()) return std::nullopt;
-  const auto apply = [&](const Symbols& weights) {
-    return leafwise::with_field(weights, "trainable", constrain(model, weights["trainable"]));
+  if (!has_constraints(model)) return std::nullopt;
+  const auto apply = [&](const Symbols& before, const Symbols& after) {
+    return leafwise::with_field(after, "trainable",
+                                constrain(model, before["trainable"], after["trainable"]));
   };
-  return local_computation(model.weights, apply).expr();
+  return local_computation(Type::tuple({model.weights, model.weights}), apply).expr();
 }
 
 /// Each function traces one of an optimizer's methods for the type of its arguments.
@@ -188,8 +196,8 @@ void bind_learning_models(nb::module_& m) {
                                  model.predict);
       });
   m.def("traced_model", traced_model, "batch"_a, "weight_names"_a, "initial_weights"_a,
-        "initial_totals"_a, "step"_a, "finalize"_a, "predict"_a.none() = nb::none(),
-        "constraints"_a = nb::dict());
+        "initial_totals"_a, "step"_a, "finalize"_a, "predict"_a.none(), "constraints"_a,
+        "unreached"_a, "ignored_label"_a.none());
   nb::enum_<Loss>(m, "Loss")
       .value("softmax_cross_entropy", Loss::kSoftmaxCrossEntropy)
       .value("mean_squared_error", Loss::kMeanSquaredError);

@@ -3,6 +3,7 @@
 
 #include "bindings/common.h"
 #include "hansa/graph/function_graph.h"
+#include "hansa/local/arithmetic.h"
 #include "hansa/local/splice.h"
 
 namespace hansa::python {
@@ -26,13 +27,6 @@ std::vector<Symbol> add(const GraphBuilder& graph, std::string_view op,
   for (int index = 0; index < std::ssize(node.outputs); ++index)
     outputs.push_back(graph.output(node, index));
   return outputs;
-}
-
-/// `value`, which can be had only after an `Assert` of these inputs has passed.
-Symbol asserted(const Symbol& value, const std::vector<Symbol>& inputs) {
-  const GraphBuilder& graph = value.graph();
-  const std::string check = graph.add("Assert", inputs).def.name;
-  return graph.output(graph.add("Identity", {value}, {}, {.control_inputs = {check}}));
 }
 
 /// Makes a function of the nodes from `first` on that `outputs` need. The earlier tensors that
@@ -128,7 +122,7 @@ void bind_local(nb::module_& module) {
   module.def("trace", trace, "parameter"_a.none(), "body"_a);
   module.def("call", call, "computation"_a, "argument"_a.none(), "graph"_a);
   module.def("add", add, "Adds a node, and gives its outputs.");
-  module.def("asserted", asserted);
+  module.def("only_if", hansa::internal::only_if);
   module.def("reduce", reduce);
   module.def("gradients", [](const Symbol& y, const Symbols& xs) { return gradients(y, xs); });
   module.def("refine_shape", &Symbol::refine_shape);

@@ -82,5 +82,24 @@ TEST(GuardedMean, LimitsOnlyTheClientsThatStandOut) {
   }
 }
 
+TEST(GuardedMean, MovesWhatFewClientsChange) {
+  for (const bool secure : {false, true}) {
+    Rounds rounds(guarded_mean({.secure = secure, .limits = true}), "float32");
+    const auto total = [&](float a, float b, float c = 0) {
+      return 5 * rounds.run({0.0F, 0.0F, c, b, a}).item<float>();
+    };
+    EXPECT_FLOAT_EQ(total(0, 0), 0);
+    EXPECT_FLOAT_EQ(total(100, 0), 100);
+    EXPECT_FLOAT_EQ(total(3, 5), 8);
+    // One client can neither stall it, nor set its bound, nor move it far alone.
+    EXPECT_FLOAT_EQ(total(0.5, 1e-12), 0.5);
+    EXPECT_FLOAT_EQ(total(3, 1e30), 3 + 8);
+    EXPECT_FLOAT_EQ(total(1e30, 0), 256);
+    // The idle clients do not lower the bound of the others.
+    EXPECT_FLOAT_EQ(total(3, 7, 0.001), 10.001);
+    EXPECT_FLOAT_EQ(total(3, 3, 1e30), 6);
+  }
+}
+
 }  // namespace
 }  // namespace hansa::test

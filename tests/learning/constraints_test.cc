@@ -39,6 +39,21 @@ TEST(ConstraintsTest, HoldAfterTheServersStepAndOnlyForTheirWeight) {
   EXPECT_EQ(weight(state, "b"), 4);
 }
 
+TEST(ConstraintsTest, AnUnreachedWeightIsPutBackEvenOutsideItsConstraint) {
+  Model model = at_most_one(true);
+  model.constraints["b"] = [](const Symbol& b) { return maximum(b, scalar_like(b, 7)); };
+  model.unreached = [] { return std::set<std::string>{"b"}; };
+  const Value data = cohort({{{1}, {1}}});
+  // Had the client's first step moved b, its second would have left w at 0.5.
+  const Value state = one_round(build_weighted_fed_avg(model, sgd(0.5)), data);
+  EXPECT_EQ(weight(state), 0.75);
+  EXPECT_EQ(weight(state, "b"), 0);
+  EXPECT_EQ(weight(one_round(build_fed_sgd(model, {}), data), "b"), 0);
+
+  model.unreached = [] { return std::set<std::string>{"w", "b"}; };
+  EXPECT_THAT(message_of([&] { build_fed_sgd(model, {}); }), HasSubstr("nothing to train"));
+}
+
 TEST(ConstraintsTest, OneThatFitsNoWeightIsRefused) {
   const Model model = at_most_one();
   ModelParts parts = take_apart(model);

@@ -20,7 +20,7 @@ from hansa._torch.layout import Layout
 from hansa._torch.problems import Problems
 from hansa._torch.report import Report
 from hansa._torch.rules.registry import dtype_of
-from hansa._torch.scores import takes_probabilities
+from hansa._torch.scores import ignored_label, takes_probabilities
 from hansa._torch.storage import Storage
 from hansa._torch.translate import translate
 from hansa._torch.values import Value
@@ -158,11 +158,6 @@ class Conversion:
     def _stored_name(self, name: str) -> str:
         return self._storage[True][name].name(name.removeprefix("module."))
 
-    def unreached(self) -> frozenset[str]:
-        """The trainable weights to which PyTorch gives no gradient, and so never moves."""
-        names = set(self._names.trainable) - self._graphs[True].reached
-        return frozenset(map(self._stored_name, names))
-
     def _by_name(self, weights: Any) -> dict[str, Array]:
         names = (*self._names.trainable, *self._names.non_trainable)
         return dict(zip(names, _leaves(weights), strict=True))
@@ -243,6 +238,8 @@ class Conversion:
         predict = None
         if self._graphs[False].output is not None:
             predict = _constantly(_trace(self._predict, weights, self.batch_type[0])._native)
+        reached = self._graphs[True].reached
+        unreached = [self._stored_name(x) for x in self._names.trainable if x not in reached]
         native = _core.learning.traced_model(
             self.batch_type._native,
             [name for part in initial for name in part],
@@ -251,5 +248,8 @@ class Conversion:
             steps.__getitem__,
             _trace(self._report.finalize, totals)._native,
             predict,
+            {},
+            unreached.copy,
+            ignored_label(self._graphs[False]),
         )
         return native, weights

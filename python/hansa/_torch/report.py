@@ -25,7 +25,7 @@ from hansa.learning.metrics._pooled import (
     Metric,
     Pooled,
     Reading,
-    by_reading,
+    sharing_totals,
 )
 
 
@@ -54,7 +54,7 @@ class Report:
         analyses = {mode: distinct[id(graph)] for mode, graph in graphs.items()}
         losses = {mode: analyses[mode].loss(graph.results[0]) for mode, graph in graphs.items()}
         self._pools["loss"] = MeanPool("loss", losses, self._problems)
-        groups = {next(iter(kinds)): kinds for kinds in by_reading(self._metrics).values()}
+        groups = sharing_totals(self._metrics)
         first = 1
         for name, metric in self._metrics.items():
             last = first + self._counts[name]

@@ -33,6 +33,17 @@ def _only_loss(captured: Captured) -> Any:
     return found[0] if len(found) == 1 else None
 
 
+def ignored_label(captured: Captured) -> int | None:
+    """The `ignore_index` that all of the loss's cross-entropies have."""
+    terms = nodes.ancestors(captured.results[0])
+    labels = {
+        nodes.argument(term, "ignore_index")
+        for term in terms
+        if nodes.name_of(term) in nodes.LABEL_LOSSES
+    }
+    return labels.pop() if len(labels) == 1 else None
+
+
 def _takes_outputs(loss: Any) -> bool:
     """Whether its scores are the module's, or a part of those, with nothing computed from them."""
     source = nodes.origin(loss.args[0])
@@ -59,7 +70,7 @@ def find_scores(captured: Captured, given: Sequence[Any], has_one_label: bool) -
     """
     loss = _only_loss(captured)
     has_classes = loss is not None and nodes.name_of(loss) in nodes.LABEL_LOSSES
-    ignored = nodes.argument(loss, "ignore_index") if has_classes else None
+    ignored = ignored_label(captured)
     plain = Scores(given[0], given[1], ignore_index=ignored) if given else None
     # Of several tensors of labels, one may be a mask.
     if loss is None or not has_one_label or not _takes_outputs(loss):

@@ -280,3 +280,9 @@ def axis_of(array: Array, axis: int) -> int:
     if not -array.ndim <= axis < array.ndim:
         raise ValueError(f"{array.type_signature} has no axis {axis}")
     return int(axis) % array.ndim
+
+
+def only_if(condition: Any, value: Array, problem: str, *shown: Any) -> Array:
+    """`value`, which can be had only if `condition` holds everywhere. The error shows `shown`."""
+    symbols = [traced(part)._symbol for part in shown]
+    return Array(_core.local.only_if(traced(condition)._symbol, value._symbol, problem, symbols))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import inspect
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -86,8 +87,30 @@ def _broadcasts(shape: Any, wanted: Any) -> Any:
     return tf.reduce_all(tf.equal(shape, 1) | tf.equal(shape, wanted))
 
 
+def _mask_argument(metric: Any, outputs: Any) -> dict[str, Any]:
+    import tensorflow as tf
+
+    mask, is_old = mask_of(outputs), is_keras_2(metric)
+    if mask is None or (not is_old and is_keras(metric, "metrics.MeanMetricWrapper")):
+        return {}
+    try:
+        inspect.signature(metric.update_state).bind(None, None, sample_weight=None)
+    except TypeError:
+        raise ValueError(
+            f"the model masks its outputs, and the metric '{metric.name}' would count the masked "
+            "steps; give its update_state a sample_weight"
+        ) from None
+    if is_old:
+        return {"sample_weight": mask}
+    if any(kind.__module__.endswith(".confusion_metrics") for kind in type(metric).__mro__):
+        # These weigh each element of the outputs.
+        for _ in range(outputs.shape.rank - mask.shape.rank):
+            mask = tf.expand_dims(mask, -1)
+    return {"sample_weight": tf.cast(mask, metric.dtype)}
+
+
 def update_metric(metric: Any, labels: Any, outputs: Any) -> None:
-    """Counts a batch in. Keras 3's metrics find an output's mask, and Keras 2's must be told."""
+    """Counts a batch in. Only Keras 3's means find an output's mask; the others must be told."""
     import tensorflow as tf
 
     kind = type(metric)
@@ -97,10 +120,9 @@ def update_metric(metric: Any, labels: Any, outputs: Any) -> None:
             f"the metric '{metric.name}' is for one output, but is given a structure of them; use "
             "from_keras_model, or a metric that picks its output"
         )
-    mask = {}
     if is_keras_2(metric) and tf.is_tensor(labels) and tf.is_tensor(outputs):
         labels = as_keras_2_compares(labels, outputs)
-        mask = {} if mask_of(outputs) is None else {"sample_weight": mask_of(outputs)}
+    mask = _mask_argument(metric, outputs)
     # TensorFlow's own check of the mask's shape takes a set op, which the native engine lacks.
     checks = sys.modules["tensorflow.python.ops.weights_broadcast_ops"]
     with mock.patch.object(checks, "_has_valid_dims", _broadcasts):

@@ -15,6 +15,7 @@ from hansa.learning._keras_objects import (
     mask_of,
     update_metric,
 )
+from hansa.learning._masked_losses import Term, counted_positions, note
 from hansa.learning._tracing import keeps_python
 
 
@@ -99,10 +100,16 @@ def loss_of_outputs(
     if len(losses) not in (1, len(pairs)):
         raise ValueError(f"the model has {len(pairs)} outputs, but {len(losses)} losses")
     weights = _for_each_output(model, outputs, sample_weight, "sample weights", True)
-    terms = []
+    terms, masked = [], []
     for index, pair in enumerate(pairs):
         loss, factor = losses[index % len(losses)]
-        terms.append(factor * _widened(_one_loss(loss, *pair, weights[index])))
+        term = factor * _widened(_one_loss(loss, *pair, weights[index]))
+        if (positions := counted_positions(loss, *pair)) is not None:
+            # Keras 2 divides by zero for a batch that is all padding.
+            term = tf.where(positions > 0, term, tf.zeros_like(term))
+            masked.append(Term(term, positions))
+        terms.append(term)
+    note(masked)
     return sum(terms[1:], terms[0])
 
 

@@ -16,7 +16,7 @@ from hansa.aggregators._factory import Lowering, WeightedAggregationFactory
 from hansa.learning._options import ClientWeighting
 from hansa.learning._roles import Roles, role_rule
 from hansa.learning._tracing import trace
-from hansa.learning.metrics._aggregation import sum_then_finalize
+from hansa.learning.metrics._aggregation import OF_ACCEPTED, sum_then_finalize
 from hansa.learning.models._functional import FunctionalModel
 from hansa.learning.models._lowered import LoweredModel, lower_model
 from hansa.learning.optimizers._lowered import lower_optimizer
@@ -32,6 +32,7 @@ class Extras(TypedDict, total=False):
         average_statistics: Whether the non-trainable weights that a step changes, such as batch
             norm's, become the clients' mean. They do by default; otherwise they are frozen.
         per_client_metrics: A round also gives `clients`, with `rejected` and `metrics` for each.
+            A private aggregator refuses it.
     """
 
     roles: Roles
@@ -46,16 +47,28 @@ def check_class(value: object, kind: type, what: str) -> None:
 
 
 def aggregate_metrics(
-    model: LoweredModel, metrics_aggregator: Callable[..., Any] | None
+    model: LoweredModel, metrics_aggregator: Callable[..., Any] | None, rejects: bool = False
 ) -> ConcreteComputation:
-    """The computation from the clients' totals to the server's metrics."""
+    """The computation from the clients' totals to the server's metrics.
+
+    With `rejects`, it may also take which clients were rejected.
+    """
     make = metrics_aggregator or sum_then_finalize
     # The second parameter, the metrics' type, is one that TFF came to do without.
     arguments = model.finalizers, model.report(model.totals_type)
     aggregator = make(*arguments[: len(inspect.signature(make).parameters)])
-    computation: ConcreteComputation = hansa.federated_computation(
-        lambda totals: aggregator(model.report(totals)), hansa.type_at_clients(model.totals_type)
-    )
+    totals = hansa.type_at_clients(model.totals_type)
+    computation: ConcreteComputation
+    if rejects and (of_accepted := getattr(aggregator, OF_ACCEPTED, None)):
+        computation = hansa.federated_computation(
+            lambda own, rejected: of_accepted(model.report(own), rejected),
+            totals,
+            hansa.type_at_clients(np.bool_),
+        )
+    else:
+        computation = hansa.federated_computation(
+            lambda totals: aggregator(model.report(totals)), totals
+        )
     return computation
 
 
@@ -92,7 +105,7 @@ class Training:
         if distributor is not None:
             check_class(distributor, DistributionProcess, "model_distributor")
             self.hints.append(distributor.next.type_signature)
-        metrics = aggregate_metrics(self.model, metrics_aggregator)
+        metrics = aggregate_metrics(self.model, metrics_aggregator, rejects=True)
         self.hints.append(metrics.type_signature)
         roles, average = extras.get("roles"), extras.get("average_statistics", True)
         server = _core.learning.sgd(1.0, 0.0)

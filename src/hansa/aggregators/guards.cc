@@ -1,6 +1,7 @@
 #include "hansa/aggregators/guards.h"
 
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 #include "hansa/aggregators/parts.h"
@@ -20,6 +21,7 @@ constexpr int kDigitBits = 40;
 constexpr double kDigitUnits[] = {0x1p24, 0x1p-16, 0x1p-56};
 
 /// Sizes are counted in classes that are a factor of the root of two apart, from 2^-64 to 2^64.
+/// The first class is that of the clients that have no change to send.
 constexpr int64_t kClassOfOne = 128;
 constexpr int64_t kClasses = 2 * kClassOfOne + 1;
 /// A larger allowance would let a small minority pull harder than all the others together.
@@ -60,18 +62,33 @@ Symbol ballot(const Symbols& value, const Symbol& weight) {
          cast(weight > 0, DType::kInt32);
 }
 
-Symbol bounds_from(const Symbol& votes) {
-  const Symbol running = cumsum(transpose(votes, {1, 0}));
-  const Symbol median = reduce_sum(cast(2 * running <= reduce_sum(votes, {1}), kFloat64), {0});
-  return kAllowance * pow(2.0, (median - kClassOfOne) / 2);
+/// For each tensor, the size to which it is scaled down, and that beyond which it is zeroed.
+Symbols bounds_from(const Symbol& votes) {
+  const Symbol idle = slice(votes, {0, 0}, {-1, 1});
+  const Symbol sized = slice(votes, {0, 1}, {-1, -1});
+  const Symbol idlers = reduce_sum(idle, {1});
+  const Symbol senders = reduce_sum(sized, {1});
+  // With idlers, a tie goes to the smaller size, so that one of two senders cannot raise it.
+  const Symbol below = 2 * cumsum(transpose(sized, {1, 0})) <= senders - minimum(idlers, 1);
+  const Symbol median = reduce_sum(cast(below, kFloat64), {0}) + 1;
+  const Symbol bound = kAllowance * pow(2.0, (median - kClassOfOne) / 2);
+  // A minority is trusted neither to stall a tensor nor to set its bound, so the others give a
+  // scale.
+  const Symbol is_common = senders > idlers;
+  const Symbol scale = maximum(reduce_max(where(is_common, bound, scalar_like(bound, 0)), {0}), 1);
+  return {{"scaled", where(is_common, bound, minimum(maximum(bound, scale), kOutlier * scale))},
+          {"zeroed", where(is_common, kOutlier * bound,
+                           scalar_like(bound, std::numeric_limits<double>::max()))}};
 }
 
-Symbols within(const Symbols& value, const Symbol& bounds) {
-  const Symbol excess = sizes_of(value) / bounds;
+Symbols within(const Symbols& value, const Symbols& bounds) {
+  const Symbol sizes = sizes_of(value);
+  const Symbol excess = maximum(sizes / bounds["scaled"].symbol(), 1);
+  const Symbol is_kept = sizes <= bounds["zeroed"].symbol();
   double index = 0;
   return map_leaves(value, [&](const Symbol& x) {
-    const Symbol own = gather(excess, constant(x, DType::kInt32, index++));
-    return where(own <= kOutlier, x / cast(maximum(own, 1), x.dtype()), scalar_like(x, 0));
+    const Symbol own = constant(x, DType::kInt32, index++);
+    return where(gather(is_kept, own), x / cast(gather(excess, own), x.dtype()), scalar_like(x, 0));
   });
 }
 

@@ -28,8 +28,10 @@ Factory wide_secure_sum();
 /// - For `whole_cohort`, it is the median.
 /// - For `secure`, every sum is secure.
 /// - For `limits`, each tensor is scaled down to about twice the size that it has at the median
-///   client, and zeroed if it is 256 times larger still. That takes a second stage, until which the
-///   clients keep their values.
+///   client that changes it, and zeroed if it is 256 times larger still. If at most half of the
+///   clients change it, it is never zeroed, and that bound is kept within 1 to 256 times the
+///   largest bound of the tensors that most change, or of 1. That takes a second stage, until which
+///   the clients keep their values.
 Factory guarded_mean(const Guards& guards);
 
 }  // namespace hansa::aggregators::internal

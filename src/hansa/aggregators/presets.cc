@@ -16,7 +16,7 @@ EstimationProcess estimate(QuantileOptions options, bool secure) {
   return quantile_estimation(options);
 }
 
-Factory guarded_mean(const PresetOptions& options, const Factory& value_sum, bool secure) {
+Factory preset_mean(const PresetOptions& options, const Factory& value_sum, bool secure) {
   Factory factory = unweighted_mean(value_sum, count_sum(secure));
   if (options.weighted) factory = secure ? secure_mean(value_sum) : mean({value_sum});
   if (options.measure) factory = options.measure(factory);
@@ -66,15 +66,15 @@ Factory secure_mean(const Factory& value_sum) {
 }
 
 Factory robust_aggregator(const PresetOptions& options) {
-  return guarded_mean(options, sum(), false);
+  return preset_mean(options, sum(), false);
 }
 
 Factory compression_aggregator(const PresetOptions& options) {
-  return guarded_mean(options, encoded_sum(quantize(8), 20'000), false);
+  return preset_mean(options, encoded_sum(quantize(8), 20'000), false);
 }
 
 Factory secure_aggregator(const PresetOptions& options) {
-  return guarded_mean(options, secure_sum(quantile_estimation(secure_bound_quantile())), true);
+  return preset_mean(options, secure_sum(quantile_estimation(secure_bound_quantile())), true);
 }
 
 }  // namespace hansa::aggregators

@@ -27,7 +27,8 @@ Symbols empty_reservoir(const GraphBuilder& graph, const Type& type, int64_t siz
 }
 
 /// Only one row is written, and in place.
-Symbols offer(const Symbols& reservoir, const Symbols& value) {
+Symbols offer(const Symbols& reservoir, const Symbols& entry) {
+  const Symbols& value = entry[0];
   const Symbol draws = reservoir[0];
   const GraphBuilder& graph = draws.graph();
   const Symbol draw =
@@ -35,7 +36,7 @@ Symbols offer(const Symbols& reservoir, const Symbols& value) {
                                        scalar_like(draws, std::numeric_limits<int32_t>::max())});
   const Symbol slot =
       graph.apply("ArgMin", {draws, scalar_like(draws, 0)}, {{"output_type", DType::kInt32}});
-  const Symbol wins = draw > gather(draws, slot);
+  const Symbol wins = logical_and(draw > gather(draws, slot), logical_not(entry[1].symbol()));
   return map_leaves(
       reservoir, Symbols::tuple({draw, value}), [&](const Symbol& rows, const Symbol& x) {
         return graph.apply(
@@ -49,7 +50,8 @@ Symbols best_of(const Symbols& reservoir, const Symbol& count) {
   return map_leaves(reservoir, [&](const Symbol& x) { return gather(x, rows); });
 }
 
-Traced sample(const Traced& value, int64_t size, bool with_metadata) {
+Traced sample(const Traced& value, int64_t size, bool with_metadata,
+              const std::optional<Traced>& left_out = {}) {
   const Type& type = value.type().member();
   if (!type.is_tensors()) throw TypeError("a sample is of tensors, not of {}", type);
   internal::check_static(type, "the value to sample");
@@ -71,10 +73,13 @@ Traced sample(const Traced& value, int64_t size, bool with_metadata) {
                    {"random_values", taken[0]},
                    {"samples", taken[1]}};
   };
-  return federated_aggregate(value, empty(),
-                             local_computation(Type::tuple({reservoir, type}), offer),
-                             local_computation(Type::tuple({reservoir, reservoir}), merge),
-                             local_computation(reservoir, report));
+  const Traced entries = federated_zip(Traced::tuple(
+      {value, left_out ? *left_out : federated_value(Value(Tensor::scalar(false)), kClients)}));
+  return federated_aggregate(
+      entries, empty(),
+      local_computation(Type::tuple({reservoir, Type::tuple({type, DType::kBool})}), offer),
+      local_computation(Type::tuple({reservoir, reservoir}), merge),
+      local_computation(reservoir, report));
 }
 
 Symbols flag_non_finite(const Symbols& value) {
@@ -85,11 +90,11 @@ Symbols flag_non_finite(const Symbols& value) {
 
 }  // namespace
 
-Traced federated_sample(const Traced& value, int64_t size) {
+Traced federated_sample(const Traced& value, int64_t size, const std::optional<Traced>& left_out) {
   check_size(size);
   if (!value.type().is_at(kClients))
     throw TypeError("federated_sample: expected a value at CLIENTS, got {}", value.type());
-  return sample(value, size, false);
+  return sample(value, size, false, left_out);
 }
 
 Factory reservoir_sampling(int64_t size, bool with_metadata) {

@@ -10,7 +10,9 @@
 namespace hansa::aggregators {
 
 /// `{T}@CLIENTS -> T'@SERVER`
-Traced federated_sample(const Traced& value, int64_t size = 100);
+/// No client is drawn whose `left_out`, a `{bool}@CLIENTS`, is true.
+Traced federated_sample(const Traced& value, int64_t size = 100,
+                        const std::optional<Traced>& left_out = {});
 
 /// The state is `<>`. The measurements are like the value, with an int64 for each tensor: the
 /// number of clients at which it was not finite.

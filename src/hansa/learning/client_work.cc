@@ -56,6 +56,9 @@ ClientWorkProcess build_client_work(const Model& model, const WeightRoles& roles
   const Computation make_message = local_computation(state_type.member(), rule.message);
   const Computation report_metrics =
       options.metrics_aggregator ? *options.metrics_aggregator : sum_then_finalize(model);
+  const Type reported = report_metrics.type().parameter().value_or(Type());
+  const bool takes_rejected =
+      reported.is_struct() && reported.size() == 2 && reported[1] == at_clients(DType::kBool);
 
   const auto one_client = [&](const Traced& weights, const Traced& message, const Traced& batches,
                               const Traced& memory) {
@@ -77,7 +80,10 @@ ClientWorkProcess build_client_work(const Model& model, const WeightRoles& roles
         federated_map(client, Traced::tuple({argument["weights"], federated_broadcast(message),
                                              argument["client_data"], memory}));
     const Traced weight = work["result"]["update_weight"];
-    std::vector<NamedTraced> measurements = {{"train", report_metrics(work["totals"])}};
+    const Traced metrics = takes_rejected
+                               ? report_metrics(work["totals"], work["report"]["rejected"])
+                               : report_metrics(work["totals"]);
+    std::vector<NamedTraced> measurements = {{"train", metrics}};
     if (options.client_learning_rate)
       measurements.push_back({"client_learning_rate", message["learning_rate"]});
     std::vector<NamedTraced> output = {
@@ -122,10 +128,10 @@ void refuse_local(const WeightRoles& roles, std::string_view algorithm) {
     throw ValueError("{} cannot keep tensors local; use fed_avg or fed_prox for that", algorithm);
 }
 
-AggregationProcess create_aggregator(const TrainingOptions& options, const Type& update) {
+AggregationProcess create_aggregator(const TrainingOptions& options, const Type& update,
+                                     const Type& weight) {
   const aggregators::Factory& factory = options.aggregator;
-  return factory.create(update,
-                        factory.weighted ? std::optional<Type>(DType::kFloat32) : std::nullopt);
+  return factory.create(update, factory.weighted ? std::optional(weight) : std::nullopt);
 }
 
 void refuse_privacy(const aggregators::Factory& factory, const AggregationProcess& process,
@@ -187,8 +193,8 @@ LearningProcess compose_training(const Model& model, const ClientWorkProcess& cl
   if (!factory.weighted && by_examples)
     throw TypeError("an unweighted aggregator cannot weigh clients by examples; weigh them alike");
   const Type& result = client_work.next.type().result()["result"].member();
-  const AggregationProcess aggregator = factory.create(
-      result["update"], factory.weighted ? std::optional(result["update_weight"]) : std::nullopt);
+  const AggregationProcess aggregator =
+      internal::create_aggregator(options, result["update"], result["update_weight"]);
   if (internal::is_private(factory, aggregator)) {
     if (client_work.has_statistics()) internal::refuse_private_statistics();
     if (by_examples) {
@@ -196,8 +202,20 @@ LearningProcess compose_training(const Model& model, const ClientWorkProcess& cl
           "with a private aggregator, weighting by examples would let one client count for more "
           "than the clip allows; make the weighting uniform");
     }
+    if (options.report != ClientReport::kNothing && !options.report_may_bypass_privacy) {
+      throw ValueError(
+          "with a private aggregator, per_client_metrics would give out each client's own metrics "
+          "with no noise; leave it out");
+    }
   }
   const Subset sent = assign_roles(model, options.roles).sent;
+  const Subset reached = reached_weights(model);
+  bool learns = false;
+  for (size_t index = 0; index < model.weights["trainable"].leaf_count(); ++index)
+    learns = learns || (sent.has(index) && reached.has(index));
+  if (!learns) {
+    throw ValueError("there is nothing to train: the loss gives no averaged weight a gradient");
+  }
   return compose_learning_process(
       local_computation(model.initial_weights),
       options.distributor ? *options.distributor : build_broadcast_process(model.weights),

@@ -54,7 +54,8 @@ Outcome change_between(const WeightRoles& roles, const Symbols& first, const Sym
 void refuse_local(const WeightRoles& roles, std::string_view algorithm);
 
 /// The process that `options` make for these updates.
-AggregationProcess create_aggregator(const TrainingOptions& options, const Type& update);
+AggregationProcess create_aggregator(const TrainingOptions& options, const Type& update,
+                                     const Type& weight = DType::kFloat32);
 
 /// Throws a `ValueError` with the algorithm and the `reason` if `factory`, which made `process`, is
 /// private.

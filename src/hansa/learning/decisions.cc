@@ -1,16 +1,14 @@
 #include "hansa/learning/decisions.h"
 
 #include <cmath>
-#include <limits>
 #include <set>
 
+#include "hansa/local/arithmetic.h"
 #include "hansa/ops/arrays.h"
 #include "hansa/ops/math.h"
 
 namespace hansa::learning {
 namespace {
-
-constexpr double kNotANumber = std::numeric_limits<double>::quiet_NaN();
 
 bool is_constant(const Symbol& x, double number) {
   const Tensor& value = x.info().value;
@@ -90,15 +88,13 @@ Symbol checked_labels(const Symbol& given, int64_t classes, std::optional<int64_
   const Symbol is_whole = equal(floor(labels), labels);
   Symbol counts = logical_or(labels >= 0, logical_and(labels < 0, logical_not(is_whole)));
   if (ignored) counts = logical_and(counts, not_equal(labels, *ignored));
-  const Symbol classed =
-      where(logical_and(is_whole, labels < classes), labels, scalar_like(labels, kNotANumber));
+  const Symbol fits = logical_or(logical_not(counts), logical_and(is_whole, labels < classes));
   const std::string message = fmt::format(
       "this metric is for a classifier, so each label must be a whole number from 0 to {}, or be "
       "ignored",
       classes - 1);
   return cast(
-      given.graph().apply("CheckNumerics", {where(counts, classed, scalar_like(labels, -1))},
-                          {{"message", message}}),
+      hansa::internal::only_if(fits, where(counts, labels, scalar_like(labels, -1)), message),
       DType::kInt32);
 }
 

@@ -72,7 +72,8 @@ class Parts {
                 },
             .initial_totals = model_.initial_totals,
             .finalize = model_.finalize,
-            .constraints = constraints};
+            .constraints = constraints,
+            .unreached = model_.unreached};
   }
 
   /// `(<G,B*> -> <weights=W,batches=B*>)`: all the weights, and the batches that are left for them.

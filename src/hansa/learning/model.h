@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -52,6 +53,11 @@ struct Model {
   /// By the name of a trainable weight: what becomes of it after each step of a client's optimizer,
   /// and of the server's.
   std::map<std::string, std::function<Symbol(const Symbol& weight)>> constraints;
+  /// If set, it names the trainable weights to which the loss gives no gradient. They are put back
+  /// after each of those steps, so that neither decay nor noise moves them. Only training asks.
+  std::function<std::set<std::string>()> unreached;
+  /// A label that the loss leaves out, as any metric that is added to the model should.
+  std::optional<int64_t> ignored_label;
 };
 
 /// The type of the model's totals.

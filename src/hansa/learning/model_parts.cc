@@ -77,6 +77,8 @@ Model assemble_model(const ModelParts& parts) {
       return splice(function, Symbols(value)).symbol();
     };
   }
+  model.unreached = parts.unreached;
+  model.ignored_label = parts.ignored_label;
   return model;
 }
 
@@ -98,6 +100,8 @@ ModelParts take_apart(const Model& model) {
     parts.constraints.emplace(entry.first,
                               local_computation(constrained_type(model, entry.first), apply));
   }
+  parts.unreached = model.unreached;
+  parts.ignored_label = model.ignored_label;
   return parts;
 }
 

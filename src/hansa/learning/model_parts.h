@@ -27,6 +27,9 @@ struct ModelParts {
   std::function<Computation()> predict;
   /// `(weight -> weight)`, by the name of a trainable weight.
   std::map<std::string, Computation> constraints;
+  // As in `Model`.
+  std::function<std::set<std::string>()> unreached;
+  std::optional<int64_t> ignored_label;
 };
 
 /// Throws if a constraint does not fit a trainable weight.

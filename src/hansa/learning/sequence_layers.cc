@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "hansa/learning/layer_parts.h"
+#include "hansa/local/arithmetic.h"
 #include "hansa/ops/arrays.h"
 #include "hansa/ops/math.h"
 
@@ -29,13 +30,10 @@ std::vector<Symbol> unstack(const Symbol& x, int axis) {
 
 /// Batches are float32, so a fraction is the sign of a model that was given pixels for ids.
 Symbol whole_numbers(const Symbol& x) {
-  const GraphBuilder& graph = x.graph();
-  const Symbol nearest = graph.apply("Round", {x});
-  const Symbol message = graph.constant(Tensor::scalar<std::string>(
-      "an embedding needs whole numbers; put a rescaling layer before it if the data are scaled"));
-  const BuiltNode& check = graph.add("Assert", {reduce_all(abs(x - nearest) < 1e-3), message});
-  return graph.output(graph.add("Cast", {nearest}, {{"DstT", DType::kInt32}},
-                                {.control_inputs = {check.def.name}}));
+  const Symbol nearest = round(x);
+  return hansa::internal::only_if(
+      abs(x - nearest) < 1e-3, cast(nearest, DType::kInt32),
+      "an embedding needs whole numbers; put a rescaling layer before it if the data are scaled");
 }
 
 /// A uniformly drawn matrix with orthonormal rows: the polar factor of a wide normal one, by the

@@ -41,9 +41,12 @@ struct TrainingOptions {
   /// By default, a broadcast.
   std::optional<DistributionProcess> distributor;
   /// `({totals}@CLIENTS -> metrics@SERVER)`. By default the totals are summed, then finalized.
+  /// It may take `{bool}@CLIENTS` as a second argument, which tells the clients that were rejected.
   std::optional<Computation> metrics_aggregator;
   RoleRule roles;
   ClientReport report = ClientReport::kNothing;
+  /// If not, a private aggregator refuses any `report`, since that has no noise.
+  bool report_may_bypass_privacy = true;
 };
 
 /// Puts the options' distributor, aggregator and server optimizer around `client_work`. Throws a

@@ -1,4 +1,9 @@
 // Internal. Tells which tensors of a graph are only copies of others.
+//
+// Python's learning/_variable_writes.py also looks for writes to variables, but while it traces,
+// and hands unwritten weights straight through. This sees the finished graph of any `Model`, such
+// as one from a file of version 1, whose step copies every weight into a variable and reads it
+// back.
 #pragma once
 
 #include <map>

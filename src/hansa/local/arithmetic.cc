@@ -42,8 +42,10 @@ std::string_view combining_op(Intrinsic intrinsic) {
 Symbol only_if(const Symbol& condition, const Symbol& value, const std::string& problem,
                const std::vector<Symbol>& shown) {
   const GraphBuilder& graph = value.graph();
-  std::vector<Symbol> inputs = {reduce_all(reshape(condition, std::vector<int64_t>{-1})),
-                                graph.constant(Tensor::scalar(problem))};
+  const Symbol holds = condition.shape().is_scalar()
+                           ? condition
+                           : reduce_all(reshape(condition, std::vector<int64_t>{-1}));
+  std::vector<Symbol> inputs = {holds, graph.constant(Tensor::scalar(problem))};
   inputs.insert(inputs.end(), shown.begin(), shown.end());
   const std::string check = graph.add("Assert", inputs).def.name;
   return graph.output(graph.add("Identity", {value}, {}, {.control_inputs = {check}}));

@@ -1,10 +1,10 @@
 #include "hansa/program/fit_model.h"
 
 #include <algorithm>
-#include <limits>
 #include <set>
 
 #include "hansa/learning/model_parts.h"
+#include "hansa/local/arithmetic.h"
 #include "hansa/local/leafwise.h"
 #include "hansa/ops/math.h"
 
@@ -44,13 +44,11 @@ Symbol exact_cast(const Symbol& x, DType dtype, const std::string& what) {
   if (x.dtype() == dtype || is_floating(dtype) || widens) return cast(x, dtype);
   const Symbol wide = cast(x, DType::kFloat64);
   const Symbol is_kept = equal(cast(cast(x, dtype), DType::kFloat64), wide);
-  const Symbol marked =
-      where(is_kept, wide, scalar_like(wide, std::numeric_limits<double>::quiet_NaN()));
   const std::string message = fmt::format(
       "the model takes {} of {}, but the data has other numbers; see data.divide_by and "
       "data.standardize",
       what, dtype);
-  return cast(x.graph().apply("CheckNumerics", {marked}, {{"message", message}}), dtype);
+  return hansa::internal::only_if(is_kept, cast(x, dtype), message);
 }
 
 Conversion conversion(const Type& given, const Type& wanted, const std::string& what) {

@@ -66,11 +66,13 @@ std::optional<MetricSettings> read_metric_settings(const Setting& evaluate) {
 
 learning::Model with_metrics(const learning::Model& model, const MetricSettings& settings,
                              const data::Federation& data) {
+  learning::Reading reading = settings.reading;
+  if (!reading.ignored) reading.ignored = model.ignored_label;
   return with_context([&] { return settings.place; },
                       [&] {
                         const auto [outputs, labels] = learning::outputs_and_labels(model);
                         const learning::PooledMetrics metrics = learning::classification_metrics(
-                            settings.names, outputs, labels, settings.reading);
+                            settings.names, outputs, labels, reading);
                         check_labels(data);
                         return learning::with_metrics(model, metrics);
                       });

@@ -77,6 +77,33 @@ std::string_view take_text(std::string_view& left) {
   return take_bytes(left, take_number<uint64_t>(left));
 }
 
+void take_rules(std::string_view& left, learning::ModelParts& parts) {
+  for (auto count = take_number<uint64_t>(left); count > 0; --count) {
+    const std::string name(take_text(left));
+    parts.constraints.emplace(name, Computation(deserialize_computation(take_text(left))));
+  }
+  std::set<std::string> unreached;
+  for (auto count = take_number<uint64_t>(left); count > 0; --count)
+    unreached.emplace(take_text(left));
+  parts.unreached = [unreached] { return unreached; };
+  const auto labels = take_number<uint64_t>(left);
+  if (labels > 1) throw ValueError("it has {} ignored labels", labels);
+  if (labels == 1) parts.ignored_label = take_number<int64_t>(left);
+}
+
+void add_rules(std::string& bytes, const learning::ModelParts& parts) {
+  add_number<uint64_t>(bytes, parts.constraints.size());
+  for (const auto& [name, constraint] : parts.constraints) {
+    add_text(bytes, name);
+    add_text(bytes, serialize_computation(constraint.expr()));
+  }
+  const auto unreached = parts.unreached ? parts.unreached() : std::set<std::string>();
+  add_number<uint64_t>(bytes, unreached.size());
+  for (const std::string& name : unreached) add_text(bytes, name);
+  add_number<uint64_t>(bytes, parts.ignored_label ? 1 : 0);
+  if (parts.ignored_label) add_number(bytes, *parts.ignored_label);
+}
+
 learning::Model parse_model(std::string_view left, uint32_t version) {
   const auto next = [&] { return Computation(deserialize_computation(take_text(left))); };
   const Computation weights = next();
@@ -91,10 +118,7 @@ learning::Model parse_model(std::string_view left, uint32_t version) {
                              .finalize = finalize};
   if (const std::string_view bytes = take_text(left); !bytes.empty())
     parts.predict = [predict = Computation(deserialize_computation(bytes))] { return predict; };
-  for (uint64_t count = version < 2 ? 0 : take_number<uint64_t>(left); count > 0; --count) {
-    const std::string name(take_text(left));
-    parts.constraints.emplace(name, next());
-  }
+  if (version >= 2) take_rules(left, parts);
   while (!left.empty()) parts.weight_names.emplace_back(take_text(left));
   learning::Model model = learning::assemble_model(parts);
   check_model(model);
@@ -128,11 +152,7 @@ void write_model_file(const fs::path& path, const learning::Model& model) {
     add_text(bytes, serialize_computation(part.expr()));
   }
   add_text(bytes, parts.predict ? serialize_computation(parts.predict().expr()) : "");
-  add_number<uint64_t>(bytes, parts.constraints.size());
-  for (const auto& [name, constraint] : parts.constraints) {
-    add_text(bytes, name);
-    add_text(bytes, serialize_computation(constraint.expr()));
-  }
+  add_rules(bytes, parts);
   for (const std::string& name : parts.weight_names) add_text(bytes, name);
   add_number(bytes, extend_checksum(0, bytes));
   if (std::ssize(bytes) > limits::kMessageBytes) {

@@ -2,14 +2,15 @@
 //
 //   file    "HANSAMDL", u32 version, texts, u32 CRC-32 of all that comes before
 //   texts   the first weights, the first totals, a step of training, a step of evaluation, the
-//           metrics, the prediction or nothing, the constraints, and then the name of each weight
-//   constraints   u64 count, and for each the texts of a weight's name and of a computation
+//           metrics, the prediction or nothing, the rules, and then the name of each weight
+//   rules   three lists, each after its u64 count: the constraints, as the texts of a weight's name
+//           and of a computation; the names of the unreached weights; the ignored label, an i64
 //   text    u64 length, the bytes
 //
 // Numbers are little-endian. The first six texts are TFF's serialized computations, with the types
 // that `learning::ModelParts` gives. Every version has the same first twelve bytes and last four,
-// so that a newer file is not taken for a damaged one. Version 1 lacks the constraints, with their
-// count, and its step of training never gives `trainable`.
+// so that a newer file is not taken for a damaged one. Version 1 lacks the rules, and its step of
+// training never gives `trainable`.
 #pragma once
 
 #include <cstdint>

@@ -6,21 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from hansa import _core
 from hansa._torch import sizes
 from hansa._torch.problems import place_of
 from hansa._torch.sizes import Size
 from hansa._torch.values import Value, scalar
-from hansa.arrays._array import Array, traced
+from hansa.arrays._array import only_if
 
 
-def checked(x: Value, node: Any, holds: Any, *message: Any) -> Value:
-    """`x`, which can be had only if the scalar `holds` is true. `message` is texts and scalars."""
+def checked(x: Value, node: Any, holds: Any, problem: str, *shown: Any) -> Value:
+    """`x`, which can be had only if the scalar `holds` is true. `shown` is texts and scalars."""
     path = place_of(node, "")[0]
-    parts = [holds, *([f"{path}:"] if path else []), *message]
-    inputs = [traced(part)._symbol for part in parts]
+    array = only_if(holds, x.array, f"{path}: {problem}" if path else problem, *shown)
     # Not `map`, so that a weight's layout stays to be chosen.
-    return Value(Array(_core.local.asserted(x.array._symbol, inputs)), x.held, x.layout, x.ask)
+    return Value(array, x.held, x.layout, x.ask)
 
 
 def within(
@@ -30,11 +28,11 @@ def within(
     numbers = x.array if x.dtype.kind == "f" else x.array.astype(np.int64)
     least, most = numbers.min(), numbers.max()
     holds = least >= scalar(low, numbers.dtype)
-    rule = [f"{what} must be at least", sizes.traced(low)]
+    rule: list[Any] = [sizes.traced(low)]
     if high is not None:
         holds &= most <= scalar(high, numbers.dtype)
         rule += ["and at most", sizes.traced(high)]
-    return checked(then or x, node, holds, *rule, "but go from", least, "to", most)
+    return checked(then or x, node, holds, f"{what} must be at least", *rule, "but go from", least, "to", most)
 
 
 def several(x: Value, node: Any, count: Size, what: str) -> Value:

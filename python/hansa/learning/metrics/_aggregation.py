@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import hansa
-from hansa import aggregators
+from hansa import _core, _traced, aggregators
 from hansa._errors import shows_users_line
 from hansa._types import Type
 from hansa.aggregators import UnweightedAggregationFactory
@@ -16,6 +16,10 @@ from hansa.learning import _nest
 from hansa.learning._tracing import trace
 from hansa.learning.metrics._finalizers import Finalizers, check_finalizers, finalizer_computation
 from hansa.templates import AggregationProcess, MeasuredProcessOutput
+
+# A rejected client's totals are zeros, which are nothing only to a sum. Any other aggregator has
+# under this name a function that also takes the clients' `rejected`.
+OF_ACCEPTED = "_of_accepted"
 
 
 def sum_then_finalize(
@@ -39,15 +43,23 @@ def finalize_then_sample(
     local_unfinalized_metrics_type: Type | None = None,
     sample_size: int = 100,
 ) -> Any:
-    """The computation that gives the metrics of each of at most `sample_size` random clients."""
+    """The computation that gives the metrics of each of at most `sample_size` random clients.
+
+    A training builder leaves out the clients that it has rejected.
+    """
     check_finalizers(metric_finalizers)
     _check_size(sample_size)
 
-    def aggregate(unfinalized: Any) -> Any:
+    def of_accepted(unfinalized: Any, rejected: Any) -> Any:
         finalize = finalizer_computation(metric_finalizers, unfinalized.type_signature.member)
-        return aggregators.federated_sample(hansa.federated_map(finalize, unfinalized), sample_size)
+        own = hansa.federated_map(finalize, unfinalized)
+        left_out = None if rejected is None else rejected._native
+        sample = _core.aggregators.federated_sample(own._native, sample_size, left_out)
+        return _traced.wrap(sample, own.type_signature)
 
-    return hansa.federated_computation(aggregate)
+    computation = hansa.federated_computation(lambda unfinalized: of_accepted(unfinalized, None))
+    vars(computation)[OF_ACCEPTED] = of_accepted
+    return computation
 
 
 def _check_size(sample_size: int) -> None:

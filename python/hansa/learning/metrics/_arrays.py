@@ -13,7 +13,7 @@ from hansa._types import TensorType
 from hansa.arrays._array import traced
 from hansa.learning import _nest
 from hansa.learning._tracing import trace
-from hansa.learning.metrics._pooled import REMEDY, ClassificationMetric, Metric, Pooled, by_reading
+from hansa.learning.metrics._pooled import REMEDY, ClassificationMetric, Metric, Pooled, sharing_totals
 
 
 def _check_sums(name: str, metric: Pooled, outputs: TensorType, labels: TensorType) -> None:
@@ -62,7 +62,7 @@ def with_metrics(
         return model
     outputs, labels = map(_native_types.from_native, _core.metrics.outputs_and_labels(model))
     assert isinstance(outputs, TensorType) and isinstance(labels, TensorType)
-    groups = {next(iter(kinds)): kinds for kinds in by_reading(metrics).values()}
+    groups = sharing_totals(metrics)
     for name, metric in metrics.items():
         if isinstance(metric, Pooled):
             model = _core.metrics.with_metrics(model, _own(name, metric, outputs, labels))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -24,7 +25,17 @@ def _result(metric: Any, values: Sequence[Any]) -> Any:
             f"but is given {len(values)} values"
         )
     with stateless(metric, metric.variables, values):
-        return metric.result()
+        result = metric.result()
+    if not is_keras(metric, "metrics.Mean") and not is_keras(metric, "metrics.AUC"):
+        return result
+    import tensorflow as tf
+
+    # Keras gives 0 for these before any example, when all their variables are zeros.
+    is_empty = tf.reduce_all([tf.reduce_all(tf.equal(value, 0)) for value in values])
+    return tf.nest.map_structure(
+        lambda x: tf.where(is_empty, tf.cast(math.nan, x.dtype), x) if x.dtype.is_floating else x,
+        result,
+    )
 
 
 def create_keras_metric_finalizer(metric: Any) -> Callable[[Sequence[Any]], Any]:

@@ -143,10 +143,10 @@ def named(metrics: Metrics, taken: Sequence[str]) -> dict[str, Metric]:
     return dict(pairs)
 
 
-def by_reading(metrics: Mapping[str, Metric]) -> dict[Reading, dict[str, str]]:
-    """The kind of each built-in metric by its name, in groups that can share their totals."""
+def sharing_totals(metrics: Mapping[str, Metric]) -> dict[str, dict[str, str]]:
+    """The built-in metrics' kinds by their names, in groups of one reading, each under its first."""
     groups: dict[Reading, dict[str, str]] = {}
     for name, metric in metrics.items():
         if isinstance(metric, ClassificationMetric):
             groups.setdefault(metric.reading, {})[name] = metric.kind
-    return groups
+    return {next(iter(kinds)): kinds for kinds in groups.values()}

@@ -14,7 +14,7 @@ from hansa import aggregators
 from hansa._errors import shows_users_line
 from hansa._types import StructType, Type
 from hansa.aggregators import UnweightedAggregationFactory
-from hansa.arrays._array import apply
+from hansa.arrays._array import only_if
 from hansa.learning import _nest
 from hansa.learning._tracing import trace
 from hansa.learning.metrics._finalizers import (
@@ -81,17 +81,22 @@ def _default_range(leaf: Any) -> _Range:
     return found
 
 
-def _unclipped(value: Any, leaf: Any) -> Any:
-    """The clients' value, which fails the round if the default range would clip it."""
+def _checked(value: Any, leaf: Any, has_own_range: bool) -> Any:
+    """The clients' value, which fails the round if it is NaN or the default range would clip it."""
     lower, upper = _default_range(leaf)
-    message = (
+    not_a_number = (
+        "a client's total of a metric is NaN, which a secure sum would take for 0; mend its data, "
+        "or lower the learning rate"
+    )
+    outside = (
         f"a client's total of a metric is outside [{lower}, {upper}], the default range of a "
         "secure sum, so the metric would be wrong; give a range in metric_value_ranges"
     )
 
     def check(x: Any) -> Any:
-        marks = np.where((x < lower) | (x > upper), np.nan, 0.0)
-        return x + apply("CheckNumerics", marks, message=message).astype(x.dtype)
+        if np.issubdtype(leaf.dtype, np.floating):
+            x = only_if(~np.isnan(x), x, not_a_number)
+        return x if has_own_range else only_if((x >= lower) & (x <= upper), x, outside)
 
     return hansa.federated_map(trace(check, leaf, on_arrays=True), value)
 
@@ -102,8 +107,8 @@ class SecureSumFactory(UnweightedAggregationFactory):
     `metric_value_ranges` has the metrics' structure, or a part of it, with a (lower, upper) tuple
     for a tensor, as `create_default_secure_sum_quantization_ranges` makes them. A tensor is clipped
     to that. One with no range must be from 0 to 2**20 - 1, or 2**47 - 1 in an array of int64, or
-    the round fails. Tensors of one range and dtype are summed together, and measured under the key
-    "lower/upper/dtype".
+    the round fails, as it does for any NaN. Tensors of one range and dtype are summed together, and
+    measured under the key "lower/upper/dtype".
     """
 
     def __init__(self, metric_value_ranges: Mapping[str, Any] | None = None) -> None:
@@ -132,7 +137,7 @@ class SecureSumFactory(UnweightedAggregationFactory):
 
         def step(state: Any, unfinalized_metrics: Any) -> MeasuredProcessOutput:
             rows = zip(_select_leaves(unfinalized_metrics, spec), leaves, given, strict=True)
-            values = [value if own else _unclipped(value, leaf) for value, leaf, own in rows]
+            values = [_checked(value, leaf, own is not None) for value, leaf, own in rows]
             outputs = {
                 key: sums[key].next(state[key], hansa.federated_zip([values[at] for at in members]))
                 for key, members in groups.items()

@@ -25,7 +25,9 @@ from hansa.learning._keras_outputs import (
     with_penalties,
 )
 from hansa.learning._keras_steps import has_own_step, run_own_step
+from hansa.learning._masked_losses import ignored_by_all, most_terms, noting_terms
 from hansa.learning._replay import fresh_seed, is_seed, unseeded_ops
+from hansa.learning._tracing import tensor_specs
 from hansa.learning.models._functional import FunctionalModel
 from hansa.learning.models._measured import MeasuredModel
 from hansa.learning.models._variable import BatchOutput, split_batch
@@ -35,6 +37,11 @@ def count_rows(tensors: Any) -> Any:
     """The size of a batch."""
     first = tf.nest.flatten(tensors)[0]
     return first.nrows(tf.int32) if isinstance(first, tf.RaggedTensor) else tf.shape(first)[0]
+
+
+def count_labels(input_spec: Any) -> int:
+    """The number of tensors in a batch's labels."""
+    return len(tf.nest.flatten(split_batch(tensor_specs(input_spec))[1]))
 
 
 def check_predicts_by_calling(model: Any) -> None:
@@ -74,7 +81,10 @@ class KerasModel(MeasuredModel):
         for name in ("num_examples", "num_batches"):
             if name not in dict(named):
                 sums.setdefault(name, [tf.int64])
-        super().__init__(named, sums)
+        given = [loss for loss, _ in losses]
+        outputs = max(len(names), len(given), count_labels(input_spec))
+        super().__init__(named, sums, most_terms(model, given, outputs))
+        self._ignored_label = ignored_by_all(given)
 
     def _own_logs(self, training: bool) -> list[str]:
         """The further numbers that a step of the model's own gives. This tries the step out."""
@@ -134,7 +144,7 @@ class KerasModel(MeasuredModel):
             check_trainable(self._model)
         if has_own_step(self._model, training):
             self._reseed()
-            with unseeded_ops():
+            with unseeded_ops(), noting_terms() as masked:
                 loss, compared, logs = run_own_step(self._model, self._losses, x, y, training)
             if compared is None and self._compares:
                 raise ValueError(
@@ -144,11 +154,12 @@ class KerasModel(MeasuredModel):
             y, predictions = compared or (y, None)
         else:
             predictions = self._predict(x, training)
-            loss = loss_of_outputs(self._model, self._losses, y, predictions)
+            with noting_terms() as masked:
+                loss = loss_of_outputs(self._model, self._losses, y, predictions)
             loss = with_penalties(loss, self._model.losses)
         examples = count_rows(x)
         self._output_metrics.update(y, predictions)
-        self._count({"loss": loss, **logs}, examples)
+        self._count({"loss": loss, **logs}, examples, masked)
         return BatchOutput(loss, predictions, examples)
 
 
@@ -162,7 +173,9 @@ class ModelFromFunctional(MeasuredModel):
     """What `model_from_functional` gives."""
 
     def __init__(self, model: FunctionalModel, metrics: Sequence[Any]) -> None:
-        super().__init__([(m.name, m) for m in metrics], {"loss": [tf.float32, tf.float32]})
+        named, sums = [(m.name, m) for m in metrics], {"loss": [tf.float32, tf.float32]}
+        super().__init__(named, sums, model._masked_terms)
+        self._ignored_label = model._ignored_label
         self._model = model
         trainable, others = model.initial_weights
         self._trainable = tuple(
@@ -200,7 +213,9 @@ class ModelFromFunctional(MeasuredModel):
     def forward(self, batch: Any, training: bool) -> BatchOutput:
         x, y = split_batch(batch)
         predictions = self.predict_on_batch(x, training)
-        output = BatchOutput(self._model.loss(predictions, y), predictions, count_rows(predictions))
+        with noting_terms() as masked:
+            loss = self._model.loss(predictions, y)
+        output = BatchOutput(loss, predictions, count_rows(predictions))
         self._compare(y, predictions)
-        self._count({"loss": output.loss}, output.num_examples)
+        self._count({"loss": output.loss}, output.num_examples, masked)
         return output

@@ -45,6 +45,9 @@ class FunctionalModel:
         self._input_spec = input_spec
         # The variables that the trainable weights came from, with their names and constraints.
         self._keras_weights: Sequence[Any] = ()
+        # Of a Keras loss: the label that it leaves out, and how many outputs it may mask.
+        self._ignored_label: int | None = None
+        self._masked_terms = 0
 
     @property
     def initial_weights(self) -> tuple[Sequence[Any], Sequence[Any]]:

@@ -16,8 +16,9 @@ from hansa.learning._keras_objects import (
     variable_name,
 )
 from hansa.learning._keras_outputs import as_logits, loss_of_any_kind, with_penalties
+from hansa.learning._masked_losses import ignored_class, most_terms
 from hansa.learning._replay import fresh_seed, is_seed, unseeded_ops
-from hansa.learning.models._adapters import check_predicts_by_calling
+from hansa.learning.models._adapters import check_predicts_by_calling, count_labels
 from hansa.learning.models._functional import FunctionalModel
 from hansa.learning.models._keras import check_stock_steps
 from hansa.learning.models._variable import split_batch
@@ -57,6 +58,8 @@ class KerasFunctionalModel(FunctionalModel):
             **more,
         )
         self._keras_weights = weights[0]
+        self._ignored_label = ignored_class(loss)
+        self._masked_terms = most_terms(model, [loss], count_labels(input_spec))
         specs = [[tf.TensorSpec(w.shape, w.dtype) for w in part] for part in (trainable, others)]
         traced = tf.function(self._outputs).get_concrete_function(specs, features, True)
         for variable in traced.variables:

@@ -10,6 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from hansa.learning._keras_objects import tf_variables, update_metric
+from hansa.learning._masked_losses import Term, mean_of, totals_of
 from hansa.learning.metrics._keras import create_keras_metric_finalizer
 from hansa.learning.models._variable import BatchOutput, VariableModel
 
@@ -17,14 +18,20 @@ from hansa.learning.models._variable import BatchOutput, VariableModel
 class MeasuredModel(VariableModel):
     """`metrics` has Keras metrics, each after its name.
 
-    `sums` gives the dtypes of further metrics: one for a count, and two for a mean.
+    `sums` gives the dtypes of further metrics: one for a count, and two for a mean. `loss` gains
+    two more for each of its `masked_terms`.
     """
 
-    def __init__(self, metrics: Sequence[tuple[str, Any]], sums: dict[str, list[Any]]) -> None:
+    # The label that the loss leaves out.
+    _ignored_label: int | None = None
+
+    def __init__(self, metrics: Sequence[tuple[str, Any]], sums: dict[str, list[Any]], masked_terms: int = 0) -> None:
         names = [*(name for name, _ in metrics), *sums]
         if len(set(names)) < len(names):
             raise ValueError(f"the metrics must have different names, but they are {names}")
         self._metrics = dict(metrics)
+        self._masked_terms = masked_terms
+        sums = {**sums, "loss": sums["loss"] * (1 + masked_terms)}
         self._sums = {
             name: [tf.Variable(0, dtype=dtype, trainable=False) for dtype in dtypes]
             for name, dtypes in sums.items()
@@ -42,11 +49,12 @@ class MeasuredModel(VariableModel):
         for metric in self._metrics.values():
             update_metric(metric, labels, predictions)
 
-    def _count(self, means: Mapping[str, Any], examples: Any) -> None:
+    def _count(self, means: Mapping[str, Any], examples: Any, masked: Sequence[Term]) -> None:
         size = tf.cast(examples, tf.float32)
         terms = {"num_examples": [tf.cast(examples, tf.int64)], "num_batches": [1]}
         for name, mean in means.items():
-            terms[name] = [tf.reduce_mean(tf.cast(mean, tf.float32)) * size, size]
+            room = self._masked_terms if name == "loss" else 0
+            terms[name] = totals_of(tf.reduce_mean(tf.cast(mean, tf.float32)), size, masked, room)
         for name, variables in self._sums.items():
             for index, term in enumerate(terms.get(name, ())):
                 variables[index].assign_add(term)
@@ -92,4 +100,4 @@ class MeasuredModel(VariableModel):
 
 
 def _quotient(sums: Sequence[Any]) -> Any:
-    return sums[0] if len(sums) == 1 else tf.math.divide_no_nan(sums[0], sums[1])
+    return sums[0] if len(sums) == 1 else mean_of(sums)

@@ -16,8 +16,9 @@ from hansa.learning._keras_objects import (
     variable_name,
 )
 from hansa.learning._keras_outputs import loss_of_any_kind, with_penalties
+from hansa.learning._masked_losses import most_terms, noting_terms
 from hansa.learning._replay import is_seed
-from hansa.learning.models._adapters import count_rows
+from hansa.learning.models._adapters import count_labels, count_rows
 from hansa.learning.models._keras import _check_class, _checked_spec, check_stock_steps
 from hansa.learning.models._measured import MeasuredModel
 from hansa.learning.models._reconstruction import ReconstructionBatchOutput, ReconstructionModel
@@ -89,7 +90,10 @@ class WholeModel(MeasuredModel):
     """A `ReconstructionModel` with its loss and metrics. Its global weights come first."""
 
     def __init__(self, model: ReconstructionModel, loss: Any, metrics: Sequence[Any]) -> None:
-        super().__init__([(m.name, m) for m in metrics], {"loss": [tf.float32, tf.float32]})
+        terms = 0
+        if isinstance(model, KerasParts):
+            terms = most_terms(model.keras_model, [loss], count_labels(model.input_spec))
+        super().__init__([(m.name, m) for m in metrics], {"loss": [tf.float32, tf.float32]}, terms)
         self._model = model
         self._loss = loss
         self._parts = {
@@ -132,14 +136,15 @@ class WholeModel(MeasuredModel):
 
     def forward(self, batch: Any, training: bool) -> BatchOutput:
         output = self._model.forward_pass(batch, training=training)
-        if isinstance(self._model, KerasParts):
-            model = self._model.keras_model
-            losses = loss_of_any_kind(model, self._loss, output.labels, output.predictions)
-            losses = with_penalties(losses, model.losses)
-        else:
-            losses = self._loss(output.labels, output.predictions)
+        with noting_terms() as masked:
+            if isinstance(self._model, KerasParts):
+                model = self._model.keras_model
+                losses = loss_of_any_kind(model, self._loss, output.labels, output.predictions)
+                losses = with_penalties(losses, model.losses)
+            else:
+                losses = self._loss(output.labels, output.predictions)
         examples = output.num_examples
         examples = count_rows(output.predictions) if examples is None else examples
         self._compare(output.labels, output.predictions)
-        self._count({"loss": losses}, examples)
+        self._count({"loss": losses}, examples, masked)
         return BatchOutput(tf.reduce_sum(losses), output.predictions, examples)

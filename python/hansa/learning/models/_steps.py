@@ -104,9 +104,9 @@ def _lower(
 
         return trace(typed, weights_type, totals_type, batch_type)._native
 
-    def unused_in_training() -> Set[int]:
+    def unreached() -> list[str]:
         traced_step(True)
-        return unused
+        return [names[index] for index in sorted(unused)]
 
     metrics = trace(lambda t: finalize(finalizers, t["report"] if keeps_state else t), totals_type)
     names = [name if names.count(name) == 1 else f"{name}.{at}" for at, name in enumerate(names)]
@@ -119,10 +119,12 @@ def _lower(
         metrics._native,
         lambda: trace(predict(), weights_type, to_type(_features_spec(model)))._native,
         {names[at]: _constraint(v) for at, v in enumerate(variables) if v.constraint is not None},
+        unreached,
+        getattr(model, "_ignored_label", None),
     )
     types = weights_type, batch_type, totals_type, metrics.type_signature.result
     return LoweredModel(
-        native, model, *types, finalizers, keeps_state, variables, unused_in_training
+        native, model, *types, finalizers, keeps_state, variables
     )
 
 
@@ -173,7 +175,11 @@ def lower_variable_model(model: VariableModel, training: bool) -> LoweredModel:
         written = {id(variable.handle) for variable in recording.written_variables()}
         # Keras 2 counts the variables of a layer's metrics among the weights.
         written -= {id(variable.handle) for variable in kept}
-        moves = training and any(id(v.handle) in written for v in tf_variables(trainable))
+        moved = {at for at, v in enumerate(tf_variables(trainable)) if id(v.handle) in written}
+        moves = training and bool(moved)
+        if training:
+            # What the pass itself changes must not be put back.
+            unused.difference_update(moved)
 
         def replay(weights: Any, totals: Any, batch: Any) -> dict[str, Any]:
             values = _nest.flatten((weights, totals if report is None else totals["kept"]))

@@ -15,9 +15,6 @@ from hansa.learning.metrics._pooled import Metrics, named
 class TorchModel:
     """What `from_torch_module` gives. Each builder takes one in place of a `model_fn`."""
 
-    # The names of the trainable weights that are constants to the loss.
-    _unreached: frozenset[str] = frozenset()
-
     def __init__(
         self, native: _core.learning.Model, input_spec: Type, weights_type: StructWithPythonType
     ) -> None:
@@ -77,6 +74,4 @@ def from_torch_module(
     conversion = Conversion(module, input_spec, loss, named(metrics, ["loss", "num_examples"]))
     native, weights_type = conversion.model()
     assert isinstance(weights_type, StructWithPythonType)
-    model = TorchModel(native, conversion.batch_type, weights_type)
-    model._unreached = conversion.unreached()
-    return model
+    return TorchModel(native, conversion.batch_type, weights_type)

@@ -37,7 +37,7 @@ def _within_constraints(
 
     def step(state: Any, weights: Any, update: Any) -> Any:
         output = finalizer.next(state, weights, update)
-        result = hansa.federated_map(_computation.wrap(constraining), output.result)
+        result = hansa.federated_map(_computation.wrap(constraining), (weights, output.result))
         return MeasuredProcessOutput(output.state, result, output.measurements)
 
     return FinalizerProcess(

@@ -153,7 +153,7 @@ class DistributionProcess(MeasuredProcess):
 class ClientWorkProcess(_HasHparams, MeasuredProcess):
     """`next(state, weights@CLIENTS, client_data)` has a `ClientResult` at the clients as result."""
 
-    # From the weights to those within the constraints of the model that it trains, if it has any.
+    # From the weights before and after the server's step to those that its model allows.
     _constraining: _core.Expr | None = None
 
     @shows_users_line
