@@ -240,3 +240,27 @@ def test_a_secure_intrinsic_refuses_to_wrap(secure_sum):
     assert total([2**30, 2**30 - 1]) == 2**31 - 1
     with pytest.raises(hansa.ExecutionError, match="would wrap in int32"):
         total([2**30] * 5)
+
+
+def test_no_clients_own_metrics_go_with_a_private_aggregator():
+    noise = Private.gaussian_fixed(1.0, 2, 1.0)
+    for factory in (noise, Wrapper(noise)):
+        with pytest.raises(ValueError, match="per_client_metrics"):
+            algorithms.build_unweighted_fed_avg(
+                linear(), SGD, model_aggregator=factory, per_client_metrics=True
+            )
+    with pytest.raises(ValueError, match="per_client_metrics"):
+        algorithms.build_fed_sgd(
+            linear(), model_aggregator=weighted(noise), per_client_metrics=True
+        )
+
+
+def test_a_sample_of_metrics_has_no_rejected_client():
+    def two(finalizers):
+        return learning.metrics.finalize_then_sample(finalizers, sample_size=2)
+
+    process = algorithms.build_weighted_fed_avg(linear(), SGD, metrics_aggregator=two)
+    for good in range(3):
+        cohort = [client(np.nan)] * 9 + [client(0)] * good
+        report = process.next(process.initialize(), cohort).metrics
+        assert list(report["client_work"]["train"]["examples"]) == [4] * good

@@ -247,6 +247,13 @@ def test_metrics_can_be_sampled_or_summed_securely():
     assert list(secure["secure_sum_measurements"]) == ["0.0/1048575.0/float64", "0/1048575/int64"]
 
 
+@pytest.mark.parametrize("ranges", [None, {"loss": (0.0, 9.0)}])
+def test_a_secure_sum_of_metrics_does_not_take_nan_for_zero(ranges):
+    process = metrics.SecureSumFactory(ranges).create(collections.OrderedDict(loss=np.float32))
+    with pytest.raises(Exception, match="total of a metric is NaN"):
+        process.next(process.initialize(), [{"loss": 1.0}, {"loss": np.nan}])
+
+
 def test_a_secure_sum_of_metrics_clips_to_the_given_ranges():
     spec = collections.OrderedDict(count=np.int32, loss=[np.float32, np.float32])
     process = metrics.SecureSumFactory({"count": (0, 3), "loss": [None, (0.0, 1.0)]}).create(spec)

@@ -87,26 +87,30 @@ def _broadcasts(shape: Any, wanted: Any) -> Any:
     return tf.reduce_all(tf.equal(shape, 1) | tf.equal(shape, wanted))
 
 
-def _mask_argument(metric: Any, outputs: Any) -> dict[str, Any]:
+def _with_rank_of(mask: Any, other: Any) -> Any:
+    return mask[(..., *[None] * (other.shape.rank - mask.shape.rank))]
+
+
+def _mask_argument(metric: Any, labels: Any, outputs: Any) -> dict[str, Any]:
     import tensorflow as tf
 
-    mask, is_old = mask_of(outputs), is_keras_2(metric)
-    if mask is None or (not is_old and is_keras(metric, "metrics.MeanMetricWrapper")):
+    mask = mask_of(outputs)
+    if mask is None or (is_keras(metric, "metrics.MeanMetricWrapper") and not is_keras_2(metric)):
         return {}
     try:
-        inspect.signature(metric.update_state).bind(None, None, sample_weight=None)
+        inspect.signature(type(metric).update_state).bind(metric, None, None, sample_weight=None)
     except TypeError:
         raise ValueError(
             f"the model masks its outputs, and the metric '{metric.name}' would count the masked "
             "steps; give its update_state a sample_weight"
         ) from None
-    if is_old:
-        return {"sample_weight": mask}
+    mask = tf.cast(mask, metric.dtype)
     if any(kind.__module__.endswith(".confusion_metrics") for kind in type(metric).__mro__):
-        # These weigh each element of the outputs.
-        for _ in range(outputs.shape.rank - mask.shape.rank):
-            mask = tf.expand_dims(mask, -1)
-    return {"sample_weight": tf.cast(mask, metric.dtype)}
+        mask = _with_rank_of(mask, outputs)
+    elif getattr(metric, "sparse_y_true", False):
+        # An IoU wants a weight for each label.
+        mask = tf.broadcast_to(_with_rank_of(mask, labels), tf.shape(labels))
+    return {"sample_weight": mask}
 
 
 def update_metric(metric: Any, labels: Any, outputs: Any) -> None:
@@ -122,7 +126,7 @@ def update_metric(metric: Any, labels: Any, outputs: Any) -> None:
         )
     if is_keras_2(metric) and tf.is_tensor(labels) and tf.is_tensor(outputs):
         labels = as_keras_2_compares(labels, outputs)
-    mask = _mask_argument(metric, outputs)
+    mask = _mask_argument(metric, labels, outputs)
     # TensorFlow's own check of the mask's shape takes a set op, which the native engine lacks.
     checks = sys.modules["tensorflow.python.ops.weights_broadcast_ops"]
     with mock.patch.object(checks, "_has_valid_dims", _broadcasts):

@@ -104,7 +104,8 @@ def loss_of_outputs(
     for index, pair in enumerate(pairs):
         loss, factor = losses[index % len(losses)]
         term = factor * _widened(_one_loss(loss, *pair, weights[index]))
-        if (positions := counted_positions(loss, *pair)) is not None:
+        positions = counted_positions(loss, *pair)
+        if positions is not None:
             # Keras 2 divides by zero for a batch that is all padding.
             term = tf.where(positions > 0, term, tf.zeros_like(term))
             masked.append(Term(term, positions))

@@ -19,7 +19,6 @@ from hansa.learning._tracing import trace
 from hansa.learning.metrics._aggregation import OF_ACCEPTED, sum_then_finalize
 from hansa.learning.models._functional import FunctionalModel
 from hansa.learning.models._lowered import LoweredModel, lower_model
-from hansa.learning.optimizers._builtin import build_sgdm
 from hansa.learning.optimizers._lowered import lower_optimizer
 from hansa.learning.optimizers._target import Target
 
@@ -110,11 +109,10 @@ class Training:
         self.hints.append(metrics.type_signature)
         roles, average = extras.get("roles"), extras.get("average_statistics", True)
         self.rule = role_rule(self.model, roles, average)
-        server = self.optimizer(
-            build_sgdm(1.0) if server_optimizer is None else server_optimizer,
-            "the server's optimizer",
-            Target(self.model, self.rule, ["averaged"], lasts=True),
-        )
+        server = _core.learning.sgd(1.0, 0.0)
+        if server_optimizer is not None:
+            target = Target(self.model, self.rule, ["averaged"], lasts=True)
+            server = self.optimizer(server_optimizer, "the server's optimizer", target)
         self._shared: dict[str, Any] = {
             "server_optimizer": server,
             "weighting": _core.learning.Weighting[weighting],

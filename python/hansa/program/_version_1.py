@@ -117,7 +117,8 @@ def _convert_totals(saved: Leaves, wanted: Set[Key]) -> list[str]:
         elif {("loss", "0"), ("loss", "1"), ("num_batches", "0")} <= old & new:
             restarted = _convert_keras_totals(saved, totals, old, new)
         else:
-            continue
+            restarted = set()
+        restarted |= _restart_masked_loss(saved, totals, new)
         if restarted:
             notes.append(
                 f"{', '.join(sorted(restarted))} in total_rounds_metrics will count from this "
@@ -140,6 +141,15 @@ def _convert_torch_totals(saved: Leaves, place: Key, old: Set[Key], new: Set[Key
         saved[(*place, name, "sum")] = saved.pop((*place, name))
         saved[(*place, name, "weight")] = _always(examples)
     return set()
+
+
+def _restart_masked_loss(saved: Leaves, place: Key, new: Set[Key]) -> set[str]:
+    """It was weighed by rows, and had no totals for the positions that count."""
+    before, after = _under(saved, (*place, "loss")), _under(new, ("loss",))
+    if not before == {("0",), ("1",)} < after:
+        return set()
+    _replace(saved, (*place, "loss"), before, after)
+    return {"loss"}
 
 
 def _convert_keras_totals(saved: Leaves, place: Key, old: Set[Key], new: Set[Key]) -> set[str]:

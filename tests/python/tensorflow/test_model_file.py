@@ -75,3 +75,29 @@ def test_a_model_of_two_inputs_is_refused(keras, tmp_path):
     with pytest.raises(TypeError, match="one tensor of features and one of labels"):
         models.save_model_file(model, "model.hansa")
     assert not (tmp_path / "model.hansa").exists()
+
+
+def test_a_file_has_the_ignored_class_and_holds_an_unused_weight_still(keras):
+    class Spare(keras.layers.Layer):
+        def build(self, _):
+            self.spare = self.add_weight(name="spare", shape=[2], initializer="ones")
+
+        def call(self, x):
+            return x
+
+    head = keras.layers.Dense(2, bias_initializer=keras.initializers.Constant([0, 99]))
+    network = keras.Sequential([keras.Input((3,)), Spare(), head])
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=0)
+    models.save_model_file(models.from_keras_model(network, loss, SPEC), "model.hansa")
+    np.savez("data.npz", x_train=X, y_train=Y, x_test=X, y_test=Y)
+    experiment = {
+        "rounds": 1,
+        "data": {"format": "npz", "path": "data.npz", "partition": {"kind": "iid", "clients": 2}},
+        "model": {"path": "model.hansa"},
+        "train": {"client_optimizer": {"kind": "adamw", "weight_decay": 0.5}},
+        "evaluate": {"metrics": ["precision"]},
+    }
+    result = hansa.train(experiment, verbose=False)
+    # Every prediction is 1, as is every label that counts.
+    assert result.metrics["test_precision"][0] == 1
+    assert [list(x) for name, x in result.weights.items() if name.endswith("spare")] == [[1, 1]]

@@ -59,6 +59,15 @@ def keras_layer_metric():
     return algorithms.build_fed_eval(lambda: classifier(keras, Measuring()))
 
 
+def keras_ignored_class():
+    def model():
+        network = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2)])
+        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=0)
+        return models.from_keras_model(network, loss, SPEC)
+
+    return algorithms.build_fed_eval(model)
+
+
 def keras_two_outputs():
     def model():
         x = tf_keras.Input((3,))
@@ -100,7 +109,11 @@ def test_an_optimizer_whose_order_is_lost_starts_anew_and_moves_no_unused_weight
 
 @pytest.mark.parametrize(
     ("make", "clients", "names"),
-    [(keras_layer_metric, CLIENTS, ["size"]), (keras_two_outputs, PAIRS, ["a_error", "b_error"])],
+    [
+        (keras_layer_metric, CLIENTS, ["size"]),
+        (keras_ignored_class, CLIENTS, ["loss"]),
+        (keras_two_outputs, PAIRS, ["a_error", "b_error"]),
+    ],
 )
 def test_metrics_that_had_no_totals_start_anew_and_the_others_go_on(make, clients, names):
     with pytest.warns(UserWarning, match=f": {', '.join(names)} in total_rounds_metrics"):

@@ -13,10 +13,10 @@ from hansa._torch.values import Value, scalar
 from hansa.arrays._array import only_if
 
 
-def checked(x: Value, node: Any, holds: Any, problem: str, *shown: Any) -> Value:
-    """`x`, which can be had only if the scalar `holds` is true. `shown` is texts and scalars."""
+def checked(x: Value, node: Any, holds: Any, *message: Any) -> Value:
+    """`x`, which can be had only if `holds`. `message` is a text, and then texts and scalars."""
     path = place_of(node, "")[0]
-    array = only_if(holds, x.array, f"{path}: {problem}" if path else problem, *shown)
+    array = only_if(holds, x.array, *([f"{path}:"] if path else []), *message)
     # Not `map`, so that a weight's layout stays to be chosen.
     return Value(array, x.held, x.layout, x.ask)
 
@@ -28,11 +28,11 @@ def within(
     numbers = x.array if x.dtype.kind == "f" else x.array.astype(np.int64)
     least, most = numbers.min(), numbers.max()
     holds = least >= scalar(low, numbers.dtype)
-    rule: list[Any] = [sizes.traced(low)]
+    rule = [f"{what} must be at least", sizes.traced(low)]
     if high is not None:
         holds &= most <= scalar(high, numbers.dtype)
         rule += ["and at most", sizes.traced(high)]
-    return checked(then or x, node, holds, f"{what} must be at least", *rule, "but go from", least, "to", most)
+    return checked(then or x, node, holds, *rule, "but go from", least, "to", most)
 
 
 def several(x: Value, node: Any, count: Size, what: str) -> Value:

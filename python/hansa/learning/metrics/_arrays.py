@@ -13,7 +13,13 @@ from hansa._types import TensorType
 from hansa.arrays._array import traced
 from hansa.learning import _nest
 from hansa.learning._tracing import trace
-from hansa.learning.metrics._pooled import REMEDY, ClassificationMetric, Metric, Pooled, sharing_totals
+from hansa.learning.metrics._pooled import (
+    REMEDY,
+    ClassificationMetric,
+    Metric,
+    Pooled,
+    sharing_totals,
+)
 
 
 def _check_sums(name: str, metric: Pooled, outputs: TensorType, labels: TensorType) -> None:

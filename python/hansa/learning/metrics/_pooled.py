@@ -144,7 +144,7 @@ def named(metrics: Metrics, taken: Sequence[str]) -> dict[str, Metric]:
 
 
 def sharing_totals(metrics: Mapping[str, Metric]) -> dict[str, dict[str, str]]:
-    """The built-in metrics' kinds by their names, in groups of one reading, each under its first."""
+    """The built-in metrics' kinds by name, in groups of one reading, each under its first."""
     groups: dict[Reading, dict[str, str]] = {}
     for name, metric in metrics.items():
         if isinstance(metric, ClassificationMetric):

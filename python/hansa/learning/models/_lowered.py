@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Sequence
 from typing import Any
 
 from hansa import _computation, _core, _native_types
@@ -33,8 +33,6 @@ class LoweredModel:
     keeps_state: bool = False
     # The variable that each trainable weight came from, if they came from any.
     variables: Sequence[Any] = ()
-    # Gives the places of the trainable weights that get no gradient.
-    unused: Callable[[], Set[int]] = frozenset
 
     @property
     def hints(self) -> list[_native_types.Hint]:
@@ -67,9 +65,7 @@ def lower_model(model_fn: Any, training: bool = True) -> LoweredModel:
         totals, metrics = finalize.type_signature.parameter, finalize.type_signature.result
         assert totals is not None
         types = model.weights_type, model.input_spec, totals, metrics
-        unreached = model._unreached if isinstance(model, TorchModel) else frozenset()
-        unused = frozenset(map(model._native.weight_names.index, unreached))
-        return LoweredModel(model._native, model, *types, finalize, unused=lambda: unused)
+        return LoweredModel(model._native, model, *types, finalize)
     if not isinstance(model, (FunctionalModel, VariableModel)):
         raise TypeError(
             "model_fn must be a FunctionalModel, a SequentialModel, a TorchModel, or a function "

@@ -25,7 +25,9 @@ class MeasuredModel(VariableModel):
     # The label that the loss leaves out.
     _ignored_label: int | None = None
 
-    def __init__(self, metrics: Sequence[tuple[str, Any]], sums: dict[str, list[Any]], masked_terms: int = 0) -> None:
+    def __init__(
+        self, metrics: Sequence[tuple[str, Any]], sums: dict[str, list[Any]], masked_terms: int = 0
+    ) -> None:
         names = [*(name for name, _ in metrics), *sums]
         if len(set(names)) < len(names):
             raise ValueError(f"the metrics must have different names, but they are {names}")

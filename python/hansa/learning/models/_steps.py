@@ -123,9 +123,7 @@ def _lower(
         getattr(model, "_ignored_label", None),
     )
     types = weights_type, batch_type, totals_type, metrics.type_signature.result
-    return LoweredModel(
-        native, model, *types, finalizers, keeps_state, variables
-    )
+    return LoweredModel(native, model, *types, finalizers, keeps_state, variables)
 
 
 def lower_variable_model(model: VariableModel, training: bool) -> LoweredModel:

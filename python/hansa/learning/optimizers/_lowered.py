@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Set
+from collections.abc import Callable
 from typing import Any
 
 from hansa import _core, _native_types
@@ -28,19 +28,11 @@ def _is_keras_optimizer(value: object) -> bool:
 
 
 class _Tracer:
-    """Traces an optimizer's methods for the types that C++ asks for, and remembers containers.
-
-    The weights at the places `held` never move, though they have their slots in the state.
-    """
+    """Traces an optimizer's methods for the types that C++ asks for, and remembers containers."""
 
     def __init__(
-        self,
-        for_specs: Callable[[Any], _AnyOptimizer],
-        hints: list[Any],
-        held: Set[int],
-        on_arrays: bool = False,
+        self, for_specs: Callable[[Any], _AnyOptimizer], hints: list[Any], on_arrays: bool = False
     ) -> None:
-        self._held = held
         self._on_arrays = on_arrays or not uses_tensorflow()
         self._trace = functools.partial(trace, on_arrays=on_arrays)
         self._for_specs = for_specs
@@ -71,10 +63,7 @@ class _Tracer:
         def step(state: Any, weights: Any, gradients: Any) -> Any:
             fresh, moved = self._optimizer.next(state, weights, gradients)
             # A mapping may come back with its keys in another order.
-            before, after = _nest.flatten(weights), _nest.flatten(moved, like=weights)
-            for index in self._held:
-                after[index] = before[index]
-            return _nest.flatten(fresh, like=state), after
+            return _nest.flatten(fresh, like=state), _nest.flatten(moved, like=weights)
 
         traced = self._trace(step, self._state_type, arguments[1], arguments[1])
         wanted = StructType([_nest.flatten(self._state_type), _nest.flatten(arguments[1])])
@@ -103,8 +92,7 @@ def _lower_keras(
 ) -> _core.learning.Optimizer:
     from hansa.learning.optimizers._keras import KerasOptimizer
 
-    for_specs = functools.partial(KerasOptimizer, make, target=target, rated=rated)
-    return _Tracer(for_specs, hints, target.unused()).lower()
+    return _Tracer(lambda specs: KerasOptimizer(make, specs, target, rated), hints).lower()
 
 
 def lower_optimizer(
@@ -122,16 +110,12 @@ def lower_optimizer(
     """
     optimizer = from_torch(optimizer)
     made = optimizer() if callable(optimizer) else optimizer
-    target = target or Target(lasts=True)
-    # Or decay and noise would move what is a constant in PyTorch.
-    held = target.unused() if target.model and target.model.on_arrays else frozenset()
-    if isinstance(made, BuiltinOptimizer) and made.is_constant and not held:
+    if isinstance(made, BuiltinOptimizer) and made.is_constant:
         return made.native
     if isinstance(made, Optimizer):
-        on_arrays = on_arrays or isinstance(made, TorchOptimizer)
-        return _Tracer(lambda _: made, hints, held, on_arrays).lower()
+        return _Tracer(lambda _: made, hints, on_arrays or isinstance(made, TorchOptimizer)).lower()
     if callable(optimizer) and _is_keras_optimizer(made):
-        return _lower_keras(optimizer, hints, target)
+        return _lower_keras(optimizer, hints, target or Target(lasts=True))
     raise TypeError(
         f"{what} must be an Optimizer, such as build_sgdm(0.1), or a function that makes a Keras "
         f"optimizer; got {type(made).__name__}"
@@ -161,7 +145,7 @@ def lower_optimizer_of_rate(
     passes_on = first is not None and first == second
     if isinstance(made[0], Optimizer) and (passes_on or not isinstance(made[0], TorchOptimizer)):
         rated = made[0] if passes_on else OptimizerOfRate(make, rates[0])
-        return lower_optimizer(rated, hints, on_arrays=on_arrays, target=target)
+        return lower_optimizer(rated, hints, on_arrays=on_arrays)
     if not passes_on:
         raise TypeError(
             "client_optimizer_fn must make an Optimizer, or one of Keras or PyTorch whose learning "

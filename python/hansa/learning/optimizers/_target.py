@@ -21,7 +21,6 @@ class Weight:
 
     name: str
     variable: Any = None
-    has_gradient: bool = True
 
     @property
     def key(self) -> str | None:
@@ -48,17 +47,11 @@ class Target:
         model = self.model
         if model is None or self.rule is None or not (model.variables or model.on_arrays):
             return None
-        unused = model.unused()
         return [
-            dataclasses.replace(weight, has_gradient=index not in unused)
+            weight
             for index, weight in enumerate(self._all())
             if self.rule(model.native.weight_names[index], True).name in self.roles
         ]
-
-    def unused(self) -> frozenset[int]:
-        """The places, among `weights`, of those that get no gradient."""
-        weights = enumerate(self.weights() or ())
-        return frozenset(index for index, weight in weights if not weight.has_gradient)
 
     def keys(self) -> set[str | None]:
         """Those of all the model's trainable weights, whatever their roles."""
