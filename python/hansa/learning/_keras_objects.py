@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import inspect
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -86,8 +87,34 @@ def _broadcasts(shape: Any, wanted: Any) -> Any:
     return tf.reduce_all(tf.equal(shape, 1) | tf.equal(shape, wanted))
 
 
+def _with_rank_of(mask: Any, other: Any) -> Any:
+    return mask[(..., *[None] * (other.shape.rank - mask.shape.rank))]
+
+
+def _mask_argument(metric: Any, labels: Any, outputs: Any) -> dict[str, Any]:
+    import tensorflow as tf
+
+    mask = mask_of(outputs)
+    if mask is None or (is_keras(metric, "metrics.MeanMetricWrapper") and not is_keras_2(metric)):
+        return {}
+    try:
+        inspect.signature(type(metric).update_state).bind(metric, None, None, sample_weight=None)
+    except TypeError:
+        raise ValueError(
+            f"the model masks its outputs, and the metric '{metric.name}' would count the masked "
+            "steps; give its update_state a sample_weight"
+        ) from None
+    mask = tf.cast(mask, metric.dtype)
+    if any(kind.__module__.endswith(".confusion_metrics") for kind in type(metric).__mro__):
+        mask = _with_rank_of(mask, outputs)
+    elif getattr(metric, "sparse_y_true", False):
+        # An IoU wants a weight for each label.
+        mask = tf.broadcast_to(_with_rank_of(mask, labels), tf.shape(labels))
+    return {"sample_weight": mask}
+
+
 def update_metric(metric: Any, labels: Any, outputs: Any) -> None:
-    """Counts a batch in. Keras 3's metrics find an output's mask, and Keras 2's must be told."""
+    """Counts a batch in. Only Keras 3's means find an output's mask; the others must be told."""
     import tensorflow as tf
 
     kind = type(metric)
@@ -97,10 +124,9 @@ def update_metric(metric: Any, labels: Any, outputs: Any) -> None:
             f"the metric '{metric.name}' is for one output, but is given a structure of them; use "
             "from_keras_model, or a metric that picks its output"
         )
-    mask = {}
     if is_keras_2(metric) and tf.is_tensor(labels) and tf.is_tensor(outputs):
         labels = as_keras_2_compares(labels, outputs)
-        mask = {} if mask_of(outputs) is None else {"sample_weight": mask_of(outputs)}
+    mask = _mask_argument(metric, labels, outputs)
     # TensorFlow's own check of the mask's shape takes a set op, which the native engine lacks.
     checks = sys.modules["tensorflow.python.ops.weights_broadcast_ops"]
     with mock.patch.object(checks, "_has_valid_dims", _broadcasts):

@@ -6,21 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from hansa import _core
 from hansa._torch import sizes
 from hansa._torch.problems import place_of
 from hansa._torch.sizes import Size
 from hansa._torch.values import Value, scalar
-from hansa.arrays._array import Array, traced
+from hansa.arrays._array import only_if
 
 
 def checked(x: Value, node: Any, holds: Any, *message: Any) -> Value:
-    """`x`, which can be had only if the scalar `holds` is true. `message` is texts and scalars."""
+    """`x`, which can be had only if `holds`. `message` is a text, and then texts and scalars."""
     path = place_of(node, "")[0]
-    parts = [holds, *([f"{path}:"] if path else []), *message]
-    inputs = [traced(part)._symbol for part in parts]
+    array = only_if(holds, x.array, *([f"{path}:"] if path else []), *message)
     # Not `map`, so that a weight's layout stays to be chosen.
-    return Value(Array(_core.local.asserted(x.array._symbol, inputs)), x.held, x.layout, x.ask)
+    return Value(array, x.held, x.layout, x.ask)
 
 
 def within(
