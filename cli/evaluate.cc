@@ -42,7 +42,8 @@ std::string clients_csv(const std::vector<program::ClientMetrics>& clients) {
 void evaluate(const Arguments& arguments) {
   const bool per_client = !arguments.out.empty();
   if (per_client)
-    program::check_output(arguments.out, inputs_of(arguments.options()), "split,client,");
+    program::check_output(arguments.out, inputs_of(arguments.options()),
+                          program::layout::kClientScores);
   const program::RoundResult result =
       program::evaluate_model(arguments.options(), per_client, std::cerr);
   if (per_client) program::write_whole_file(arguments.out, clients_csv(result.clients));
@@ -58,7 +59,8 @@ void evaluate(const Arguments& arguments) {
 
 void predict(const Arguments& arguments) {
   if (!arguments.out.empty())
-    program::check_output(arguments.out, inputs_of(arguments.options()), ",prediction");
+    program::check_output(arguments.out, inputs_of(arguments.options()),
+                          program::layout::kPredictions);
   const std::string csv =
       program::predict_with_model(arguments.options(), arguments.probabilities, std::cerr);
   if (arguments.out.empty()) return print(csv);

@@ -1,11 +1,13 @@
 // `hansa train`, `hansa sweep` and `hansa report`.
 #include <unistd.h>
 
+#include <algorithm>
 #include <iostream>
 #include <optional>
 
 #include "cli/commands.h"
 #include "cli/signals.h"
+#include "hansa/base/escape.h"
 #include "hansa/base/limits.h"
 #include "hansa/program/file.h"
 #include "hansa/program/outputs.h"
@@ -81,6 +83,13 @@ void train(const Arguments& arguments) {
 
 void write_report(const std::vector<fs::path>& folders, const fs::path& file) {
   const std::vector<report::Group> groups = report::read_results(folders);
+  for (const report::Group& group : groups) {
+    if (std::ranges::any_of(group.runs, &report::RunResults::is_edited)) {
+      std::cerr << fmt::format(
+          "warning: {}: metrics.csv has been saved since the run wrote it, and is shown as it is\n",
+          without_controls(group.name));
+    }
+  }
   const std::string page = report::html_report(groups);
   if (file.has_parent_path()) program::make_folder(file.parent_path());
   program::write_whole_file(file, page);
@@ -186,7 +195,7 @@ void add_report(CLI::App& app) {
     if (out->empty()) {
       program::check_output(usual, layout::kReport);
     } else {
-      program::check_output(*out, {folders->begin(), folders->end()}, layout::kReport.mark);
+      program::check_output(*out, {folders->begin(), folders->end()}, layout::kReport);
     }
     write_report({folders->begin(), folders->end()},
                  out->empty() ? usual / layout::kReport.name : fs::path(*out));

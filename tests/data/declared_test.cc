@@ -145,6 +145,9 @@ TEST_F(DeclaredTest, PrivateClientsAreTestedOnlyIfAsked) {
   const std::string same = csv("plain.csv", kTowns + ", test_path='town.csv'");
   EXPECT_THAT(refusal(same, kPrivate), HasSubstr("public_test = true"));
   EXPECT_EQ(read(same + ", public_test=true", kPrivate).test->size(), 3U);
+  const std::string dealt =
+      csv("plain.csv", kTowns + ", partition={kind='iid', clients=2}, test_path='plain.csv'");
+  EXPECT_THAT(refusal(dealt, kPrivate), HasSubstr("public_test = true"));
 
   const std::string example = R"("x": [[1]], "y": [1])";
   const std::string leaf = "format='leaf', path='leaf'";

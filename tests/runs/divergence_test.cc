@@ -1,5 +1,6 @@
 #include "hansa/program/saved_model.h"
 #include "hansa/program/sweep.h"
+#include "hansa/report/results.h"
 #include "tests/runs/runs.h"
 
 namespace hansa::program {
@@ -65,6 +66,31 @@ TEST_F(DivergenceTest, ALossMayBeLargeButMayNotExplode) {
               HasSubstr("the loss grew from"));
 }
 
+TEST_F(DivergenceTest, NorMayItExplodeWithinTheFirstRound) {
+  write_table();
+  EXPECT_THAT(message_of<DivergedError>([&] {
+                run({"train.server_optimizer.learning_rate=1e7", "rounds=1"});
+              }),
+              HasSubstr("the loss grew from"));
+  EXPECT_THAT(message_of<DivergedError>([&] {
+                run({"train.client_optimizer.learning_rate=2", "train.batch_size=2", "rounds=1"});
+              }),
+              HasSubstr("the loss grew from"));
+}
+
+TEST_F(DivergenceTest, ItDoesNotStandInTheWayOfTheFinishedRun) {
+  write_table();
+  run();
+  const std::string before = results();
+  EXPECT_THROW(run({"train.client_optimizer.learning_rate=2", "checkpoint.every=1"}),
+               DivergedError);
+  EXPECT_EQ(report::read_results({folder_ / "run"}).back().name, "run (diverged)");
+  fs::remove(folder_ / "run/model.safetensors");
+  resume();
+  EXPECT_TRUE(results() == before);
+  EXPECT_TRUE(fs::exists(folder_ / "run.diverged-1/metrics.partial.csv"));
+}
+
 TEST_F(DivergenceTest, OneClientsBadValuesAreNoDivergenceAndItsIdIsOnlyText) {
   std::string rows;
   for (int row = 0; row < 20; ++row) rows += "\"x\x1b[31m\nround 9/9\",1e38,1\n";
@@ -85,6 +111,9 @@ TEST_F(DivergenceTest, ASweepGoesOnPastOne) {
               }),
               HasSubstr("1 of the sweep's 2 runs diverged"));
   EXPECT_THAT(out_.str(), HasSubstr("Wrote metrics.csv"));
+  EXPECT_THAT(report::read_results({folder_ / "sweep"}),
+              testing::ElementsAre(testing::Field(&report::Group::name, HasSubstr("(diverged)")),
+                                   testing::Field(&report::Group::name, Not(HasSubstr("(")))));
 }
 
 TEST_F(DivergenceTest, NoPredictionIsNaN) {

@@ -196,18 +196,56 @@ TEST_F(FolderTest, AnOutputIsNoInputUnderAnyName) {
   write_file(folder_ / "in.csv", "x");
   write_file(folder_ / "run/notes.csv", "mine");
   write_file(folder_ / "run/earlier.csv", "example,prediction");
+  write_file(folder_ / "quarters.toml", "rounds = 1");
   fs::create_symlink("in.csv", folder_ / "link.csv");
   fs::create_hard_link(folder_ / "in.csv", folder_ / "hard.csv");
   const auto check = [&](const char* name) {
-    check_output(folder_ / name, {folder_ / "in.csv", folder_ / "data"}, ",prediction");
+    check_output(folder_ / name, {folder_ / "in.csv", folder_ / "data"}, layout::kPredictions);
   };
   for (const char* name : {"in.csv", "data/../in.csv", "link.csv", "hard.csv",
                            "data/train-labels-idx1-ubyte", "run/metrics.csv", "run/privacy.ledger",
-                           "run/checkpoints/round-000005.ckpt", "run/notes.csv"}) {
+                           "run/checkpoints/round-000005.ckpt", "run/notes.csv", "quarters.toml"}) {
     EXPECT_THROW(check(name), FileError) << name;
   }
   for (const char* name : {"new.csv", "data/new.csv", "run/new.csv", "run/earlier.csv"})
     EXPECT_NO_THROW(check(name)) << name;
+}
+
+TEST_F(FolderTest, WhatWasMadeFromARunMovesAsideWithIt) {
+  run();
+  write_file(folder_ / "run/guesses.csv", "example,prediction,probability\n");
+  write_file(folder_ / "run/notes.csv", "day,prediction\n");
+  run({"seed=9"});
+  EXPECT_FALSE(exists("run/guesses.csv"));
+  EXPECT_TRUE(exists("run.earlier-1/guesses.csv"));
+  EXPECT_TRUE(exists("run/notes.csv"));
+}
+
+TEST_F(FolderTest, NoModelIsUsedWithoutTheFilesThatGoWithIt) {
+  run();
+  for (const char* name : {"encoding.json", "resolved.toml", "run.json"}) {
+    for (const bool removes : {true, false}) {
+      SCOPED_TRACE(name);
+      const fs::path file = folder_ / "run" / name;
+      write_file(file, read_file(file) + "#");
+      if (removes) fs::remove(file);
+      const auto evaluate = [&] { evaluate_model({.source = folder_ / "run"}, false, warnings_); };
+      EXPECT_THAT(message_of(evaluate), AllOf(HasSubstr(name), HasSubstr("--resume")));
+      resume();
+      EXPECT_NO_THROW(evaluate());
+    }
+  }
+}
+
+TEST_F(FolderTest, TheLastClientsMetricsAreMeasuredAgain) {
+  run();
+  const fs::path rows = "run/client_metrics.own_data.csv";
+  const std::string before = read(rows);
+  fs::resize_file(folder_ / rows, 30);
+  resume();
+  EXPECT_EQ(read(rows), before);
+  EXPECT_TRUE(exists("run.earlier-1"));
+  EXPECT_FALSE(exists("run.earlier-2"));
 }
 
 TEST_F(FolderTest, ARunOpensItsOwnSettingsHoweverLongTheyAre) {

@@ -105,7 +105,17 @@ TEST_F(PrivateFolderTest, DiagnosticsGoToOneMarkedFileThatResumes) {
     EXPECT_THAT(all_that_shows(), Not(HasSubstr(word)));
 }
 
+TEST_F(PrivateFolderTest, ALostLedgerForgetsNoRoundThatWasShown) {
+  run({}, {.stop_after = 2});
+  fs::remove_all(folder_ / "run/run.partial/checkpoints");
+  fs::remove(folder_ / "run/run.partial/privacy.ledger");
+  resume();
+  EXPECT_THAT(read("run/privacy.ledger"), HasSubstr("rounds_spent = 8\n"));
+}
+
 TEST_F(PrivateFolderTest, RowsOfSingleClientsAreRefusedWithoutThem) {
+  EXPECT_THAT(message_of([&] { run({"evaluate.personalize={epochs=1}"}); }),
+              HasSubstr("privacy.diagnostics = true"));
   for (const char* key : {"train.per_client_metrics=true", "evaluate.per_client=every",
                           "output.label_distribution=true"}) {
     EXPECT_THAT(message_of([&] { run({key}); }), HasSubstr("privacy.diagnostics = true"));

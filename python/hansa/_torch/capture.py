@@ -80,7 +80,10 @@ class _Step(torch.nn.Module):  # type: ignore[misc]
             loss = self.loss(output, y)
         if not isinstance(loss, torch.Tensor) or loss.dim() > 0 or not loss.is_floating_point():
             got = f"{loss.dtype} of rank {loss.dim()}" if torch.is_tensor(loss) else repr(loss)
-            raise TypeError(f"the loss must give a floating-point scalar, but gives {got}")
+            raise TypeError(
+                f"the loss must give a floating-point scalar, but gives {got}. Reduce a loss for "
+                "each example yourself, as in lambda output, y: loss(output, y).mean()"
+            )
         self._trace_back(loss)
         results = [loss]
         for name, metric in self._metrics.items():

@@ -61,9 +61,8 @@ std::string suggest_for_cell(std::string_view text, const std::vector<std::strin
 
 [[noreturn]] void fail_missing(const Column& column, int64_t row) {
   throw ValueError(
-      "{}: the value is missing; fill it in, or set `missing` to \"drop\", \"mean\", \"median\" or "
-      "\"zero\"",
-      column.place(row));
+      "{}: the value is missing; fill it in, or set `missing` to \"drop\"{} or \"zero\"",
+      column.place(row), HiddenCells::are_hidden() ? "" : R"(, "mean", "median")");
 }
 
 float narrow(double number, const Column& column, int64_t row) {

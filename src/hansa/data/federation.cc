@@ -272,10 +272,9 @@ Split test_of(const RawData& raw, const Split& all, const Encoding& encoding,
               std::vector<std::string>& warnings) {
   if (preparation.test_fraction) return {};
   Split test = arrange(raw.test, raw.roles, encoding);
-  if (!request.is_private || preparation.public_test || !test.clients || !all.clients ||
-      !internal::share_a_client(*test.clients, *all.clients)) {
+  if (!request.is_private || preparation.public_test ||
+      !internal::overlap(raw, test.clients, all.clients))
     return test;
-  }
   const std::string problem = fmt::format(
       "{}: the test examples belong to clients that also train, and their metrics would get no "
       "noise",

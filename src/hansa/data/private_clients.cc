@@ -79,6 +79,22 @@ Names undeclared_keys(const Encoding& outline, const RawData& raw, const Prepara
   return keys;
 }
 
+bool share_a_client(const ClientData& first, const ClientData& second) {
+  std::unordered_set<std::string> ids;
+  for (size_t client = 0; client < first.size(); ++client) ids.insert(first.id(client));
+  for (size_t client = 0; client < second.size(); ++client) {
+    if (ids.contains(second.id(client))) return true;
+  }
+  return false;
+}
+
+bool is_copy(const Table& test, const Table& train) {
+  return std::ranges::all_of(test.columns(), [&](const Column& column) {
+    const Column* other = train.find(column.name);
+    return other != nullptr && identical(column.values, other->values);
+  });
+}
+
 }  // namespace
 
 void check_declared(const Encoding& outline, const RawData& raw, const Preparation& preparation,
@@ -146,13 +162,11 @@ std::vector<std::string> describe_unlisted(const Encoding& encoding, const Pass&
   return notes;
 }
 
-bool share_a_client(const ClientData& first, const ClientData& second) {
-  std::unordered_set<std::string> ids;
-  for (size_t client = 0; client < first.size(); ++client) ids.insert(first.id(client));
-  for (size_t client = 0; client < second.size(); ++client) {
-    if (ids.contains(second.id(client))) return true;
-  }
-  return false;
+bool overlap(const RawData& raw, const ClientDataPtr& test, const ClientDataPtr& train) {
+  if (test && train && share_a_client(*test, *train)) return true;
+  if (raw.test.table && raw.train.table) return is_copy(*raw.test.table, *raw.train.table);
+  return raw.test.clients && raw.train.clients &&
+         share_a_client(*raw.test.clients, *raw.train.clients);
 }
 
 ClientDataPtr with_hidden_cells(ClientDataPtr clients) {

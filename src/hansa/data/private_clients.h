@@ -16,8 +16,9 @@ bool lists_labels(const Encoding& encoding);
 /// For a preview: how many values the encoding does not list, and where the first of each kind is.
 std::vector<std::string> describe_unlisted(const Encoding& encoding, const Pass& pass);
 
-/// Whether some id is in both.
-bool share_a_client(const ClientData& first, const ClientData& second);
+/// Whether the test examples are a copy of the training ones, or some id is in both sets of
+/// clients, which may be null.
+bool overlap(const RawData& raw, const ClientDataPtr& test, const ClientDataPtr& train);
 
 /// The same clients, whose errors show no cell. Null stays null.
 ClientDataPtr with_hidden_cells(ClientDataPtr clients);

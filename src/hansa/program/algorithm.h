@@ -67,6 +67,8 @@ class Algorithm {
   virtual std::vector<std::string> metric_names() const = 0;
   virtual Evaluation evaluate(const data::ClientDataPtr& clients, bool per_client,
                               const CallOptions& call) = 0;
+  /// Each client's metrics with a model that is drawn afresh; none if there is no such thing.
+  virtual Evaluation evaluate_untrained(const data::ClientDataPtr& /*clients*/) { return {}; }
 
   // As in `Training`.
   virtual Value weights() const = 0;

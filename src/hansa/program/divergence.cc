@@ -29,24 +29,19 @@ std::string describe_failed_rounds(const History& history) {
   return fmt::format("no round after round {} gave an update that was finite", round);
 }
 
-std::string describe_loss(const History& history, double loss) {
+std::string describe_loss(double loss, std::optional<double> untrained) {
   if (!std::isfinite(loss)) return "the last model's loss is not finite";
   // A regression on large numbers starts with a large loss, so only growth counts.
-  std::optional<double> first;
-  for (int64_t round = 1; !first && round <= history.rounds(); ++round) {
-    for (const char* column : {"train_loss", "test_loss", "validation_loss"}) {
-      if (!first) first = history.cell(round, column);
-    }
-  }
-  if (!first || !(loss > RoundResult::kSuspectLoss * std::max(*first, 1.0))) return "";
-  return fmt::format("the loss grew from {:.4g} to {:.4g}", *first, loss);
+  if (!untrained || !(loss > RoundResult::kSuspectLoss * std::max(*untrained, 1.0))) return "";
+  return fmt::format("the loss grew from {:.4g} to {:.4g}", *untrained, loss);
 }
 
 }  // namespace
 
 std::string describe_divergence(const History& history, const RoundResult& last) {
   std::string cause = describe_failed_rounds(history);
-  if (cause.empty() && last.typical_loss) cause = describe_loss(history, *last.typical_loss);
+  if (cause.empty() && last.typical_loss)
+    cause = describe_loss(*last.typical_loss, last.untrained_loss);
   if (cause.empty() && last.weights_overflow) cause = "the last model has weights above 1e19";
   // Without that column, the run is private, and no draw of clients makes its update overflow.
   if (cause.empty() && last.update_refused && !history.cell(1, "degenerate"))

@@ -75,6 +75,19 @@ std::vector<std::string> ModelAlgorithm::metric_names() const {
 
 Evaluation ModelAlgorithm::evaluate(const data::ClientDataPtr& clients, bool per_client,
                                     const CallOptions& call) {
+  // The pieces of a test set are nobody's, though their ids may be those of clients.
+  const bool is_nobodys = clients == setup_.data.test && !setup_.data.test_has_clients;
+  return measure(model_weights(), clients, per_client, !is_nobodys, call);
+}
+
+Evaluation ModelAlgorithm::evaluate_untrained(const data::ClientDataPtr& clients) {
+  const CallOptions call{.call_number = 0};
+  return measure(setup_.runtime.run(local_computation(model_.initial_weights), std::nullopt, call),
+                 clients, true, false, call);
+}
+
+Evaluation ModelAlgorithm::measure(const Value& weights, const data::ClientDataPtr& clients,
+                                   bool per_client, bool own_states, const CallOptions& call) {
   std::optional<Computation>& evaluation = evaluations_[per_client ? 1 : 0];
   ClientStateStore* const store = client_states();
   if (!evaluation) {
@@ -86,18 +99,16 @@ Evaluation ModelAlgorithm::evaluate(const data::ClientDataPtr& clients, bool per
   std::vector<size_t> everyone(clients->size());
   std::iota(everyone.begin(), everyone.end(), size_t{0});
   const Value batches = data::cohort_batches(clients, std::move(everyone), evaluation_batching_);
-  std::vector<Value> arguments = {model_weights(), batches};
+  std::vector<Value> arguments = {weights, batches};
   if (evaluation->type().parameter()->size() == 3) {
-    // The pieces of a test set are nobody's, though their ids may be those of clients.
-    const bool is_nobodys = clients == setup_.data.test && !setup_.data.test_has_clients;
     const Type& type = store->type();
     std::vector<Tensor> zeros;
     for (const Type& leaf : type.leaves())
       zeros.push_back(Tensor::zeros(leaf.dtype(), leaf.shape()));
     arguments.push_back(
-        is_nobodys ? Value::clients(batches.client_ids(),
-                                    [none = unflatten(zeros, type)](size_t) { return none; })
-                   : store->cohort(batches.client_ids()));
+        own_states ? store->cohort(batches.client_ids())
+                   : Value::clients(batches.client_ids(),
+                                    [none = unflatten(zeros, type)](size_t) { return none; }));
   }
   const Value output = setup_.runtime.run(*evaluation, Value::tuple(arguments), call);
   if (!per_client) return {means_of(output)};

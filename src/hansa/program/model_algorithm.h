@@ -27,6 +27,7 @@ class ModelAlgorithm : public Algorithm {
   std::vector<std::string> metric_names() const override;
   Evaluation evaluate(const data::ClientDataPtr& clients, bool per_client,
                       const CallOptions& call) override;
+  Evaluation evaluate_untrained(const data::ClientDataPtr& clients) override;
   Value weights() const override;
   void set_weights(const Value& named) override;
   Tensor predict(const Tensor& features) override;
@@ -48,6 +49,10 @@ class ModelAlgorithm : public Algorithm {
   data::Batching evaluation_batching_{.batch_size = kEvaluationBatch};
 
  private:
+  /// Without `own_states`, the clients' local tensors are untrained.
+  Evaluation measure(const Value& weights, const data::ClientDataPtr& clients, bool per_client,
+                     bool own_states, const CallOptions& call);
+
   /// Without and with each client's metrics.
   std::optional<Computation> evaluations_[2];
   std::optional<Computation> prediction_;

@@ -59,11 +59,11 @@ std::vector<Setting> paths_in(const Setting& settings) {
 }
 
 void check_output(const fs::path& file, const std::vector<fs::path>& inputs,
-                  std::string_view mark) {
+                  const std::optional<layout::Derived>& kind) {
   const bool exists = fs::is_regular_file(file);
   // A pipe or a device keeps nothing.
   if (!exists && fs::exists(file)) return;
-  const bool holds_other = exists && !fs::is_empty(file) && (mark.empty() || !has_mark(file, mark));
+  const bool holds_other = exists && !fs::is_empty(file) && !(kind && is_derived(file, *kind));
   for (const fs::path& input : inputs) {
     if (is_same_file(file, input) || (holds_other && is_inside(file, input))) {
       throw FileError("{}: this command reads {}, and will not write over it; choose another name",
@@ -81,11 +81,17 @@ void check_output(const fs::path& file, const std::vector<fs::path>& inputs,
         "another name",
         file.string());
   }
+  if (holds_other && kind && file.extension() != fs::path(kind->name).extension()) {
+    throw FileError(
+        "{}: this file is not from this command, which writes {}; remove it, or choose another "
+        "name",
+        file.string(), fs::path(kind->name).extension().string());
+  }
 }
 
 void check_output(const fs::path& folder, const layout::Derived& file) {
   const fs::path path = folder / file.name;
-  if (!fs::exists(path) || has_mark(path, file.mark)) return;
+  if (!fs::exists(path) || is_derived(path, file)) return;
   throw FileError("{}: Hansa did not write this, and will not replace it; move it, or use --out",
                   path.string());
 }

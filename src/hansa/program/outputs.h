@@ -2,7 +2,7 @@
 #pragma once
 
 #include <filesystem>
-#include <string_view>
+#include <optional>
 #include <vector>
 
 #include "hansa/program/experiment.h"
@@ -15,10 +15,11 @@ std::vector<Setting> paths_in(const Setting& settings);
 
 /// For a file that the user named. Throws a `FileError` if it is one of `inputs`, under any name,
 /// or is in a folder among them. In the folder of a run or a sweep, it must be none of the run's
-/// own files either, and must not exist. A file with `mark` in its first kilobyte, if that is not
-/// empty, is an earlier output of the same command, and may be replaced in any folder.
+/// own files either, and must not exist. With `kind`, an earlier output of that kind may be
+/// replaced in any folder, and no file with another kind's ending may.
 void check_output(const std::filesystem::path& file,
-                  const std::vector<std::filesystem::path>& inputs, std::string_view mark = "");
+                  const std::vector<std::filesystem::path>& inputs,
+                  const std::optional<layout::Derived>& kind = std::nullopt);
 
 /// For a file that Hansa named. Throws a `FileError` if the folder has another's under that name.
 void check_output(const std::filesystem::path& folder, const layout::Derived& file);

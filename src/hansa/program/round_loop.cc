@@ -28,6 +28,7 @@ RoundLoop::RoundLoop(const RunSettings& settings, const RunRecord& record, const
       rounds_spent_(start.rounds_spent),
       rounds_saved_(start.source == folder.unfinished() ? training.rounds_done() : 0),
       logs_(folder, std::move(start.history), start.source, settings.tensorboard, warnings) {
+  folder_.set_diverged(false);
   if (rounds_spent_ > 0) write_ledger(folder_.unfinished(), rounds_spent_);
   prune_checkpoints(folder_.unfinished(), settings_.checkpoints_kept);
   if (settings_.withholds && settings_.diagnostics && training_.rounds_done() == 0)
@@ -38,7 +39,9 @@ RoundLoop::RoundLoop(const RunSettings& settings, const RunRecord& record, const
 
 RunEnd RoundLoop::train(const RunOptions& options, Progress& progress) {
   if (training_.is_finished()) {
-    divergence_ = describe_divergence(logs_.history(), training_.assess());
+    const RoundResult last = training_.assess();
+    if (!settings_.withholds) logs_.add_lost_clients(last);
+    divergence_ = describe_divergence(logs_.history(), last);
     fail_if_diverged();
   }
   while (!training_.is_finished()) {
@@ -114,6 +117,7 @@ RoundResult RoundLoop::record(const RoundResult& result) {
 
 void RoundLoop::fail_if_diverged() const {
   if (divergence_.empty()) return;
+  folder_.set_diverged(true);
   throw DivergedError(
       "the run diverged: {}. Lower the learning rates, or scale the data. No model was saved, and "
       "the rounds are in {}",

@@ -60,7 +60,9 @@ struct RoundResult {
   /// loss over a few clients, which one client's bad values do not spoil. In a private run it is
   /// public, or not set.
   std::optional<double> typical_loss;
-  /// Beside it, where the training clients cannot be measured: whether the square of a trainable
+  /// The same for an untrained model, if `typical_loss` is above `kSuspectLoss`.
+  std::optional<double> untrained_loss;
+  /// Beside those, where the training clients cannot be measured: whether the square of a trainable
   /// weight is past float32.
   bool weights_overflow = false;
 };

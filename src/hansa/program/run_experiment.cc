@@ -51,6 +51,8 @@ struct Preparation {
         training(experiment, options.threads, options.ranks),
         resolved(resolve(experiment)),
         text(to_toml_file(resolved)) {
+    if (training.personalizes_on_training_clients())
+      check_may_tell_of_clients(settings, experiment.evaluate.personalize->place);
     // Rank 0 waits for every verdict.
     if (options.ranks) options.ranks->together([&] { check_same_as_first(options); });
   }
@@ -104,10 +106,13 @@ bool supersedes(const Preparation& run, const RunFolder& folder, const RunRecord
 
 void make_room(const RunFolder& folder, std::ostream& warnings) {
   if (has_progress(folder.unfinished())) {
-    warnings << fmt::format(
-        "warning: an unfinished run was moved to {0}, and a new one starts; to go on with the old "
-        "one, use --resume --out {0}\n",
-        folder.set_unfinished_aside().string());
+    const bool diverged = has_diverged(folder.path());
+    const std::string aside = folder.set_unfinished_aside().string();
+    warnings << (diverged
+                     ? fmt::format("warning: a run that diverged was moved to {}\n", aside)
+                     : fmt::format("warning: an unfinished run was moved to {0}, and a new one "
+                                   "starts; to go on with the old one, use --resume --out {0}\n",
+                                   aside));
   }
   folder.discard_unfinished();
 }

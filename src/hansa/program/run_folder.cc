@@ -22,7 +22,15 @@ bool belongs_to_unfinished_run(std::string_view name) {
   if (name.ends_with(kPartial)) name.remove_suffix(kPartial.size());
   // Desktops and network file systems leave hidden files.
   return is_run_file_name(name) || name == layout::kCheckpoints || name == kSupersedes ||
-         name == kAside || name.starts_with('.');
+         name == kAside || name == layout::kDiverged || name.starts_with('.');
+}
+
+void set_flag(const fs::path& file, bool is_set) {
+  if (is_set) {
+    write_atomically(file, "");
+  } else {
+    fs::remove(file);
+  }
 }
 
 [[noreturn]] void fail_on_foreign(const fs::path& file) {
@@ -83,7 +91,7 @@ fs::path RunFolder::free_path(std::string_view kind) const {
 }
 
 fs::path RunFolder::set_unfinished_aside() const {
-  fs::path aside = free_path("interrupted");
+  fs::path aside = free_path(has_diverged(path_) ? "diverged" : "interrupted");
   make_folder(aside);
   move_file(unfinished(), aside / layout::kUnfinished);
   if (fs::exists(path_ / layout::kUnfinishedMetrics)) {
@@ -101,11 +109,11 @@ fs::path RunFolder::keep_copy(const fs::path& file) const {
 }
 
 void RunFolder::set_supersedes(bool supersedes) const {
-  if (supersedes) {
-    write_atomically(unfinished() / kSupersedes, "");
-  } else {
-    fs::remove(unfinished() / kSupersedes);
-  }
+  set_flag(unfinished() / kSupersedes, supersedes);
+}
+
+void RunFolder::set_diverged(bool diverged) const {
+  set_flag(unfinished() / layout::kDiverged, diverged);
 }
 
 bool RunFolder::keeps_earlier_results() const {
@@ -170,9 +178,7 @@ void RunFolder::complete_finish() const {
           fs::canonical(path_).parent_path() /
           fs::path(read_small_file(finishing / kAside, kMostNameBytes)).filename();
       make_folder(aside / layout::kCheckpoints);
-      for (const auto& [name, mark] : {layout::kReport, layout::kTrace}) {
-        if (has_mark(path_ / name, mark)) move_file(path_ / name, aside / name);
-      }
+      for (const std::string& name : list_derived(path_)) move_file(path_ / name, aside / name);
       for (const fs::path& file : list_run_files(path_)) move_file(path_ / file, aside / file);
       sync(aside);
     }

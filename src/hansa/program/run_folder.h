@@ -33,11 +33,12 @@ class RunFolder {
   /// Says whether the unfinished run will have all that the finished one has, as when it goes on
   /// from that one's last round. Only then does `finish` replace it.
   void set_supersedes(bool supersedes) const;
+  void set_diverged(bool diverged) const;
   /// Whether `finish` would now move a run aside. Throws a `FileError` if it would not be able to.
   bool will_set_results_aside() const;
 
   /// Makes the unfinished run, whose files must all be on disk, the finished one. It gives the
-  /// folder to which the earlier results went, if they did. Files under other names stay.
+  /// folder to which the earlier results went, if they did. Files that Hansa did not write stay.
   std::optional<std::filesystem::path> finish(RunRecord record) const;
 
  private:

@@ -37,14 +37,20 @@ fs::path file_of_run(const fs::path& folder, const char* name) {
 
 /// The path of a file in a finished run's folder, which must not be damaged.
 fs::path sound_file_of_run(const fs::path& folder, const char* name) {
-  fs::path file = file_of_run(folder, name);
   const std::optional<StoredRun> run = read_finished_run(folder);
-  if (run && run->record.files.contains(name) && run->record.files.at(name) != checksum_of(file)) {
+  if (!run) return file_of_run(folder, name);
+  const auto fail = [&](const char* damaged, std::string_view state) {
     throw ValueError(
-        "{}: the file is not as the run wrote it. 'hansa train --resume' restores it from the "
-        "checkpoint; to use it as it is, name the file and not its folder",
-        file.string());
-  }
+        "{}: the file is {}. 'hansa train --resume' restores it from the checkpoint; to use what "
+        "is "
+        "there, name the file and not its folder: the experiment's, and the model's with --model",
+        (folder / damaged).string(), state);
+  };
+  fs::path file = folder / name;
+  if (run->lost_record) fail(layout::kRecord, "missing or damaged");
+  if (!fs::exists(file)) fail(name, "missing");
+  if (run->record.files.contains(name) && run->record.files.at(name) != checksum_of(file))
+    fail(name, "not as the run wrote it");
   return file;
 }
 
@@ -54,8 +60,9 @@ Experiment experiment_of(const SavedModelOptions& options) {
     throw ValueError("{}: expected a run's folder, or an experiment file and --model",
                      options.source.string());
   }
-  return read_experiment(is_run ? file_of_run(options.source, layout::kExperiment) : options.source,
-                         options.overrides);
+  return read_experiment(
+      is_run ? sound_file_of_run(options.source, layout::kExperiment) : options.source,
+      options.overrides);
 }
 
 /// An experiment, and what was saved with its model.
@@ -73,7 +80,9 @@ struct Saved {
       if (is_first_version(identity)) experiment = with_first_defaults(std::move(experiment));
     }
     if (fs::is_directory(options.source)) check_same_model_file();
-    if (!fs::exists(run / layout::kEncoding)) return;
+    // Another encoding would give the model other inputs than it learnt from.
+    const bool needs_encoding = run == model && !identity.empty();
+    if (!needs_encoding && !fs::exists(run / layout::kEncoding)) return;
     encoding = read_encoding(run == model ? sound_file_of_run(run, layout::kEncoding) : run);
     if (experiment.privacy || experiment.settings["data"].find("public_encoding") != nullptr)
       use_saved_encoding();

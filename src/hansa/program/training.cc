@@ -59,6 +59,18 @@ size_t checked_cohort_size(const TrainSettings& train, size_t population) {
   return cohort;
 }
 
+std::optional<double> median_loss(const Evaluation& evaluation) {
+  std::vector<double> losses;
+  for (const ClientMetrics& client : evaluation.clients) {
+    const std::optional<double> loss = client.metrics["loss"];
+    if (loss && client.metrics["examples"] != 0.0)
+      losses.push_back(std::isnan(*loss) ? INFINITY : *loss);
+  }
+  if (losses.empty()) return std::nullopt;
+  std::ranges::sort(losses);
+  return losses[(losses.size() - 1) / 2];
+}
+
 /// A private sample is drawn from the operating system, so each rank's would be another.
 Sampler on_first_rank(const Sampler& sample, const std::shared_ptr<Ranks>& ranks) {
   if (!ranks) return sample;
@@ -116,6 +128,13 @@ struct Training::State {
       warnings.push_back(settings.place +
                          ".seed: whoever knows or guesses it can remove the noise; use it only "
                          "for a replay");
+    }
+    if (const size_t clients = setup.data.train->size();
+        settings.delta * static_cast<double>(clients) >= 1) {
+      warnings.push_back(fmt::format(
+          "{}.delta: {} would allow a whole client of the {} to be given away; choose one well "
+          "below 1/{}",
+          settings.place, settings.delta, clients, clients));
     }
   }
 
@@ -196,7 +215,7 @@ struct Training::State {
     const data::ClientDataPtr& clients = !privacy && !experiment.remote ? data.train
                                          : data.test                    ? data.test
                                                                         : data.validation;
-    if (clients) result.typical_loss = typical_loss(clients);
+    if (clients) measure_typical_loss(clients, result);
     if (privacy || experiment.remote) result.weights_overflow = weights_overflow();
   }
 
@@ -213,20 +232,14 @@ struct Training::State {
     return false;
   }
 
-  std::optional<double> typical_loss(const data::ClientDataPtr& clients) {
+  void measure_typical_loss(const data::ClientDataPtr& clients, RoundResult& result) {
     const data::ClientDataPtr sample = data::subset(
         clients, sample_cohort(clients->size(), std::min(clients->size(), kClientsForTypicalLoss),
                                derive_key(experiment.seed, "typical"), 0));
-    std::vector<double> losses;
-    for (const ClientMetrics& client :
-         algorithm->evaluate(sample, true, {.call_number = rounds_done}).clients) {
-      const std::optional<double> loss = client.metrics["loss"];
-      if (loss && client.metrics["examples"] != 0.0)
-        losses.push_back(std::isnan(*loss) ? INFINITY : *loss);
-    }
-    if (losses.empty()) return std::nullopt;
-    std::ranges::sort(losses);
-    return losses[(losses.size() - 1) / 2];
+    result.typical_loss =
+        median_loss(algorithm->evaluate(sample, true, {.call_number = rounds_done}));
+    if (result.typical_loss > RoundResult::kSuspectLoss)
+      result.untrained_loss = median_loss(algorithm->evaluate_untrained(sample));
   }
 
   const Experiment experiment;
@@ -264,6 +277,9 @@ Tensor Training::predict(const Tensor& features) { return state_->algorithm->pre
 const std::vector<std::string>& Training::warnings() const { return state_->warnings; }
 ClientStateStore* Training::client_states() { return state_->algorithm->client_states(); }
 bool Training::is_private() const { return state_->privacy.has_value(); }
+bool Training::personalizes_on_training_clients() const {
+  return state_->personalizer && state_->personalizer->uses_training_clients();
+}
 bool Training::repeats_exactly() const { return !is_private() && !state_->experiment.remote; }
 void Training::set_lost_rounds(int64_t rounds) { state_->lost_rounds = rounds; }
 const data::Federation& Training::data() const { return state_->setup.data; }
@@ -276,9 +292,10 @@ RoundResult Training::evaluate() {
 }
 
 RoundResult Training::assess() {
+  RoundResult result = state_->experiment.evaluate.every > 0 ? evaluate() : RoundResult();
   share_state();
-  RoundResult result{.round = state_->rounds_done};
-  state_->assess({}, result);
+  result.round = state_->rounds_done;
+  state_->assess(result.metrics, result);
   return result;
 }
 

@@ -37,7 +37,7 @@ class Training {
   void set_weights(const Value& named);
   /// The metrics of the server's model on the test and validation data, as a round has them.
   RoundResult evaluate();
-  /// Internal. Together. What the last round's result says of the model's soundness.
+  /// Internal. Together. What the last round's result says of its model, soundness included.
   RoundResult assess();
   /// The model's outputs for a batch of features.
   Tensor predict(const Tensor& features);
@@ -58,6 +58,8 @@ class Training {
   void share_state();
 
   bool is_private() const;
+  /// Whether `evaluate.personalize` has no other clients to measure.
+  bool personalizes_on_training_clients() const;
   /// Whether the same experiment on the same files always gives the same model: it has neither
   /// secret noise nor real sites.
   bool repeats_exactly() const;

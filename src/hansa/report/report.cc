@@ -91,7 +91,10 @@ json to_json(const Group& group, size_t most_points) {
   }
   return {{"name", group.name},
           {"runs", group.runs.size()},
-          {"finished", std::ranges::all_of(group.runs, &RunResults::is_finished)},
+          {"finished", std::ranges::all_of(group.runs,
+                                           [](const RunResults& run) {
+                                             return run.is_finished || run.has_diverged;
+                                           })},
           {"rounds", rounds},
           {"settings", settings_of(group)},
           {"metrics", metrics},

@@ -13,6 +13,8 @@
 #include "hansa/program/file.h"
 #include "hansa/program/results/csv_cells.h"
 #include "hansa/program/results/layout.h"
+#include "hansa/program/results/run_files.h"
+#include "hansa/program/results/stored_run.h"
 
 namespace hansa::report {
 namespace {
@@ -20,6 +22,8 @@ namespace {
 namespace fs = std::filesystem;
 namespace layout = program::layout;
 using Row = std::vector<std::string>;
+
+constexpr const char* kDivergedSuffix = " (diverged)";
 
 /// Gives `take` the header and each row below it. A file that is still `growing` may end in part of
 /// a row, which is left out.
@@ -97,6 +101,9 @@ std::optional<RunResults> read_run(const fs::path& folder, bool finished) {
   if (!fs::exists(metrics)) return std::nullopt;
   const fs::path files = finished ? folder : folder / layout::kUnfinished;
   RunResults run{.is_finished = finished, .record = program::read_run_record(files)};
+  run.has_diverged = !finished && program::has_diverged(folder);
+  run.is_edited = finished && run.record && run.record->files.contains(layout::kMetrics) &&
+                  run.record->files.at(layout::kMetrics) != program::checksum_of(metrics);
   read_metrics(metrics, run);
   if (run.rounds() == 0) return std::nullopt;
   for (const char* split : layout::kSplits) {
@@ -115,12 +122,15 @@ void add_sweep(const fs::path& folder, const std::vector<program::SweepPoint>& p
     Group group{.name = point.name.empty() ? name
                         : with_prefix      ? name + ": " + point.name
                                            : point.name};
+    // They would spoil the others' mean.
+    Group diverged{.name = group.name + kDivergedSuffix};
     for (const std::string& inner : point.folders) {
       std::optional<RunResults> run = read_run(folder / inner, false);
       if (!run) run = read_run(folder / inner, true);
-      if (run) group.runs.push_back(std::move(*run));
+      if (run) (run->has_diverged ? diverged : group).runs.push_back(std::move(*run));
     }
     if (!group.runs.empty()) groups.push_back(std::move(group));
+    if (!diverged.runs.empty()) groups.push_back(std::move(diverged));
   }
 }
 
@@ -147,7 +157,8 @@ std::vector<Group> read_results(const std::vector<fs::path>& folders) {
     }
     if (auto run = read_run(folder, true)) groups.push_back({names[index], {std::move(*run)}});
     if (auto run = read_run(folder, false)) {
-      groups.push_back({names[index] + " (unfinished)", {std::move(*run)}});
+      const char* suffix = run->has_diverged ? kDivergedSuffix : " (unfinished)";
+      groups.push_back({names[index] + suffix, {std::move(*run)}});
     }
     if (groups.size() == before) {
       throw ValueError(

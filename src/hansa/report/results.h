@@ -29,6 +29,9 @@ struct RunResults {
   int64_t rounds() const { return std::ssize(columns.at("round")); }
 
   bool is_finished = false;
+  bool has_diverged = false;
+  /// Whether metrics.csv is not as the run wrote it.
+  bool is_edited = false;
   /// Not set for a folder with nothing but metrics.csv.
   std::optional<program::RunRecord> record;
   /// Those of metrics.csv, with NaN for an empty cell.

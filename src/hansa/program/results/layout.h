@@ -19,17 +19,24 @@ inline constexpr const char* kDiagnostics = "diagnostics.NOT-PRIVATE.csv";
 /// Until a run finishes, its metrics have this name and its other files are in `kUnfinished`.
 inline constexpr const char* kUnfinishedMetrics = "metrics.partial.csv";
 inline constexpr const char* kUnfinished = "run.partial";
+/// In `kUnfinished`, an empty file: the run did its rounds, and diverged.
+inline constexpr const char* kDiverged = "diverged";
 /// What `kUnfinished` is called while a finished run's files move out of it.
 inline constexpr const char* kFinishing = "run.finishing";
 
 /// A file that is made from a run's results, and can be made again.
 struct Derived {
+  /// Its usual one.
   const char* name;
-  /// What its first kilobyte holds, if Hansa wrote it.
-  std::string_view mark;
+  /// If Hansa wrote it, its first kilobyte holds one of these.
+  std::array<std::string_view, 2> marks;
 };
-inline constexpr Derived kReport = {"report.html", "<title>Hansa report</title>"};
-inline constexpr Derived kTrace = {"trace.json", R"("ph":"X","pid":1,"tid":)"};
+inline constexpr Derived kReport = {"report.html", {"<title>Hansa report</title>"}};
+inline constexpr Derived kTrace = {"trace.json", {R"("ph":"X","pid":1,"tid":)"}};
+inline constexpr Derived kPredictions = {"predictions.csv",
+                                         {"example,prediction", "example,client,prediction"}};
+inline constexpr Derived kClientScores = {"clients.csv", {"split,client,"}};
+inline constexpr std::array kDerived = {kReport, kTrace, kPredictions, kClientScores};
 
 /// In the folder of a sweep.
 inline constexpr const char* kSweep = "sweep.json";

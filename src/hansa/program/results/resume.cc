@@ -54,16 +54,29 @@ std::optional<CheckpointReader> open_newest(const fs::path& source, std::vector<
   return std::nullopt;
 }
 
-void count_spending(Start& start, const RunRecord& wanted, Training& training,
+/// The rows of the unfinished run's metrics.
+int64_t rounds_shown(const RunFolder& folder) {
+  const fs::path rows = folder.path() / layout::kUnfinishedMetrics;
+  if (!fs::exists(rows)) return 0;
+  int64_t lines = 0;
+  InputFile file(rows);
+  file.stream(file.size(),
+              [&](std::string_view piece) { lines += std::ranges::count(piece, '\n'); });
+  return std::max<int64_t>(lines - 1, 0);
+}
+
+/// `shown` rounds have rows, and so count whatever the ledger says.
+void count_spending(Start& start, int64_t shown, const RunRecord& wanted, Training& training,
                     std::ostream& warnings) {
-  const std::optional<int64_t> ledger = read_ledger(start.source);
-  if (ledger.value_or(0) < start.rounds_spent) {
+  const int64_t ledger = read_ledger(start.source).value_or(0);
+  const int64_t known = start.rounds_spent + std::max<int64_t>(shown - start.history.rounds(), 0);
+  if (ledger < known) {
     warnings << fmt::format(
-        "warning: {} is missing or out of date, so epsilon leaves out any rounds that ran after "
-        "the checkpoint\n",
+        "warning: {} is missing or out of date, so epsilon counts only the rounds that the "
+        "checkpoint and the metrics show\n",
         (start.source / layout::kLedger).string());
   }
-  start.rounds_spent = std::max(start.rounds_spent, ledger.value_or(0));
+  start.rounds_spent = std::max(known, ledger);
   const int64_t lost = start.rounds_spent - start.history.rounds();
   training.set_lost_rounds(lost);
   if (lost == 0) return;
@@ -137,7 +150,8 @@ Start resume_unfinished(const RunFolder& folder, const RunRecord& record, const 
     restore(*reader, folder, wanted, training, start);
     note_version(record, wanted, warnings);
   }
-  if (training.is_private()) count_spending(start, wanted, training, warnings);
+  if (training.is_private())
+    count_spending(start, rounds_shown(folder), wanted, training, warnings);
   // They would pass for the newest ones, and push sound ones out.
   for (const fs::path& file : damaged) fs::remove(file);
   return start;
@@ -171,7 +185,7 @@ Start resume_finished(const RunFolder& folder, const StoredRun& stored, const Ru
                             start.source.string(), damage);
   }
   note_version(record, wanted, warnings);
-  if (training.is_private()) count_spending(start, wanted, training, warnings);
+  if (training.is_private()) count_spending(start, 0, wanted, training, warnings);
   return start;
 }
 
@@ -179,17 +193,22 @@ Start resume_finished(const RunFolder& folder, const StoredRun& stored, const Ru
 
 Start resume(const RunFolder& folder, const RunRecord& wanted, Training& training,
              std::ostream& warnings) {
-  if (has_progress(folder.unfinished())) {
-    return resume_unfinished(folder, read_finished_run(folder.unfinished()).value().record, wanted,
-                             training, warnings);
-  }
-  // A run that had only begun starts again, whatever finished before it.
-  const std::optional<RunRecord> begun = read_run_record(folder.unfinished());
-  if (begun && begun->rounds == wanted.rounds &&
-      describe_changes(begun->identity, wanted.identity).empty()) {
-    return {};
+  const auto is_wanted = [&](const RunRecord& record) {
+    return record.rounds == wanted.rounds &&
+           describe_changes(record.identity, wanted.identity).empty();
+  };
+  const bool goes_on = has_progress(folder.unfinished());
+  const std::optional<RunRecord> begun = goes_on
+                                             ? read_finished_run(folder.unfinished()).value().record
+                                             : read_run_record(folder.unfinished());
+  if (begun && is_wanted(*begun)) {
+    // A run that had only begun starts again, whatever finished before it.
+    if (!goes_on && (!training.is_private() || rounds_shown(folder) == 0)) return {};
+    return resume_unfinished(folder, *begun, wanted, training, warnings);
   }
   const std::optional<StoredRun> finished = read_finished_run(folder.path());
+  if (goes_on && !(finished && is_wanted(finished->record)))
+    return resume_unfinished(folder, *begun, wanted, training, warnings);
   return finished ? resume_finished(folder, *finished, wanted, training, warnings) : Start();
 }
 

@@ -26,8 +26,9 @@ struct Start {
 };
 
 /// Restores `training` from the newest sound checkpoint of the folder's unfinished run or else of
-/// its finished one. Throws a `ValueError`, having changed no file, if that run is not `wanted`, is
-/// past its rounds, or lacks the checkpoint that it needs.
+/// its finished one, which also comes first if it alone is `wanted`. Throws a `ValueError`, having
+/// changed no file, if that run is not `wanted`, is past its rounds, or lacks the checkpoint that
+/// it needs.
 Start resume(const RunFolder& folder, const RunRecord& wanted, Training& training,
              std::ostream& warnings);
 

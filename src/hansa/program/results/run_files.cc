@@ -61,8 +61,24 @@ bool has_mark(const fs::path& file, std::string_view mark) {
   return start.find(mark) != std::string::npos;
 }
 
+bool is_derived(const fs::path& file, const layout::Derived& kind) {
+  return std::ranges::any_of(
+      kind.marks, [&](std::string_view mark) { return !mark.empty() && has_mark(file, mark); });
+}
+
+std::vector<std::string> list_derived(const fs::path& folder) {
+  std::vector<std::string> names = list_folder(folder);
+  std::erase_if(names, [&](const std::string& name) {
+    return std::ranges::none_of(layout::kDerived, [&](const layout::Derived& kind) {
+      return fs::path(name).extension() == fs::path(kind.name).extension() &&
+             is_derived(folder / name, kind);
+    });
+  });
+  return names;
+}
+
 void remove_derived(const fs::path& folder, const layout::Derived& file) {
-  if (has_mark(folder / file.name, file.mark)) fs::remove(folder / file.name);
+  if (is_derived(folder / file.name, file)) fs::remove(folder / file.name);
 }
 
 std::string checksum_of(const fs::path& file) {

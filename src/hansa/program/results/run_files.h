@@ -19,6 +19,9 @@ std::vector<std::filesystem::path> list_run_files(const std::filesystem::path& f
 
 /// Whether the file exists, and has `mark` in its first kilobyte.
 bool has_mark(const std::filesystem::path& file, std::string_view mark);
+bool is_derived(const std::filesystem::path& file, const layout::Derived& kind);
+/// The names of the derived files at the top of `folder`, whatever they are called.
+std::vector<std::string> list_derived(const std::filesystem::path& folder);
 /// Removes it from the folder, unless it is somebody else's.
 void remove_derived(const std::filesystem::path& folder, const layout::Derived& file);
 

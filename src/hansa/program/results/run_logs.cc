@@ -57,10 +57,14 @@ void RunLogs::restore_marked_files(const RunFolder& folder, const fs::path& sour
   std::erase_if(history_.client_metrics, [&](const auto& entry) {
     const fs::path file = source / name_of_marked_file(entry.first);
     if (starts_as_marked(file, entry.second)) return false;
+    lost_.insert(entry.first);
     warnings << fmt::format(
-        "warning: {} is not as the run left it, so a new one starts at round {}", file.string(),
-        history_.rounds() + 1);
-    if (fs::exists(file)) warnings << "; it is kept as " << folder.keep_copy(file).string();
+        "warning: {} is not as the run left it, and no checkpoint has its rows; the new one has "
+        "only what is measured from now on",
+        file.string());
+    const bool goes_aside = source == folder.path() && folder.will_set_results_aside();
+    if (fs::exists(file) && !goes_aside)
+      warnings << "; it is kept as " << folder.keep_copy(file).string();
     warnings << '\n';
     return true;
   });
@@ -141,6 +145,12 @@ void RunLogs::record_clients(const RoundResult& result) {
     HANSA_CHECK(std::ranges::count(layout::kSplits, split) == 1);
     append(split, text.first, std::move(text.second));
   }
+}
+
+void RunLogs::add_lost_clients(RoundResult last) {
+  std::erase_if(last.clients,
+                [&](const ClientMetrics& client) { return !lost_.contains(client.split); });
+  record_clients(last);
 }
 
 void RunLogs::add_diagnostics(const std::string& rows) {

@@ -7,6 +7,7 @@
 #include <iosfwd>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -50,6 +51,8 @@ class RunLogs {
 
   /// Other processes can read the round at once. Of `result`, it takes the metrics and the clients.
   void record(const RoundResult& result, double wall_time);
+  /// Of the last round's result, it takes the clients whose file was damaged.
+  void add_lost_clients(RoundResult last);
   void add_diagnostics(const std::string& rows);
   /// Makes durable what a checkpoint counts on.
   void sync_marked_files();
@@ -70,6 +73,8 @@ class RunLogs {
   std::optional<OutputFile> metrics_;
   std::optional<EventFile> events_;
   std::map<std::string, OutputFile> marked_files_;
+  /// The keys of the marked files that were damaged.
+  std::set<std::string> lost_;
 };
 
 }  // namespace hansa::program

@@ -40,6 +40,10 @@ bool has_progress(const fs::path& unfinished) {
          (!list_checkpoints(unfinished).empty() || fs::exists(unfinished / layout::kLedger));
 }
 
+bool has_diverged(const fs::path& folder) {
+  return fs::exists(folder / layout::kUnfinished / layout::kDiverged);
+}
+
 std::optional<Identity> stored_identity(const fs::path& folder) {
   const fs::path finishing = folder / layout::kFinishing;
   const fs::path unfinished = folder / layout::kUnfinished;

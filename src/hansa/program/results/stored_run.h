@@ -23,6 +23,9 @@ std::optional<StoredRun> read_checkpointed_run(const std::filesystem::path& fold
 /// Whether an unfinished run has a checkpoint, or has spent privacy.
 bool has_progress(const std::filesystem::path& unfinished);
 
+/// Whether the folder's unfinished run did its rounds, and diverged.
+bool has_diverged(const std::filesystem::path& folder);
+
 /// That of the run which `--resume` would go on with.
 std::optional<Identity> stored_identity(const std::filesystem::path& folder);
 
