@@ -34,7 +34,7 @@ include(cmake/precompiled-headers.cmake)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 
 # What cmake/rpc.cmake builds, apart from the core library.
-set(rpc_folders "/src/hansa/cluster/(rpc|sites|worker)/")
+set(rpc_folders "/src/hansa/(rpc|sites|tff/worker)/")
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/hansa/*.cc)
 list(FILTER library_sources EXCLUDE REGEX ${rpc_folders})
@@ -55,15 +55,24 @@ target_link_libraries(hansa
 hansa_precompile(hansa)
 set_source_files_properties(src/hansa/base/version.cc
   PROPERTIES COMPILE_DEFINITIONS HANSA_VERSION="${PROJECT_VERSION}" SKIP_PRECOMPILE_HEADERS ON)
+# This code runs once a round at most, so it is built for a short compile.
+set(setup_sources ${library_sources})
+list(FILTER setup_sources INCLUDE REGEX "/src/hansa/(aggregators|analytics|learning|program|report|run|tff)/")
+set_source_files_properties(${setup_sources} PROPERTIES COMPILE_OPTIONS -O1)
 include(cmake/protos.cmake)
 include(cmake/report-page.cmake)
+
+file(GLOB printer_sources CONFIGURE_DEPENDS cli/printers/*.cc)
+add_library(hansa_printers STATIC ${printer_sources})
+target_include_directories(hansa_printers PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(hansa_printers PUBLIC hansa)
 
 # All that the programs `hansa` and `hansa-rpc` share.
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 list(FILTER cli_sources EXCLUDE REGEX "/cli/forward\\.cc$")
 add_library(hansa_commands OBJECT ${cli_sources})
 target_include_directories(hansa_commands PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(hansa_commands PUBLIC hansa CLI11::CLI11)
+target_link_libraries(hansa_commands PUBLIC hansa_printers CLI11::CLI11)
 # Parsing a command line takes no time, and optimising CLI11's templates takes a lot.
 target_compile_options(hansa_commands PUBLIC -O0)
 hansa_precompile(hansa_commands <CLI/CLI.hpp>)

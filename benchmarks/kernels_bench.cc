@@ -9,12 +9,12 @@
 #include <random>
 #include <vector>
 
-#include "hansa/kernels/conv.h"
-#include "hansa/kernels/elementwise.h"
-#include "hansa/kernels/gemm.h"
-#include "hansa/kernels/pool.h"
-#include "hansa/kernels/reduce.h"
-#include "hansa/kernels/softmax.h"
+#include "hansa/backends/cpu/kernels/conv.h"
+#include "hansa/backends/cpu/kernels/elementwise.h"
+#include "hansa/backends/cpu/kernels/gemm.h"
+#include "hansa/backends/cpu/kernels/pool.h"
+#include "hansa/backends/cpu/kernels/reduce.h"
+#include "hansa/backends/cpu/kernels/softmax.h"
 
 namespace hansa::kernels {
 namespace {

@@ -1,13 +1,13 @@
 // The most float32 arithmetic that one core can do: independent fused multiply-adds in registers.
 #include <benchmark/benchmark.h>
 
-#include "hansa/kernels/targets.h"
+#include "hansa/backends/cpu/kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "benchmarks/peak_bench.cc"
 #include <hwy/foreach_target.h>
 
-#include "hansa/kernels/vector-inl.h"
+#include "hansa/backends/cpu/kernels/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hansa::kernels::HWY_NAMESPACE {

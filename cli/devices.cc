@@ -1,7 +1,6 @@
 #include "cli/commands.h"
 #include "cli/proto_file.h"
-#include "hansa/tensorflow/engine_options.h"
-#include "hansa/tensorflow/tensorflow_engine.h"
+#include "hansa/engine/registry.h"
 
 namespace hansa::cli {
 namespace {
@@ -14,12 +13,14 @@ std::string lines(std::string_view engine, const std::vector<Device>& devices) {
 }
 
 void list_devices(const TensorFlowOptions& options) {
-  std::string text = lines("native", native_devices());
-  try {
-    text += lines("tensorflow", TensorFlowEngine(options).devices());
-  } catch (const FileError& error) {
-    if (!options.library.empty()) throw;
-    text += fmt::format("tensorflow  none: {}\n", error.what());
+  std::string text;
+  for (const EngineDef& engine : engines()) {
+    try {
+      text += lines(engine.name, engine.make({.tensorflow = options}, {})->devices());
+    } catch (const FileError& error) {
+      if (engine.name == EngineKind::kTensorFlow && !options.library.empty()) throw;
+      text += fmt::format("{:<12}none: {}\n", engine.name, error.what());
+    }
   }
   print(text);
 }
@@ -35,15 +36,13 @@ void add_tensorflow_option(CLI::App& command, std::string& library) {
 }
 
 void add_engine_options(CLI::App& command, EngineOptions& options) {
-  const auto choose = [&options](const std::string& name) {
-    options.kind = name == "auto"     ? EngineKind::kAuto
-                   : name == "native" ? EngineKind::kNative
-                                      : EngineKind::kTensorFlow;
-  };
+  std::vector<std::string> names = {EngineKind::kAuto};
+  for (const EngineDef& engine : engines()) names.push_back(engine.name);
+  const auto choose = [&options](const std::string& name) { options.kind = name; };
   command
       .add_option_function<std::string>("--engine", choose, "What runs the graphs (default: auto)")
       ->type_name("ENGINE")
-      ->check(CLI::IsMember({"auto", "native", "tensorflow"}));
+      ->check(CLI::IsMember(names));
   command.add_option("--device", options.device, "Where they run, such as /CPU:0")
       ->type_name("NAME");
   add_tensorflow_option(command, options.tensorflow.library);

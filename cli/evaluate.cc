@@ -3,7 +3,7 @@
 #include <iostream>
 
 #include "cli/commands.h"
-#include "hansa/program/file.h"
+#include "hansa/base/file.h"
 #include "hansa/program/outputs.h"
 #include "hansa/program/results/csv_cells.h"
 #include "hansa/program/saved_model.h"
@@ -26,7 +26,7 @@ struct Arguments {
 };
 
 void print(const std::string& text) {
-  if (!(std::cout << text << std::flush)) program::fail_on_file("standard output", "write");
+  if (!(std::cout << text << std::flush)) fail_on_file("standard output", "write");
 }
 
 std::string clients_csv(const std::vector<program::ClientMetrics>& clients) {
@@ -46,7 +46,7 @@ void evaluate(const Arguments& arguments) {
                           program::layout::kClientScores);
   const program::RoundResult result =
       program::evaluate_model(arguments.options(), per_client, std::cerr);
-  if (per_client) program::write_whole_file(arguments.out, clients_csv(result.clients));
+  if (per_client) write_whole_file(arguments.out, clients_csv(result.clients));
   std::vector<std::string> entries;
   for (const auto& [name, value, is_public] : result.metrics.entries) {
     const std::string number = program::number_cell(value);
@@ -64,7 +64,7 @@ void predict(const Arguments& arguments) {
   const std::string csv =
       program::predict_with_model(arguments.options(), arguments.probabilities, std::cerr);
   if (arguments.out.empty()) return print(csv);
-  program::write_whole_file(arguments.out, csv);
+  write_whole_file(arguments.out, csv);
 }
 
 /// Gives the option `--data`.

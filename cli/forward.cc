@@ -6,7 +6,7 @@
 
 #include "cli/commands.h"
 #include "hansa/base/error.h"
-#include "hansa/program/file.h"
+#include "hansa/base/file.h"
 
 namespace hansa::cli {
 namespace {
@@ -15,7 +15,7 @@ namespace {
   const std::filesystem::path program =
       std::filesystem::read_symlink("/proc/self/exe").replace_filename("hansa-rpc");
   execv(program.c_str(), argv);
-  if (errno != ENOENT) program::fail_on_file(program, "run the program");
+  if (errno != ENOENT) fail_on_file(program, "run the program");
   throw FileError(
       "'hansa {}' needs the program {}, which is built only where gRPC is installed; on Debian, "
       "install libgrpc++-dev, libssl-dev, pkgconf and protobuf-compiler-grpc, and build again",

@@ -1,4 +1,6 @@
+#include "cli/printers/describe.h"
 #include "cli/proto_file.h"
+#include "hansa/base/file.h"
 #include "hansa/formats/computation_format.h"
 #include "hansa/formats/graph_format.h"
 #include "hansa/graph/function_graph.h"
@@ -6,8 +8,6 @@
 #include "hansa/graph/prune.h"
 #include "hansa/local/inspect.h"
 #include "hansa/ops/builtin.h"
-#include "hansa/program/describe.h"
-#include "hansa/program/file.h"
 #include "hansa/program/outputs.h"
 #include "hansa/types/type_parser.h"
 
@@ -37,7 +37,7 @@ void deliver(const Arguments& arguments, const std::string& bytes, const std::st
     std::vector<std::filesystem::path> inputs = {arguments.file, arguments.library};
     inputs.insert(inputs.end(), arguments.parts.begin(), arguments.parts.end());
     program::check_output(arguments.out, inputs);
-    program::write_whole_file(arguments.out, bytes);
+    write_whole_file(arguments.out, bytes);
   }
   print(arguments.out.empty() ? notes + bytes : notes);
 }
@@ -112,7 +112,7 @@ std::vector<Graph> read_graphs(const ProtoFile& file) {
     return {Graph({}, Library({file.read(deserialize_function)}))};
   if (kind != MessageKind::kComputation) return {file.read(deserialize_graph)};
   std::vector<Graph> graphs;
-  for (const Expr& local : program::local_computations_in(file.read(deserialize_computation))) {
+  for (const Expr& local : local_computations_in(file.read(deserialize_computation))) {
     graphs.push_back(graph_program_of(local)->graph());
   }
   return graphs;

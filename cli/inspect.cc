@@ -1,9 +1,9 @@
+#include "cli/printers/describe.h"
+#include "cli/printers/dot.h"
 #include "cli/proto_file.h"
 #include "hansa/formats/computation_format.h"
 #include "hansa/formats/graph_format.h"
 #include "hansa/formats/value_format.h"
-#include "hansa/program/describe.h"
-#include "hansa/program/dot.h"
 
 namespace hansa::cli {
 namespace {
@@ -17,13 +17,13 @@ struct Arguments {
 std::string describe_value(std::string_view bytes, const ReadOptions& options) {
   const Type type = deserialize_value_type(bytes, options);
   return fmt::format("type\n  {}\nvalue\n  {}\n", type,
-                     program::describe(deserialize_value(bytes, type, options)));
+                     describe(deserialize_value(bytes, type, options)));
 }
 
 std::string inspect(const Arguments& arguments) {
   const ProtoFile file(arguments.file, arguments.read);
   const auto show = [&](const auto& content) {
-    return arguments.dot ? program::to_dot(content) : program::describe(content);
+    return arguments.dot ? to_dot(content) : describe(content);
   };
   const MessageKind kind = file.kind();
   if (kind == MessageKind::kComputation) return show(file.read(deserialize_computation));

@@ -2,14 +2,14 @@
 
 #include <cstdio>
 
-#include "hansa/program/file.h"
+#include "hansa/base/file.h"
 
 namespace hansa::cli {
 
 ProtoFile::ProtoFile(std::filesystem::path path, const ReadOptions& options)
     : path_(std::move(path)),
       options_(options),
-      bytes_(program::read_small_file(path_, limits::kMessageBytes)) {
+      bytes_(read_small_file(path_, limits::kMessageBytes)) {
   if (bytes_.empty()) throw ValueError("{}: the file is empty", path_.string());
   options_.encoding = encoding_of(path_);
 }
@@ -40,7 +40,7 @@ void add_version_option(CLI::App& command, ReadOptions& options) {
 
 void print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-    program::fail_on_file("the standard output", "write");
+    fail_on_file("the standard output", "write");
   }
 }
 

@@ -2,13 +2,13 @@
 
 #include <iostream>
 
+#include "cli/printers/describe.h"
 #include "cli/proto_file.h"
+#include "hansa/base/file.h"
 #include "hansa/formats/computation_format.h"
 #include "hansa/formats/json.h"
 #include "hansa/formats/value_format.h"
 #include "hansa/ir/verify.h"
-#include "hansa/program/describe.h"
-#include "hansa/program/file.h"
 #include "hansa/program/outputs.h"
 #include "hansa/runtime/runtime.h"
 
@@ -59,12 +59,12 @@ void run(const Arguments& arguments) {
   // A lazy sequence can still fail while it is read, so all is spelt out before any is written.
   std::string shown;
   if (arguments.json) shown = value_to_json(result, type.result()) + '\n';
-  if (!arguments.json && arguments.out.empty()) shown = program::describe(result) + '\n';
+  if (!arguments.json && arguments.out.empty()) shown = describe(result) + '\n';
   if (!arguments.out.empty()) {
     const std::string bytes =
         is_json(arguments.out) ? value_to_json(result, type.result()) + '\n'
                                : serialize_value(result, type.result(), encoding_of(arguments.out));
-    program::write_whole_file(arguments.out, bytes);
+    write_whole_file(arguments.out, bytes);
   }
   print(shown);
 }

@@ -6,12 +6,12 @@
 #include <optional>
 
 #include "cli/commands.h"
+#include "cli/printers/profile_report.h"
 #include "cli/signals.h"
 #include "hansa/base/escape.h"
+#include "hansa/base/file.h"
 #include "hansa/base/limits.h"
-#include "hansa/program/file.h"
 #include "hansa/program/outputs.h"
-#include "hansa/program/profile_report.h"
 #include "hansa/program/run_experiment.h"
 #include "hansa/program/sweep.h"
 #include "hansa/report/report.h"
@@ -75,8 +75,8 @@ void train(const Arguments& arguments) {
   const program::RunEnd end = program::run_experiment(experiment, options, std::cout, std::cerr);
   if (profile && !profile->spans().empty()) {
     const fs::path trace = options.folder / layout::kTrace.name;
-    program::write_whole_file(trace, program::chrome_trace(*profile));
-    std::cout << program::describe_profile(*profile) << "Wrote " << trace.string() << '\n';
+    write_whole_file(trace, chrome_trace(*profile));
+    std::cout << describe_profile(*profile) << "Wrote " << trace.string() << '\n';
   }
   if (end == program::RunEnd::kStopped) throw signalled();
 }
@@ -91,8 +91,8 @@ void write_report(const std::vector<fs::path>& folders, const fs::path& file) {
     }
   }
   const std::string page = report::html_report(groups);
-  if (file.has_parent_path()) program::make_folder(file.parent_path());
-  program::write_whole_file(file, page);
+  if (file.has_parent_path()) make_folder(file.parent_path());
+  write_whole_file(file, page);
   std::cout << report::text_summary(groups) << "Wrote " << file.string() << '\n';
 }
 

@@ -6,7 +6,7 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/hansa)
 install(TARGETS hansa EXPORT hansa-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS hansa_cli)
 install(DIRECTORY src/hansa TYPE INCLUDE FILES_MATCHING PATTERN "*.h" PATTERN wire EXCLUDE
-        REGEX "/hansa/cluster/(rpc|sites|worker)$" EXCLUDE)
+        REGEX "/hansa/(rpc|sites|tff/worker)$" EXCLUDE)
 install(FILES LICENSE TYPE DOC)
 install(EXPORT hansa-targets NAMESPACE hansa:: DESTINATION ${package_folder})
 

@@ -18,7 +18,7 @@ if(NOT grpc_FOUND OR NOT grpc_plugin OR NOT OPENSSL_FOUND)
   return()
 endif()
 
-file(GLOB_RECURSE rpc_sources CONFIGURE_DEPENDS src/hansa/cluster/*.cc)
+file(GLOB_RECURSE rpc_sources CONFIGURE_DEPENDS src/hansa/*.cc)
 list(FILTER rpc_sources INCLUDE REGEX ${rpc_folders})
 add_library(hansa_rpc STATIC ${rpc_sources})
 target_include_directories(hansa_rpc SYSTEM PUBLIC ${generated})

@@ -6,23 +6,27 @@ add_compile_options(-O0)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
 add_library(test_support STATIC EXCLUDE_FROM_ALL ${support_sources})
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(test_support PUBLIC hansa GTest::gmock PRIVATE ZLIB::ZLIB)
+target_link_libraries(test_support PUBLIC hansa_printers GTest::gmock PRIVATE ZLIB::ZLIB)
 hansa_precompile(test_support <gmock/gmock.h>)
 
 # What `make test` builds.
 add_custom_target(test_programs)
 add_dependencies(test_programs hansa_cli)
 
-# One program per folder, such as build/bin/kernels_test for tests/kernels/.
-file(GLOB test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc)
+# One program per folder, such as build/bin/backends_test for tests/backends/.
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cc)
 list(TRANSFORM test_sources REPLACE "/.*" "" OUTPUT_VARIABLE test_folders)
 list(REMOVE_DUPLICATES test_folders)
-set(rpc_test_folders rpc sites worker)
+set(rpc_test_folders rpc sites tff)
 if(NOT TARGET hansa_rpc)
-  list(REMOVE_ITEM test_folders ${rpc_test_folders})
+  list(REMOVE_ITEM test_folders rpc sites)
+  set(rpc_test_folders)
 endif()
 foreach(folder IN LISTS test_folders)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  if(NOT TARGET hansa_rpc)
+    list(FILTER sources EXCLUDE REGEX "/tff/worker/")
+  endif()
   add_executable(${folder}_test EXCLUDE_FROM_ALL ${sources})
   target_link_libraries(${folder}_test PRIVATE test_support GTest::gtest_main)
   target_precompile_headers(${folder}_test REUSE_FROM test_support)
@@ -39,7 +43,7 @@ foreach(folder IN LISTS test_folders)
 endforeach()
 
 # Their time goes to convolutions by definition, which are the reference.
-set_source_files_properties(kernels/conv_test.cc kernels/support.cc
+set_source_files_properties(backends/cpu/kernels/conv_test.cc backends/cpu/kernels/support.cc
   PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
 
 # These tests write the files that they read with the formats' own libraries.
@@ -50,10 +54,12 @@ add_executable(write_samples EXCLUDE_FROM_ALL samples/write_samples.cc)
 target_link_libraries(write_samples PRIVATE test_support)
 target_compile_definitions(docs_test PRIVATE HANSA_DOCS="${PROJECT_SOURCE_DIR}/docs")
 
-target_compile_definitions(runs_test PRIVATE HANSA_SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/runs/samples")
+foreach(folder IN ITEMS program run)
+  target_compile_definitions(${folder}_test PRIVATE HANSA_SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/run/samples")
+endforeach()
 
 if(TARGET cli_test)
-  add_library(faults MODULE EXCLUDE_FROM_ALL faults/faults.cc)
+  add_library(faults MODULE EXCLUDE_FROM_ALL support/preload/faults.cc)
   target_link_libraries(faults PRIVATE ${CMAKE_DL_LIBS})
   add_dependencies(cli_test hansa_cli faults)
   target_compile_definitions(cli_test PRIVATE

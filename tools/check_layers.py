@@ -9,43 +9,46 @@ from pathlib import Path
 ROWS = [
     ["base"],
     ["tensor"],
-    ["kernels", "types"],
+    # Loops that know no graph. An op's definition has its kernel, and so calls them.
+    ["backends/cpu/kernels", "types"],
     ["graph", "ir"],
     ["ops"],
+    ["ops/core"],
+    ["ops/tf"],
     ["autodiff"],
     ["local"],
     ["engine", "language"],
-    ["formats", "compiler", "templates"],
-    ["tensorflow"],
+    ["compiler", "formats", "templates"],
+    ["backends/cpu", "backends/tensorflow"],
+    ["backends"],
     ["data", "runtime"],
     ["aggregators"],
     ["privacy"],
     ["learning", "analytics"],
-    ["cluster", "program"],
-    ["report"],
-    # These three are a library of their own, which needs gRPC.
-    ["cluster/rpc"],
-    ["cluster/sites", "cluster/worker"],
+    ["program"],
+    # `rpc`, `sites` and `tff/worker` are a library of their own, which needs gRPC.
+    ["report", "rpc", "tff"],
+    ["sites", "tff/worker"],
 ]
 ROW_OF = {folder: row for row, folders in enumerate(ROWS) for folder in folders}
 # Protobuf's headers are slow to compile.
-PROTOBUF_FOLDERS = ("formats", "cluster")
+PROTOBUF_FOLDERS = ("formats", "rpc", "sites", "tff/worker")
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 
 def layer_of(parts: Sequence[str]) -> str:
-    """The entry of `ROWS` for a path inside the library: its subfolder's, or else its folder's."""
-    subfolder = "/".join(parts[:2])
-    return subfolder if subfolder in ROW_OF else parts[0]
+    """The entry of `ROWS` for a path inside the library: that of the innermost folder with one."""
+    folders = ("/".join(parts[:count]) for count in range(len(parts), 0, -1))
+    return next((folder for folder in folders if folder in ROW_OF), parts[0])
 
 
 def fault_in_include(folder: str, header: str) -> str | None:
     """Says what is wrong, if anything, when a file in `folder` includes `header`."""
     parts = header.split("/")
     is_protobuf = header.startswith("google/protobuf/") or header.endswith(".pb.h")
-    if is_protobuf and folder.split("/")[0] not in PROTOBUF_FOLDERS:
-        return f"protobuf headers belong in {' and '.join(PROTOBUF_FOLDERS)}"
+    if is_protobuf and folder not in PROTOBUF_FOLDERS:
+        return f"protobuf headers belong in {', '.join(PROTOBUF_FOLDERS)}"
     if ".." in parts:
         return 'write the path from "hansa/"'
     if parts[0] != "hansa" or (included := layer_of(parts[1:])) == folder:

@@ -2,9 +2,9 @@
 
 #include "cli/rpc/commands.h"
 #include "hansa/base/error.h"
-#include "hansa/cluster/rpc/authority.h"
-#include "hansa/cluster/rpc/identity.h"
-#include "hansa/program/file.h"
+#include "hansa/base/file.h"
+#include "hansa/rpc/authority.h"
+#include "hansa/rpc/identity.h"
 
 namespace hansa::cli {
 namespace {
@@ -33,7 +33,7 @@ void show(const fs::path& folder) {
   if (is_directory(folder / rpc::kAuthorityFolder)) {
     files = {folder / rpc::kAuthorityFolder / rpc::kCertificateFile,
              folder / rpc::kCoordinatorFolder / rpc::kCertificateFile};
-    for (const std::string& site : program::list_folder(folder / rpc::kSitesFolder)) {
+    for (const std::string& site : list_folder(folder / rpc::kSitesFolder)) {
       files.push_back(folder / rpc::kSitesFolder / site / rpc::kCertificateFile);
     }
     // A party's folder may have been moved to its owner.

@@ -1,5 +1,5 @@
 // What is typed at a site: `hansa join`, with the runner that it starts, and `hansa approve`.
-#include "hansa/cluster/sites/join.h"
+#include "hansa/sites/join.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,11 +8,11 @@
 #include <iostream>
 
 #include "cli/rpc/commands.h"
-#include "hansa/cluster/rpc/transport.h"
-#include "hansa/cluster/sites/approve.h"
-#include "hansa/cluster/sites/runner.h"
-#include "hansa/cluster/sites/runner_process.h"
 #include "hansa/program/settings_file.h"
+#include "hansa/rpc/transport.h"
+#include "hansa/sites/approve.h"
+#include "hansa/sites/runner.h"
+#include "hansa/sites/runner_process.h"
 
 namespace hansa::cli {
 namespace {

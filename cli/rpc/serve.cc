@@ -1,12 +1,12 @@
-#include "hansa/cluster/sites/serve.h"
+#include "hansa/sites/serve.h"
 
 #include <iostream>
 
 #include "cli/rpc/commands.h"
 #include "cli/signals.h"
-#include "hansa/cluster/rpc/transport.h"
-#include "hansa/cluster/sites/stream.h"
 #include "hansa/program/settings_file.h"
+#include "hansa/rpc/transport.h"
+#include "hansa/sites/stream.h"
 
 namespace hansa::cli {
 namespace {

@@ -3,8 +3,8 @@
 
 #include "cli/rpc/commands.h"
 #include "cli/signals.h"
-#include "hansa/cluster/rpc/transport.h"
-#include "hansa/cluster/worker/server.h"
+#include "hansa/rpc/transport.h"
+#include "hansa/tff/worker/server.h"
 
 namespace hansa::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include "hansa/data/summary.h"
 #include "hansa/engine/engine.h"
 #include "hansa/language/computation.h"
-#include "hansa/ops/loader_ops.h"
+#include "hansa/ops/tf/loader_ops.h"
 #include "hansa/program/data_settings.h"
 #include "hansa/tensor/random_dataset.h"
 

@@ -1,6 +1,5 @@
 // Building blocks, their transformations and their files.
 #include "bindings/common.h"
-#include "hansa/compiler/transformations.h"
 #include "hansa/engine/embed.h"
 #include "hansa/formats/computation_format.h"
 #include "hansa/formats/grappler.h"
@@ -8,6 +7,7 @@
 #include "hansa/language/curry.h"
 #include "hansa/local/factories.h"
 #include "hansa/local/inspect.h"
+#include "hansa/tff/transformations.h"
 
 namespace hansa::python {
 namespace {

@@ -7,9 +7,9 @@
 #include "bindings/common.h"
 #include "bindings/ranks.h"
 #include "hansa/base/nesting.h"
+#include "hansa/formats/archive.h"
 #include "hansa/formats/value_format.h"
 #include "hansa/program/model_file.h"
-#include "hansa/program/results/archive.h"
 #include "hansa/program/results/csv_cells.h"
 #include "hansa/program/results/event_file.h"
 #include "hansa/program/run_experiment.h"
@@ -93,7 +93,7 @@ std::map<std::string, Tensor> read_model(const fs::path& path) {
 }
 
 void write_archive(const fs::path& path, const std::vector<Tensor>& tensors) {
-  program::write_archive(path, [&](const program::AddValue& add) {
+  hansa::write_archive(path, [&](const AddValue& add) {
     for (const Tensor& tensor : tensors) add(tensor);
   });
 }
@@ -101,11 +101,11 @@ void write_archive(const fs::path& path, const std::vector<Tensor>& tensors) {
 std::optional<std::vector<Tensor>> read_archive(const fs::path& path) {
   try {
     std::vector<Tensor> tensors;
-    for (program::ArchiveReader archive(path); !archive.at_end();) {
+    for (ArchiveReader archive(path); !archive.at_end();) {
       tensors.push_back(archive.next().tensor());
     }
     return tensors;
-  } catch (const program::DamageError&) {
+  } catch (const DamageError&) {
     return std::nullopt;
   }
 }
@@ -146,7 +146,7 @@ void bind_program(nb::module_& module) {
   module.def("write_archive", write_archive, nb::call_guard<Running>());
   module.def("read_archive", read_archive, nb::call_guard<Running>(), "None if it is damaged.");
   module.def("write_atomically", [](const fs::path& path, const nb::bytes& content) {
-    program::write_atomically(path, view_of(content));
+    write_atomically(path, view_of(content));
   });
   module.def("text_cell", program::text_cell);
   nb::class_<program::EventFile>(module, "EventFile")

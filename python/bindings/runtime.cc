@@ -2,13 +2,14 @@
 
 #include "bindings/common.h"
 #include "bindings/ranks.h"
+#include "hansa/engine/registry.h"
 
 namespace hansa::python {
 namespace {
 
-void make_runtime(Runtime* self, int threads, std::optional<uint64_t> seed, EngineKind engine,
-                  const std::string& device, const std::string& tensorflow, bool allow_io,
-                  nb::callable on_notice) {
+void make_runtime(Runtime* self, int threads, std::optional<uint64_t> seed,
+                  const std::string& engine, const std::string& device,
+                  const std::string& tensorflow, bool allow_io, nb::callable on_notice) {
   const RuntimeOptions options{
       .threads = threads,
       .seed = seed,
@@ -35,11 +36,11 @@ nb::object run(Runtime& runtime, const Expr& computation, const std::optional<Va
 }  // namespace
 
 void bind_runtime(nb::module_& module) {
-  nb::enum_<EngineKind>(module, "EngineKind")
-      .value("AUTO", EngineKind::kAuto)
-      .value("NATIVE", EngineKind::kNative)
-      .value("TENSORFLOW", EngineKind::kTensorFlow);
-
+  module.def("engine_names", [] {
+    std::vector<std::string> names;
+    for (const EngineDef& engine : engines()) names.push_back(engine.name);
+    return names;
+  });
   nb::class_<Runtime>(module, "Runtime")
       .def("__init__", make_runtime, "threads"_a, "seed"_a.none(), "engine"_a, "device"_a,
            "tensorflow"_a, "allow_io"_a, "on_notice"_a)

@@ -54,15 +54,14 @@ class ExecutionContext(_context.SyncContext):
     ) -> None:
         if operator.index(default_num_clients) < 0:
             raise ValueError(f"default_num_clients cannot be {default_num_clients}")
-        if engine not in ("auto", "native", "tensorflow"):
-            raise ValueError(f"engine must be 'auto', 'native' or 'tensorflow', got {engine!r}")
+        if engine not in (names := ["auto", *_core.engine_names()]):
+            raise ValueError(f"engine must be one of {names}, got {engine!r}")
         if seed is not None and not 0 <= operator.index(seed) < 2**64:
             raise ValueError(f"seed must be from 0 to 2**64 - 1, got {seed}")
         self._default_num_clients = default_num_clients
         self._keys = random.SystemRandom() if seed is None else random.Random(operator.index(seed))
-        kind = _core.EngineKind[engine.upper()]
         self._start: Callable[[int], _core.Runtime] = lambda threads: _core.Runtime(
-            threads, seed, kind, device, _tensorflow_folder(), allow_io, _warn
+            threads, seed, engine, device, _tensorflow_folder(), allow_io, _warn
         )
         self._runtime: _core.Runtime | None = self._start(1 if _forked else threads)
         _contexts.add(self)

@@ -10,7 +10,6 @@
 #include "hansa/aggregators/secure.h"
 #include "hansa/aggregators/transforms.h"
 #include "hansa/analytics/analytics.h"
-#include "hansa/compiler/transformations.h"
 #include "hansa/data/federation.h"
 #include "hansa/formats/computation_format.h"
 #include "hansa/formats/json.h"
@@ -36,4 +35,5 @@
 #include "hansa/privacy/sampling.h"
 #include "hansa/runtime/client_state_store.h"
 #include "hansa/runtime/runtime.h"
+#include "hansa/tff/transformations.h"
 #include "hansa/types/type_parser.h"

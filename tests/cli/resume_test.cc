@@ -6,8 +6,8 @@
 #include <map>
 #include <set>
 
+#include "hansa/base/file.h"
 #include "hansa/base/format.h"
-#include "hansa/program/file.h"
 #include "tests/cli/program.h"
 
 namespace hansa::cli {
@@ -196,7 +196,7 @@ TEST_F(ResumeTest, EveryRoundThatWasSeenCountsTowardsEpsilon) {
 TEST_F(ResumeTest, ASecondProcessIsRefused) {
   ASSERT_EQ(run({}, fault(SIGKILL, 25)).exit_code, 128 + SIGKILL);
   const auto before = results();
-  const program::FolderLock first(folder_ / "run");
+  const FolderLock first(folder_ / "run");
   for (const Arguments& more : {Arguments{}, Arguments{"--resume"}}) {
     const Outcome second = run(more);
     EXPECT_EQ(second.exit_code, 1);

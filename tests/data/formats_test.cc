@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "hansa/base/random.h"
-#include "hansa/data/crc32c.h"
+#include "hansa/data/readers/crc32c.h"
 #include "tests/data/sources.h"
 
 namespace hansa::data {

@@ -10,7 +10,8 @@ set(library ${root}/src/hansa)
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${library}/formats/*.cc ${library}/types/*.cc)
-list(APPEND sources fmt_instance.cc ${library}/data/npy.cc ${library}/data/tf_example.cc
+list(APPEND sources fmt_instance.cc ${root}/cli/printers/describe.cc
+  ${library}/data/readers/npy.cc ${library}/data/readers/tf_example.cc
   ${library}/graph/graph.cc ${library}/graph/library.cc ${library}/graph/node.cc
   ${library}/graph/topology.cc ${library}/ir/expr.cc ${library}/ir/intrinsic.cc
   ${library}/local/graph_program.cc ${library}/tensor/buffer.cc ${library}/tensor/block_pool.cc

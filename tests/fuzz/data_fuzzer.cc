@@ -1,7 +1,7 @@
 #include <cstring>
 
-#include "hansa/data/npy.h"
-#include "hansa/data/tf_example.h"
+#include "hansa/data/readers/npy.h"
+#include "hansa/data/readers/tf_example.h"
 #include "tests/fuzz/fuzzer.h"
 
 /// The input is tried as a `tf.train.Example`, and as an array in NumPy's format.

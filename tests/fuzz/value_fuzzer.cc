@@ -1,7 +1,7 @@
 #include <new>
 
+#include "cli/printers/describe.h"
 #include "hansa/formats/value_format.h"
-#include "hansa/program/describe.h"
 #include "hansa/types/type_parser.h"
 #include "tests/fuzz/fuzzer.h"
 
@@ -16,7 +16,7 @@ bool is_readable(const hansa::Value& value) {
   is_reading = true;
   bool read = false;
   try {
-    read = hansa::unless_refused([&] { return hansa::program::describe(value); }).has_value();
+    read = hansa::unless_refused([&] { return hansa::cli::describe(value); }).has_value();
   } catch (const std::bad_alloc&) {
     read = false;
   }

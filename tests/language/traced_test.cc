@@ -2,12 +2,12 @@
 #include <map>
 #include <unordered_map>
 
-#include "hansa/compiler/transformations.h"
 #include "hansa/language/containers.h"
 #include "hansa/language/curry.h"
 #include "hansa/language/federated.h"
 #include "hansa/ops/math.h"
 #include "hansa/runtime/plain_evaluator.h"
+#include "hansa/tff/transformations.h"
 #include "tests/support/exprs.h"
 #include "tests/support/messages.h"
 

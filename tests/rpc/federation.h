@@ -4,8 +4,8 @@
 #include <gmock/gmock.h>
 
 #include "hansa/base/error.h"
-#include "hansa/cluster/rpc/authority.h"
-#include "hansa/cluster/rpc/identity.h"
+#include "hansa/rpc/authority.h"
+#include "hansa/rpc/identity.h"
 #include "tests/support/files.h"
 
 namespace hansa::rpc {

@@ -1,4 +1,4 @@
-#include "hansa/cluster/rpc/masks.h"
+#include "hansa/rpc/masks.h"
 
 #include <cmath>
 #include <set>

@@ -1,4 +1,4 @@
-#include "hansa/cluster/rpc/transport.h"
+#include "hansa/rpc/transport.h"
 
 #include <google/protobuf/wrappers.pb.h>
 #include <grpcpp/impl/client_unary_call.h>

@@ -5,9 +5,9 @@
 // case in CONFORMANCE that has a result is read and written again, as one more call.
 #include <nlohmann/json.hpp>
 
+#include "cli/printers/describe.h"
 #include "hansa/formats/graph_format.h"
 #include "hansa/hansa.h"
-#include "hansa/program/describe.h"
 #include "tests/support/files.h"
 #include "tests/support/samples.h"
 
@@ -70,7 +70,7 @@ void rewrite_case(const fs::path& from, const fs::path& out) {
   const Expr computation = deserialize_computation(
       read_file(from / "computation.pb"),
       {.secure_sum_is_bitwidth = facts["producer"].get<std::string>().starts_with("TFF 0.19")});
-  for (const Expr& local : program::local_computations_in(computation)) {
+  for (const Expr& local : cli::local_computations_in(computation)) {
     write_file(out / "graph" / local.name(), serialize_graph(graph_program_of(local)->graph()));
   }
   const fs::path call = out / "calls" / from.parent_path().filename() / from.filename();

@@ -4,11 +4,11 @@
 #include <sstream>
 
 #include "hansa/base/random.h"
-#include "hansa/cluster/rpc/authority.h"
 #include "hansa/program/algorithm.h"
 #include "hansa/program/remote_rounds.h"
 #include "hansa/program/saved_model.h"
 #include "hansa/program/training.h"
+#include "hansa/rpc/authority.h"
 
 namespace hansa::sites {
 namespace {

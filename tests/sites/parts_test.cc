@@ -5,15 +5,15 @@
 #include <deque>
 #include <numeric>
 
-#include "hansa/cluster/sites/fixed_point.h"
-#include "hansa/cluster/sites/manifest.h"
-#include "hansa/cluster/sites/pieces.h"
-#include "hansa/cluster/sites/site_states.h"
-#include "hansa/cluster/sites/stream.h"
+#include "hansa/base/file.h"
 #include "hansa/compiler/compile.h"
 #include "hansa/language/computation.h"
 #include "hansa/language/federated.h"
-#include "hansa/program/file.h"
+#include "hansa/sites/fixed_point.h"
+#include "hansa/sites/manifest.h"
+#include "hansa/sites/pieces.h"
+#include "hansa/sites/site_states.h"
+#include "hansa/sites/stream.h"
 #include "tests/support/files.h"
 
 namespace hansa::sites {
@@ -130,7 +130,7 @@ TEST(SiteStates, KeepTheLastFewThatWereCounted) {
     states.save(round, 200 + round, {Tensor::scalar(round)});
     EXPECT_EQ(states.go_on_from(200 + round).value().at(0).item<int32_t>(), round);
   }
-  EXPECT_THAT(program::list_folder(folder / "states/run"),
+  EXPECT_THAT(list_folder(folder / "states/run"),
               testing::ElementsAre("000000000003-00000000000000cb.counted",
                                    "000000000004-00000000000000cc.counted",
                                    "000000000005-00000000000000cd.counted"));

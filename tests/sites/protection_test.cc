@@ -2,7 +2,7 @@
 #include <cmath>
 #include <csignal>
 
-#include "hansa/cluster/sites/fixed_point.h"
+#include "hansa/sites/fixed_point.h"
 #include "tests/sites/federation.h"
 
 namespace hansa::sites {

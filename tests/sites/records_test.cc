@@ -4,9 +4,9 @@
 #include <cmath>
 #include <csignal>
 
-#include "hansa/cluster/sites/audit_log.h"
-#include "hansa/cluster/sites/ledger.h"
-#include "hansa/cluster/sites/site_folder.h"
+#include "hansa/sites/audit_log.h"
+#include "hansa/sites/ledger.h"
+#include "hansa/sites/site_folder.h"
 #include "tests/sites/federation.h"
 
 namespace hansa::sites {

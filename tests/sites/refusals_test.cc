@@ -1,5 +1,5 @@
 // Whatever one party refuses, it says why, and the others carry on.
-#include "hansa/cluster/rpc/authority.h"
+#include "hansa/rpc/authority.h"
 #include "tests/sites/federation.h"
 
 namespace hansa::sites {

@@ -6,7 +6,7 @@
 #include <string>
 #include <thread>
 
-#include "hansa/cluster/rpc/address.h"
+#include "hansa/rpc/address.h"
 
 namespace hansa::sites {
 

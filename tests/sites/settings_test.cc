@@ -1,9 +1,9 @@
 // Mistakes in either party's file are named before anything runs.
 #include <sstream>
 
-#include "hansa/cluster/sites/serve.h"
-#include "hansa/cluster/sites/site_settings.h"
 #include "hansa/program/settings_file.h"
+#include "hansa/sites/serve.h"
+#include "hansa/sites/site_settings.h"
 #include "tests/sites/federation.h"
 
 namespace hansa::sites {

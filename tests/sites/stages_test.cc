@@ -1,10 +1,10 @@
 // A program that no experiment makes: two client stages, a value kept between them, and a modular
 // sum.
-#include "hansa/cluster/sites/attempt.h"
 #include "hansa/data/remote_clients.h"
 #include "hansa/language/federated.h"
 #include "hansa/ops/math.h"
 #include "hansa/program/experiment.h"
+#include "hansa/sites/attempt.h"
 #include "tests/sites/federation.h"
 
 namespace hansa::sites {

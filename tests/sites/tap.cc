@@ -1,6 +1,6 @@
 #include "tests/sites/tap.h"
 
-#include "hansa/cluster/sites/pieces.h"
+#include "hansa/sites/pieces.h"
 
 namespace hansa::sites {
 

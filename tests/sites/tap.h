@@ -4,8 +4,8 @@
 
 #include <mutex>
 
-#include "hansa/cluster/rpc/transport.h"
-#include "hansa/cluster/sites/stream.h"
+#include "hansa/rpc/transport.h"
+#include "hansa/sites/stream.h"
 #include "hansa/tensor/tensor.h"
 
 namespace hansa::sites {

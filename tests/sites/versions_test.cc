@@ -1,9 +1,9 @@
 // The versions of the protocol, which parties that are already deployed speak.
 #include <gmock/gmock.h>
 
-#include "hansa/cluster/sites/digest.h"
-#include "hansa/cluster/sites/pieces.h"
-#include "hansa/cluster/sites/sum_terms.h"
+#include "hansa/sites/digest.h"
+#include "hansa/sites/pieces.h"
+#include "hansa/sites/sum_terms.h"
 
 namespace hansa::sites {
 namespace {

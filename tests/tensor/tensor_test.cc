@@ -94,5 +94,21 @@ TEST(Half, RoundsToNearestEven) {
   EXPECT_EQ(float{BFloat16(257.0F)}, 256);
 }
 
+TEST(OwnedMemory, LivesAsLongAsItsViewsAndIsNeverTakenOver) {
+  struct Owner : BufferOwner {
+    std::vector<float> elements = {1, 2, 3, 4};
+  };
+  auto owner = std::make_shared<Owner>();
+  const std::weak_ptr<Owner> alive = owner;
+  const float* elements = owner->elements.data();
+  Tensor row = Tensor::over(DType::kFloat32, {2, 2}, elements, std::move(owner)).row(1);
+  EXPECT_EQ(row.data<float>(), elements + 2);
+  EXPECT_EQ(row.owner(), alive.lock().get());
+  EXPECT_FALSE(row.is_unique());
+  EXPECT_EQ(row.clone().owner(), nullptr);
+  row.reset();
+  EXPECT_TRUE(alive.expired());
+}
+
 }  // namespace
 }  // namespace hansa::test

@@ -44,8 +44,8 @@ class CheckLayersTest(unittest.TestCase):
         self.assert_fails("ops/math/a.cc:1", "ops/math/a.cc", '#  include "hansa/engine/a.h"')
 
     def test_a_subfolder_may_have_a_row_of_its_own(self):
-        self.assert_passes("cluster/sites/a.cc", '#include "hansa/program/a.h"')
-        self.assert_fails("cluster/rpc is not", "program/a.cc", '#include "hansa/cluster/rpc/a.h"')
+        self.assert_passes("tff/worker/a.cc", '#include "hansa/program/a.h"')
+        self.assert_fails("tff/worker is not", "tff/a.cc", '#include "hansa/tff/worker/a.h"')
 
     def test_a_relative_path_is_refused(self):
         self.assert_fails("write the path", "base/a.cc", '#include "../graph/a.h"')
@@ -60,5 +60,5 @@ class CheckLayersTest(unittest.TestCase):
     def test_protobuf_stays_in_its_folders(self):
         for line in ("#include <google/protobuf/message.h>", '#include "hansa/formats/a.pb.h"'):
             self.assert_passes("formats/a.cc", line)
-            self.assert_passes("cluster/a.cc", line)
+            self.assert_passes("sites/a.cc", line)
             self.assert_fails("protobuf headers belong", "runtime/a.cc", line)

@@ -88,6 +88,8 @@ struct Aggregation {
   ValueIds initial;
   std::shared_ptr<const Routine> combine;
   ValueIds outputs;
+  /// That of the intrinsic.
+  std::string origin;
 };
 
 /// The server computes, and then each client makes one pass that feeds all the aggregations.

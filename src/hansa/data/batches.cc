@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "hansa/backends/cpu/kernels/elementwise.h"
 #include "hansa/base/random.h"
-#include "hansa/kernels/elementwise.h"
 #include "hansa/tensor/random_dataset.h"
 
 namespace hansa::data {

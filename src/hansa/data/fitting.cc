@@ -7,7 +7,7 @@
 
 #include "hansa/data/cells.h"
 #include "hansa/data/limits.h"
-#include "hansa/data/readers.h"
+#include "hansa/data/readers/readers.h"
 #include "hansa/formats/json_document.h"
 
 namespace hansa::data::internal {

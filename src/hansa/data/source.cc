@@ -6,7 +6,7 @@
 #include "hansa/data/cells.h"
 #include "hansa/data/idx_folder.h"
 #include "hansa/data/input.h"
-#include "hansa/data/readers.h"
+#include "hansa/data/readers/readers.h"
 
 namespace hansa::data {
 namespace internal {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <set>
 
+#include "hansa/engine/devices.h"
 #include "hansa/graph/graph.h"
 #include "hansa/graph/kernel.h"
 #include "hansa/graph/op.h"
@@ -25,6 +26,10 @@ class MissingOpsError : public ValueError {
 class Engine {
  public:
   virtual ~Engine() = default;
+
+  virtual const std::vector<Device>& devices() const { return native_devices(); }
+  /// May throw a `ValueError` that lists what `load` would refuse in any of these.
+  virtual void check_ops(std::span<const Subgraph> /*subgraphs*/) const {}
 
   /// Checks the graph, and throws before anything runs if it is malformed or has ops that this
   /// engine lacks. A call throws an `ExecutionError` that names the node at fault.

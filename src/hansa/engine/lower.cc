@@ -2,7 +2,6 @@
 
 #include "hansa/base/nesting.h"
 #include "hansa/base/random.h"
-#include "hansa/engine/executable.h"
 #include "hansa/engine/graph_run.h"
 #include "hansa/engine/rewrite_switches.h"
 #include "hansa/engine/survey.h"
@@ -23,8 +22,8 @@ struct Body {
 /// What the programs of one graph and of its functions share.
 class Loading {
  public:
-  Loading(const Library& library, const OpRegistry& registry, bool optimized)
-      : ops(registry), survey(library, registry), library_(library), optimized_(optimized) {}
+  Loading(const Library& library, const OpRegistry& registry, const Finish& finish)
+      : ops(registry), survey(library, registry), library_(library), finish_(finish) {}
 
   Body& body(const FunctionRef& function) {
     const auto [first, last] = bodies_.equal_range(function.name);
@@ -62,7 +61,7 @@ class Loading {
 
  private:
   const Library& library_;
-  bool optimized_;
+  const Finish& finish_;
   std::multimap<std::string, Body> bodies_;
   int64_t operations_ = 0;
 };
@@ -242,17 +241,16 @@ class Lowering {
 CallablePtr Loading::load(const FunctionRef& function) {
   Body& found = body(function);
   if (!found.callable) {
-    found.callable =
-        make_executable(Lowering(*this, found.subgraph).lower_function(found), optimized_);
+    found.callable = finish_(Lowering(*this, found.subgraph).lower_function(found));
   }
   return found.callable;
 }
 
 }  // namespace
 
-Program lower(const Subgraph& given, const OpRegistry& ops, bool optimized) {
+Program lower(const Subgraph& given, const OpRegistry& ops, const Finish& finish) {
   const Subgraph subgraph = rewrite_switches(given, ops);
-  Loading loading(subgraph.graph.library(), ops, optimized);
+  Loading loading(subgraph.graph.library(), ops, finish);
   return Lowering(loading, subgraph).lower_graph(subgraph);
 }
 

@@ -10,10 +10,10 @@
 #include <variant>
 #include <vector>
 
+#include "hansa/backends/cpu/kernels/elementwise.h"
 #include "hansa/graph/attr.h"
 #include "hansa/graph/kernel.h"
 #include "hansa/graph/signature.h"
-#include "hansa/kernels/elementwise.h"
 
 namespace hansa {
 

@@ -1,6 +1,7 @@
 #include "hansa/ir/expr.h"
 
 #include <array>
+#include <utility>
 #include <variant>
 
 #include "hansa/base/nesting.h"
@@ -45,7 +46,18 @@ struct Expr::Data {
   int depth = 1;
   /// Counts a shared part once per use, as every walk does.
   int64_t size = 1;
+  std::string origin;
 };
+
+namespace {
+thread_local std::string current_place;
+}  // namespace
+
+SourcePlace::SourcePlace(std::string place)
+    : outer_(std::exchange(current_place, std::move(place))) {}
+SourcePlace::~SourcePlace() { current_place = std::move(outer_); }
+
+const std::string& Expr::origin() const { return data_->origin; }
 
 Expr::Expr(Data data) {
   const auto absorb = [&](const Expr& child) {
@@ -64,6 +76,7 @@ Expr::Expr(Data data) {
     for (const Local& local : block->locals) absorb(local.value);
     absorb(block->result);
   }
+  if (std::holds_alternative<Intrinsic>(data.parts)) data.origin = current_place;
   check_nesting(data.depth, "an expression");
   if (data.size > limits::kOperations)
     throw LimitError("an expression has more than {} parts", limits::kOperations);
@@ -93,14 +106,14 @@ Expr Expr::selection(Expr source, std::string_view name) {
   return Expr({source.type()[index], Selection{std::move(source), index, true}});
 }
 
-Expr Expr::structure(std::vector<NamedExpr> elements) {
+Expr Expr::structure(std::vector<NamedExpr> elements, StructTag tag) {
   std::vector<Field> fields;
   std::vector<Expr> values;
   for (NamedExpr& element : elements) {
     fields.push_back({std::move(element.name), element.value.type()});
     values.push_back(std::move(element.value));
   }
-  return Expr({Type::structure(std::move(fields)), std::move(values)});
+  return Expr({Type::structure(std::move(fields), tag), std::move(values)});
 }
 
 Expr Expr::tuple(const std::vector<Expr>& elements) {

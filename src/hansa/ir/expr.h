@@ -68,7 +68,7 @@ class Expr {
   static Expr reference(Variable variable);
   static Expr selection(Expr source, size_t index);
   static Expr selection(Expr source, std::string_view name);
-  static Expr structure(std::vector<NamedExpr> elements);
+  static Expr structure(std::vector<NamedExpr> elements, StructTag tag = {});
   static Expr tuple(const std::vector<Expr>& elements);
   static Expr call(Expr function, std::optional<Expr> argument = std::nullopt);
   static Expr lambda(std::optional<Variable> parameter, Expr result);
@@ -110,6 +110,9 @@ class Expr {
   /// Of a lambda or a block.
   const Expr& result() const;
   Intrinsic which_intrinsic() const;
+  /// Of an intrinsic: where a user wrote it, as `SourcePlace` told when it was made. It is only for
+  /// messages, and is in no file.
+  const std::string& origin() const;
   /// Of a compiled computation.
   const std::shared_ptr<const LocalProgram>& program() const;
   std::string name() const;
@@ -127,6 +130,19 @@ class Expr {
   const auto& as() const;
 
   std::shared_ptr<const Data> data_;
+};
+
+/// While it lives, the intrinsics that this thread makes have `place`, such as "mine.py:12", as
+/// their origin.
+class SourcePlace {
+ public:
+  explicit SourcePlace(std::string place);
+  ~SourcePlace();
+  SourcePlace(const SourcePlace&) = delete;
+  SourcePlace& operator=(const SourcePlace&) = delete;
+
+ private:
+  std::string outer_;
 };
 
 /// An empty name means none.

@@ -18,7 +18,7 @@ Symbols take_typed(std::span<const Symbol>& leaves, const Type& type) {
   std::vector<NamedSymbols> fields;
   for (const Field& field : type.fields())
     fields.push_back({field.name, take_typed(leaves, field.type)});
-  return Symbols::structure(std::move(fields));
+  return Symbols::structure(std::move(fields), type.tag());
 }
 
 bool same_structure(const Symbols& a, const Symbols& b) {
@@ -34,8 +34,9 @@ bool same_structure(const Symbols& a, const Symbols& b) {
 
 Symbols::Symbols(std::initializer_list<NamedSymbols> fields) : fields_(fields) {}
 
-Symbols Symbols::structure(std::vector<NamedSymbols> fields) {
+Symbols Symbols::structure(std::vector<NamedSymbols> fields, StructTag tag) {
   Symbols symbols;
+  symbols.tag_ = tag;
   symbols.fields_ = std::move(fields);
   return symbols;
 }
@@ -68,7 +69,7 @@ Type Symbols::type() const {
   if (leaf_) return leaf_->info().spec();
   std::vector<Field> fields;
   for (const NamedSymbols& field : fields_) fields.push_back({field.name, field.value.type()});
-  return Type::structure(std::move(fields));
+  return Type::structure(std::move(fields), tag_);
 }
 
 const Symbol& Symbols::symbol() const {

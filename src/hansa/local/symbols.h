@@ -25,7 +25,7 @@ class Symbols {
   Symbols(Symbol tensor);
   /// A struct: `Symbols{{"a", x}, {"b", y}}`.
   Symbols(std::initializer_list<NamedSymbols> fields);
-  static Symbols structure(std::vector<NamedSymbols> fields);
+  static Symbols structure(std::vector<NamedSymbols> fields, StructTag tag = {});
   static Symbols tuple(const std::vector<Symbols>& elements);
   /// `dataset` is a scalar variant.
   static Symbols sequence(Symbol dataset, Type element);
@@ -53,6 +53,7 @@ class Symbols {
   std::optional<Symbol> leaf_;
   std::optional<Type> element_;
   std::vector<NamedSymbols> fields_;
+  StructTag tag_{};
 };
 
 /// An empty name means none.

@@ -5,7 +5,7 @@
 #include <numbers>
 #include <numeric>
 
-#include "hansa/kernels/uniform.h"
+#include "hansa/backends/cpu/kernels/uniform.h"
 #include "hansa/tensor/dispatch.h"
 
 namespace hansa::internal {

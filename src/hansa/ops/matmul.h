@@ -1,8 +1,8 @@
 // Internal. The geometry of a MatMul node, which the engine's fused products share.
 #pragma once
 
+#include "hansa/backends/cpu/kernels/gemm.h"
 #include "hansa/graph/op.h"
-#include "hansa/kernels/gemm.h"
 
 namespace hansa::internal {
 

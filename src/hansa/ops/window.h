@@ -1,9 +1,9 @@
 // Internal. From the attributes of a convolution or a pooling op to its geometry.
 #pragma once
 
+#include "hansa/backends/cpu/kernels/conv.h"
+#include "hansa/backends/cpu/kernels/window.h"
 #include "hansa/graph/attr.h"
-#include "hansa/kernels/conv.h"
-#include "hansa/kernels/window.h"
 
 namespace hansa::internal {
 

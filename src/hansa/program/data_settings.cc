@@ -1,8 +1,8 @@
 #include "hansa/program/data_settings.h"
 
+#include "hansa/base/file.h"
 #include "hansa/base/limits.h"
 #include "hansa/data/limits.h"
-#include "hansa/program/file.h"
 #include "hansa/program/kinds.h"
 #include "hansa/program/model_settings.h"
 #include "hansa/program/results/layout.h"

@@ -4,11 +4,11 @@
 #include <cstring>
 #include <set>
 
+#include "hansa/base/file.h"
 #include "hansa/base/limits.h"
+#include "hansa/formats/archive.h"
 #include "hansa/formats/computation_format.h"
 #include "hansa/learning/model_parts.h"
-#include "hansa/program/file.h"
-#include "hansa/program/results/archive.h"
 
 namespace hansa::program {
 namespace {

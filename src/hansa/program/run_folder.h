@@ -8,7 +8,7 @@
 #include <optional>
 #include <string_view>
 
-#include "hansa/program/file.h"
+#include "hansa/base/file.h"
 #include "hansa/program/results/run_record.h"
 
 namespace hansa::program {

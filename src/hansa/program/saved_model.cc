@@ -5,13 +5,13 @@
 #include <ostream>
 
 #include "hansa/data/remote_clients.h"
+#include "hansa/formats/safetensors.h"
 #include "hansa/program/outputs.h"
 #include "hansa/program/results/checkpoint.h"
 #include "hansa/program/results/csv_cells.h"
 #include "hansa/program/results/layout.h"
 #include "hansa/program/results/run_files.h"
 #include "hansa/program/results/stored_run.h"
-#include "hansa/program/safetensors.h"
 #include "hansa/program/training.h"
 
 namespace hansa::program {

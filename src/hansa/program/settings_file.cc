@@ -7,10 +7,10 @@
 #include <map>
 #include <sstream>
 
+#include "hansa/base/file.h"
 #include "hansa/base/limits.h"
 #include "hansa/base/nesting.h"
 #include "hansa/formats/json_document.h"
-#include "hansa/program/file.h"
 
 namespace hansa::program {
 namespace {

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "hansa/base/escape.h"
+#include "hansa/base/file.h"
 #include "hansa/base/random.h"
-#include "hansa/program/file.h"
 #include "hansa/program/results/run_files.h"
 #include "hansa/program/run_settings.h"
 #include "hansa/program/settings_file.h"

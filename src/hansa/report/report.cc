@@ -7,7 +7,7 @@
 #include <charconv>
 
 #include "hansa/base/version.h"
-#include "hansa/program/results/json_file.h"
+#include "hansa/formats/json_file.h"
 #include "hansa/report/statistics.h"
 
 namespace hansa::report {
@@ -141,7 +141,7 @@ std::string html_report(const std::vector<Group>& groups) {
   fill(page, "/* page.css */", kPageCss);
   fill(page, "/* page.js */", kPageJs);
   // It is the last, since users' text could hold a marker.
-  fill(page, "/* data */", script_safe(program::json_text(page_data(groups))));
+  fill(page, "/* data */", script_safe(json_text(page_data(groups))));
   return page;
 }
 

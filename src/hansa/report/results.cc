@@ -7,10 +7,10 @@
 #include <set>
 #include <utility>
 
+#include "hansa/base/file.h"
 #include "hansa/data/csv_rows.h"
 #include "hansa/data/input.h"
 #include "hansa/data/limits.h"
-#include "hansa/program/file.h"
 #include "hansa/program/results/csv_cells.h"
 #include "hansa/program/results/layout.h"
 #include "hansa/program/results/run_files.h"
@@ -29,7 +29,7 @@ constexpr const char* kDivergedSuffix = " (diverged)";
 /// a row, which is left out.
 void read_rows(const fs::path& path, bool growing,
                const std::function<void(const Row& header, const Row& row)>& take) {
-  std::string text = program::read_small_file(path, limits::kDataFileBytes);
+  std::string text = read_small_file(path, limits::kDataFileBytes);
   if (growing) text.resize(text.rfind('\n') + 1);
   data::internal::in_file(path, [&] {
     data::internal::CsvRows rows(text, ',');

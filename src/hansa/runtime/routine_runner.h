@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "hansa/compiler/stages.h"
+#include "hansa/engine/engine_chooser.h"
 #include "hansa/runtime/arguments.h"
-#include "hansa/tensorflow/engine_chooser.h"
 
 namespace hansa::internal {
 

@@ -8,8 +8,8 @@
 #include <optional>
 #include <string>
 
+#include "hansa/engine/engine_options.h"
 #include "hansa/language/computation.h"
-#include "hansa/tensorflow/engine_options.h"
 #include "hansa/types/value.h"
 
 namespace hansa {

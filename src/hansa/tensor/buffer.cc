@@ -14,7 +14,12 @@ Buffer::Buffer(DType dtype, size_t count) {
   }
 }
 
+Buffer::Buffer(std::shared_ptr<const BufferOwner> owner) : Buffer(DType::kUInt8, 0) {
+  header_->owner = std::move(owner);
+}
+
 void Buffer::destroy() noexcept {
+  header_->owner.reset();
   if (header_->dtype == DType::kString) {
     std::destroy_n(static_cast<std::string*>(data()), header_->count);
   } else if (!is_plain(header_->dtype)) {

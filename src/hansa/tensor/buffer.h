@@ -3,10 +3,24 @@
 
 #include <atomic>
 #include <cstddef>
+#include <memory>
 #include <utility>
 
 #include "hansa/tensor/block_pool.h"
 #include "hansa/tensor/dtype.h"
+
+namespace hansa {
+
+/// What keeps elements that Hansa did not allocate alive: a mapped file, another library's array,
+/// or a device's memory. It is destroyed with the last tensor over them, on any thread.
+class BufferOwner {
+ public:
+  virtual ~BufferOwner() = default;
+  /// If not, only the engine that made it may touch the elements.
+  virtual bool is_host() const { return true; }
+};
+
+}  // namespace hansa
 
 namespace hansa::internal {
 
@@ -15,6 +29,8 @@ class Buffer {
   Buffer() = default;
   /// Strings and handles start empty; numbers start with any value.
   Buffer(DType dtype, size_t count);
+  /// It has no elements of its own, and is never unique, so nothing writes to the owner's.
+  explicit Buffer(std::shared_ptr<const BufferOwner> owner);
   Buffer(const Buffer& other) : header_(other.header_) {
     if (header_ != nullptr) header_->references.fetch_add(1, std::memory_order_relaxed);
   }
@@ -31,8 +47,11 @@ class Buffer {
 
   void* data() const { return header_ + 1; }
   bool is_unique() const {
-    return header_ != nullptr && header_->references.load(std::memory_order_acquire) == 1;
+    return header_ != nullptr && header_->references.load(std::memory_order_acquire) == 1 &&
+           !header_->owner;
   }
+  /// Null for Hansa's own memory.
+  const BufferOwner* owner() const { return header_ == nullptr ? nullptr : header_->owner.get(); }
 
  private:
   struct alignas(kBlockAlignment) Header {
@@ -40,6 +59,7 @@ class Buffer {
     DType dtype;
     size_t count;
     size_t block_bytes;
+    std::shared_ptr<const BufferOwner> owner;
   };
 
   void destroy() noexcept;

@@ -48,6 +48,17 @@ Tensor Tensor::borrow(DType dtype, const Shape& shape, void* data) {
   return tensor;
 }
 
+Tensor Tensor::over(DType dtype, const Shape& shape, const void* data,
+                    std::shared_ptr<const BufferOwner> owner) {
+  if (!is_plain(dtype))
+    throw TypeError("only numbers and booleans can have an owner, not {}", dtype);
+  if (!owner) throw ValueError("a tensor over other memory needs an owner, got a null pointer");
+  check_tensor_size(dtype, shape);
+  Tensor tensor = borrow(dtype, shape, const_cast<void*>(data));
+  tensor.buffer_ = internal::Buffer(std::move(owner));
+  return tensor;
+}
+
 std::vector<int64_t> Tensor::to_integers() const {
   if (!is_integer(dtype_)) throw TypeError("expected integers, got {}", spec());
   return dispatch(kIntegerTypes, dtype_, [&]<typename T>() {

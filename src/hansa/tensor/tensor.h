@@ -63,6 +63,11 @@ class Tensor {
   /// Internal. A tensor over memory that it does not own, which must outlive every copy.
   static Tensor borrow(DType dtype, const Shape& shape, void* data);
 
+  /// A tensor of numbers or booleans over `data`, which `owner` keeps alive and unchanged. Hansa
+  /// never writes to it.
+  static Tensor over(DType dtype, const Shape& shape, const void* data,
+                     std::shared_ptr<const BufferOwner> owner);
+
   bool is_valid() const { return dtype_ != DType::kInvalid; }
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
@@ -73,6 +78,10 @@ class Tensor {
   size_t bytes() const { return size() * size_of(dtype_); }
   /// Whether no other tensor shares these elements.
   bool is_unique() const { return buffer_.is_unique(); }
+
+  /// Null unless it, or the tensor that it is a view of, came from `over`.
+  const BufferOwner* owner() const { return buffer_.owner(); }
+  bool is_host() const { return owner() == nullptr || owner()->is_host(); }
 
   const void* raw() const { return data_; }
   void* mutable_raw() { return data_; }

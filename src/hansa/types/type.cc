@@ -18,6 +18,7 @@ struct Type::Data {
   Placement placement = Placement::kServer;
   bool all_equal = false;
   std::string label;
+  StructTag tag{};
 
   // Summaries of the parts, so that no question needs a walk.
   unsigned kinds = 0;
@@ -76,14 +77,14 @@ Type::Type(const TensorSpec& spec) : Type(Data{.kind = Kind::kTensor, .spec = sp
 
 Type Type::tensor(DType dtype, const Shape& shape) { return TensorSpec{dtype, shape}; }
 
-Type Type::structure(std::vector<Field> fields) {
+Type Type::structure(std::vector<Field> fields, StructTag tag) {
   std::unordered_set<std::string_view> names;
   for (const Field& field : fields) {
     if (!field.name.empty() && !names.insert(field.name).second) {
       throw ValueError("a struct has two fields named '{}'", field.name);
     }
   }
-  return Type(Data{.kind = Kind::kStruct, .fields = std::move(fields)});
+  return Type(Data{.kind = Kind::kStruct, .fields = std::move(fields), .tag = tag});
 }
 
 Type Type::tuple(const std::vector<Type>& elements) {
@@ -135,6 +136,7 @@ bool Type::is_local() const {
 
 const TensorSpec& Type::spec() const { return as(Kind::kTensor).spec; }
 const std::vector<Field>& Type::fields() const { return as(Kind::kStruct).fields; }
+StructTag Type::tag() const { return as(Kind::kStruct).tag; }
 size_t Type::size() const { return fields().size(); }
 const Type& Type::element() const { return *as(Kind::kSequence).inner; }
 const std::optional<Type>& Type::parameter() const { return as(Kind::kFunction).parameter; }

@@ -20,6 +20,10 @@ inline constexpr bool kPrintable<Placement> = true;
 
 struct Field;
 
+/// A front end's note on a struct type, such as the Python class that holds its values. Hansa only
+/// carries it along: it counts in no comparison, and is in no file. Zero means none.
+enum class StructTag : uint32_t {};
+
 /// An accessor of one kind of type throws a `TypeError` on any other kind.
 class Type {
  public:
@@ -33,7 +37,7 @@ class Type {
 
   static Type tensor(DType dtype, const Shape& shape = {});
   /// Names are optional, and must differ.
-  static Type structure(std::vector<Field> fields);
+  static Type structure(std::vector<Field> fields, StructTag tag = {});
   static Type tuple(const std::vector<Type>& elements);
   /// The element may hold tensors, structs and sequences.
   static Type sequence(Type element);
@@ -65,6 +69,7 @@ class Type {
 
   const std::vector<Field>& fields() const;
   size_t size() const;
+  StructTag tag() const;
   /// These throw a `TypeError` if there is no such field.
   const Type& operator[](size_t index) const;
   const Type& operator[](std::string_view name) const;

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "hansa/program/results/archive.h"
+#include "hansa/formats/archive.h"
 #include "hansa/program/results/run_logs.h"
 #include "hansa/program/results/run_record.h"
 #include "hansa/runtime/client_state_store.h"

@@ -2,9 +2,9 @@
 
 #include <farmhash.h>
 
+#include "hansa/base/file.h"
 #include "hansa/base/interrupt.h"
 #include "hansa/base/random.h"
-#include "hansa/program/file.h"
 
 namespace hansa::program {
 

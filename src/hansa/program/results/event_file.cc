@@ -5,7 +5,7 @@
 #include <chrono>
 
 #include "hansa/base/format.h"
-#include "hansa/data/crc32c.h"
+#include "hansa/data/readers/crc32c.h"
 
 namespace hansa::program {
 namespace {

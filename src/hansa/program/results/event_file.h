@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <string_view>
 
+#include "hansa/base/file.h"
 #include "hansa/formats/event_format.h"
-#include "hansa/program/file.h"
 
 namespace hansa::program {
 

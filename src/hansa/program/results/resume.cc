@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <ostream>
 
+#include "hansa/formats/safetensors.h"
 #include "hansa/program/results/checkpoint.h"
 #include "hansa/program/results/layout.h"
 #include "hansa/program/results/run_files.h"
 #include "hansa/program/results/stored_run.h"
-#include "hansa/program/safetensors.h"
 
 namespace hansa::program {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "hansa/program/file.h"
+#include "hansa/base/file.h"
+#include "hansa/formats/safetensors.h"
 #include "hansa/program/results/checkpoint.h"
 #include "hansa/program/results/digest.h"
 #include "hansa/program/results/event_file.h"
-#include "hansa/program/safetensors.h"
 
 namespace hansa::program {
 namespace {

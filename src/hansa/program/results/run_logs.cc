@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ostream>
 
-#include "hansa/program/results/archive.h"
+#include "hansa/formats/archive.h"
 #include "hansa/program/results/csv_cells.h"
 #include "hansa/program/results/diagnostics.h"
 #include "hansa/program/results/layout.h"

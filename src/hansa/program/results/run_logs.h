@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "hansa/program/file.h"
+#include "hansa/base/file.h"
 #include "hansa/program/results/event_file.h"
 #include "hansa/program/round_result.h"
 #include "hansa/program/run_folder.h"

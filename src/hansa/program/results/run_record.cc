@@ -1,7 +1,7 @@
 #include "hansa/program/results/run_record.h"
 
-#include "hansa/program/file.h"
-#include "hansa/program/results/json_file.h"
+#include "hansa/base/file.h"
+#include "hansa/formats/json_file.h"
 #include "hansa/program/results/layout.h"
 
 namespace hansa::program {

@@ -1,0 +1,96 @@
+#include "hansa/backends/cpu/kernels/conv.h"
+
+#include "hansa/backends/cpu/kernels/conv_methods.h"
+
+namespace hansa::kernels {
+namespace {
+
+// The tap method makes tiles of images by filters, images by channels, or channels by filters.
+// These are the sizes from which it is as fast as oneDNN or faster.
+constexpr int64_t kFewestImages = 4;
+constexpr int64_t kFewestChannelColumns = 32;
+constexpr int64_t kFewestChannelRows = 8;
+constexpr int64_t kFewestSummedPixels = 32;
+// It does not block the filter, which must therefore stay in the second-level cache.
+constexpr int64_t kMostWeights = 160'000;
+
+// With fewer channels than this, only the patches fill the lanes of the input's gradient.
+constexpr int64_t kFewestChannelLanes = 8;
+
+bool prefers_taps(const ConvProblem& problem) {
+  const auto& [batch, height, width, channels] = problem.shape.window;
+  if (problem.pass == ConvPass::kBackwardFilter) {
+    return channels >= kFewestChannelRows && height.output * width.output >= kFewestSummedPixels;
+  }
+  if (problem.pass == ConvPass::kBackwardInput && channels < kFewestChannelColumns) return false;
+  return batch >= kFewestImages &&
+         height.size * width.size * channels * problem.shape.filters <= kMostWeights;
+}
+
+bool prefers_patches(const ConvProblem& problem) {
+  return problem.pass == ConvPass::kBackwardInput &&
+         problem.shape.window.channels < kFewestChannelLanes;
+}
+
+std::unique_ptr<ConvMethod> choose(const ConvProblem& problem) {
+  std::unique_ptr<ConvMethod> method;
+  if (winograd_pays(problem)) method = conv_by_winograd(problem);
+  if (!method && prefers_taps(problem)) method = conv_by_taps(problem);
+  if (!method && !prefers_patches(problem)) method = conv_by_library(problem);
+  return method ? std::move(method) : conv_by_patches(problem);
+}
+
+struct Chosen {
+  explicit Chosen(const ConvProblem& problem) : method(choose(problem)) {}
+
+  std::unique_ptr<const ConvMethod> method;
+};
+
+}  // namespace
+
+struct ConvForward::Strategy : Chosen {
+  using Chosen::Chosen;
+};
+
+ConvForward::ConvForward(const ConvShape& shape, bool has_bias, Activation activation)
+    : strategy_(std::make_shared<Strategy>(
+          ConvProblem{shape, ConvPass::kForward, has_bias, activation})) {}
+
+size_t ConvForward::scratch_bytes() const { return strategy_->method->scratch_bytes(); }
+
+void ConvForward::run(const float* input, const float* filter, const float* bias, float* output,
+                      void* scratch) const {
+  strategy_->method->run({input, filter, bias, output}, static_cast<std::byte*>(scratch));
+}
+
+struct ConvBackwardInput::Strategy : Chosen {
+  using Chosen::Chosen;
+};
+
+ConvBackwardInput::ConvBackwardInput(const ConvShape& shape)
+    : strategy_(std::make_shared<Strategy>(ConvProblem{shape, ConvPass::kBackwardInput})) {}
+
+size_t ConvBackwardInput::scratch_bytes() const { return strategy_->method->scratch_bytes(); }
+
+void ConvBackwardInput::run(const float* filter, const float* output_grad, float* input_grad,
+                            void* scratch) const {
+  strategy_->method->run({filter, output_grad, nullptr, input_grad},
+                         static_cast<std::byte*>(scratch));
+}
+
+struct ConvBackwardFilter::Strategy : Chosen {
+  using Chosen::Chosen;
+};
+
+ConvBackwardFilter::ConvBackwardFilter(const ConvShape& shape)
+    : strategy_(std::make_shared<Strategy>(ConvProblem{shape, ConvPass::kBackwardFilter})) {}
+
+size_t ConvBackwardFilter::scratch_bytes() const { return strategy_->method->scratch_bytes(); }
+
+void ConvBackwardFilter::run(const float* input, const float* output_grad, float* filter_grad,
+                             void* scratch) const {
+  strategy_->method->run({input, output_grad, nullptr, filter_grad},
+                         static_cast<std::byte*>(scratch));
+}
+
+}  // namespace hansa::kernels

@@ -1,0 +1,81 @@
+// The ways to compute a convolution or one of its gradients, among which conv.cc chooses.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "hansa/backends/cpu/kernels/conv.h"
+
+namespace hansa::kernels {
+
+/// Which of a convolution's three arrays is computed from the other two.
+enum class ConvPass { kForward, kBackwardInput, kBackwardFilter };
+
+struct ConvProblem {
+  ConvShape shape;
+  ConvPass pass = ConvPass::kForward;
+  bool has_bias = false;
+  Activation activation = Activation::kNone;
+};
+
+/// The two given arrays are in the order input, filter, output.
+struct ConvArgs {
+  const float* first = nullptr;
+  const float* second = nullptr;
+  const float* bias = nullptr;
+  float* result = nullptr;
+};
+
+/// One pass, prepared for one shape. Threads may share it.
+class ConvMethod {
+ public:
+  virtual ~ConvMethod() = default;
+
+  virtual size_t scratch_bytes() const = 0;
+  virtual void run(const ConvArgs& args, std::byte* scratch) const = 0;
+};
+
+/// Copies the windows into a matrix, a few lines of output at a time, and calls `Gemm`.
+/// It takes every shape.
+std::unique_ptr<ConvMethod> conv_by_patches(const ConvProblem& problem);
+
+/// Multiplies the arrays where they lie, and skips the taps that fall on padding. Null if a window
+/// or a tap meets only padding, for a dilated width except in the filter's gradient, and for a
+/// stride in the input's gradient.
+std::unique_ptr<ConvMethod> conv_by_taps(const ConvProblem& problem);
+
+/// The outputs along an axis whose windows reach at most half way into the padding.
+struct Interior {
+  explicit Interior(const WindowAxis& axis);
+
+  bool contains(int64_t output) const { return output >= first && output < first + count; }
+
+  int64_t first;
+  int64_t count;
+};
+
+/// The forward pass by taps, but for the outputs that are interior on both axes. Null as above.
+std::unique_ptr<ConvMethod> rim_by_taps(const ConvProblem& problem);
+
+/// Winograd's method, for square filters of side 3 or 5 without stride or dilation; else null,
+/// as for the filter's gradient if some outputs are not interior. An input that is not finite
+/// spoils its whole tile of outputs, and not only those that it touches.
+std::unique_ptr<ConvMethod> conv_by_winograd(const ConvProblem& problem);
+/// Whether that method takes the problem, and saves more products than its transforms cost.
+bool winograd_pays(const ConvProblem& problem);
+
+/// At stride 1 the input's gradient is the output's gradient convolved with the mirrored filter.
+/// `forward` is that convolution, of the shape `mirrored(shape)`.
+/// @{
+ConvShape mirrored(const ConvShape& shape);
+std::unique_ptr<ConvMethod> input_gradient_by(std::unique_ptr<ConvMethod> forward,
+                                              const ConvShape& shape);
+/// @}
+
+/// Calls oneDNN. Null if that has no fast code for the shape.
+std::unique_ptr<ConvMethod> conv_by_library(const ConvProblem& problem);
+
+/// Rounds a size up so that the next piece of scratch is aligned too.
+constexpr size_t pad_scratch(size_t bytes) { return (bytes + 63) / 64 * 64; }
+
+}  // namespace hansa::kernels

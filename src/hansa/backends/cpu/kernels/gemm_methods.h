@@ -1,0 +1,41 @@
+// The ways to compute a product, among which `Gemm` chooses. Each needs positive sizes.
+#pragma once
+
+#include <cstddef>
+
+#include "hansa/backends/cpu/kernels/gemm.h"
+
+namespace hansa::kernels {
+
+/// Some rows, or some columns, of the result.
+struct Range {
+  size_t first = 0;
+  size_t count = 0;
+};
+
+/// The fewest lines of the result, each of so many multiplications, that repay another thread.
+constexpr size_t fewest_shared(size_t products_per_line) { return 1 + 400'000 / products_per_line; }
+
+/// Works in register tiles, on the operands where they lie. `b` is not transposed. Idle threads
+/// take part, which changes no bit: every kernel here sums a result's terms in the same order.
+void gemm_by_tiles(const GemmShape& shape, const GemmArgs& args);
+
+/// Two kernels for weight updates: `a` is transposed, `b` is not, k is small, and there is no bias
+/// or activation.
+/// @{
+/// For rows narrower than a vector. It treats `out` as one flat array, so no lane idles. It
+/// computes the first rows and returns how many, which is none if the shape does not suit it.
+size_t update_by_shuffles(const GemmShape& shape, const GemmArgs& args);
+/// For wide rows. It passes over `out` and the addend in memory order, and computes only
+/// `rows`. The shape must suit it.
+void update_by_streaming(const GemmShape& shape, const GemmArgs& args, Range rows);
+constexpr bool suits_streaming(const GemmShape& shape) { return shape.k <= 40 && shape.n >= 32; }
+/// @}
+
+/// Stores the dot products of the rows of `a` (m x k) and of `b` (n x k) in `product`.
+void gemm_by_dots(const GemmShape& shape, const float* a, const float* b, float* product);
+
+/// out = activation(alpha * product + addend + bias). `product` may be `out`.
+void finish_gemm(const GemmShape& shape, const float* product, const GemmArgs& args);
+
+}  // namespace hansa::kernels

@@ -1,0 +1,24 @@
+#include "hansa/backends/cpu/fusions.h"
+
+namespace hansa::engine {
+
+void optimize(Program& program, const PassObserver& observe) {
+  const auto run = [&](std::string_view name, void (*pass)(Program&)) {
+    pass(program);
+    verify(program);
+    if (observe) observe(name, program);
+  };
+  run("promote_variables", promote_variables);
+  run("remove_dead_code", remove_dead_code);
+  run("fold_constants", fold_constants);
+  run("merge_duplicates", merge_duplicates);
+  run("remove_dead_code", remove_dead_code);
+  run("shrink_pool_gradients", shrink_pool_gradients);
+  run("fuse_products", fuse_products);
+  run("fuse_finite_checks", fuse_finite_checks);
+  run("fuse_sign_checks", fuse_sign_checks);
+  run("remove_dead_code", remove_dead_code);
+  run("fuse_elementwise", fuse_elementwise);
+}
+
+}  // namespace hansa::engine

@@ -1,0 +1,99 @@
+#include "hansa/engine/engine_chooser.h"
+
+#include <algorithm>
+
+namespace hansa {
+namespace {
+
+/// Of the programs that have no callable yet.
+void check_ops(const Engine& engine, std::span<const GraphProgramPtr> programs,
+               const std::vector<CallablePtr>& callables) {
+  std::vector<Subgraph> subgraphs;
+  for (size_t index = 0; index < programs.size(); ++index) {
+    if (!callables[index]) subgraphs.push_back(programs[index]->subgraph());
+  }
+  engine.check_ops(subgraphs);
+}
+
+}  // namespace
+
+EngineChooser::EngineChooser(EngineOptions options, const NativeOptions& native)
+    : options_(std::move(options)), native_(native) {
+  if (options_.kind == EngineKind::kAuto) {
+    choose_by_device();
+    return;
+  }
+  std::vector<std::string> names = {EngineKind::kAuto};
+  for (const EngineDef& engine : engines()) {
+    if (engine.name == options_.kind.name) chosen_ = engine.make(options_, native_);
+    names.push_back(engine.name);
+  }
+  if (!chosen_)
+    throw ValueError("engine must be one of {}, got {:?}", join(names), options_.kind.name);
+}
+
+void EngineChooser::choose_by_device() {
+  std::string absent;
+  std::string unloaded;
+  for (const EngineDef& engine : engines()) {
+    try {
+      chosen_ = engine.make(options_, native_);
+    } catch (const FileError& error) {
+      unloaded += fmt::format("; {} may have more, but {}", engine.title, error.what());
+      continue;
+    } catch (const ValueError& error) {
+      absent = error.what();
+      continue;
+    }
+    if (engine.name != EngineKind::kNative) {
+      notify(fmt::format("running on {}, since only it has the device {:?}", engine.title,
+                         options_.device));
+    }
+    return;
+  }
+  throw ValueError("{}{}", absent, unloaded);
+}
+
+std::vector<CallablePtr> EngineChooser::load(std::span<const GraphProgramPtr> programs) {
+  std::vector<CallablePtr> callables(programs.size());
+  check_ops(*chosen_, programs, callables);
+  std::set<std::string> missing;
+  for (size_t index = 0; index < programs.size(); ++index) {
+    try {
+      callables[index] = chosen_->load_program(*programs[index]);
+    } catch (const MissingOpsError& error) {
+      missing.insert(error.ops().begin(), error.ops().end());
+    }
+  }
+  if (missing.empty()) return callables;
+  if (options_.kind != EngineKind::kAuto) throw MissingOpsError(missing);
+  hand_over(programs, callables, std::move(missing));
+  return callables;
+}
+
+/// Loads the programs that have no callable yet.
+void EngineChooser::hand_over(std::span<const GraphProgramPtr> programs,
+                              std::vector<CallablePtr>& callables, std::set<std::string> missing) {
+  const std::vector<EngineDef> all = engines();
+  const EngineDef& spare = *std::ranges::find_if(all, &EngineDef::takes_missing_ops);
+  try {
+    if (!spare_) spare_ = spare.make(options_, native_);
+    check_ops(*spare_, programs, callables);
+    for (size_t index = 0; index < programs.size(); ++index) {
+      if (!callables[index]) callables[index] = spare_->load_program(*programs[index]);
+    }
+  } catch (const Error& error) {
+    throw ValueError("{}\n{} cannot take over: {}", MissingOpsError(missing).what(), spare.title,
+                     error.what());
+  }
+  std::erase_if(missing, [&](const std::string& op) { return !announced_.insert(op).second; });
+  if (missing.empty()) return;
+  notify(fmt::format("{} runs the graphs with these ops, which the native engine lacks: {}",
+                     spare.title, join(missing)));
+}
+
+void EngineChooser::notify(const std::string& notice) const {
+  if (options_.on_notice) options_.on_notice(notice);
+}
+
+}  // namespace hansa

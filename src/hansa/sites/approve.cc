@@ -1,0 +1,157 @@
+#include "hansa/sites/approve.h"
+
+#include <chrono>
+#include <thread>
+
+#include "hansa/compiler/compile.h"
+#include "hansa/formats/computation_format.h"
+#include "hansa/sites/audit_log.h"
+#include "hansa/sites/contribution.h"
+#include "hansa/sites/digest.h"
+#include "hansa/sites/stream.h"
+
+namespace hansa::sites {
+namespace {
+
+using compiler::StagedProgram;
+
+SiteFolder::Kept await_program(const std::filesystem::path& folder, const std::string& hash) {
+  using namespace std::chrono_literals;
+  const auto end = std::chrono::steady_clock::now() + 5s;
+  for (; std::chrono::steady_clock::now() < end; std::this_thread::sleep_for(50ms)) {
+    if (auto kept = SiteFolder(folder).find_program(hash)) return *std::move(kept);
+  }
+  throw ValueError(
+      "{}: the site has not been offered the program {}; start 'hansa join', which fetches the "
+      "coordinator's program and prints its hash",
+      folder.string(), hash);
+}
+
+/// The names are the coordinator's text, so they are escaped.
+std::string columns_read(const data::Encoding& encoding) {
+  std::vector<std::string> names;
+  for (const data::Feature& feature : encoding.features)
+    names.push_back(fmt::format("{:?}", feature.name));
+  return fmt::format("It reads the column{} {}, and the label {:?}.\n",
+                     names.size() == 1 ? "" : "s", join(names), encoding.label_column);
+}
+
+/// What a site sends in one round.
+struct Outflow {
+  // These are doubles, since the shapes are the coordinator's to choose.
+  double summed = 0;
+  /// What goes into any other aggregation.
+  double separate = 0;
+  /// What only a task without protection sends.
+  double reported = 0;
+  bool has_unknown_size = false;
+};
+
+Outflow outflow_of(const StagedProgram& program) {
+  Outflow flow;
+  for (size_t stage = 0; stage < program.stages.size(); ++stage) {
+    if (!program.stages[stage].has_clients()) continue;
+    for (const Parcel& parcel : list_parcels(program, stage)) {
+      double& count = parcel.aggregation == nullptr           ? flow.reported
+                      : is_sum(parcel.aggregation->intrinsic) ? flow.summed
+                                                              : flow.separate;
+      if (parcel.spec.shape.is_static()) {
+        count += static_cast<double>(parcel.spec.shape.elements());
+      } else {
+        flow.has_unknown_size = true;
+      }
+    }
+  }
+  return flow;
+}
+
+std::string numbers_sent(const Outflow& flow) {
+  std::string text =
+      fmt::format("It sends {:.0f} numbers in each round", flow.summed + flow.separate);
+  if (flow.has_unknown_size) text += ", and tensors whose size may depend on the data";
+  text += flow.separate > 0 || flow.has_unknown_size
+              ? ". Masks cannot cover them all, so the coordinator sees this site's own.\n"
+              : ", all into sums over the sites.\n";
+  if (flow.reported > 0) {
+    text +=
+        fmt::format("With neither masks nor noise, it sends {:.0f} more about this site alone.\n",
+                    flow.reported);
+  }
+  return text;
+}
+
+std::string beside_the_data(const Outflow& flow, const SiteData& site,
+                            const data::Encoding& encoding) {
+  size_t rows = 0;
+  try {
+    rows = read_examples(site, encoding).rows.size();
+  } catch (const Error& error) {
+    return fmt::format("warning: the site's data cannot be read as the program asks: {}\n",
+                       printable(error.what()));
+  }
+  // A category is one number, however it is encoded, and so is the label.
+  int64_t width = 1;
+  for (const data::Feature& feature : encoding.features)
+    width += feature.kind == data::Feature::Kind::kCategory ? 1 : feature.width();
+  const double own = static_cast<double>(rows) * static_cast<double>(width);
+  const double sent = flow.summed + flow.separate;
+  std::string text = fmt::format(
+      "This site has {} rows, with {:.0f} numbers in those columns. A round sends {:.3g} times as "
+      "many.\n",
+      rows, own, sent / own);
+  if (sent >= own || flow.has_unknown_size) {
+    text +=
+        "warning: one round has room for every row of this site, and masks do not hide a number "
+        "to which no other site adds.\n";
+  }
+  return text;
+}
+
+std::string terms_of(const Policy& policy) {
+  const std::string secure =
+      fmt::format("masked, in a sum of at least {} sites", policy.fewest_sites);
+  const std::string noised =
+      fmt::format("with noise of at least {:g} times the clip", policy.noise_multiplier);
+  switch (policy.results) {
+    case Policy::Results::kAny:
+      return "even without masks or noise";
+    case Policy::Results::kSecure:
+      return "only " + secure;
+    case Policy::Results::kNoised:
+      return "only " + noised;
+    default:
+      return fmt::format("only {}, or {}", secure, noised);
+  }
+}
+
+}  // namespace
+
+Approval::Approval(SiteSettings settings, std::string hash)
+    : settings_(std::move(settings)),
+      hash_(read_hash(std::move(hash))),
+      kept_(await_program(settings_.folder, hash_)) {}
+
+std::string Approval::describe() const {
+  const data::Encoding encoding = data::parse_encoding(kept_.program.encoding());
+  const StagedProgram program =
+      compiler::compile(deserialize_computation(kept_.program.computation()));
+  settings_.policy.check_ops(client_ops(program));
+  const Outflow flow = outflow_of(program);
+  return fmt::format(
+      "The program {} {}.\n{}{}{}"
+      "The site's policy lets results leave {}.\n"
+      "An approval holds for any number of rounds and runs, with any weights and batches.\n"
+      "To read the program itself: hansa inspect {}\n",
+      hash_, purpose_of(program).only_measures ? "measures, and trains nothing" : "trains a model",
+      columns_read(encoding), numbers_sent(flow), beside_the_data(flow, settings_.data, encoding),
+      terms_of(settings_.policy), kept_.file.string());
+}
+
+std::filesystem::path Approval::grant() const {
+  const AuditLog audit(settings_.folder);
+  audit.check_is_own();
+  audit.record("approved", {{"program", hash_}});
+  return SiteFolder(settings_.folder).approve(hash_);
+}
+
+}  // namespace hansa::sites

@@ -1,0 +1,326 @@
+#include "hansa/sites/runner.h"
+
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
+
+#include "hansa/compiler/compile.h"
+#include "hansa/formats/computation_format.h"
+#include "hansa/program/settings_file.h"
+#include "hansa/sites/contribution.h"
+#include "hansa/sites/fixed_point.h"
+#include "hansa/sites/ledger.h"
+#include "hansa/sites/pieces.h"
+#include "hansa/sites/repeats.h"
+#include "hansa/sites/runner_process.h"
+#include "hansa/sites/site_call.h"
+#include "hansa/sites/site_noise.h"
+#include "hansa/sites/site_settings.h"
+#include "hansa/sites/stream.h"
+#include "hansa/sites/sum_terms.h"
+
+namespace hansa::sites {
+namespace {
+
+using wire::FromRunner;
+using wire::ToSite;
+using Tensors = std::vector<Tensor>;
+
+/// So many bytes beyond what the process has now.
+void limit_memory(int64_t bytes) {
+  // The sixth number is the pages of data and stack.
+  std::ifstream counts("/proc/self/statm");
+  int64_t pages = 0;
+  for (int field = 0; field < 6; ++field) counts >> pages;
+  rlimit limit{};
+  getrlimit(RLIMIT_DATA, &limit);
+  limit.rlim_max = std::min<rlim_t>(limit.rlim_max, pages * sysconf(_SC_PAGESIZE) + bytes);
+  limit.rlim_cur = limit.rlim_max;
+  if (setrlimit(RLIMIT_DATA, &limit) != 0) throw ExecutionError("cannot limit the memory");
+}
+
+/// For work whose errors may quote the data, or the site's paths. The coordinator is told only
+/// `reason`.
+template <typename Work>
+auto in_private(const char* reason, const Work& work,
+                wire::Refusal::Kind kind = wire::Refusal::OTHER) {
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception& error) {
+    throw Declined{fmt::format("{}; the site's own log has the cause", reason), error.what(), kind};
+  }
+}
+
+std::optional<double> multiplier_of(const wire::Task& task) {
+  return task.has_noise() ? std::optional(task.noise().multiplier()) : std::nullopt;
+}
+
+class Runner {
+ public:
+  Runner(const Pipe& pipe, const wire::RunnerSetup& setup, const SiteSettings& settings)
+      : pipe_(pipe),
+        site_(setup.name()),
+        settings_(settings),
+        ledger_(in_private("its ledger cannot be read", [&] { return Ledger(settings.folder); })),
+        pool_(setup.threads() == 0 ? available_cores() : setup.threads()) {}
+
+  [[noreturn]] void serve() {
+    for (ToSite message = receive();;) {
+      expect(message, ToSite::kTask);
+      const wire::Task task = message.task();
+      const Manifest manifest = accept(task);
+      message = receive();
+      if (message.has_task()) continue;
+      Result result = compute(task, manifest, receive_broadcast(manifest, std::move(message)));
+      message = receive();
+      if (!message.has_collect()) continue;
+      deliver(task, std::move(result));
+      message = receive();
+    }
+  }
+
+ private:
+  struct Program {
+    std::string hash;
+    /// Whole, for the manifests.
+    compiler::StagedProgram staged;
+    std::shared_ptr<const internal::LoadedProgram> loaded;
+    Names ops;
+    Purpose purpose;
+  };
+
+  /// What is sent if the coordinator calls for it.
+  struct Result : Maskable {
+    std::vector<rpc::Modulus> moduli;
+  };
+
+  ToSite receive() const {
+    const std::optional<std::string> bytes = pipe_.receive();
+    ToSite message;
+    if (!bytes || !message.ParseFromString(*bytes)) throw LinkLost();
+    return message;
+  }
+
+  void send(const FromRunner& message) const {
+    if (!pipe_.send(message.SerializeAsString())) throw LinkLost();
+  }
+
+  void load_program(const std::string& hash) {
+    call_.reset();
+    program_.reset();
+    FromRunner request;
+    request.mutable_message()->mutable_program_wanted();
+    send(request);
+    const ToSite message = receive();
+    expect(message, ToSite::kProgram);
+    const wire::Program& given = message.program();
+    if (data::Encoding encoding = data::parse_encoding(given.encoding()); encoding != encoding_) {
+      encoding_ = std::move(encoding);
+      examples_.reset();
+      examples_digest_.reset();
+    }
+    Program program{hash, compiler::compile(deserialize_computation(given.computation()))};
+    program.ops = client_ops(program.staged);
+    settings_.policy.check_ops(program.ops);
+    // The coordinator's own graphs are no business of this engine.
+    compiler::StagedProgram own = program.staged;
+    for (compiler::Stage& stage : own.stages) {
+      stage.server = {};
+      for (compiler::Aggregation& aggregation : stage.aggregations) aggregation.combine.reset();
+    }
+    EngineChooser engines({.kind = EngineKind::kNative});
+    program.loaded = std::make_shared<const internal::LoadedProgram>(std::move(own), engines);
+    program_ = std::move(program);
+    program_->purpose = purpose_of(program_->staged);
+  }
+
+  Manifest accept(const wire::Task& task) {
+    settings_.policy.check_protection(task, ledger_.spending().noised);
+    if (!program_ || program_->hash != task.program()) load_program(task.program());
+    Manifest manifest = make_manifest(program_->staged, task.stage(), protection_of(task));
+    if (manifest.layout != task.layout()) {
+      throw ValueError(
+          "the site compiles the program to other stages; run the same version of Hansa at both");
+    }
+    if (!call_ || !call_->goes_on_with(task)) {
+      call_.emplace(program_->loaded, task, site_, settings_.folder);
+      first_work_.clear();
+    }
+    if (!examples_) {
+      examples_ = in_private("its data could not be read as the encoding says",
+                             [&] { return read_examples(settings_.data, encoding_); });
+    }
+
+    FromRunner answer;
+    answer.mutable_message()->mutable_accepted();
+    for (const std::string& op : program_->ops) answer.add_ops(op);
+    for (const data::Feature& feature : encoding_.features) answer.add_columns(feature.name);
+    answer.add_columns(encoding_.label_column);
+    send(answer);
+    return manifest;
+  }
+
+  /// `message` is the first of it.
+  Tensors receive_broadcast(const Manifest& manifest, ToSite message) const {
+    const PieceSource next = [&] {
+      expect(message, ToSite::kPiece);
+      return std::move(*std::exchange(message, receive()).mutable_piece());
+    };
+    int64_t spare_bytes = settings_.policy.memory_bytes;
+    Tensors values;
+    for (const compiler::ValueId id : manifest.broadcast)
+      values.push_back(receive_tensor(program_->staged.values[id].type.spec(), next, spare_bytes));
+    expect(message, ToSite::kEnd);
+    return values;
+  }
+
+  /// The other sites count on this one's result to hide theirs.
+  void check_contribution(const wire::Task& task, const Manifest& manifest,
+                          const Tensors& parcels) const {
+    const Purpose& purpose = program_->purpose;
+    if (purpose.rejected && call_->has_raised(*purpose.rejected)) {
+      throw Declined{.reason = "its update is not finite, so it would add nothing to the sum",
+                     .kind = wire::Refusal::NOT_FINITE};
+    }
+    if (multiplier_of(task).value_or(0) == 0 && adds_nothing(purpose, manifest, parcels)) {
+      throw Declined{.reason = "its result is all zeros, so it would add nothing to the sum",
+                     .kind = wire::Refusal::ZERO};
+    }
+  }
+
+  Maskable compute_masked(const wire::Task& task, const Manifest& manifest, const std::string& work,
+                          const RunStage& run) {
+    const RunStage run_and_check = [&] {
+      Tensors parcels = run();
+      check_contribution(task, manifest, parcels);
+      return parcels;
+    };
+    if (first_work_.empty()) first_work_ = work;
+    if (!program_->purpose.only_measures)
+      return train_for_sum(ledger_, task, work, first_work_, *call_, run_and_check);
+    if (!examples_digest_) examples_digest_ = examples_digest(*examples_);
+    return measure_for_sum(ledger_, task, work, *examples_digest_, run_and_check);
+  }
+
+  Result compute(const wire::Task& task, const Manifest& manifest, const Tensors& broadcast) {
+    const auto run = [&] {
+      return in_private("the program failed on its data", [&] {
+        return call_->run(task.stage(), manifest, broadcast, *examples_, pool_);
+      });
+    };
+    const Protection protection = protection_of(task);
+    FromRunner answer;
+    if (protection.masked) answer.set_work(work_digest(task, broadcast));
+    Result result{protection.masked ? compute_masked(task, manifest, answer.work(), run)
+                                    : Maskable{run()}};
+    if (protection.noised) {
+      result.parcels = in_private("its result cannot be noised", [&] {
+        return clipped_and_noised(result.parcels,
+                                  {task.noise().clip_norm(), task.noise().multiplier()});
+      });
+      Spending spending = ledger_.spending();
+      spending.add(multiplier_of(task));
+      answer.set_epsilon(spending.epsilon(settings_.policy.delta));
+      answer.set_spending(spending.describe(settings_.policy.delta));
+    }
+    if (protection.masked) {
+      const auto check_range = [&] {
+        for (const Tensor& parcel : result.parcels)
+          check_fixed_point_range(parcel, task.roster_size());
+      };
+      in_private("its result is not finite, or too large for a masked sum", check_range,
+                 wire::Refusal::NOT_FINITE);
+    }
+    in_private("its client state cannot be saved", [&] { call_->commit(); });
+
+    for (const Parcel& parcel : manifest.parcels) {
+      answer.add_sends(fmt::format(
+          "{} {}", parcel.aggregation ? to_string(parcel.aggregation->intrinsic) : "report",
+          parcel.spec));
+      result.moduli.emplace_back();
+      if (!parcel.modulus) continue;
+      const auto place = std::ranges::find(manifest.broadcast, *parcel.modulus);
+      result.moduli.back() = broadcast[place - manifest.broadcast.begin()].to_integers().at(0);
+    }
+    answer.mutable_message()->mutable_ready()->set_resampled(call_->is_resampled());
+    answer.set_examples(static_cast<int64_t>(examples_->rows.size()));
+    answer.set_lost_state(call_->has_lost_state());
+    send(answer);
+    return result;
+  }
+
+  void deliver(const wire::Task& task, Result result) {
+    const Protection protection = protection_of(task);
+    in_private("its ledger cannot be written",
+               [&] { ledger_.record(result.hashes, multiplier_of(task)); });
+    for (size_t index = 0; index < result.parcels.size(); ++index) {
+      Tensor parcel = std::exchange(result.parcels[index], {});
+      if (protection.masked) parcel = to_fixed_point(parcel);
+      FromRunner message;
+      if (result.moduli[index]) message.set_modulus(*result.moduli[index]);
+      send_tensor(parcel, [&](wire::Piece piece) {
+        *message.mutable_message()->mutable_piece() = std::move(piece);
+        send(message);
+      });
+    }
+    FromRunner end;
+    end.mutable_message()->mutable_end();
+    send(end);
+  }
+
+  const Pipe& pipe_;
+  const std::string site_;
+  const SiteSettings& settings_;
+  Ledger ledger_;
+  ThreadPool pool_;
+  std::optional<Program> program_;
+  data::Encoding encoding_;
+  std::optional<data::Examples> examples_;
+  std::optional<std::string> examples_digest_;
+  std::optional<SiteCall> call_;
+  /// The `work_digest` of the call's first masked stage.
+  std::string first_work_;
+};
+
+}  // namespace
+
+void be_runner() {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  prctl(PR_SET_NAME, "hansa-runner");
+  const Pipe pipe(STDIN_FILENO);
+  wire::RunnerSetup setup;
+  const std::optional<std::string> first = pipe.receive();
+  if (!first || !setup.ParseFromString(*first))
+    throw ValueError("{} is for 'hansa join' to start", kRunnerCommand);
+
+  Declined declined;
+  int64_t megabytes = 0;
+  try {
+    const SiteSettings settings = in_private("its settings cannot be read", [&] {
+      return read_site_settings(program::parse_setting("", setup.settings(), {"the site's file"}));
+    });
+    megabytes = settings.policy.memory_bytes >> 20;
+    limit_memory(settings.policy.memory_bytes);
+    Runner(pipe, setup, settings).serve();
+  } catch (const LinkLost&) {
+    return;
+  } catch (const Declined& thrown) {
+    declined = thrown;
+  } catch (const std::bad_alloc&) {
+    declined = {fmt::format("the task needs more than the site's {} megabytes", megabytes)};
+  } catch (const std::exception& error) {
+    declined = {error.what()};
+  }
+  FromRunner last;
+  last.mutable_message()->mutable_refusal()->set_reason(declined.reason);
+  last.mutable_message()->mutable_refusal()->set_kind(declined.kind);
+  last.set_cause(declined.cause);
+  pipe.send(last.SerializeAsString());
+}
+
+}  // namespace hansa::sites

@@ -1,0 +1,76 @@
+#include "hansa/sites/site_data.h"
+
+#include "hansa/base/suggest.h"
+#include "hansa/data/federation.h"
+#include "hansa/program/data_settings.h"
+
+namespace hansa::sites {
+namespace {
+
+using program::Setting;
+
+/// The source, told what the encoding expects of its columns.
+data::RawData read_raw(const SiteData& site, const data::Encoding& encoding) {
+  data::Source source = site.source;
+  source.roles.label = encoding.label_column;
+  for (const data::Feature& feature : encoding.features) {
+    source.roles.features.push_back(feature.name);
+    if (feature.kind == data::Feature::Kind::kCategory)
+      source.roles.categorical.push_back(feature.name);
+  }
+  return data::read_source(source, {.with_test = false, .needs_clients = site.client.has_value()});
+}
+
+}  // namespace
+
+SiteData read_site_data(const Setting& table) {
+  for (const char* key : {"label_column", "features", "categorical", "classes", "standardize",
+                          "missing", "unknown_categories", "shape", "divide_by"}) {
+    if (const Setting* entry = table.find(key))
+      entry->fail("the coordinator sets this, so that it is the same at all sites; remove it");
+  }
+  table.allow_keys({"format", "path", "client", "client_column", "encoding", "delimiter", "decimal",
+                    "header_line", "split", "by", "sequence_length"});
+  Setting::Table shared = table.entries();
+  std::erase_if(shared, [](const auto& entry) { return entry.first == "client"; });
+  SiteData site{program::read_data_settings(Setting(table.key(), table.origin(), shared)).source};
+  if (const Setting* client = table.find("client")) {
+    site.client = client->text();
+  } else if (const Setting* column = table.find("client_column")) {
+    column->fail("a site is one client; set `client` to its value in this column, or remove this");
+  }
+  if (!exists(site.source.path)) {
+    throw FileError("{}: there is no file or folder {}", table["path"].place(),
+                    site.source.path.string());
+  }
+  return site;
+}
+
+data::Examples read_examples(const SiteData& site, const data::Encoding& encoding) {
+  const data::RawData raw = read_raw(site, encoding);
+  std::vector<data::Examples> parts;
+  const auto add = [&](const data::Examples& examples) {
+    parts.push_back(encode(encoding, encoding.missing == data::Missing::kDrop
+                                         ? data::internal::complete_examples(encoding, examples)
+                                         : examples));
+  };
+  if (raw.train.table && !site.client) {
+    add(data::all_examples(raw.train.table));
+  } else if (const data::ClientDataPtr clients = data::clients_as_stored(raw.train, raw.roles)) {
+    std::vector<std::string> ids;
+    for (size_t client = 0; client < clients->size(); ++client) {
+      ids.push_back(clients->id(client));
+      if (!site.client || ids.back() == *site.client) add(clients->load(client));
+    }
+    if (site.client && parts.empty()) {
+      throw ValueError("{}: it has no client {:?}{}", raw.origin, *site.client,
+                       suggest(*site.client, ids));
+    }
+  }
+  if (parts.size() > 1) parts = {data::all_examples(data::concatenate(parts))};
+  if (parts.empty() || parts[0].rows.size() == 0)
+    throw ValueError("{}: it has no complete examples", raw.origin);
+  return parts[0];
+}
+
+}  // namespace hansa::sites

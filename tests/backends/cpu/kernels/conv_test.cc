@@ -1,0 +1,241 @@
+#include "hansa/backends/cpu/kernels/conv.h"
+
+#include <omp.h>
+#include <algorithm>
+#include <cmath>
+#include <thread>
+
+#include "hansa/backends/cpu/kernels/conv_methods.h"
+#include "hansa/base/threads.h"
+#include "tests/backends/cpu/kernels/support.h"
+
+namespace hansa::kernels {
+namespace {
+
+struct Arrays {
+  std::vector<float> input, filter, bias, output_grad;
+};
+
+struct Expected {
+  std::vector<Sum> output, input_grad, filter_grad;
+};
+
+Expected reference(const ConvShape& shape, const Arrays& given, Activation activation) {
+  const Window& window = shape.window;
+  const int64_t channels = window.channels, filters = shape.filters;
+  Expected e{std::vector<Sum>(given.output_grad.size()), std::vector<Sum>(given.input.size()),
+             std::vector<Sum>(given.filter.size())};
+  for (int64_t o = 0; o < output_pixels(window); ++o) {
+    Sum* output = e.output.data() + o * filters;
+    const float* output_grad = given.output_grad.data() + o * filters;
+    for (int64_t tap = 0; tap < window.height.size * window.width.size; ++tap) {
+      const int64_t pixel =
+          tapped_pixel(window, o, tap / window.width.size, tap % window.width.size);
+      for (int64_t c = 0; pixel >= 0 && c < channels; ++c) {
+        const double input = given.input[pixel * channels + c];
+        Sum& input_grad = e.input_grad[pixel * channels + c];
+        const float* filter = given.filter.data() + (tap * channels + c) * filters;
+        Sum* filter_grad = e.filter_grad.data() + (tap * channels + c) * filters;
+        for (int64_t f = 0; f < filters; ++f) {
+          output[f].add(input * filter[f]);
+          input_grad.add(double{filter[f]} * output_grad[f]);
+          filter_grad[f].add(input * output_grad[f]);
+        }
+      }
+    }
+    for (int64_t f = 0; f < filters; ++f) {
+      if (!given.bias.empty()) output[f].add(given.bias[f]);
+      if (activation == Activation::kRelu) output[f].value = std::max(output[f].value, 0.0);
+    }
+  }
+  return e;
+}
+
+using Results = std::vector<std::vector<float>>;
+
+struct Passes {
+  Passes(const ConvShape& shape, bool has_bias, Activation activation)
+      : forward(shape, has_bias, activation), backward_input(shape), backward_filter(shape) {}
+
+  Results run(const Arrays& given, size_t slack) const {
+    const Array input(given.input, slack), filter(given.filter, slack), bias(given.bias, slack);
+    const Array output_grad(given.output_grad, slack), output(given.output_grad.size(), slack);
+    const Array input_grad(given.input.size(), slack), filter_grad(given.filter.size(), slack);
+    forward.run(input, filter, bias, output, Array::scratch(forward.scratch_bytes()));
+    backward_input.run(filter, output_grad, input_grad,
+                       Array::scratch(backward_input.scratch_bytes()));
+    backward_filter.run(input, output_grad, filter_grad,
+                        Array::scratch(backward_filter.scratch_bytes()));
+    return {output.values(), input_grad.values(), filter_grad.values()};
+  }
+
+  ConvForward forward;
+  ConvBackwardInput backward_input;
+  ConvBackwardFilter backward_filter;
+};
+
+ConvShape same_padding(int64_t batch, int64_t side, int64_t size, int64_t channels,
+                       int64_t filters) {
+  const WindowAxis axis{.input = side, .output = side, .size = size, .pad_before = size / 2};
+  return {{batch, axis, axis, channels}, filters};
+}
+
+class ConvTest : public KernelTest {
+ protected:
+  Arrays random_arrays(const ConvShape& shape, bool has_bias) {
+    const Window& w = shape.window;
+    return {random_floats(input_pixels(w) * w.channels),
+            random_floats(w.height.size * w.width.size * w.channels * shape.filters),
+            random_floats(has_bias ? shape.filters : 0),
+            random_floats(output_pixels(w) * shape.filters)};
+  }
+
+  // Checks the values, and that the bits are the same at another alignment.
+  void check(const ConvShape& shape) {
+    SCOPED_TRACE(testing::Message() << describe(shape.window) << ", " << shape.filters);
+    const bool has_bias = coin();
+    const Activation activation = coin() ? Activation::kRelu : Activation::kNone;
+    const Arrays given = random_arrays(shape, has_bias);
+    const Passes passes(shape, has_bias, activation);
+    const Results results = passes.run(given, 0);
+    const Expected expected = reference(shape, given, activation);
+    EXPECT_TRUE(matches(results[0].data(), expected.output));
+    EXPECT_TRUE(matches(results[1].data(), expected.input_grad));
+    EXPECT_TRUE(matches(results[2].data(), expected.filter_grad));
+    EXPECT_TRUE(passes.run(given, 5) == results);
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(, ConvTest, testing::ValuesIn(KernelTest::targets()),
+                         KernelTest::target_name);
+
+TEST_P(ConvTest, FewChannels) {
+  for (int i = 0; i < 60; ++i) {
+    check({{between(1, 3), random_axis(3), random_axis(3), between(1, 7)}, between(1, 20)});
+  }
+}
+
+TEST_P(ConvTest, ManyChannels) {
+  for (int i = 0; i < 50; ++i) {
+    const int64_t dilation = between(1, 2);
+    check({{between(1, 2), random_axis(dilation), random_axis(dilation), between(8, 36)},
+           between(1, 36)});
+  }
+}
+
+TEST_P(ConvTest, ManyImages) {
+  for (int i = 0; i < 40; ++i) {
+    check({{between(4, 14), random_axis(2), random_axis(2), between(1, 6)}, between(1, 20)});
+  }
+}
+
+TEST_P(ConvTest, ManyImagesAndChannels) {
+  for (int i = 0; i < 20; ++i) {
+    Window window{between(4, 7), random_axis(2), random_axis(1), between(32, 40)};
+    window.height.stride = window.width.stride = 1;
+    check({window, between(1, 9)});
+  }
+}
+
+TEST_P(ConvTest, LargerImages) {
+  for (int i = 0; i < 20; ++i) {
+    Window window{between(1, 2), random_axis(2), random_axis(2), between(8, 14)};
+    for (WindowAxis* axis : {&window.height, &window.width}) {
+      axis->input += 5 * axis->stride;
+      axis->output += 5;
+    }
+    check({window, between(1, 12)});
+  }
+}
+
+TEST_P(ConvTest, CommonLayers) {
+  check(same_padding(4, 4, 3, 32, 64));
+  check(same_padding(2, 19, 5, 1, 32));
+  check(same_padding(2, 13, 3, 3, 16));
+  check(same_padding(2, 7, 5, 16, 32));
+  check(same_padding(1, 5, 1, 32, 16));
+}
+
+TEST_P(ConvTest, WinogradsMethod) {
+  for (int i = 0; i < 6; ++i) {
+    const int64_t size = i % 2 == 0 ? 3 : 5;
+    ConvShape shape = same_padding(between(4, 5), 11 + i, size, between(28, 35), between(28, 35));
+    if (i >= 4) shape.window.width = {.input = 20, .output = 21 - size, .size = size};
+    ASSERT_TRUE(winograd_pays({shape})) << describe(shape.window);
+    check(shape);
+  }
+}
+
+TEST_P(ConvTest, WinogradsMethodBesideWidePadding) {
+  for (int i = 0; i < 6; ++i) {
+    const int64_t size = i % 2 == 0 ? 3 : 5;
+    ConvShape shape = same_padding(between(2, 3), 18 + i, size, between(40, 48), between(40, 48));
+    for (WindowAxis* axis : {&shape.window.height, &shape.window.width}) {
+      // Without padding, it is the input's gradient whose padding is wide.
+      axis->pad_before = i < 2 ? 0 : between(0, size - 1);
+      const int64_t pad_after = i < 2 ? 0 : between(0, size - 1);
+      axis->output = axis->pad_before + axis->input + pad_after - size + 1;
+    }
+    for (const ConvPass pass : {ConvPass::kForward, ConvPass::kBackwardInput}) {
+      ASSERT_TRUE(winograd_pays({shape, pass})) << describe(shape.window);
+      ASSERT_NE(conv_by_winograd({shape, pass}), nullptr) << describe(shape.window);
+    }
+    check(shape);
+  }
+}
+
+TEST_P(ConvTest, IdleThreadsChangeNoBit) {
+  for (const ConvShape& shape : {same_padding(9, 14, 5, 20, 70), same_padding(10, 28, 5, 1, 32)}) {
+    const Arrays given = random_arrays(shape, true);
+    const Passes passes(shape, true, Activation::kRelu);
+    const Results alone = passes.run(given, 0);
+    ThreadPool(3).run(1, [&] { EXPECT_TRUE(passes.run(given, 0) == alone); });
+  }
+}
+
+TEST_P(ConvTest, StridedPointwiseWindows) {
+  const WindowAxis height{.input = 8, .output = 4, .stride = 2};
+  const WindowAxis width{.input = 9, .output = 3, .stride = 3};
+  for (const int64_t channels : {2, 13, 16}) check({{10, height, width, channels}, 4});
+}
+
+TEST_P(ConvTest, EmptySizes) {
+  check(same_padding(0, 4, 3, 16, 16));
+  check(same_padding(2, 0, 3, 16, 16));
+  check(same_padding(2, 4, 0, 16, 16));
+  check(same_padding(2, 4, 3, 0, 16));
+  check(same_padding(2, 4, 3, 16, 0));
+  const WindowAxis only_padding{.input = 0, .output = 2, .pad_before = 1};
+  check({{2, only_padding, only_padding, 16}, 16});
+}
+
+TEST_P(ConvTest, NanSurvivesRelu) {
+  for (const int64_t batch : {1, 5}) {
+    const ConvShape shape = same_padding(batch, 6, 3, 16, 16);
+    Arrays given = random_arrays(shape, true);
+    given.input[0] = kNan;
+    const auto output = Passes(shape, true, Activation::kRelu).run(given, 0)[0];
+    for (size_t i = 0; i < output.size(); ++i) {
+      ASSERT_EQ(std::isnan(output[i]), i / 16 / 6 < 2 && i / 16 % 6 < 2) << i;
+    }
+  }
+}
+
+TEST_P(ConvTest, ThreadsShareOneAndKeepTheirOpenMpSetting) {
+  const ConvShape shape = same_padding(3, 5, 3, 16, 32);
+  const Arrays given = random_arrays(shape, true);
+  const Passes passes(shape, true, Activation::kRelu);
+  const Results expected = passes.run(given, 0);
+  std::vector<std::jthread> threads;
+  for (int setting = 1; setting <= 4; ++setting) {
+    threads.emplace_back([&, setting] {
+      omp_set_num_threads(setting);
+      EXPECT_TRUE(Passes(shape, true, Activation::kRelu).run(given, 0) == expected);
+      for (int i = 0; i < 5; ++i) EXPECT_TRUE(passes.run(given, 0) == expected);
+      EXPECT_EQ(omp_get_max_threads(), setting);
+    });
+  }
+}
+
+}  // namespace
+}  // namespace hansa::kernels
