@@ -2,7 +2,7 @@
 #include <benchmark/benchmark.h>
 
 #include "hansa/data/client_data.h"
-#include "hansa/program/sampling.h"
+#include "hansa/run/sampling.h"
 
 namespace hansa {
 namespace {

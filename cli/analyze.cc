@@ -2,7 +2,7 @@
 #include "cli/proto_file.h"
 #include "hansa/formats/json.h"
 #include "hansa/program/analysis.h"
-#include "hansa/program/settings_file.h"
+#include "hansa/program/settings/settings_file.h"
 
 namespace hansa::cli {
 

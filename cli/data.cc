@@ -2,8 +2,8 @@
 
 #include "cli/commands.h"
 #include "hansa/data/summary.h"
-#include "hansa/program/data_settings.h"
-#include "hansa/program/settings_file.h"
+#include "hansa/program/settings/data_settings.h"
+#include "hansa/program/settings/settings_file.h"
 
 namespace hansa::cli {
 namespace {

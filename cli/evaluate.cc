@@ -5,7 +5,7 @@
 #include "cli/commands.h"
 #include "hansa/base/file.h"
 #include "hansa/program/outputs.h"
-#include "hansa/program/results/csv_cells.h"
+#include "hansa/run/csv_cells.h"
 #include "hansa/program/saved_model.h"
 
 namespace hansa::cli {

@@ -25,6 +25,7 @@ ROWS = [
     ["aggregators"],
     ["privacy"],
     ["learning", "analytics"],
+    ["run"],
     ["program"],
     # `rpc`, `sites` and `tff/worker` are a library of their own, which needs gRPC.
     ["report", "rpc", "tff"],

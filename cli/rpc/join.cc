@@ -8,7 +8,7 @@
 #include <iostream>
 
 #include "cli/rpc/commands.h"
-#include "hansa/program/settings_file.h"
+#include "hansa/program/settings/settings_file.h"
 #include "hansa/rpc/transport.h"
 #include "hansa/sites/approve.h"
 #include "hansa/sites/runner.h"

@@ -4,7 +4,7 @@
 
 #include "cli/rpc/commands.h"
 #include "cli/signals.h"
-#include "hansa/program/settings_file.h"
+#include "hansa/program/settings/settings_file.h"
 #include "hansa/rpc/transport.h"
 #include "hansa/sites/stream.h"
 

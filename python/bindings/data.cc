@@ -6,7 +6,7 @@
 #include "hansa/engine/engine.h"
 #include "hansa/language/computation.h"
 #include "hansa/ops/tf/loader_ops.h"
-#include "hansa/program/data_settings.h"
+#include "hansa/program/settings/data_settings.h"
 #include "hansa/tensor/random_dataset.h"
 
 namespace hansa::python {

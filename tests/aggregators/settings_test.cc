@@ -5,8 +5,8 @@
 #include "hansa/aggregators/transforms.h"
 #include "hansa/compiler/compile.h"
 #include "hansa/privacy/aggregators.h"
-#include "hansa/program/aggregator_settings.h"
-#include "hansa/program/settings_file.h"
+#include "hansa/program/settings/aggregator_settings.h"
+#include "hansa/program/settings/settings_file.h"
 #include "tests/aggregators/support.h"
 #include "tests/support/files.h"
 

@@ -5,8 +5,8 @@
 
 #include <map>
 
-#include "hansa/program/data_settings.h"
-#include "hansa/program/settings_file.h"
+#include "hansa/program/settings/data_settings.h"
+#include "hansa/program/settings/settings_file.h"
 #include "tests/support/files.h"
 #include "tests/support/messages.h"
 

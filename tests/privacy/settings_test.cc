@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
 #include "hansa/program/experiment.h"
-#include "hansa/program/privacy_settings.h"
-#include "hansa/program/settings_file.h"
+#include "hansa/program/settings/privacy_settings.h"
+#include "hansa/program/settings/settings_file.h"
 #include "tests/support/files.h"
 #include "tests/support/messages.h"
 

@@ -1,6 +1,6 @@
 #include "hansa/program/saved_model.h"
 
-#include "hansa/program/results/csv_cells.h"
+#include "hansa/run/csv_cells.h"
 #include "tests/run/runs.h"
 
 namespace hansa::program {

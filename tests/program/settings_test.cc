@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "hansa/base/limits.h"
-#include "hansa/program/settings_file.h"
+#include "hansa/program/settings/settings_file.h"
 #include "tests/support/files.h"
 #include "tests/support/messages.h"
 

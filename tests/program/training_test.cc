@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "hansa/data/idx_folder.h"
-#include "hansa/program/sampling.h"
+#include "hansa/run/sampling.h"
 #include "tests/program/quarters.h"
 
 namespace hansa::program {

@@ -1,7 +1,7 @@
 // Nothing in a run's folder is lost, and nothing in it is stale.
 #include "hansa/program/outputs.h"
 #include "hansa/program/saved_model.h"
-#include "hansa/program/settings_file.h"
+#include "hansa/program/settings/settings_file.h"
 #include "hansa/report/report.h"
 #include "tests/run/runs.h"
 

@@ -4,8 +4,8 @@
 #include <sstream>
 
 #include "hansa/base/random.h"
-#include "hansa/program/algorithm.h"
-#include "hansa/program/remote_rounds.h"
+#include "hansa/run/algorithm.h"
+#include "hansa/run/remote_rounds.h"
 #include "hansa/program/saved_model.h"
 #include "hansa/program/training.h"
 #include "hansa/rpc/authority.h"

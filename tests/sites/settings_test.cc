@@ -1,7 +1,7 @@
 // Mistakes in either party's file are named before anything runs.
 #include <sstream>
 
-#include "hansa/program/settings_file.h"
+#include "hansa/program/settings/settings_file.h"
 #include "hansa/sites/serve.h"
 #include "hansa/sites/site_settings.h"
 #include "tests/sites/federation.h"

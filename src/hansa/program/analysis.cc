@@ -3,9 +3,9 @@
 #include "hansa/analytics/analytics.h"
 #include "hansa/privacy/accountant.h"
 #include "hansa/program/column_values.h"
-#include "hansa/program/data_settings.h"
-#include "hansa/program/kinds.h"
-#include "hansa/program/privacy_settings.h"
+#include "hansa/program/settings/data_settings.h"
+#include "hansa/program/settings/kinds.h"
+#include "hansa/program/settings/privacy_settings.h"
 #include "hansa/runtime/runtime.h"
 
 namespace hansa::program {

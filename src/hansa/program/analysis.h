@@ -1,7 +1,7 @@
 // The `[analytics]` table: one statistic of one column of `[data]`. docs/analytics.md describes it.
 #pragma once
 
-#include "hansa/program/setting.h"
+#include "hansa/program/settings/setting.h"
 #include "hansa/types/value.h"
 
 namespace hansa::program {

@@ -1,9 +1,23 @@
 #include "hansa/program/experiment.h"
 
-#include "hansa/program/settings_file.h"
+#include "hansa/program/settings/settings_file.h"
+#include "hansa/program/settings/optimizer_settings.h"
+#include "hansa/program/settings/privacy_settings.h"
+#include "hansa/program/settings/simulation_settings.h"
 
 namespace hansa::program {
 namespace {
+
+PersonalizeSettings read_personalize_settings(const Setting& table) {
+  table.allow_keys({"clients", "epochs", "batch_size", "optimizer"});
+  PersonalizeSettings settings{.place = table.place()};
+  settings.clients = table.get("clients", settings.clients).integer(1);
+  settings.epochs = table.get("epochs", settings.epochs).integer(1);
+  if (const Setting* size = table.find("batch_size")) settings.batch_size = size->integer(1);
+  if (const Setting* optimizer = table.find("optimizer"))
+    settings.optimizer = read_unscheduled_optimizer(*optimizer, 0.01);
+  return settings;
+}
 
 EvaluateSettings read_evaluate(const Setting& table, bool is_private) {
   table.allow_keys(
@@ -16,15 +30,16 @@ EvaluateSettings read_evaluate(const Setting& table, bool is_private) {
     evaluate.train_clients = clients->integer(0);
   if (const Setting* personalize = table.find("personalize"))
     evaluate.personalize = read_personalize_settings(*personalize);
-  evaluate.metrics = read_metric_settings(table);
   return evaluate;
 }
 
 /// What a model file is for shows only with the data.
 void check_classifies(const Experiment& experiment) {
   const Setting& metrics = experiment.settings["evaluate"]["metrics"];
-  if (experiment.train.algorithm == "kmeans")
-    metrics.fail("these metrics are for a classifier, and kmeans has none; remove this key");
+  if (!experiment.train.traits.needs_model) {
+    metrics.fail(fmt::format("these metrics are for a classifier, and {} has none; remove this key",
+                             experiment.train.algorithm));
+  }
   if (!experiment.model.file && experiment.model.loss == learning::Loss::kMeanSquaredError) {
     metrics.fail(
         "these metrics are for a classifier, but model.loss makes this a regression; remove this "
@@ -70,9 +85,11 @@ Experiment read_experiment(const Setting& top, std::optional<DataSettings> data)
   experiment.train = read_train_settings(top.get("train", Setting::Table()),
                                          {is_private, experiment.attack.has_value()});
   // It is refused here, as missing, unless the algorithm does without one.
-  if (experiment.train.algorithm != "kmeans") top["model"].key();
-  experiment.evaluate = read_evaluate(top.get("evaluate", Setting::Table()), is_private);
-  if (experiment.evaluate.metrics) check_classifies(experiment);
+  if (experiment.train.traits.needs_model) top["model"].key();
+  const Setting evaluate = top.get("evaluate", Setting::Table());
+  experiment.evaluate = read_evaluate(evaluate, is_private);
+  experiment.metrics = read_metric_settings(evaluate);
+  if (experiment.metrics) check_classifies(experiment);
   experiment.seed = top.get("seed", 0).integer(0);
   experiment.rounds = top["rounds"].integer(1);
   return experiment;

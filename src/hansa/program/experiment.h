@@ -8,36 +8,12 @@
 #include <string>
 #include <vector>
 
-#include "hansa/program/data_settings.h"
-#include "hansa/program/model_settings.h"
-#include "hansa/program/personalizer.h"
-#include "hansa/program/simulation_settings.h"
-#include "hansa/program/train_settings.h"
+#include "hansa/program/settings/data_settings.h"
+#include "hansa/program/settings/model_settings.h"
+#include "hansa/run/plan.h"
+#include "hansa/program/settings/train_settings.h"
 
 namespace hansa::program {
-
-/// A share of the population multiplies its updates by `scale`.
-struct Attack {
-  double fraction = 0;
-  double scale = -1;
-};
-
-struct EvaluateSettings {
-  enum class PerClient { kLast, kEvery, kNever };
-
-  /// After every so many rounds, and after the last. Zero means never.
-  int64_t every = 1;
-  /// Which evaluations also give each client's metrics.
-  PerClient per_client = PerClient::kLast;
-  /// Those also cover so many training clients, on their own examples. By default, if neither the
-  /// test nor the validation data has clients, as many as a cohort has, up to 100.
-  std::optional<int64_t> train_clients;
-  std::optional<PersonalizeSettings> personalize;
-  /// What evaluations report besides the model's own metrics.
-  std::optional<MetricSettings> metrics;
-};
-
-class RemoteRounds;
 
 struct Experiment {
   /// The whole file, after overrides.
@@ -52,6 +28,8 @@ struct Experiment {
   SimulationSettings simulate;
   std::optional<Attack> attack;
   EvaluateSettings evaluate;
+  /// What evaluations report besides the model's own metrics.
+  std::optional<MetricSettings> metrics;
   /// Internal. If set, the training clients are real sites, which it coordinates.
   std::shared_ptr<RemoteRounds> remote;
 };
@@ -64,5 +42,8 @@ Experiment read_experiment(const std::filesystem::path& file,
 Experiment read_experiment(const Setting& top);
 /// With `data`, if it is set, in place of `[data]`, which may then be absent.
 Experiment read_experiment(const Setting& top, std::optional<DataSettings> data);
+
+/// Internal. Reads the data, and checks the experiment against it.
+Plan make_plan(const Experiment& experiment);
 
 }  // namespace hansa::program

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "hansa/program/results/run_files.h"
+#include "hansa/run/run_files.h"
 
 namespace hansa::program {
 namespace {

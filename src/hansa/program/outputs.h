@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "hansa/program/experiment.h"
-#include "hansa/program/results/layout.h"
+#include "hansa/run/layout.h"
 
 namespace hansa::program {
 

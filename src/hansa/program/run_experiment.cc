@@ -3,12 +3,15 @@
 #include <ostream>
 
 #include "hansa/base/version.h"
+#include "hansa/program/identify.h"
 #include "hansa/program/outputs.h"
-#include "hansa/program/results/layout.h"
-#include "hansa/program/results/stored_run.h"
-#include "hansa/program/round_loop.h"
-#include "hansa/program/saved_model.h"
-#include "hansa/program/settings_file.h"
+#include "hansa/program/settings/run_settings.h"
+#include "hansa/program/training.h"
+#include "hansa/run/layout.h"
+#include "hansa/run/stored_run.h"
+#include "hansa/run/round_loop.h"
+#include "hansa/run/weights_file.h"
+#include "hansa/program/settings/settings_file.h"
 #include "hansa/runtime/ranks.h"
 
 namespace hansa::program {
@@ -48,7 +51,7 @@ struct Preparation {
   Preparation(const Experiment& given, const RunOptions& options, bool first_defaults)
       : experiment(first_defaults ? with_first_defaults(given) : given),
         settings(read_run_settings(experiment.settings, first_defaults)),
-        training(experiment, options.threads, options.ranks),
+        training(experiment, options),
         resolved(resolve(experiment)),
         text(to_toml_file(resolved)) {
     if (training.personalizes_on_training_clients())
@@ -70,8 +73,8 @@ struct Preparation {
   }
 
   void load_initial_weights() {
-    if (!settings.initial_weights) return;
-    const Setting& key = *settings.initial_weights;
+    if (!experiment.model.initial_weights) return;
+    const Setting& key = *experiment.model.initial_weights;
     with_context([&] { return key.place(); },
                  [&] { training.set_weights(read_model(key.path())); });
   }

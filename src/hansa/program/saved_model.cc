@@ -5,13 +5,12 @@
 #include <ostream>
 
 #include "hansa/data/remote_clients.h"
-#include "hansa/formats/safetensors.h"
+#include "hansa/program/identify.h"
 #include "hansa/program/outputs.h"
-#include "hansa/program/results/checkpoint.h"
-#include "hansa/program/results/csv_cells.h"
-#include "hansa/program/results/layout.h"
-#include "hansa/program/results/run_files.h"
-#include "hansa/program/results/stored_run.h"
+#include "hansa/run/checkpoint.h"
+#include "hansa/run/csv_cells.h"
+#include "hansa/run/layout.h"
+#include "hansa/run/stored_run.h"
 #include "hansa/program/training.h"
 
 namespace hansa::program {
@@ -20,39 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 using data::Encoding;
 
-constexpr const char* kVersionKey = "hansa_format_version";
-/// Raise it when the names or the layouts of a model's tensors change.
-constexpr const char* kModelFormatVersion = "1";
 constexpr int64_t kPieceSize = 250;
-
-fs::path file_of_run(const fs::path& folder, const char* name) {
-  if (fs::exists(folder / name)) return folder / name;
-  throw ValueError("{}: the folder has no {}; {}", folder.string(), name,
-                   fs::exists(folder / layout::kUnfinished)
-                       ? "finish its run first, with 'hansa train --resume'"
-                   : fs::exists(folder / layout::kModel)
-                       ? "name the experiment's file, and the folder with --model"
-                       : "expected one that 'hansa train' wrote");
-}
-
-/// The path of a file in a finished run's folder, which must not be damaged.
-fs::path sound_file_of_run(const fs::path& folder, const char* name) {
-  const std::optional<StoredRun> run = read_finished_run(folder);
-  if (!run) return file_of_run(folder, name);
-  const auto fail = [&](const char* damaged, std::string_view state) {
-    throw ValueError(
-        "{}: the file is {}. 'hansa train --resume' restores it from the checkpoint; to use what "
-        "is "
-        "there, name the file and not its folder: the experiment's, and the model's with --model",
-        (folder / damaged).string(), state);
-  };
-  fs::path file = folder / name;
-  if (run->lost_record) fail(layout::kRecord, "missing or damaged");
-  if (!fs::exists(file)) fail(name, "missing");
-  if (run->record.files.contains(name) && run->record.files.at(name) != checksum_of(file))
-    fail(name, "not as the run wrote it");
-  return file;
-}
 
 Experiment experiment_of(const SavedModelOptions& options) {
   const bool is_run = fs::is_directory(options.source);
@@ -260,26 +227,6 @@ Cells prediction_cells(const Tensor& output, const Tensor& label, const Encoding
 }
 
 }  // namespace
-
-void write_model(const fs::path& file, const Value& weights) {
-  std::map<std::string, Tensor> tensors;
-  for (size_t index = 0; index < weights.size(); ++index) {
-    tensors.emplace(weights.name(index), weights[index].tensor());
-  }
-  HANSA_CHECK(tensors.size() == weights.size());
-  write_safetensors(file, tensors, {{kVersionKey, kModelFormatVersion}});
-}
-
-Value read_model(const fs::path& path) {
-  const fs::path file = fs::is_directory(path) ? sound_file_of_run(path, layout::kModel) : path;
-  const Safetensors content = read_safetensors(file);
-  const auto version = content.metadata.find(kVersionKey);
-  if (version != content.metadata.end() && version->second != kModelFormatVersion) {
-    throw ValueError("{}: the model has format version {:?}, and this Hansa reads version {}",
-                     file.string(), version->second, kModelFormatVersion);
-  }
-  return Value::structure({content.tensors.begin(), content.tensors.end()});
-}
 
 std::vector<fs::path> inputs_of(const SavedModelOptions& options) {
   std::vector<fs::path> inputs = {options.data};

@@ -6,16 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "hansa/program/round_result.h"
-#include "hansa/types/value.h"
+#include "hansa/run/round_result.h"
+#include "hansa/run/weights_file.h"
 
 namespace hansa::program {
-
-/// `weights` is a flat struct of named tensors. The file appears only once it is whole.
-void write_model(const std::filesystem::path& file, const Value& weights);
-/// `path` is a safetensors file, from Hansa or elsewhere, or the folder of a finished run, whose
-/// model must be as the run wrote it.
-Value read_model(const std::filesystem::path& path);
 
 struct SavedModelOptions {
   /// The folder of a finished run, or an experiment file.

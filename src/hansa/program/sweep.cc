@@ -7,9 +7,10 @@
 #include "hansa/base/escape.h"
 #include "hansa/base/file.h"
 #include "hansa/base/random.h"
-#include "hansa/program/results/run_files.h"
-#include "hansa/program/run_settings.h"
-#include "hansa/program/settings_file.h"
+#include "hansa/run/run_files.h"
+#include "hansa/run/run_record.h"
+#include "hansa/program/settings/run_settings.h"
+#include "hansa/program/settings/settings_file.h"
 #include "hansa/runtime/ranks.h"
 
 namespace hansa::program {

@@ -11,10 +11,10 @@
 #include "hansa/data/csv_rows.h"
 #include "hansa/data/input.h"
 #include "hansa/data/limits.h"
-#include "hansa/program/results/csv_cells.h"
-#include "hansa/program/results/layout.h"
-#include "hansa/program/results/run_files.h"
-#include "hansa/program/results/stored_run.h"
+#include "hansa/run/csv_cells.h"
+#include "hansa/run/layout.h"
+#include "hansa/run/run_files.h"
+#include "hansa/run/stored_run.h"
 
 namespace hansa::report {
 namespace {

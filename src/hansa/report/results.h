@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "hansa/program/results/run_record.h"
+#include "hansa/run/run_record.h"
 
 namespace hansa::report {
 

@@ -7,7 +7,7 @@
 #include "hansa/base/random.h"
 #include "hansa/local/leafwise.h"
 #include "hansa/ops/math.h"
-#include "hansa/program/algorithm.h"
+#include "hansa/run/algorithm.h"
 #include "hansa/rpc/masks.h"
 
 namespace hansa::sites {
@@ -84,7 +84,7 @@ Coordinator::Coordinator(ServeSettings settings, bool masked, Switchboard& switc
 
 void Coordinator::prepare(program::Setup& setup) {
   encoding_ = to_json(setup.data.encoding);
-  is_private_ = setup.experiment.privacy.has_value();
+  is_private_ = setup.privacy.has_value();
   hides_cohorts_ = is_private_ && setup.cohort_size < settings_.names.size();
   // A private sample must be drawn once a round, however many attempts that takes.
   sample_ = std::exchange(setup.sample, [this](int64_t /*round*/) { return cohort_; });

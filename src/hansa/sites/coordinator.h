@@ -3,8 +3,8 @@
 
 #include <chrono>
 
-#include "hansa/program/privacy_settings.h"
-#include "hansa/program/remote_rounds.h"
+#include "hansa/run/privacy_plan.h"
+#include "hansa/run/remote_rounds.h"
 #include "hansa/sites/inquiries.h"
 
 namespace hansa::sites {

@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "hansa/base/file.h"
-#include "hansa/program/settings_file.h"
+#include "hansa/program/settings/settings_file.h"
 #include "hansa/rpc/transport.h"
 #include "hansa/sites/ledger.h"
 #include "hansa/sites/site.h"

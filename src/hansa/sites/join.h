@@ -1,7 +1,7 @@
 // Internal. What `hansa join` does: a site dials its coordinator, again and again if need be.
 #pragma once
 
-#include "hansa/program/setting.h"
+#include "hansa/program/settings/setting.h"
 #include "hansa/rpc/address.h"
 #include "hansa/sites/log.h"
 

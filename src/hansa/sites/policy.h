@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "hansa/program/setting.h"
+#include "hansa/program/settings/setting.h"
 #include "hansa/sites/manifest.h"
 #include "hansa/sites/protocol.pb.h"
 

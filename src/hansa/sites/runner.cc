@@ -9,7 +9,7 @@
 
 #include "hansa/compiler/compile.h"
 #include "hansa/formats/computation_format.h"
-#include "hansa/program/settings_file.h"
+#include "hansa/program/settings/settings_file.h"
 #include "hansa/sites/contribution.h"
 #include "hansa/sites/fixed_point.h"
 #include "hansa/sites/ledger.h"

@@ -3,8 +3,8 @@
 #include <ostream>
 
 #include "hansa/data/remote_clients.h"
-#include "hansa/program/results/stored_run.h"
-#include "hansa/program/settings_file.h"
+#include "hansa/run/stored_run.h"
+#include "hansa/program/settings/settings_file.h"
 #include "hansa/rpc/masks.h"
 #include "hansa/sites/coordinator.h"
 #include "hansa/sites/digest.h"
@@ -48,9 +48,8 @@ program::DataSettings with_sites(const Setting& top, const ServeSettings& settin
   }
   program::DataSettings data = own ? program::read_data_settings(*own) : program::DataSettings();
   // Otherwise sites may be added or removed when a run resumes.
-  const Setting* algorithm = find(top, "train", "algorithm");
   const bool population_matters =
-      top.find("privacy") != nullptr || (algorithm != nullptr && algorithm->text() == "scaffold");
+      top.find("privacy") != nullptr || program::read_traits(top.get("train", Setting::Table())).depends_on_population;
   data.read = [=, read = data.read](const data::DataRequest& request) {
     data::Federation federation = read ? read(request) : read_encoding(settings.table["encoding"]);
     Digest digest("hansa sites 1: data");
@@ -71,8 +70,9 @@ void refuse_simulations(const Experiment& experiment) {
   const Setting& top = experiment.settings;
   if (const Setting* simulate = top.find("simulate"))
     simulate->fail("real sites bring their own dropouts and delays; remove this table");
-  if (experiment.train.algorithm == "fed_buff")
-    top["train"]["algorithm"].fail("fed_buff runs only in simulation; sites train in rounds");
+  if (!experiment.train.traits.is_synchronous) {
+    top["train"]["algorithm"].fail(experiment.train.algorithm + " runs only in simulation; sites train in rounds");
+  }
   if (experiment.evaluate.train_clients.value_or(0) > 0) {
     top["evaluate"]["train_clients"].fail(
         "sites only train; for their own metrics, set train.per_client_metrics");
@@ -89,7 +89,7 @@ void refuse_simulations(const Experiment& experiment) {
 void check_noise(const Experiment& experiment, const Setting& noise) {
   const program::TrainSettings& train = experiment.train;
   if (experiment.privacy) noise.fail("[privacy] adds noise at the coordinator; remove one of them");
-  if (train.algorithm != "fed_avg" && train.algorithm != "fed_prox" && train.algorithm != "fed_sgd")
+  if (!train.traits.sends_only_updates)
     noise.fail(fmt::format("{} sends more than an update; use fed_avg, fed_prox or fed_sgd",
                            train.algorithm));
   if (const Setting* aggregator = train.table.find("aggregator"))
@@ -124,7 +124,7 @@ void check_masks(const Experiment& experiment, const ServeSettings& settings, bo
   };
   for (const char* key : {"local_steps", "augment"}) {
     const Setting* setting = train.table.find(key);
-    if (setting != nullptr && train.algorithm == "fed_eval")
+    if (setting != nullptr && !train.traits.trains)
       setting->fail("a masked site measures a model only on all its examples; remove this key");
   }
   const auto check_count = [&](const Setting* setting, size_t count) {
@@ -143,7 +143,7 @@ void check_masks(const Experiment& experiment, const ServeSettings& settings, bo
     refuse(train.table["per_client_metrics"],
            "a site that masks its results sends no metrics of its own");
   }
-  if (train.algorithm == "fed_eval" && cohort < settings.names.size() && experiment.rounds > 1) {
+  if (!train.traits.trains && cohort < settings.names.size() && experiment.rounds > 1) {
     refuse(train.table["clients_per_round"],
            "sites measure a model in one secure sum only, since two with other sites could be "
            "subtracted; remove this key, or set rounds = 1");
@@ -160,11 +160,8 @@ bool check(const Experiment& experiment, const ServeSettings& settings, bool has
                 has_tls && settings.names.size() >= rpc::kFewestMaskedSites &&
                     !(options.resume && program::keeps_first_defaults(options.folder)));
   if (masked) check_masks(experiment, settings, has_tls);
-  const program::TrainSettings& train = experiment.train;
   const Setting* every = find(experiment.settings, "checkpoint", "every");
-  const bool keeps_state = train.algorithm == "scaffold" ||
-                           (train.table.find("local") && train.algorithm != "fed_recon");
-  if (keeps_state && (every == nullptr || every->integer(0) != 1)) {
+  if (experiment.train.keeps_client_state() && (every == nullptr || every->integer(0) != 1)) {
     experiment.settings["checkpoint"].fail(
         "sites keep only their last few states, so this needs `every = 1`");
   }
@@ -184,8 +181,7 @@ program::RunEnd serve(Setting top, const rpc::Address& address,
   Experiment experiment = program::read_experiment(top, with_sites(top, settings));
   const bool masked = check(experiment, settings, identity.has_value(), options);
   experiment.evaluate.train_clients = 0;
-  if (experiment.train.table.find("local") != nullptr &&
-      experiment.train.algorithm != "fed_recon") {
+  if (experiment.train.keeps_local_tensors()) {
     warnings << fmt::format(
         "warning: {}: these tensors stay at the sites, so the saved model and the coordinator's "
         "evaluations have them untrained\n",

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "hansa/program/setting.h"
+#include "hansa/program/settings/setting.h"
 
 namespace hansa::sites {
 

@@ -2,7 +2,7 @@
 
 #include "hansa/base/suggest.h"
 #include "hansa/data/federation.h"
-#include "hansa/program/data_settings.h"
+#include "hansa/program/settings/data_settings.h"
 
 namespace hansa::sites {
 namespace {

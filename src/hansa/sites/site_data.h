@@ -6,7 +6,7 @@
 
 #include "hansa/data/encoding.h"
 #include "hansa/data/source.h"
-#include "hansa/program/setting.h"
+#include "hansa/program/settings/setting.h"
 
 namespace hansa::sites {
 

@@ -1,0 +1,24 @@
+// Internal. The values of `train.algorithm`. Each is declared in the file that makes it.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "hansa/program/settings/setting.h"
+#include "hansa/run/plan.h"
+
+namespace hansa::program {
+
+struct AlgorithmDef {
+  std::string name;
+  /// Its keys in `[train]`, besides those of all algorithms.
+  std::vector<std::string> keys;
+  Traits traits;
+  /// Reads those keys.
+  std::function<AlgorithmMaker(const Setting& train)> read;
+};
+
+const std::vector<AlgorithmDef>& algorithm_defs();
+
+}  // namespace hansa::program

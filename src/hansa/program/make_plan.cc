@@ -1,0 +1,110 @@
+
+#include "hansa/program/experiment.h"
+#include "hansa/program/settings/settings_file.h"
+
+namespace hansa::program {
+namespace {
+
+data::Federation read_data(const Experiment& experiment) {
+  const ModelSettings& model = experiment.model;
+  data::DataRequest request{.seed = experiment.seed,
+                            .with_test = experiment.evaluate.every > 0,
+                            .regression = model.loss == learning::Loss::kMeanSquaredError,
+                            .model_classes = model.classes,
+                            // A coordinator's own sample is public.
+                            .is_private = experiment.privacy && !experiment.remote};
+  if (!model.is_set()) request.regression.reset();
+  try {
+    return experiment.data.read(request);
+  } catch (const std::bad_alloc&) {
+    throw LimitError(
+        "data.path: out of memory while reading {}; a format that is read a client at a time needs "
+        "less",
+        experiment.data.source.path.string());
+  }
+}
+
+size_t checked_cohort_size(const TrainSettings& train, size_t population) {
+  const size_t cohort = train.clients_per_round.value_or(population);
+  if (cohort > population) {
+    const Setting* setting = train.table.find("clients_per_round");
+    throw ValueError("{}: a cohort of {} is larger than the population of {} clients",
+                     setting ? setting->place() : "train.clients_per_round", cohort, population);
+  }
+  return cohort;
+}
+
+void find_largest_integer(const Setting& setting, const Setting*& largest) {
+  if (setting.is_table()) {
+    for (const auto& entry : setting.entries()) find_largest_integer(entry.second, largest);
+  } else if (setting.is_array()) {
+    for (const Setting& item : setting.items()) find_largest_integer(item, largest);
+  } else if (setting.is_integer() &&
+             (largest == nullptr || setting.integer(INT64_MIN) > largest->integer(INT64_MIN))) {
+    largest = &setting;
+  }
+}
+
+/// The key that most likely sets the model's size, with its value.
+std::string size_key(const Experiment& experiment) {
+  const Setting& top = experiment.settings;
+  const Setting* model = top.find("model");
+  const Setting* largest =
+      model == nullptr ? experiment.train.table.find("clusters") : nullptr;
+  if (model != nullptr) find_largest_integer(*model, largest);
+  if (largest != nullptr) return fmt::format("{} = {}", largest->place(), to_toml(*largest));
+  return model != nullptr ? model->place() : top.place();
+}
+
+void note_idle_settings(const TrainSettings& train, Plan& plan) {
+  const Setting* optimizer = train.table.find("client_optimizer");
+  if (optimizer != nullptr && !train.traits.has_client_optimizer) {
+    plan.warnings.push_back(fmt::format(
+        "{}: {} has no client optimizer; the server's takes the only step", optimizer->place(), train.algorithm));
+  }
+  if (train.keeps_local_tensors() && plan.data.test && !plan.data.test_has_clients) {
+    plan.warnings.push_back(train.table["local"].place() +
+                       ": the test examples belong to no client, so they meet the local tensors "
+                       "untrained; the metrics of each client use its own");
+  }
+}
+
+}  // namespace
+
+Plan make_plan(const Experiment& experiment) {
+  const TrainSettings& train = experiment.train;
+  Plan plan{.seed = experiment.seed,
+            .rounds = experiment.rounds,
+            .data = read_data(experiment),
+            .make_algorithm = train.make_algorithm,
+            .traits = train.traits,
+            .options = train.options,
+            .work = train.batching,
+            .sampling = train.sampling,
+            .privacy = experiment.privacy,
+            .simulate = experiment.simulate,
+            .attack = experiment.attack,
+            .evaluate = experiment.evaluate,
+            .remote = experiment.remote,
+            .algorithm_place = train.table.place(),
+            .size_place = size_key(experiment)};
+  plan.cohort_size = checked_cohort_size(train, plan.data.train->size());
+  if (experiment.model.is_set()) {
+    plan.model = make_model(experiment.model, plan.data);
+    plan.options.roles = read_roles(train.table, *plan.model);
+    plan.measured_model =
+        experiment.metrics ? make_model(experiment.model, plan.data, experiment.metrics) : plan.model;
+  }
+  if (train.aggregator) {
+    train.aggregator->check_cohort(plan.cohort_size);
+    plan.options.aggregator = train.aggregator->factory;
+    plan.around_private = [steps = *train.aggregator](const aggregators::Factory& innermost) {
+      return steps.around_private(innermost);
+    };
+  }
+  plan.warnings = plan.data.warnings;
+  note_idle_settings(train, plan);
+  return plan;
+}
+
+}  // namespace hansa::program

@@ -1,0 +1,300 @@
+#include "hansa/program/settings/data_settings.h"
+
+#include "hansa/base/file.h"
+#include "hansa/base/limits.h"
+#include "hansa/data/limits.h"
+#include "hansa/program/settings/kinds.h"
+#include "hansa/program/settings/model_settings.h"
+#include "hansa/run/layout.h"
+
+namespace hansa::program {
+namespace {
+
+using data::Format;
+using data::Partitioner;
+using Labels = std::span<const int32_t>;
+using Names = std::vector<std::string>;
+
+int64_t read_clients(const Setting& table) { return table["clients"].integer(1, limits::kClients); }
+
+double read_positive(const Setting& setting) {
+  if (setting.number() <= 0) {
+    setting.fail(fmt::format("expected a positive number, got {}", setting.number()));
+  }
+  return setting.number();
+}
+
+double read_fraction(const Setting& setting) {
+  if (setting.number() < 0 || setting.number() >= 1) {
+    setting.fail(fmt::format("expected at least 0 and less than 1, got {}", setting.number()));
+  }
+  return setting.number();
+}
+
+const std::string& read_name(const Setting& setting) {
+  if (setting.text().empty()) setting.fail("expected a name, got an empty string");
+  return setting.text();
+}
+
+/// Strings, or whole numbers that stand for their digits.
+Names read_names(const Setting& list) {
+  Names names;
+  for (const Setting& item : list.items()) {
+    const std::string name =
+        item.is_integer() ? std::to_string(item.integer(INT64_MIN)) : read_name(item);
+    if (std::count(names.begin(), names.end(), name) > 0) item.fail("it is in the list twice");
+    names.push_back(name);
+  }
+  return names;
+}
+
+/// A list, or a count that stands for the numbers from 0.
+Names read_classes(const Setting& setting) {
+  if (!setting.is_integer()) return read_names(setting);
+  Names names(setting.integer(2, limits::kClasses));
+  for (size_t index = 0; index < names.size(); ++index) names[index] = std::to_string(index);
+  return names;
+}
+
+std::map<std::string, Names> read_categories(const Setting& table) {
+  std::map<std::string, Names> categories;
+  for (const auto& [column, list] : table.entries()) {
+    if (list.items().empty() || std::ssize(list.items()) > limits::kCategories)
+      list.fail(fmt::format("expected from 1 to {} values, got {}", limits::kCategories,
+                            list.items().size()));
+    categories[column] = read_names(list);
+  }
+  return categories;
+}
+
+using Reader = std::function<data::Federation(const DataRequest&)>;
+
+/// Has `read` use the table's `public_encoding`, unless the request brings an encoding of its own.
+Reader with_public_encoding(const Setting& table, Reader read) {
+  const Setting* key = table.find("public_encoding");
+  if (key == nullptr) return read;
+  return [read = std::move(read), path = key->path(), place = key->place()](DataRequest request) {
+    if (!request.encoding)
+      request.encoding = with_context([&] { return place; }, [&] { return read_encoding(path); });
+    return read(request);
+  };
+}
+
+Partitioner read_iid(const Setting& table) {
+  return [clients = read_clients(table)](Labels labels, uint64_t key) {
+    return data::partition_iid(std::ssize(labels), clients, key);
+  };
+}
+
+Partitioner read_shards(const Setting& table) {
+  const int64_t clients = read_clients(table);
+  const int64_t shards = table.get("shards_per_client", 2).integer(1, limits::kClients / clients);
+  return [=](Labels labels, uint64_t key) {
+    return data::partition_shards(labels, clients, shards, key);
+  };
+}
+
+Partitioner read_dirichlet(const Setting& table) {
+  return [clients = read_clients(table), alpha = read_positive(table.get("alpha", 0.5))](
+             Labels labels, uint64_t key) {
+    return data::partition_dirichlet(labels, clients, alpha, key);
+  };
+}
+
+Partitioner read_quantity_skew(const Setting& table) {
+  return [clients = read_clients(table), alpha = read_positive(table.get("alpha", 0.5))](
+             Labels labels, uint64_t key) {
+    return data::partition_quantity_skew(std::ssize(labels), clients, alpha, key);
+  };
+}
+
+std::vector<Kind<Partitioner>> partition_kinds() {
+  return {{"iid", {"clients"}, read_iid},
+          {"shards", {"clients", "shards_per_client"}, read_shards},
+          {"dirichlet", {"clients", "alpha"}, read_dirichlet},
+          {"quantity_skew", {"clients", "alpha"}, read_quantity_skew}};
+}
+
+/// Sets either the column of the clients or the partition.
+void read_clients_of(const Setting& table, data::Roles& roles, data::Preparation& preparation) {
+  const Setting* column = table.find("client_column");
+  if (column != nullptr) roles.client = read_name(*column);
+  const Setting* partition = table.find("partition");
+  if (partition == nullptr) return;
+  if (column != nullptr) {
+    partition->fail(
+        "the clients are already given by `client_column`; remove that, and list the `features` "
+        "if that column should not become one");
+  }
+  const auto by_column = [&](const Setting& own) {
+    roles.client = read_name(own["column"]);
+    return Partitioner();
+  };
+  std::vector<Kind<Partitioner>> kinds = partition_kinds();
+  kinds.push_back({"column", {"column"}, by_column});
+  preparation.partition = read_kind(*partition, kinds);
+}
+
+void read_held_out(const Setting& table, data::Preparation& preparation) {
+  if (const Setting* fraction = table.find("test_fraction")) {
+    // Beside a path, zero says only what the path implies: that nothing is held out.
+    if (table.find("test_path") == nullptr) {
+      preparation.test_fraction = read_fraction(*fraction);
+    } else if (read_fraction(*fraction) > 0) {
+      fraction->fail("the test examples are already given by `test_path`; remove one of the two");
+    }
+  }
+  if (const Setting* is_public = table.find("public_test"))
+    preparation.public_test = is_public->boolean();
+  const Setting* fraction = table.find("validation_fraction");
+  if (fraction != nullptr) preparation.validation_fraction = read_fraction(*fraction);
+  if (const Setting* clients = table.find("validation_clients")) {
+    if (fraction != nullptr) clients->fail("expected this or `validation_fraction`, not both");
+    if (clients->is_array()) {
+      preparation.validation_ids = read_names(*clients);
+    } else {
+      preparation.validation_clients = clients->integer(0, limits::kClients);
+    }
+  }
+}
+
+data::Preparation read_preparation(const Setting& table, const Names& keys, data::Roles& roles) {
+  if (const Setting* label = table.find("label_column")) roles.label = read_name(*label);
+  if (const Setting* features = table.find("features")) {
+    roles.features = read_names(*features);
+    if (roles.features.empty()) features->fail("expected at least one column");
+  }
+  if (const Setting* names = table.find("categorical")) roles.categorical = read_names(*names);
+
+  data::Preparation preparation;
+  read_clients_of(table, roles, preparation);
+  read_held_out(table, preparation);
+  // A default is read only where its key is allowed, so that the resolved file can be read again.
+  if (std::count(keys.begin(), keys.end(), "missing") > 0) {
+    preparation.missing = static_cast<data::Missing>(
+        table.get("missing", "error").choice(data::missing_rule_names()));
+    preparation.standardize = table.get("standardize", false).boolean();
+  }
+  if (const Setting* rule = table.find("unknown_categories")) {
+    preparation.ignore_unknown = rule->choice({"error", "ignore"}) == 1;
+  }
+  if (const Setting* classes = table.find("classes")) preparation.classes = read_classes(*classes);
+  if (const Setting* lists = table.find("categories"))
+    preparation.categories = read_categories(*lists);
+  if (const Setting* by = table.find("divide_by")) preparation.divide_by = read_positive(*by);
+  if (const Setting* shape = table.find("shape")) {
+    std::vector<int64_t> dims;
+    for (const Setting& dim : shape->items()) dims.push_back(dim.integer(1));
+    preparation.shape = with_context([&] { return shape->place(); }, [&] { return Shape(dims); });
+  }
+  return preparation;
+}
+
+/// No format stands for a table in memory.
+Names keys_of(std::optional<Format> format) {
+  Names keys = {"partition", "test_fraction",   "validation_clients", "validation_fraction",
+                "classes",   "public_encoding", "public_test"};
+  const auto add_if = [&](bool applies, const Names& more) {
+    if (applies) keys.insert(keys.end(), more.begin(), more.end());
+  };
+  const auto is = [&](auto... formats) { return ((format == formats) || ...); };
+  const bool has_columns = !is(Format::kIdx, Format::kLeaf, Format::kText);
+  add_if(format.has_value(), {"path"});
+  add_if(format && !is(Format::kIdx), {"test_path"});
+  add_if(has_columns, {"label_column"});
+  add_if(has_columns && !is(Format::kCifar),
+         {"client_column", "features", "categorical", "categories", "unknown_categories"});
+  add_if(!is(Format::kText), {"standardize", "missing", "shape", "divide_by"});
+  add_if(is(Format::kCsv), {"encoding", "delimiter", "decimal", "header_line"});
+  add_if(is(Format::kTffSqlite), {"split", "test_split"});
+  add_if(is(Format::kText), {"encoding", "by"});
+  add_if(is(Format::kText, Format::kTffSqlite, Format::kTffHdf5), {"sequence_length"});
+  return keys;
+}
+
+void read_file_options(const Setting& table, data::Source& source) {
+  source.path = table["path"].path();
+  if (const Setting* path = table.find("test_path")) source.test_path = path->path();
+  if (const Setting* encoding = table.find("encoding")) source.encoding = read_name(*encoding);
+  if (const Setting* delimiter = table.find("delimiter")) {
+    const std::string& text = delimiter->text();
+    if (text.size() != 1 || text == "\"" || text == "\n" || text == "\r") {
+      delimiter->fail(
+          fmt::format("expected one character, such as \";\" or \"\\t\", got {:?}", text));
+    }
+    source.delimiter = text.front();
+  }
+  if (const Setting* decimal = table.find("decimal")) {
+    source.decimal = decimal->choice({".", ","}) == 0 ? '.' : ',';
+  }
+  if (const Setting* line = table.find("header_line")) source.header_line = line->integer(1);
+  if (const Setting* split = table.find("split")) source.split = read_name(*split);
+  if (const Setting* split = table.find("test_split")) source.test_split = read_name(*split);
+  if (const Setting* by = table.find("by")) source.by_file = by->choice({"speaker", "file"}) == 1;
+  if (source.format == Format::kText || table.find("sequence_length") != nullptr) {
+    source.sequence_length =
+        table.get("sequence_length", source.sequence_length).integer(1, limits::kSequenceLength);
+  }
+}
+
+DataSettings read_format(const Setting& table, Format format) {
+  data::Source source{.format = format};
+  read_file_options(table, source);
+  const data::Preparation preparation = read_preparation(table, keys_of(format), source.roles);
+  const auto read = [=, place = table["path"].place()](const DataRequest& request) {
+    return with_context([&] { return place; },
+                        [&] { return data::read_federation(source, preparation, request); });
+  };
+  return {with_public_encoding(table, read), source};
+}
+
+}  // namespace
+
+DataSettings read_data_settings(const Setting& table) {
+  std::vector<Kind<DataSettings>> kinds;
+  for (const std::string& name : data::format_names()) {
+    const auto format = static_cast<Format>(kinds.size());
+    kinds.push_back(
+        {name, keys_of(format), [=](const Setting& own) { return read_format(own, format); }});
+  }
+  return read_kind(table, kinds, "format");
+}
+
+DataSettings read_data_settings(const Setting& table, data::TablePtr train, data::TablePtr test) {
+  table.allow_keys(keys_of(std::nullopt));
+  data::RawData raw{.train = {std::move(train)},
+                    .test = {std::move(test)},
+                    .test_fraction = 0.2,
+                    .origin = "the table"};
+  const data::Preparation preparation = read_preparation(table, keys_of(std::nullopt), raw.roles);
+  if (raw.test && preparation.test_fraction) {
+    table["test_fraction"].fail("the test examples are already given; remove one of the two");
+  }
+  return {with_public_encoding(table, [=](const DataRequest& request) {
+    return data::federate(raw, preparation, request);
+  })};
+}
+
+data::Encoding read_encoding(const std::filesystem::path& path) {
+  const std::filesystem::path file = is_directory(path) ? path / layout::kEncoding : path;
+  const std::string text = read_small_file(file, limits::kDataFileBytes);
+  return with_context([&] { return file.string(); }, [&] { return data::parse_encoding(text); });
+}
+
+Partitioner read_partitioner(const Setting& table) { return read_kind(table, partition_kinds()); }
+
+data::Federation read_data_alone(const Setting& top) {
+  DataRequest request{.seed = static_cast<uint64_t>(top.get("seed", 0).integer(0)),
+                      .regression = std::nullopt,
+                      .is_private = top.find("privacy") != nullptr,
+                      .is_preview = true};
+  if (const Setting* model = top.find("model")) {
+    const Setting* loss = model->find("loss");
+    request.regression = loss != nullptr && loss->text() == "mean_squared_error";
+    if (model->find("path") != nullptr)
+      request.regression = read_model_settings(*model).loss == learning::Loss::kMeanSquaredError;
+  }
+  return read_data_settings(top["data"]).read(request);
+}
+
+}  // namespace hansa::program

@@ -1,0 +1,140 @@
+#include "hansa/program/settings/model_settings.h"
+
+#include <fnmatch.h>
+
+#include <map>
+
+#include "hansa/base/suggest.h"
+#include "hansa/program/fit_model.h"
+#include "hansa/program/settings/layer_settings.h"
+
+namespace hansa::program {
+namespace {
+
+using learning::Loss;
+using learning::Role;
+
+learning::Model stack_layers(const ModelSettings& settings, const Type& batch) {
+  try {
+    return learning::sequential_model(batch, settings.layers, settings.loss);
+  } catch (ValueError& error) {
+    for (size_t index = 0; index < settings.layer_sources.size(); ++index) {
+      if (std::string_view(error.what()).starts_with(fmt::format("layers[{}] ", index))) {
+        error.add_context(settings.layer_sources[index]);
+        break;
+      }
+    }
+    throw;
+  }
+}
+
+/// Keras puts "/" after a layer's name, and a weight from PyTorch may have its layout after "@".
+bool names_tensor(const std::string& pattern, const std::string& name) {
+  const auto matches = [&](const std::string& text) {
+    return fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
+  };
+  return name.starts_with(pattern + ".") || name.starts_with(pattern + "/") || matches(name) ||
+         matches(name.substr(0, name.find('@')));
+}
+
+ModelSettings read_from_file(const Setting& table) {
+  for (const char* key : {"layers", "loss"}) {
+    if (const Setting* other = table.find(key))
+      other->fail("the file in model.path has its own; remove one of the two keys");
+  }
+  const std::filesystem::path path = table["path"].path();
+  ModelSettings model{.file_place = table["path"].place()};
+  with_context([&] { return model.file_place; },
+               [&] {
+                 const ModelFile& file = model.file.emplace(read_model_file(path));
+                 if (takes_numbers(file.model)) model.loss = Loss::kMeanSquaredError;
+                 model.classes = count_logits(file.model);
+               });
+  return model;
+}
+
+learning::Model fit_file(const ModelSettings& settings, const learning::Model& model,
+                         const data::Federation& data) {
+  if (settings.classes && *settings.classes < std::ssize(data.classes)) {
+    throw ValueError("the model gives {} classes, but the data has {}", *settings.classes,
+                     data.classes.size());
+  }
+  return fit_model(model, data.train->batch_type());
+}
+
+ModelSettings read_layers(const Setting& table) {
+  ModelSettings model;
+  const Setting loss = table.get("loss", "softmax_cross_entropy");
+  if (loss.choice({"softmax_cross_entropy", "mean_squared_error"}) == 1)
+    model.loss = Loss::kMeanSquaredError;
+  const Setting::Array& layers = table["layers"].items();
+  if (layers.empty()) table["layers"].fail("expected at least one layer");
+  for (const Setting& layer : layers) {
+    model.layers.push_back(read_layer(layer));
+    model.layer_sources.push_back(layer.origin().source);
+  }
+  const Setting* units = layers.back().find("units");
+  if (units != nullptr && model.loss == Loss::kSoftmaxCrossEntropy)
+    model.classes = units->integer(1);
+  return model;
+}
+
+}  // namespace
+
+ModelSettings read_model_settings(const Setting& table) {
+  table.allow_keys({"loss", "layers", "path", "initial_weights"});
+  ModelSettings model = table.find("path") != nullptr ? read_from_file(table) : read_layers(table);
+  if (const Setting* weights = table.find("initial_weights")) {
+    weights->path();
+    model.initial_weights = *weights;
+  }
+  return model;
+}
+
+learning::Model make_model(const ModelSettings& settings, const data::Federation& data,
+                           const std::optional<MetricSettings>& metrics) {
+  const auto measured = [&](const learning::Model& model) {
+    return metrics ? with_metrics(model, *metrics, data) : model;
+  };
+  if (settings.file) {
+    const learning::Model model = measured(settings.file->model);
+    return with_context([&] { return settings.file_place; },
+                        [&] { return fit_file(settings, model, data); });
+  }
+  const Type& batch = data.train->batch_type();
+  const learning::Model model = stack_layers(settings, batch);
+  const Shape output = learning::output_shape(batch[0].shape().slice(1), settings.layers);
+  if (settings.loss == Loss::kSoftmaxCrossEntropy && output[-1] < std::ssize(data.classes)) {
+    throw ValueError("{}: the last layer gives {} classes, but the data has {}",
+                     settings.layer_sources.empty() ? "model" : settings.layer_sources.back(),
+                     output[-1], data.classes.size());
+  }
+  return measured(model);
+}
+
+learning::RoleRule read_roles(const Setting& train, const learning::Model& model) {
+  std::map<std::string, Role> roles;
+  for (const auto& [key, role] : {std::pair{"local", Role::kLocal}, {"frozen", Role::kFrozen}}) {
+    const Setting* patterns = train.find(key);
+    if (patterns == nullptr) continue;
+    for (const Setting& pattern : patterns->items()) {
+      bool found = false;
+      for (const std::string& name : model.weight_names) {
+        if (!names_tensor(pattern.text(), name)) continue;
+        found = true;
+        if (roles.emplace(name, role).first->second != role)
+          pattern.fail(fmt::format("{} cannot be both local and frozen", name));
+      }
+      if (!found) {
+        pattern.fail(fmt::format("the model has no tensor or layer '{}'{}", pattern.text(),
+                                 suggest(pattern.text(), model.weight_names)));
+      }
+    }
+  }
+  return [roles](const std::string& name, bool) {
+    const auto found = roles.find(name);
+    return found == roles.end() ? Role::kAveraged : found->second;
+  };
+}
+
+}  // namespace hansa::program

@@ -1,0 +1,109 @@
+#include "hansa/program/settings/train_settings.h"
+
+#include "hansa/program/settings/kinds.h"
+#include "hansa/program/settings/optimizer_settings.h"
+#include "hansa/program/algorithms/algorithms.h"
+#include "hansa/program/settings/privacy_settings.h"
+
+namespace hansa::program {
+namespace {
+
+using learning::ClientWeighting;
+
+AlgorithmDef read_algorithm_kind(const Setting& table) {
+  std::vector<Kind<AlgorithmDef>> kinds;
+  for (const AlgorithmDef& kind : algorithm_defs()) {
+    std::vector<std::string> keys = {"clients_per_round",
+                                     "sampling",
+                                     "local_epochs",
+                                     "local_steps",
+                                     "batch_size",
+                                     "augment",
+                                     "client_optimizer",
+                                     "server_optimizer",
+                                     "weighting",
+                                     "aggregator",
+                                     "local",
+                                     "frozen",
+                                     "per_client_metrics"};
+    keys.insert(keys.end(), kind.keys.begin(), kind.keys.end());
+    kinds.push_back({kind.name, keys, [kind](const Setting&) { return kind; }});
+  }
+  return read_kind(table, kinds, "algorithm", "fed_avg");
+}
+
+data::Batching read_batching(const Setting& table) {
+  data::Batching batching{.epochs = table.get("local_epochs", 1).integer(1)};
+  const Setting size = table.get("batch_size", 32);
+  if (std::holds_alternative<std::string>(size.content())) {
+    if (size.text() != "full")
+      size.fail(fmt::format("expected a whole number or \"full\", got \"{}\"", size.text()));
+    batching.batch_size = 0;
+  } else {
+    batching.batch_size = size.integer(1);
+  }
+  if (const Setting* steps = table.find("local_steps")) {
+    batching.steps = steps->integer(1);
+    if (batching.epochs != 1)
+      steps->fail("local work is by steps or by epochs; remove local_epochs");
+  }
+  if (const Setting* augment = table.find("augment")) {
+    augment->allow_keys({"crop", "flip"});
+    batching.augmentation = {augment->get("crop", 0).integer(0),
+                             augment->get("flip", false).boolean()};
+  }
+  return batching;
+}
+
+learning::TrainingOptions read_options(const Setting& table, bool is_private) {
+  const OptimizerSettings client =
+      read_optimizer(table.get("client_optimizer", Setting::Table()), 0.01);
+  const OptimizerSettings server =
+      read_optimizer(table.get("server_optimizer", Setting::Table()), 1.0);
+  const Setting weighting = table.get("weighting", is_private ? "uniform" : "examples");
+  const bool by_examples = weighting.choice({"examples", "uniform"}) == 0;
+  if (is_private && by_examples) {
+    weighting.fail(
+        "with [privacy], weighting by examples would let one client count for more than the clip "
+        "allows; set it to \"uniform\"");
+  }
+  return {.client_optimizer = client.optimizer,
+          .server_optimizer = server.schedule
+                                  ? learning::with_schedule(server.optimizer, server.schedule)
+                                  : server.optimizer,
+          .client_learning_rate = client.schedule,
+          .weighting = by_examples ? ClientWeighting::kExamples : ClientWeighting::kUniform,
+          .report = table.get("per_client_metrics", false).boolean()
+                        ? learning::ClientReport::kMetrics
+                        : learning::ClientReport::kRejected};
+}
+
+}  // namespace
+
+Traits read_traits(const Setting& table) { return read_algorithm_kind(table).traits; }
+
+TrainSettings read_train_settings(const Setting& table, const Demands& demands) {
+  const AlgorithmDef kind = read_algorithm_kind(table);
+  if (demands.privacy && kind.traits.never_private != nullptr) {
+    table["algorithm"].fail(
+        fmt::format("{} cannot go with [privacy]: {}; use fed_avg, fed_prox or fed_sgd", kind.name,
+                    kind.traits.never_private));
+  }
+  if (demands.attack && !kind.traits.applies_attack)
+    table["algorithm"].fail(fmt::format("{} cannot go with simulate.attack", kind.name));
+
+  TrainSettings train{.table = table,
+                      .algorithm = kind.name,
+                      .traits = kind.traits,
+.make_algorithm = kind.read(table),
+                      .sampling = read_sampling(table.get("sampling", "uniform")),
+                      .batching = read_batching(table),
+                      .options = read_options(table, demands.privacy)};
+  if (const Setting* cohort = table.find("clients_per_round"))
+    train.clients_per_round = cohort->integer(1);
+  if (const Setting* aggregator = table.find("aggregator"))
+    train.aggregator = read_aggregator(*aggregator);
+  return train;
+}
+
+}  // namespace hansa::program

@@ -1,0 +1,15 @@
+// Internal. Whether a run that has done its rounds has a model that is worth keeping.
+#pragma once
+
+#include <string>
+
+#include "hansa/run/run_logs.h"
+#include "hansa/run/round_result.h"
+
+namespace hansa::program {
+
+/// Why the run counts as diverged; empty if it does not. It reads only what `history` shows, and
+/// what `last` says of the model, so a private run's verdict tells no more than its results.
+std::string describe_divergence(const History& history, const RoundResult& last);
+
+}  // namespace hansa::program

@@ -1,0 +1,56 @@
+// Internal. What the algorithms that train a `learning::Model` share.
+#pragma once
+
+#include <optional>
+
+#include "hansa/run/algorithm.h"
+
+namespace hansa::program {
+
+/// Large enough for GEMM, and small enough for a convolution's cache.
+inline constexpr int64_t kEvaluationBatch = 50;
+
+/// The number in a scalar tensor of any real dtype.
+double number_of(const Value& scalar);
+/// The scalars of a struct, but for `examples`.
+Metrics means_of(const Value& metrics);
+/// The scalars anywhere in metrics or an aggregator's measurements, each under its last name. A
+/// metric that its examples leave undefined has no value.
+Metrics measurements_of(const Value& measurements);
+
+class ModelAlgorithm : public Algorithm {
+ public:
+  std::vector<std::string> metric_names() const override;
+  Evaluation evaluate(const data::ClientDataPtr& clients, bool per_client,
+                      const CallOptions& call) override;
+  Evaluation evaluate_untrained(const data::ClientDataPtr& clients) override;
+  Value weights() const override;
+  void set_weights(const Value& named) override;
+  Tensor predict(const Tensor& features) override;
+
+ protected:
+  /// Throws a `ValueError` if the experiment has no model.
+  explicit ModelAlgorithm(const Setup& setup);
+
+  /// Of the type of the model's weights.
+  virtual Value model_weights() const = 0;
+  virtual void set_model_weights(const Value& weights) = 0;
+
+  const Setup& setup_;
+  const learning::Model& model_;
+  const learning::Model& measured_;
+  /// As in `learning::EvaluationOptions`.
+  std::optional<Computation> evaluation_pass_;
+  data::Batching evaluation_batching_{.batch_size = kEvaluationBatch};
+
+ private:
+  /// Without `own_states`, the clients' local tensors are untrained.
+  Evaluation measure(const Value& weights, const data::ClientDataPtr& clients, bool per_client,
+                     bool own_states, const CallOptions& call);
+
+  /// Without and with each client's metrics.
+  std::optional<Computation> evaluations_[2];
+  std::optional<Computation> prediction_;
+};
+
+}  // namespace hansa::program

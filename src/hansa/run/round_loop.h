@@ -1,0 +1,56 @@
+// Internal. The rounds of one process, with their logs, their checkpoints and their ledger.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <iosfwd>
+
+#include "hansa/run/progress.h"
+#include "hansa/run/resume.h"
+#include "hansa/run/options.h"
+
+namespace hansa::program {
+
+class RoundLoop {
+ public:
+  /// Makes the files of the folder's unfinished run those of `start`. `record` hides nothing.
+  RoundLoop(const RunSettings& settings, const RunRecord& record, const RunFolder& folder,
+            Rounds& training, Start start, std::ostream& warnings);
+
+  int64_t rounds_saved() const { return rounds_saved_; }
+
+  /// If it gives `kFinished`, the folder is ready for `RunFolder::finish`. Throws a `DivergedError`
+  /// in place of that.
+  RunEnd train(const RunOptions& options, Progress& progress);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  double elapsed() const { return std::chrono::duration<double>(Clock::now() - began_).count(); }
+  bool is_torn() const;
+  RoundResult run_round(const RunOptions& options, Progress& progress);
+  /// Gives what may be shown of it.
+  RoundResult record(const RoundResult& result);
+  void fail_if_diverged() const;
+  bool checkpoint_is_due() const;
+  void saving_on_failure(const std::function<void()>& step);
+  void save();
+
+  const RunSettings& settings_;
+  const RunRecord& record_;
+  const RunFolder& folder_;
+  Rounds& training_;
+  int64_t rounds_spent_;
+  int64_t rounds_saved_;
+  RunLogs logs_;
+  /// After the last round in the logs.
+  Value state_ = training_.state();
+  const Clock::time_point began_ = Clock::now();
+  const double began_on_the_wall_ = wall_time();
+  double saved_at_ = 0;
+  /// As `describe_divergence` gives it. No checkpoint is then saved, so resuming cannot finish it.
+  std::string divergence_;
+};
+
+}  // namespace hansa::program

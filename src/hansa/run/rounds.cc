@@ -1,0 +1,352 @@
+#include "hansa/run/rounds.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <unordered_map>
+
+#include "hansa/base/profile.h"
+#include "hansa/base/random.h"
+#include "hansa/run/algorithm.h"
+#include "hansa/run/memory.h"
+#include "hansa/run/personalizer.h"
+#include "hansa/run/remote_rounds.h"
+#include "hansa/run/sampling.h"
+#include "hansa/runtime/ranks.h"
+
+namespace hansa::program {
+namespace {
+
+using PerClient = EvaluateSettings::PerClient;
+
+constexpr size_t kMostTrainClientsByDefault = 100;
+constexpr size_t kClientsForTypicalLoss = 9;
+
+void mark_public(Metrics& metrics, bool is_public = true) {
+  for (Metric& metric : metrics.entries) metric.is_public = is_public;
+}
+
+/// The columns of training that follow from the settings, or from a count that had noise.
+bool is_public_column(const Metric& metric) {
+  return metric.name == "client_learning_rate" || metric.name == "clip" ||
+         metric.name == "tree_agg_dpftrl_clip";
+}
+
+std::optional<double> median_loss(const Evaluation& evaluation) {
+  std::vector<double> losses;
+  for (const ClientMetrics& client : evaluation.clients) {
+    const std::optional<double> loss = client.metrics["loss"];
+    if (loss && client.metrics["examples"] != 0.0)
+      losses.push_back(std::isnan(*loss) ? INFINITY : *loss);
+  }
+  if (losses.empty()) return std::nullopt;
+  std::ranges::sort(losses);
+  return losses[(losses.size() - 1) / 2];
+}
+
+RuntimeOptions seeded(RuntimeOptions options, uint64_t seed) {
+  options.seed = seed;
+  return options;
+}
+
+void check_cohorts_may_be_chosen(const Plan& plan) {
+  const char* problem = plan.privacy  ? "a private run's epsilon rests on its own sampling"
+                        : plan.remote ? "a round at sites takes those that are there"
+                        : !plan.traits.is_synchronous ? "this algorithm has no cohorts"
+                                                      : nullptr;
+  if (problem != nullptr) throw ValueError("the cohorts cannot be chosen, since {}", problem);
+}
+
+Sampler chosen_by(const CohortChooser& choose, const data::ClientDataPtr& clients) {
+  const auto numbers = std::make_shared<std::unordered_map<std::string, size_t>>();
+  for (size_t client = 0; client < clients->size(); ++client)
+    numbers->emplace(clients->id(client), client);
+  return [=](int64_t round) {
+    std::vector<size_t> cohort;
+    for (const std::string& id : choose(round, *clients)) {
+      const auto found = numbers->find(id);
+      if (found == numbers->end())
+        throw ValueError("the chosen cohort has {:?}, which is no training client", id);
+      cohort.push_back(found->second);
+    }
+    std::ranges::sort(cohort);
+    if (const auto twice = std::ranges::adjacent_find(cohort); twice != cohort.end())
+      throw ValueError("the chosen cohort has {:?} twice", clients->id(*twice));
+    return cohort;
+  };
+}
+
+/// A private sample is drawn from the operating system, so each rank's would be another.
+Sampler on_first_rank(const Sampler& sample, const std::shared_ptr<Ranks>& ranks) {
+  if (!ranks) return sample;
+  return [=](int64_t round) {
+    const Value drawn = ranks->rank() == 0 ? Tensor::vector<uint64_t>(sample(round)) : Value();
+    return ranks->broadcast(drawn).tensor().to_vector<uint64_t>();
+  };
+}
+
+}  // namespace
+
+struct Rounds::State {
+  State(Plan plan, RuntimeOptions options)
+      : runtime(seeded(std::move(options), plan.seed)), setup{std::move(plan), runtime} {
+    check_model_fits(setup);
+    const Cohorts cohorts{setup.sampling, setup.data.train->size(), setup.cohort_size, setup.seed};
+    if (setup.choose_cohort) check_cohorts_may_be_chosen(setup);
+    if (setup.privacy) {
+      privacy.emplace(*setup.privacy, cohorts, setup.rounds);
+      setup.sample = on_first_rank(privacy->sampler(), runtime.ranks());
+      setup.options.aggregator = setup.around_private ? setup.around_private(privacy->aggregator())
+                                                      : privacy->aggregator();
+      note_privacy_risks(*setup.privacy);
+    } else {
+      setup.sample = setup.choose_cohort
+                         ? on_first_rank(chosen_by(setup.choose_cohort, setup.data.train), runtime.ranks())
+                         : make_sampler(cohorts);
+    }
+    if (setup.remote) setup.remote->prepare(setup);
+    const auto make_algorithm = [&] {
+      data::check_batching(setup.work, setup.data.train->batch_type());
+      return setup.make_algorithm(setup);
+    };
+    algorithm = explaining_memory(
+        setup, [&] { return with_context([&] { return setup.algorithm_place; }, make_algorithm); });
+    for (const std::string& name : algorithm->metric_names()) unmeasured.entries.push_back({name});
+    if (!setup.evaluate.personalize) return;
+    personalizer.emplace(setup, *setup.evaluate.personalize);
+    if (personalizer->uses_training_clients()) {
+      setup.warnings.push_back(setup.evaluate.personalize->place +
+                         ": with no test or validation clients, it measures on examples that were "
+                         "trained on; set data.validation_clients to hold some out");
+    }
+  }
+
+  void note_privacy_risks(const PrivacySettings& settings) {
+    if (settings.seed) {
+      setup.warnings.push_back(settings.place +
+                         ".seed: whoever knows or guesses it can remove the noise; use it only "
+                         "for a replay");
+    }
+    if (const size_t clients = setup.data.train->size();
+        settings.delta * static_cast<double>(clients) >= 1) {
+      setup.warnings.push_back(fmt::format(
+          "{}.delta: {} would allow a whole client of the {} to be given away; choose one well "
+          "below 1/{}",
+          settings.place, settings.delta, clients, clients));
+    }
+  }
+
+  /// The training clients whose own metrics an evaluation gives.
+  data::ClientDataPtr train_sample() const {
+    const data::Federation& data = setup.data;
+    const bool has_others = data.test_has_clients || data.validation;
+    const size_t count = std::min<size_t>(
+        data.train->size(),
+        setup.evaluate.train_clients.value_or(
+            has_others ? 0 : std::min(setup.cohort_size, kMostTrainClientsByDefault)));
+    if (count == 0) return nullptr;
+    return data::subset(data.train, sample_cohort(data.train->size(), count,
+                                                  derive_key(setup.seed, "evaluate"), 0));
+  }
+
+  /// Calls are numbered by their round, so that evaluating does not change what training draws.
+  RoundResult evaluate(bool is_due, bool per_client) {
+    const ProfiledSpan span(Profile::Level::kRound, [] { return "evaluation"; });
+    RoundResult result{.round = rounds_done};
+    const auto measure = [&](const char* split, const data::ClientDataPtr& clients, bool each) {
+      Evaluation evaluation = algorithm->evaluate(clients, each, {.call_number = rounds_done});
+      for (ClientMetrics& client : evaluation.clients) {
+        client.split = split;
+        result.clients.push_back(std::move(client));
+      }
+      return evaluation.metrics;
+    };
+    const data::Federation& data = setup.data;
+    result.metrics.append(is_due && data.test
+                              ? measure("test", data.test, per_client && data.test_has_clients)
+                              : unmeasured,
+                          "test_");
+    mark_public(result.metrics);
+    if (data.validation) {
+      Metrics metrics = is_due ? measure("validation", data.validation, per_client) : unmeasured;
+      mark_public(metrics);
+      result.metrics.append(metrics, "validation_");
+    }
+    if (personalizer) {
+      RoundResult own{.metrics = is_due ? Metrics() : personalizer->unmeasured()};
+      if (is_due)
+        personalizer->evaluate(algorithm->weights(), per_client, {.call_number = rounds_done}, own);
+      mark_public(own.metrics, !personalizer->uses_training_clients());
+      result.metrics.append(own.metrics);
+      result.clients.insert(result.clients.end(), own.clients.begin(), own.clients.end());
+    }
+    if (is_due && per_client) {
+      if (const data::ClientDataPtr sample = train_sample()) measure("own_data", sample, true);
+    }
+    return result;
+  }
+
+  /// Sets `typical_loss` or `weights_overflow`.
+  void assess(const Metrics& evaluated, RoundResult& result) {
+    const data::Federation& data = setup.data;
+    const std::optional<double> held_out = evaluated[data.test ? "test_loss" : "validation_loss"];
+    if (held_out && *held_out < RoundResult::kSuspectLoss) return;
+    const data::ClientDataPtr& clients = !privacy && !setup.remote ? data.train
+                                         : data.test                    ? data.test
+                                                                        : data.validation;
+    if (clients) measure_typical_loss(clients, result);
+    if (privacy || setup.remote) result.weights_overflow = weights_overflow();
+  }
+
+  bool weights_overflow() const {
+    if (!setup.model) return false;
+    const Value weights = algorithm->weights();
+    for (size_t index = 0; index < setup.model->weights["trainable"].leaf_count(); ++index) {
+      const Tensor& tensor = weights[index].tensor();
+      if (tensor.dtype() == DType::kFloat32 &&
+          std::ranges::any_of(tensor.values<float>(), [](float x) { return std::isinf(x * x); })) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  void measure_typical_loss(const data::ClientDataPtr& clients, RoundResult& result) {
+    const data::ClientDataPtr sample = data::subset(
+        clients, sample_cohort(clients->size(), std::min(clients->size(), kClientsForTypicalLoss),
+                               derive_key(setup.seed, "typical"), 0));
+    result.typical_loss =
+        median_loss(algorithm->evaluate(sample, true, {.call_number = rounds_done}));
+    if (result.typical_loss > RoundResult::kSuspectLoss)
+      result.untrained_loss = median_loss(algorithm->evaluate_untrained(sample));
+  }
+
+  Runtime runtime;
+  Setup setup;
+  std::optional<PrivacyPlan> privacy;
+  std::unique_ptr<Algorithm> algorithm;
+  std::optional<Personalizer> personalizer;
+  /// The metrics of an evaluation, without values.
+  Metrics unmeasured;
+  int64_t rounds_done = 0;
+  int64_t lost_rounds = 0;
+  bool is_shared = false;
+};
+
+Rounds::Rounds(Plan plan, const RuntimeOptions& options)
+    : state_(std::make_unique<State>(std::move(plan), options)) {}
+
+Rounds::~Rounds() = default;
+
+int64_t Rounds::rounds_done() const { return state_->rounds_done; }
+bool Rounds::is_finished() const { return state_->rounds_done >= state_->setup.rounds; }
+Value Rounds::weights() const { return state_->algorithm->weights(); }
+void Rounds::set_weights(const Value& named) { state_->algorithm->set_weights(named); }
+Tensor Rounds::predict(const Tensor& features) { return state_->algorithm->predict(features); }
+const std::vector<std::string>& Rounds::warnings() const { return state_->setup.warnings; }
+ClientStateStore* Rounds::client_states() { return state_->algorithm->client_states(); }
+bool Rounds::is_private() const { return state_->privacy.has_value(); }
+bool Rounds::personalizes_on_training_clients() const {
+  return state_->personalizer && state_->personalizer->uses_training_clients();
+}
+bool Rounds::repeats_exactly() const { return !is_private() && !state_->setup.remote; }
+void Rounds::set_lost_rounds(int64_t rounds) { state_->lost_rounds = rounds; }
+const data::Federation& Rounds::data() const { return state_->setup.data; }
+size_t Rounds::cohort_size() const { return state_->setup.cohort_size; }
+int Rounds::threads() const { return state_->runtime.threads(); }
+
+RoundResult Rounds::evaluate() {
+  share_state();
+  return state_->evaluate(true, state_->setup.evaluate.per_client != PerClient::kNever);
+}
+
+RoundResult Rounds::assess() {
+  RoundResult result = state_->setup.evaluate.every > 0 ? evaluate() : RoundResult();
+  share_state();
+  result.round = state_->rounds_done;
+  state_->assess(result.metrics, result);
+  return result;
+}
+
+Value Rounds::state() const {
+  const double multiplier = is_private() ? state_->privacy->noise_multiplier() : 0;
+  std::vector<std::pair<std::string, Value>> fields = {{"algorithm", state_->algorithm->state()},
+                                                       {"noise_multiplier", multiplier}};
+  if (const auto& remote = state_->setup.remote) fields.emplace_back("sites", remote->state());
+  return Value::structure(std::move(fields));
+}
+
+void Rounds::restore(int64_t rounds_done, const Value& state) {
+  if (is_private()) state_->privacy->check_resumed(state["noise_multiplier"].item<double>());
+  state_->algorithm->restore(state["algorithm"]);
+  if (const auto& remote = state_->setup.remote) remote->restore(state["sites"]);
+  state_->rounds_done = rounds_done;
+}
+
+void Rounds::share_state() {
+  const std::shared_ptr<Ranks>& ranks = state_->runtime.ranks();
+  if (!ranks || state_->is_shared) return;
+  const Value first =
+      ranks->broadcast(Value::tuple({state_->rounds_done, state_->lost_rounds, state()}));
+  if (ranks->rank() != 0) {
+    restore(first[size_t{0}].item<int64_t>(), first[2]);
+    set_lost_rounds(first[1].item<int64_t>());
+  }
+  if (ClientStateStore* store = client_states()) store->spread(*ranks);
+  state_->is_shared = true;
+}
+
+RoundResult Rounds::run_round(const std::function<void(size_t, size_t)>& on_progress) {
+  share_state();
+  using Clock = std::chrono::steady_clock;
+  const int64_t round = state_->rounds_done + 1;
+  const Clock::time_point start = Clock::now();
+  Traffic traffic;
+  const auto train = [&](hansa::internal::StageRunner* elsewhere) {
+    const ProfiledSpan span(Profile::Level::kRound, [] { return "training"; });
+    traffic = {};
+    const CallOptions call{.call_number = round,
+                           .on_progress = on_progress,
+                           .traffic = &traffic,
+                           .elsewhere = elsewhere};
+    return explaining_memory(state_->setup, [&] { return state_->algorithm->train(round, call); });
+  };
+  const std::shared_ptr<RemoteRounds>& remote = state_->setup.remote;
+  RoundResult result =
+      with_context([&] { return fmt::format("round {}", round); },
+                   [&] { return remote ? remote->run_round(round, train) : train(nullptr); });
+  result.round = round;
+  result.seconds = std::chrono::duration<double>(Clock::now() - start).count();
+  state_->rounds_done = round;
+
+  const EvaluateSettings& settings = state_->setup.evaluate;
+  const bool is_due = settings.every > 0 && (round % settings.every == 0 || is_finished());
+  const bool per_client = settings.per_client == PerClient::kEvery ||
+                          (settings.per_client == PerClient::kLast && is_finished());
+  const auto evaluate = [&] {
+    RoundResult measured = state_->evaluate(is_due, per_client);
+    if (is_finished()) state_->assess(measured.metrics, result);
+    return measured;
+  };
+  RoundResult evaluated =
+      with_context([&] { return fmt::format("evaluation after round {}", round); },
+                   [&] { return explaining_memory(state_->setup, evaluate); });
+  result.clients.insert(result.clients.end(), evaluated.clients.begin(), evaluated.clients.end());
+
+  std::vector<Metric>& columns = result.metrics.entries;
+  std::vector<Metric>& middle = evaluated.metrics.entries;
+  for (Metric& column : columns) column.is_public = is_public_column(column);
+  if (is_private())
+    middle.push_back({"epsilon", state_->privacy->epsilon(round, state_->lost_rounds), true});
+  const auto after_train = std::ranges::find_if(
+      columns, [](const Metric& metric) { return !metric.name.starts_with("train_"); });
+  columns.insert(after_train, middle.begin(), middle.end());
+  result.metrics.append({{{"bytes_down", traffic.down},
+                          {"bytes_up", traffic.up},
+                          {"rejected", result.rejected.size()},
+                          {"degenerate", result.empty || result.update_refused}}});
+  if (remote) remote->amend(result.metrics);
+  return result;
+}
+
+}  // namespace hansa::program

@@ -1,0 +1,35 @@
+// Internal. A learning process with its state, and its clients' states, from round to round.
+#pragma once
+
+#include <optional>
+
+#include "hansa/run/algorithm.h"
+
+namespace hansa::program {
+
+class RunningProcess {
+ public:
+  /// The process is composed, and gives the reports that `setup.options.report` asks for.
+  RunningProcess(const Setup& setup, learning::LearningProcess process);
+
+  /// One round. `cohort` has the metrics that follow the `train_` ones. If it throws, nothing has
+  /// changed.
+  RoundResult next(const Value& client_data, const Metrics& cohort, const CallOptions& call);
+
+  const Value& weights() const { return state_["global_model_weights"]; }
+  void set_weights(const Value& weights);
+  const Value& state() const { return state_; }
+  void restore(const Value& state);
+  /// Null if clients keep no state.
+  ClientStateStore* client_states() { return store_ ? &*store_ : nullptr; }
+
+ private:
+  RoundResult describe(const Value& output, const Metrics& cohort) const;
+
+  const Setup& setup_;
+  const learning::LearningProcess process_;
+  Value state_;
+  std::optional<ClientStateStore> store_;
+};
+
+}  // namespace hansa::program
