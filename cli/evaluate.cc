@@ -5,8 +5,8 @@
 #include "cli/commands.h"
 #include "hansa/base/file.h"
 #include "hansa/program/outputs.h"
-#include "hansa/run/csv_cells.h"
 #include "hansa/program/saved_model.h"
+#include "hansa/run/csv_cells.h"
 
 namespace hansa::cli {
 namespace {

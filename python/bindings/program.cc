@@ -10,11 +10,11 @@
 #include "hansa/formats/archive.h"
 #include "hansa/formats/value_format.h"
 #include "hansa/program/model_file.h"
-#include "hansa/run/csv_cells.h"
-#include "hansa/run/event_file.h"
 #include "hansa/program/run_experiment.h"
 #include "hansa/program/saved_model.h"
 #include "hansa/program/settings/settings_file.h"
+#include "hansa/run/csv_cells.h"
+#include "hansa/run/event_file.h"
 
 namespace hansa::python {
 namespace {

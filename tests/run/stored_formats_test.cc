@@ -1,11 +1,11 @@
 #include <cmath>
 
 #include "hansa/formats/safetensors.h"
+#include "hansa/program/saved_model.h"
+#include "hansa/program/settings/settings_file.h"
 #include "hansa/run/checkpoint.h"
 #include "hansa/run/csv_cells.h"
 #include "hansa/run/run_files.h"
-#include "hansa/program/saved_model.h"
-#include "hansa/program/settings/settings_file.h"
 #include "tests/run/runs.h"
 
 namespace hansa::program {

@@ -4,11 +4,11 @@
 #include <sstream>
 
 #include "hansa/base/random.h"
-#include "hansa/run/algorithm.h"
-#include "hansa/run/remote_rounds.h"
 #include "hansa/program/saved_model.h"
 #include "hansa/program/training.h"
 #include "hansa/rpc/authority.h"
+#include "hansa/run/algorithm.h"
+#include "hansa/run/remote_rounds.h"
 
 namespace hansa::sites {
 namespace {

@@ -1,8 +1,8 @@
 #include "hansa/program/experiment.h"
 
-#include "hansa/program/settings/settings_file.h"
 #include "hansa/program/settings/optimizer_settings.h"
 #include "hansa/program/settings/privacy_settings.h"
+#include "hansa/program/settings/settings_file.h"
 #include "hansa/program/settings/simulation_settings.h"
 
 namespace hansa::program {

@@ -10,8 +10,8 @@
 
 #include "hansa/program/settings/data_settings.h"
 #include "hansa/program/settings/model_settings.h"
-#include "hansa/run/plan.h"
 #include "hansa/program/settings/train_settings.h"
+#include "hansa/run/plan.h"
 
 namespace hansa::program {
 

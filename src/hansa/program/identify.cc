@@ -4,11 +4,10 @@
 #include <set>
 
 #include "hansa/base/random.h"
+#include "hansa/program/settings/settings_file.h"
 #include "hansa/run/data_survey.h"
 #include "hansa/run/digest.h"
 #include "hansa/run/layout.h"
-#include "hansa/program/settings/settings_file.h"
-
 
 namespace hansa::program {
 namespace {

@@ -49,8 +49,7 @@ void find_largest_integer(const Setting& setting, const Setting*& largest) {
 std::string size_key(const Experiment& experiment) {
   const Setting& top = experiment.settings;
   const Setting* model = top.find("model");
-  const Setting* largest =
-      model == nullptr ? experiment.train.table.find("clusters") : nullptr;
+  const Setting* largest = model == nullptr ? experiment.train.table.find("clusters") : nullptr;
   if (model != nullptr) find_largest_integer(*model, largest);
   if (largest != nullptr) return fmt::format("{} = {}", largest->place(), to_toml(*largest));
   return model != nullptr ? model->place() : top.place();
@@ -59,13 +58,15 @@ std::string size_key(const Experiment& experiment) {
 void note_idle_settings(const TrainSettings& train, Plan& plan) {
   const Setting* optimizer = train.table.find("client_optimizer");
   if (optimizer != nullptr && !train.traits.has_client_optimizer) {
-    plan.warnings.push_back(fmt::format(
-        "{}: {} has no client optimizer; the server's takes the only step", optimizer->place(), train.algorithm));
+    plan.warnings.push_back(
+        fmt::format("{}: {} has no client optimizer; the server's takes the only step",
+                    optimizer->place(), train.algorithm));
   }
   if (train.keeps_local_tensors() && plan.data.test && !plan.data.test_has_clients) {
-    plan.warnings.push_back(train.table["local"].place() +
-                       ": the test examples belong to no client, so they meet the local tensors "
-                       "untrained; the metrics of each client use its own");
+    plan.warnings.push_back(
+        train.table["local"].place() +
+        ": the test examples belong to no client, so they meet the local tensors "
+        "untrained; the metrics of each client use its own");
   }
 }
 
@@ -92,8 +93,9 @@ Plan make_plan(const Experiment& experiment) {
   if (experiment.model.is_set()) {
     plan.model = make_model(experiment.model, plan.data);
     plan.options.roles = read_roles(train.table, *plan.model);
-    plan.measured_model =
-        experiment.metrics ? make_model(experiment.model, plan.data, experiment.metrics) : plan.model;
+    plan.measured_model = experiment.metrics
+                              ? make_model(experiment.model, plan.data, experiment.metrics)
+                              : plan.model;
   }
   if (train.aggregator) {
     train.aggregator->check_cohort(plan.cohort_size);

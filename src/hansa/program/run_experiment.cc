@@ -6,12 +6,12 @@
 #include "hansa/program/identify.h"
 #include "hansa/program/outputs.h"
 #include "hansa/program/settings/run_settings.h"
+#include "hansa/program/settings/settings_file.h"
 #include "hansa/program/training.h"
 #include "hansa/run/layout.h"
-#include "hansa/run/stored_run.h"
 #include "hansa/run/round_loop.h"
+#include "hansa/run/stored_run.h"
 #include "hansa/run/weights_file.h"
-#include "hansa/program/settings/settings_file.h"
 #include "hansa/runtime/ranks.h"
 
 namespace hansa::program {

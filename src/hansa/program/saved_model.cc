@@ -7,11 +7,11 @@
 #include "hansa/data/remote_clients.h"
 #include "hansa/program/identify.h"
 #include "hansa/program/outputs.h"
+#include "hansa/program/training.h"
 #include "hansa/run/checkpoint.h"
 #include "hansa/run/csv_cells.h"
 #include "hansa/run/layout.h"
 #include "hansa/run/stored_run.h"
-#include "hansa/program/training.h"
 
 namespace hansa::program {
 namespace {
@@ -36,7 +36,7 @@ Experiment experiment_of(const SavedModelOptions& options) {
 struct Saved {
   explicit Saved(const SavedModelOptions& options)
       : model(options.model.empty() ? options.source : options.model),
-        threads(options.threads),
+        running{.threads = options.threads, .engine = options.engine},
         experiment(experiment_of(options)),
         weights(read_model(model)) {
     if (fs::is_directory(model)) run = model;
@@ -83,7 +83,7 @@ struct Saved {
 
   /// The saved one or, failing that, the one that the experiment's data gives.
   const Encoding& find_encoding() {
-    if (!encoding) encoding = Training(experiment, threads).data().encoding;
+    if (!encoding) encoding = Training(experiment, running).data().encoding;
     return *encoding;
   }
 
@@ -125,7 +125,7 @@ struct Saved {
   }
 
   fs::path model;
-  int threads;
+  RunOptions running;
   Experiment experiment;
   Value weights;
   /// The folder of the model's run, if it is in one.
@@ -246,7 +246,7 @@ RoundResult evaluate_model(const SavedModelOptions& options, bool per_client,
   saved.experiment.evaluate.every = 1;
   saved.experiment.evaluate.per_client = per_client ? PerClient::kLast : PerClient::kNever;
   if (!options.data.empty()) saved.replace_data(saved.read_examples(options.data, true));
-  Training training(saved.experiment, options.threads);
+  Training training(saved.experiment, saved.running);
   if (options.data.empty()) check_same_data(saved, training.data(), warnings);
   if (!training.data().test && !training.data().validation) {
     throw ValueError("{}: the experiment has no test or validation data; give some with --data",
@@ -269,7 +269,7 @@ std::string predict_with_model(const SavedModelOptions& options, bool every_clas
   const data::TablePtr table =
       with_labels ? examples.table : with_blank_labels(*examples.table, encoding);
   saved.replace_data({.table = table});
-  Training training(saved.experiment, options.threads);
+  Training training(saved.experiment, saved.running);
   saved.load_weights(training);
   if (saved.experiment.train.table.find("local") != nullptr) {
     warnings

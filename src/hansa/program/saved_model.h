@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "hansa/engine/engine_options.h"
 #include "hansa/run/round_result.h"
 #include "hansa/run/weights_file.h"
 
@@ -21,6 +22,7 @@ struct SavedModelOptions {
   /// data was, which need not be there any more if the model is in its run's folder.
   std::filesystem::path data;
   int threads = 0;
+  EngineOptions engine;
 };
 
 /// The files and folders that the two functions below may read.

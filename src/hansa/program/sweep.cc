@@ -7,10 +7,10 @@
 #include "hansa/base/escape.h"
 #include "hansa/base/file.h"
 #include "hansa/base/random.h"
-#include "hansa/run/run_files.h"
-#include "hansa/run/run_record.h"
 #include "hansa/program/settings/run_settings.h"
 #include "hansa/program/settings/settings_file.h"
+#include "hansa/run/run_files.h"
+#include "hansa/run/run_record.h"
 #include "hansa/runtime/ranks.h"
 
 namespace hansa::program {
@@ -120,9 +120,9 @@ Setting copy_as(const std::string& key, const Setting& value) {
   return {key, value.origin(), std::move(content)};
 }
 
-class Plan {
+class Grid {
  public:
-  explicit Plan(const Sweep& sweep) : top_(read_settings(sweep.file, sweep.overrides)) {
+  explicit Grid(const Sweep& sweep) : top_(read_settings(sweep.file, sweep.overrides)) {
     const Setting table = top_.get("sweep", Setting::Table());
     table.allow_keys({"seeds", "grid"});
     add_axes(table.get("grid", Setting::Table()), "", axes_);
@@ -177,11 +177,11 @@ class Plan {
 
 RunEnd run_sweep(const Sweep& sweep, const RunOptions& options, std::ostream& out,
                  std::ostream& warnings) {
-  const Plan plan(sweep);
+  const Grid grid(sweep);
   std::vector<SweepPoint> points;
-  for (size_t point = 0; point < plan.points(); ++point) {
-    points.push_back(plan.describe(point));
-    const Experiment experiment = plan.experiment(point, 0);
+  for (size_t point = 0; point < grid.points(); ++point) {
+    points.push_back(grid.describe(point));
+    const Experiment experiment = grid.experiment(point, 0);
     // A run that has begun may keep other defaults, and checks its own settings.
     read_run_settings(experiment.settings,
                       std::filesystem::exists(options.folder / points.back().folders.front()));
@@ -196,7 +196,7 @@ RunEnd run_sweep(const Sweep& sweep, const RunOptions& options, std::ostream& ou
     write_sweep_record(options.folder, points);
   }
 
-  const size_t runs = plan.points() * plan.seeds();
+  const size_t runs = grid.points() * grid.seeds();
   size_t failures = 0;
   size_t diverged = 0;
   // Seed by seed, so that a sweep that is cut short already compares every point.
@@ -204,15 +204,15 @@ RunEnd run_sweep(const Sweep& sweep, const RunOptions& options, std::ostream& ou
     // Ranks must stop together, which they do in the run.
     if (options.should_stop && run > 0 && !options.ranks && options.should_stop())
       return RunEnd::kStopped;
-    const size_t point = run % plan.points();
-    const size_t seed = run / plan.points();
+    const size_t point = run % grid.points();
+    const size_t seed = run / grid.points();
     const std::string& name = points[point].folders[seed];
     if (writes) out << fmt::format("Run {} of {}: {}\n", run + 1, runs, name) << std::flush;
     RunOptions one = options;
     one.folder /= name;
     one.resume = true;
     try {
-      const RunEnd end = run_experiment(plan.experiment(point, seed), one, out, warnings);
+      const RunEnd end = run_experiment(grid.experiment(point, seed), one, out, warnings);
       if (end == RunEnd::kStopped) return end;
     } catch (const FileError&) {
       // A full disk or missing data would fail the others too.

@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "hansa/run/run_logs.h"
 #include "hansa/run/round_result.h"
+#include "hansa/run/run_logs.h"
 
 namespace hansa::program {
 

@@ -6,6 +6,7 @@
 
 #include "hansa/base/suggest.h"
 #include "hansa/learning/evaluation.h"
+#include "hansa/learning/pooled_metrics.h"
 #include "hansa/tensor/convert.h"
 
 namespace hansa::program {

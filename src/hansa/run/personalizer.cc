@@ -56,7 +56,8 @@ Personalizer::Personalizer(const Setup& setup, const PersonalizeSettings& settin
       uses_training_clients_(!setup.data.validation &&
                              !(setup.data.test && setup.data.test_has_clients)) {
   if (!setup.model || !setup.traits.needs_model)
-    throw ValueError("{}: this algorithm has no model to fine-tune; remove this key", settings.place);
+    throw ValueError("{}: this algorithm has no model to fine-tune; remove this key",
+                     settings.place);
   const uint64_t key = derive_key(setup.seed, "personalize");
   batching_ = {.batch_size = settings.batch_size.value_or(setup.work.batch_size),
                .epochs = settings.epochs,

@@ -5,10 +5,10 @@
 #include <filesystem>
 #include <iosfwd>
 
+#include "hansa/run/rounds.h"
+#include "hansa/run/run_folder.h"
 #include "hansa/run/run_logs.h"
 #include "hansa/run/run_record.h"
-#include "hansa/run/run_folder.h"
-#include "hansa/run/rounds.h"
 
 namespace hansa::program {
 

@@ -3,9 +3,9 @@
 #include <mutex>
 
 #include "hansa/base/interrupt.h"
-#include "hansa/run/divergence.h"
 #include "hansa/run/checkpoint.h"
 #include "hansa/run/diagnostics.h"
+#include "hansa/run/divergence.h"
 #include "hansa/run/layout.h"
 #include "hansa/run/weights_file.h"
 #include "hansa/runtime/arguments.h"

@@ -6,9 +6,9 @@
 #include <functional>
 #include <iosfwd>
 
+#include "hansa/run/options.h"
 #include "hansa/run/progress.h"
 #include "hansa/run/resume.h"
-#include "hansa/run/options.h"
 
 namespace hansa::program {
 

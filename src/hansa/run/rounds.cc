@@ -100,9 +100,10 @@ struct Rounds::State {
                                                       : privacy->aggregator();
       note_privacy_risks(*setup.privacy);
     } else {
-      setup.sample = setup.choose_cohort
-                         ? on_first_rank(chosen_by(setup.choose_cohort, setup.data.train), runtime.ranks())
-                         : make_sampler(cohorts);
+      setup.sample =
+          setup.choose_cohort
+              ? on_first_rank(chosen_by(setup.choose_cohort, setup.data.train), runtime.ranks())
+              : make_sampler(cohorts);
     }
     if (setup.remote) setup.remote->prepare(setup);
     const auto make_algorithm = [&] {
@@ -115,17 +116,19 @@ struct Rounds::State {
     if (!setup.evaluate.personalize) return;
     personalizer.emplace(setup, *setup.evaluate.personalize);
     if (personalizer->uses_training_clients()) {
-      setup.warnings.push_back(setup.evaluate.personalize->place +
-                         ": with no test or validation clients, it measures on examples that were "
-                         "trained on; set data.validation_clients to hold some out");
+      setup.warnings.push_back(
+          setup.evaluate.personalize->place +
+          ": with no test or validation clients, it measures on examples that were "
+          "trained on; set data.validation_clients to hold some out");
     }
   }
 
   void note_privacy_risks(const PrivacySettings& settings) {
     if (settings.seed) {
-      setup.warnings.push_back(settings.place +
-                         ".seed: whoever knows or guesses it can remove the noise; use it only "
-                         "for a replay");
+      setup.warnings.push_back(
+          settings.place +
+          ".seed: whoever knows or guesses it can remove the noise; use it only "
+          "for a replay");
     }
     if (const size_t clients = setup.data.train->size();
         settings.delta * static_cast<double>(clients) >= 1) {
@@ -192,8 +195,8 @@ struct Rounds::State {
     const std::optional<double> held_out = evaluated[data.test ? "test_loss" : "validation_loss"];
     if (held_out && *held_out < RoundResult::kSuspectLoss) return;
     const data::ClientDataPtr& clients = !privacy && !setup.remote ? data.train
-                                         : data.test                    ? data.test
-                                                                        : data.validation;
+                                         : data.test               ? data.test
+                                                                   : data.validation;
     if (clients) measure_typical_loss(clients, result);
     if (privacy || setup.remote) result.weights_overflow = weights_overflow();
   }

@@ -13,8 +13,8 @@ void write_model(const std::filesystem::path& file, const Value& weights);
 /// model must be as the run wrote it.
 Value read_model(const std::filesystem::path& path);
 
-/// Internal. The path of a file in a finished run's folder. Throws a `ValueError` unless it is as the
-/// run wrote it.
+/// Internal. The path of a file in a finished run's folder. Throws a `ValueError` unless it is as
+/// the run wrote it.
 std::filesystem::path sound_file_of_run(const std::filesystem::path& folder, const char* name);
 
 }  // namespace hansa::program

@@ -7,8 +7,8 @@
 #include "hansa/base/random.h"
 #include "hansa/local/leafwise.h"
 #include "hansa/ops/math.h"
-#include "hansa/run/algorithm.h"
 #include "hansa/rpc/masks.h"
+#include "hansa/run/algorithm.h"
 
 namespace hansa::sites {
 namespace {

@@ -3,9 +3,9 @@
 #include <ostream>
 
 #include "hansa/data/remote_clients.h"
-#include "hansa/run/stored_run.h"
 #include "hansa/program/settings/settings_file.h"
 #include "hansa/rpc/masks.h"
+#include "hansa/run/stored_run.h"
 #include "hansa/sites/coordinator.h"
 #include "hansa/sites/digest.h"
 
@@ -49,7 +49,8 @@ program::DataSettings with_sites(const Setting& top, const ServeSettings& settin
   program::DataSettings data = own ? program::read_data_settings(*own) : program::DataSettings();
   // Otherwise sites may be added or removed when a run resumes.
   const bool population_matters =
-      top.find("privacy") != nullptr || program::read_traits(top.get("train", Setting::Table())).depends_on_population;
+      top.find("privacy") != nullptr ||
+      program::read_traits(top.get("train", Setting::Table())).depends_on_population;
   data.read = [=, read = data.read](const data::DataRequest& request) {
     data::Federation federation = read ? read(request) : read_encoding(settings.table["encoding"]);
     Digest digest("hansa sites 1: data");
@@ -71,7 +72,8 @@ void refuse_simulations(const Experiment& experiment) {
   if (const Setting* simulate = top.find("simulate"))
     simulate->fail("real sites bring their own dropouts and delays; remove this table");
   if (!experiment.train.traits.is_synchronous) {
-    top["train"]["algorithm"].fail(experiment.train.algorithm + " runs only in simulation; sites train in rounds");
+    top["train"]["algorithm"].fail(experiment.train.algorithm +
+                                   " runs only in simulation; sites train in rounds");
   }
   if (experiment.evaluate.train_clients.value_or(0) > 0) {
     top["evaluate"]["train_clients"].fail(

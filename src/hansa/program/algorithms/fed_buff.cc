@@ -1,6 +1,6 @@
 #include "hansa/learning/fed_buff.h"
-#include "hansa/run/model_algorithm.h"
 #include "hansa/program/algorithms/algorithms.h"
+#include "hansa/run/model_algorithm.h"
 #include "hansa/run/running_process.h"
 
 namespace hansa::program {
@@ -85,7 +85,11 @@ AlgorithmMaker read_fed_buff(const Setting& train) {
 }  // namespace
 
 AlgorithmDef fed_buff_def() {
-  return {"fed_buff", {"concurrency", "buffer_size", "staleness_exponent", "max_staleness"}, {.is_synchronous = false, .never_private = "fast clients take part more often than the accountant allows for"}, read_fed_buff};
+  return {"fed_buff",
+          {"concurrency", "buffer_size", "staleness_exponent", "max_staleness"},
+          {.is_synchronous = false,
+           .never_private = "fast clients take part more often than the accountant allows for"},
+          read_fed_buff};
 }
 
 }  // namespace hansa::program

@@ -39,7 +39,9 @@ class OnlyEvaluation : public ModelAlgorithm {
 }  // namespace
 
 AlgorithmDef fed_eval_def() {
-  return {"fed_eval", {}, {.trains = false, .never_private = "it gives only metrics, which get no noise"},
+  return {"fed_eval",
+          {},
+          {.trains = false, .never_private = "it gives only metrics, which get no noise"},
           [](const Setting&) -> AlgorithmMaker {
             return [](const Setup& setup) { return std::make_unique<OnlyEvaluation>(setup); };
           }};

@@ -1,8 +1,8 @@
-#include "hansa/base/random.h"
 #include "hansa/learning/fed_recon.h"
-#include "hansa/run/model_algorithm.h"
-#include "hansa/program/settings/optimizer_settings.h"
+#include "hansa/base/random.h"
 #include "hansa/program/algorithms/algorithms.h"
+#include "hansa/program/settings/optimizer_settings.h"
+#include "hansa/run/model_algorithm.h"
 #include "hansa/run/running_process.h"
 
 namespace hansa::program {

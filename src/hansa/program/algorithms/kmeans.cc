@@ -3,8 +3,8 @@
 
 #include "hansa/base/random.h"
 #include "hansa/learning/kmeans.h"
-#include "hansa/run/model_algorithm.h"
 #include "hansa/program/algorithms/algorithms.h"
+#include "hansa/run/model_algorithm.h"
 #include "hansa/run/running_process.h"
 
 namespace hansa::program {
@@ -140,7 +140,10 @@ AlgorithmMaker read_kmeans(const Setting& train) {
 }  // namespace
 
 AlgorithmDef kmeans_def() {
-  return {"kmeans", {"clusters", "initial_centroids"}, {.needs_model = false, .never_private = "its sums and counts would bypass the noise"}, read_kmeans};
+  return {"kmeans",
+          {"clusters", "initial_centroids"},
+          {.needs_model = false, .never_private = "its sums and counts would bypass the noise"},
+          read_kmeans};
 }
 
 }  // namespace hansa::program

@@ -6,8 +6,8 @@
 #include "hansa/language/federated.h"
 #include "hansa/learning/algorithms.h"
 #include "hansa/learning/client_work.h"
-#include "hansa/program/algorithms/algorithms.h"
 #include "hansa/local/leafwise.h"
+#include "hansa/program/algorithms/algorithms.h"
 #include "hansa/run/model_algorithm.h"
 #include "hansa/run/running_process.h"
 #include "hansa/run/sampling.h"
@@ -41,8 +41,8 @@ ClientWorkProcess with_scaled_updates(const ClientWorkProcess& honest) {
 }
 
 learning::LearningProcess compose(const Setup& setup, const ClientWorkProcess& work) {
-  return learning::compose_training(
-      *setup.model, setup.attack ? with_scaled_updates(work) : work, setup.options);
+  return learning::compose_training(*setup.model, setup.attack ? with_scaled_updates(work) : work,
+                                    setup.options);
 }
 
 class Synchronous : public ModelAlgorithm {
@@ -77,8 +77,8 @@ class Synchronous : public ModelAlgorithm {
         batches.client_ids(),
         [=, this](size_t position) {
           const bool attacks = std::ranges::binary_search(attackers_, cohort[position]);
-          return Value::tuple({batches.client(position),
-                               static_cast<float>(attacks ? setup_.attack->scale : 1)});
+          return Value::tuple(
+              {batches.client(position), static_cast<float>(attacks ? setup_.attack->scale : 1)});
         },
         batches.client_costs());
   }
@@ -137,15 +137,28 @@ AlgorithmDef fed_prox_def() {
 }
 
 AlgorithmDef fed_sgd_def() {
-  return {"fed_sgd", {}, {.has_client_optimizer = false, .sends_only_updates = true, .applies_attack = true}, read_fed_sgd};
+  return {"fed_sgd",
+          {},
+          {.has_client_optimizer = false, .sends_only_updates = true, .applies_attack = true},
+          read_fed_sgd};
 }
 
 AlgorithmDef mime_lite_def() {
-  return {"mime_lite", {}, {.applies_attack = true, .never_private = "its clients' gradients would bypass the noise"}, read_mime_lite};
+  return {
+      "mime_lite",
+      {},
+      {.applies_attack = true, .never_private = "its clients' gradients would bypass the noise"},
+      read_mime_lite};
 }
 
 AlgorithmDef scaffold_def() {
-  return {"scaffold", {}, {.keeps_client_state = true, .depends_on_population = true, .applies_attack = true, .never_private = "its control variates would bypass the noise"}, read_scaffold};
+  return {"scaffold",
+          {},
+          {.keeps_client_state = true,
+           .depends_on_population = true,
+           .applies_attack = true,
+           .never_private = "its control variates would bypass the noise"},
+          read_scaffold};
 }
 
 }  // namespace hansa::program

@@ -8,8 +8,8 @@
 #include "hansa/data/federation.h"
 #include "hansa/learning/roles.h"
 #include "hansa/learning/sequential.h"
-#include "hansa/program/settings/metric_settings.h"
 #include "hansa/program/model_file.h"
+#include "hansa/program/settings/metric_settings.h"
 #include "hansa/program/settings/setting.h"
 
 namespace hansa::program {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-
 namespace hansa::program {
 namespace {
 

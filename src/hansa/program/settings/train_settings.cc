@@ -1,8 +1,8 @@
 #include "hansa/program/settings/train_settings.h"
 
+#include "hansa/program/algorithms/algorithms.h"
 #include "hansa/program/settings/kinds.h"
 #include "hansa/program/settings/optimizer_settings.h"
-#include "hansa/program/algorithms/algorithms.h"
 #include "hansa/program/settings/privacy_settings.h"
 
 namespace hansa::program {
@@ -95,7 +95,7 @@ TrainSettings read_train_settings(const Setting& table, const Demands& demands) 
   TrainSettings train{.table = table,
                       .algorithm = kind.name,
                       .traits = kind.traits,
-.make_algorithm = kind.read(table),
+                      .make_algorithm = kind.read(table),
                       .sampling = read_sampling(table.get("sampling", "uniform")),
                       .batching = read_batching(table),
                       .options = read_options(table, demands.privacy)};

@@ -10,13 +10,15 @@
 #include "hansa/data/batches.h"
 #include "hansa/learning/training_options.h"
 #include "hansa/program/settings/aggregator_settings.h"
-#include "hansa/run/plan.h"
 #include "hansa/program/settings/setting.h"
+#include "hansa/run/plan.h"
 
 namespace hansa::program {
 
 struct TrainSettings {
-  bool keeps_local_tensors() const { return traits.trains && traits.keeps_local_tensors && table.find("local") != nullptr; }
+  bool keeps_local_tensors() const {
+    return traits.trains && traits.keeps_local_tensors && table.find("local") != nullptr;
+  }
   bool keeps_client_state() const { return traits.keeps_client_state || keeps_local_tensors(); }
 
   /// For the keys that are read once the model is known, and for messages.
