@@ -6,7 +6,7 @@
 #include "hansa/aggregators/measurements.h"
 #include "hansa/aggregators/presets.h"
 #include "hansa/aggregators/secure.h"
-#include "tests/aggregators/support.h"
+#include "tests/support/aggregators.h"
 
 namespace hansa::test {
 namespace {

@@ -5,7 +5,7 @@
 #include "hansa/aggregators/measurements.h"
 #include "hansa/aggregators/secure.h"
 #include "hansa/aggregators/transforms.h"
-#include "tests/aggregators/support.h"
+#include "tests/support/aggregators.h"
 
 namespace hansa::test {
 namespace {

@@ -6,7 +6,7 @@
 #include "hansa/aggregators/robust_rules.h"
 #include "hansa/aggregators/secure.h"
 #include "hansa/aggregators/transforms.h"
-#include "tests/aggregators/support.h"
+#include "tests/support/aggregators.h"
 
 namespace hansa::test {
 namespace {

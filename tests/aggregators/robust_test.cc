@@ -4,7 +4,7 @@
 
 #include "hansa/aggregators/robust_rules.h"
 #include "hansa/aggregators/sampling.h"
-#include "tests/aggregators/support.h"
+#include "tests/support/aggregators.h"
 
 namespace hansa::test {
 namespace {

@@ -1,7 +1,7 @@
 #include "hansa/aggregators/secure.h"
 
 #include "hansa/aggregators/quantile.h"
-#include "tests/aggregators/support.h"
+#include "tests/support/aggregators.h"
 
 namespace hansa::test {
 namespace {

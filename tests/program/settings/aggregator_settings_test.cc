@@ -1,13 +1,13 @@
 // `train.aggregator`, and what holds for every kind of it.
+#include "hansa/program/settings/aggregator_settings.h"
 #include "hansa/aggregators/clipping.h"
 #include "hansa/aggregators/measurements.h"
 #include "hansa/aggregators/presets.h"
 #include "hansa/aggregators/transforms.h"
 #include "hansa/compiler/compile.h"
 #include "hansa/privacy/aggregators.h"
-#include "hansa/program/settings/aggregator_settings.h"
 #include "hansa/program/settings/settings_file.h"
-#include "tests/aggregators/support.h"
+#include "tests/support/aggregators.h"
 #include "tests/support/files.h"
 
 namespace hansa::test {

@@ -58,7 +58,7 @@ def test_a_state_comes_back_with_its_containers_and_types(tmp_path):
 
 
 def test_reads_the_first_version_of_the_state_format():
-    manager = program.FileProgramStateManager(pathlib.Path(__file__).parent / "samples")
+    manager = program.FileProgramStateManager(pathlib.Path(__file__).parents[1] / "samples")
     state = run(manager.load(1, {"weights": 0, "round": 0}))
     assert (state["weights"].tolist(), state["round"]) == ([1.0, -2.0], 1)
 

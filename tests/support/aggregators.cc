@@ -1,4 +1,4 @@
-#include "tests/aggregators/support.h"
+#include "tests/support/aggregators.h"
 
 #include "hansa/tensor/convert.h"
 

@@ -1,20 +1,13 @@
-// Pieces, fixed point, manifests and the files of a site's folder.
+// What travels between sites: pieces of tensors, fixed point, and another party's text.
 #include <gmock/gmock.h>
 
 #include <cmath>
 #include <deque>
 #include <numeric>
 
-#include "hansa/base/file.h"
-#include "hansa/compiler/compile.h"
-#include "hansa/language/computation.h"
-#include "hansa/language/federated.h"
 #include "hansa/sites/fixed_point.h"
-#include "hansa/sites/manifest.h"
 #include "hansa/sites/pieces.h"
-#include "hansa/sites/site_states.h"
 #include "hansa/sites/stream.h"
-#include "tests/support/files.h"
 
 namespace hansa::sites {
 namespace {
@@ -91,51 +84,6 @@ TEST(FixedPoint, RefusesWhatASumCouldNotHold) {
        {Tensor::vector<float>({4e8F}), Tensor::scalar(NAN), Tensor::scalar(-2e18)}) {
     EXPECT_THAT([&] { check_fixed_point_range(values, 3); }, is_refused_with("takes at most"));
   }
-}
-
-TEST(Manifest, RefusesWhatProtectionWouldNotCover) {
-  const auto stage_of = [](const Type& member, Traced (*send)(const Traced&), Protection cover) {
-    return [=] {
-      make_manifest(compiler::compile(federated_computation(at_clients(member), send).expr()), 0,
-                    cover);
-    };
-  };
-  const auto sum = [](const Traced& x) { return federated_sum(x); };
-  const auto most = [](const Traced& x) { return federated_max(x); };
-  const Type any_length = Type::tensor(DType::kFloat32, {kUnknown});
-  EXPECT_NO_THROW(stage_of(DType::kInt32, most, {})());
-  EXPECT_NO_THROW(stage_of(DType::kInt32, sum, {.masked = true})());
-  EXPECT_THAT(stage_of(DType::kInt32, most, {.masked = true}),
-              is_refused_with("a federated_max, but masks can cover only sums and means"));
-  EXPECT_THAT(stage_of(DType::kInt32, sum, {.noised = true}),
-              is_refused_with("int32, which noise cannot cover"));
-  EXPECT_THAT(stage_of(any_length, sum, {.masked = true}),
-              is_refused_with("float32[?], which masks cannot cover"));
-}
-
-TEST(Manifest, WithholdsASitesOwnValuesUnderProtection) {
-  const compiler::StagedProgram program = compiler::compile(
-      federated_computation(at_clients(DType::kFloat32), [](const Traced& x) { return x; }).expr());
-  EXPECT_EQ(make_manifest(program, 0, {}).parcels.size(), 1);
-  EXPECT_TRUE(make_manifest(program, 0, {.masked = true}).parcels.empty());
-  EXPECT_TRUE(make_manifest(program, 0, {.noised = true}).parcels.empty());
-}
-
-TEST(SiteStates, KeepTheLastFewThatWereCounted) {
-  const test::ScratchFolder folder;
-  const SiteStates states(folder.path(), "run");
-  EXPECT_FALSE(states.go_on_from(0));
-  for (int32_t round = 1; round <= 5; ++round) {
-    states.save(round, 100 + round, {Tensor::scalar(-1)});
-    states.save(round, 200 + round, {Tensor::scalar(round)});
-    EXPECT_EQ(states.go_on_from(200 + round).value().at(0).item<int32_t>(), round);
-  }
-  EXPECT_THAT(list_folder(folder / "states/run"),
-              testing::ElementsAre("000000000003-00000000000000cb.counted",
-                                   "000000000004-00000000000000cc.counted",
-                                   "000000000005-00000000000000cd.counted"));
-  EXPECT_EQ(states.go_on_from(203).value().at(0).item<int32_t>(), 3);
-  EXPECT_FALSE(states.go_on_from(105));
 }
 
 TEST(Printable, KeepsAnotherPartysTextOnOneShortLine) {

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 import hansa
 
-CROPS = pathlib.Path(__file__).parents[2] / "examples" / "crops.csv"
+CROPS = pathlib.Path(__file__).parents[3] / "examples" / "crops.csv"
 ROWS = {
     "site": ["007", "7", "007"],
     "size": [1.5, None, 3.0],

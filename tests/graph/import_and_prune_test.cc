@@ -217,7 +217,7 @@ TEST(Prune, KeepsTheFunctionsThatAreReached) {
   EXPECT_THAT(pruned.library().gradients(), ElementsAre(Pair("inner", "slope")));
 }
 
-TEST(Toolkit, ImportsAndPrunesALongChain) {
+TEST(Prune, TakesALongChainThatWasImported) {
   constexpr int kLength = 100'000;
   std::vector<Node> nodes = {input("0", kInt)};
   for (int index = 1; index <= kLength; ++index)
