@@ -60,11 +60,11 @@ if TYPE_CHECKING:
     from hansa import tensorflow as tensorflow
     from hansa import test as test
     from hansa import types as types
-    from hansa._train import TrainResult as TrainResult
-    from hansa._train import train as train
     from hansa.arrays import grad as grad
     from hansa.arrays import local_computation as local_computation
     from hansa.arrays import value_and_grad as value_and_grad
+    from hansa.run import TrainResult as TrainResult
+    from hansa.run import train as train
     from hansa.tensorflow import computation as tf_computation  # noqa: F401
 
 __version__: str = _core.version
@@ -130,8 +130,8 @@ _SUBMODULES = (
     "types",
 )
 _LAZY_NAMES = {
-    "TrainResult": ("_train", "TrainResult"),
-    "train": ("_train", "train"),
+    "TrainResult": ("run", "TrainResult"),
+    "train": ("run", "train"),
     "grad": ("arrays", "grad"),
     "local_computation": ("arrays", "local_computation"),
     "value_and_grad": ("arrays", "value_and_grad"),

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from hansa import _core, _train
+from hansa import _core
+from hansa._settings import plain_settings
 from hansa.data import _tables
 from hansa.data._clients import Clients, checked_seed
 
@@ -58,7 +59,7 @@ class Federation:
 
 def _settings(keys: Mapping[str, object]) -> _core.program.Settings:
     given = {key: value for key, value in keys.items() if value is not None}
-    return _core.program.Settings.from_dict(_train.plain_settings(given, ""), "hansa.data")
+    return _core.program.Settings.from_dict(plain_settings(given, ""), "hansa.data")
 
 
 def load(
@@ -101,9 +102,7 @@ def from_table(
         regression: As in `load`.
         **keys: As in `load`, but for those about files.
     """
-    keys = _train.plain_settings(
-        {key: value for key, value in keys.items() if value is not None}, ""
-    )
+    keys = plain_settings({key: value for key, value in keys.items() if value is not None}, "")
     table, own_test = _tables.splits_of(table)
     if test is None and "test_fraction" not in keys:
         test = own_test
