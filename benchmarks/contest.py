@@ -39,8 +39,9 @@ class Result:
 
 def contest_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argument_parser(description)
-    for name in sorted({environment for environment, _, _ in PEERS.values()}):
-        parser.add_argument(f"--{name}-python", type=Path, default=Path(f"build/{name}/bin/python"))
+    for name, folder in {"jax": "venv", "tff": "tff", "torch": "pytorch"}.items():
+        default = Path("build", folder, "bin", "python")
+        parser.add_argument(f"--{name}-python", type=Path, default=default)
     parser.add_argument("--peers", nargs="*", choices=list(PEERS), default=list(PEERS))
     parser.add_argument("--repeats", type=int, default=1, help="runs of each program")
     parser.add_argument("--folder", type=Path, default=Path("build/workloads"), help="for data")

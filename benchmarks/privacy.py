@@ -13,7 +13,9 @@ MOST_FURTHER_GROWTH = 4e6
 
 
 def private(mechanism: str) -> tuple[str, ...]:
-    return (f"privacy={{mechanism='{mechanism}',clip_norm=1,noise_multiplier=0.2,diagnostics=true}}",)
+    return (
+        f"privacy={{mechanism='{mechanism}',clip_norm=1,noise_multiplier=0.2,diagnostics=true}}",
+    )
 
 
 def main() -> int:

@@ -197,7 +197,7 @@ def test_the_package_and_the_makefile_ask_for_the_versions_that_have_passed():
     root = pathlib.Path(__file__).parents[3]
     for file, pattern in (
         ("pyproject.toml", r'"torch(>.*)"'),
-        ("Makefile", r'"pytorch-cpu(>.*?)"'),
+        ("make/environments.mk", r'"pytorch-cpu(>.*?)"'),
     ):
         allowed = SpecifierSet(re.findall(pattern, (root / file).read_text(encoding="utf-8"))[0])
         minors = [f"{major}.{minor}" for major in (1, 2, 3) for minor in range(40)]

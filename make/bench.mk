@@ -1,0 +1,58 @@
+## Benchmarks, which docs/performance.md describes
+##   make benchmarks         the programs in benchmarks/, in build/bin/
+##   make bench              the next seven
+##   make bench-rounds       whole rounds beside TFF, pfl, PyTorch and JAX; BENCH_FLAGS=--help for more
+##   make bench-sweep        the same at other widths, batch sizes and optimizers
+##   make bench-threads      the gain from a second thread
+##   make bench-ranks        two ranks beside two threads, and the projection to 1,000 ranks
+##   make bench-keras        Keras's models beside the built-in ones
+##   make bench-torch        PyTorch's models beside the built-in ones, and beside PyTorch's own loop
+##   make bench-parts        memory, privacy, data, Python's overhead, and growth with a program's size
+##   make reproduce          the learning results of docs/results.md
+##
+
+BENCH_FLAGS ?=
+
+EXPERIMENTS = --experiments "$(SHARED)/experiments"
+PEERS = --torch-python "$(TORCH_PYTHON)" --jax-python "$(JAX_PYTHON)" --tff-python "$(TFF_PYTHON)"
+
+.PHONY: benchmarks bench bench-rounds bench-sweep bench-threads bench-ranks bench-parts bench-keras
+.PHONY: bench-torch peers reproduce
+
+benchmarks: build/build.ninja
+	$(BUILD) --target benchmarks
+
+bench: bench-rounds bench-threads bench-ranks bench-parts bench-keras bench-torch bench-sweep
+
+bench-rounds bench-sweep: bench-%: shared-folder all $(VENV)/with-plots peers
+	$(BUILD) --target peak_bench
+	$(VENV)/bin/python -m benchmarks.$* $(EXPERIMENTS) $(PEERS) $(BENCH_FLAGS)
+
+bench-threads bench-ranks: bench-%: shared-folder packages-bench all
+	python3 -m benchmarks.$* $(EXPERIMENTS)
+
+bench-parts: shared-folder packages-bench python
+	$(BUILD) --target scaling_bench lists_bench aggregators_bench client_state_bench
+	build/bin/scaling_bench
+	build/bin/lists_bench
+	PYTHONPATH=python $(VENV)/bin/python -m benchmarks.python_overhead
+	python3 -m benchmarks.memory $(EXPERIMENTS)
+	python3 -m benchmarks.privacy $(EXPERIMENTS)
+	$(VENV)/bin/python -m benchmarks.population
+	build/bin/aggregators_bench
+	build/bin/client_state_bench
+
+bench-keras: shared-folder python $(TENSORFLOW_READY)
+	"$(TENSORFLOW_PYTHON)" -m pip install --quiet --disable-pip-version-check safetensors
+	PYTHONPATH=python "$(TENSORFLOW_PYTHON)" -m benchmarks.keras_rounds $(EXPERIMENTS)
+
+bench-torch: shared-folder python $(PYTORCH_READY)
+	PYTHONPATH=python "$(PYTORCH_PYTHON)" -m benchmarks.torch_rounds $(EXPERIMENTS) $(BENCH_FLAGS)
+
+# The benchmark goes on without a peer that cannot be installed, and says so.
+peers:
+	-$(MAKE) --keep-going packages-bench $(call needs,$(TORCH_PYTHON),build/pytorch/with-pfl) \
+	  $(call needs,$(JAX_PYTHON),$(VENV)/with-jax) $(TFF_READY)
+
+reproduce: shared-folder all $(VENV)/with-plots
+	$(VENV)/bin/python -m benchmarks.reproduce $(EXPERIMENTS) --text "$(SHARED)/data/shakespeare.txt"

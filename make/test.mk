@@ -1,0 +1,51 @@
+## Tests
+##   make test               the tests of C++, and those of Python that need no other framework
+##   make test-python        only the second of those
+##   make test-python-tensorflow  Python's tests with TensorFlow, and the examples' short forms
+##   make test-python-torch  the tests and the example of PyTorch's models
+##   make test-pytorch-version  the same on PYTORCH_VERSION, such as 2.9
+##   make examples           examples/python/ in full, but for PyTorch's; EXAMPLE_FLAGS=--short for less
+##   make conformance        the checks against the reference material in SHARED
+##
+
+PYTORCH_VERSION ?= 2.9
+EXAMPLE_FLAGS ?=
+
+.PHONY: test test-python test-python-tensorflow test-python-torch test-pytorch-version
+.PHONY: examples conformance
+
+test: build/build.ninja
+	$(BUILD) --target test_programs
+	ctest --preset release --parallel $(JOBS)
+	$(MAKE) test-python
+
+test-python: python
+	$(VENV)/bin/python -m pytest --quiet --ignore tests/python/tensorflow --ignore tests/python/torch
+
+test-python-tensorflow: python $(TENSORFLOW_READY)
+	"$(TENSORFLOW_PYTHON)" -m pytest --quiet tests/python/tensorflow
+	$(MAKE) examples EXAMPLE_FLAGS=--short
+
+PYTORCH_TESTS = -m pytest --quiet -p no:logging --numprocesses $(JOBS) --maxprocesses 4 \
+  tests/python/torch tests/python/test_process.py::test_pytorch_in_either_order
+test-python-torch: python $(PYTORCH_READY)
+	"$(PYTORCH_PYTHON)" $(PYTORCH_TESTS)
+
+# That PyTorch may need another Python, so the extension module is built for it. The next
+# `make python` turns the build back.
+test-pytorch-version: build/pytorch-$(PYTORCH_VERSION)/ready | build/build.ninja
+	rm -f build/python/ready
+	$(CONFIGURE_FOR)"$(CURDIR)/$(<D)/bin/python"
+	$(BUILD) --target hansa_cli python_module
+	$(<D)/bin/python $(PYTORCH_TESTS)
+
+examples: packages-demo example-programs python $(TENSORFLOW_READY)
+	@for example in $$(grep -l __main__ examples/python/*.py | grep -v /pytorch_); do \
+	  echo "== $$example $(EXAMPLE_FLAGS)"; \
+	  PYTHONPATH=python "$(TENSORFLOW_PYTHON)" $$example $(EXAMPLE_FLAGS) || exit 1; \
+	done
+
+conformance: shared-folder packages-conformance build/build.ninja
+	$(BUILD) --target hansa_cli conformance_test
+	HANSA_SHARED="$$(realpath "$(SHARED)")" ctest --preset conformance
+	python3 "$(SHARED)/conformance/check" build/bin/hansa
