@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from hansa import _core, structure
+from hansa import _context, _core, _execution, _foreign, structure
 from hansa._computation import Computation
 from hansa._errors import ExecutionError, LimitError
 from hansa._intrinsics import (
@@ -29,6 +29,7 @@ from hansa._intrinsics import (
     sequence_sum,
 )
 from hansa._placements import CLIENTS, SERVER
+from hansa._torch import datasets as _torch_datasets
 from hansa._traced import Value, federated_computation, to_value
 from hansa._types import (
     FederatedType,
@@ -109,6 +110,18 @@ __all__ = [
     "type_at_clients",
     "type_at_server",
 ]
+
+
+def _tensorflow_adapter() -> _foreign.Adapter:
+    from hansa.tensorflow import _adapter
+
+    return _adapter
+
+
+# The core names nothing that is built on it, so this is where the parts are joined.
+_context.stack._make_default = _execution.ExecutionContext
+_foreign.register_tensorflow(_tensorflow_adapter)
+_foreign.register_dataset_reader(_torch_datasets.read)
 
 # These are imported on first use, so that `import hansa` is quick and needs no TensorFlow.
 _SUBMODULES = (

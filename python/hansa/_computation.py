@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import abc
-import importlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from hansa import _constants, _context, _core, _errors, _native_types, _types
+from hansa import _blocks, _constants, _context, _core, _errors, _native_types, _types
+from hansa._blocks import serialized
 from hansa._struct import Struct
 from hansa._types import FunctionType, StructType, Type
 
@@ -48,10 +48,6 @@ def pack_arguments(parameter: Type | None, args: Sequence[Any], kwargs: Mapping[
     return tuple(_bind(parameter._names, args, kwargs))
 
 
-def to_building_block(native: _core.Expr, type_signature: Type) -> Any:
-    return importlib.import_module("hansa.framework._lifting").from_native(native, type_signature)
-
-
 class ConcreteComputation(Computation):
     """A computation whose type is fixed."""
 
@@ -72,9 +68,12 @@ class ConcreteComputation(Computation):
         return wrap(building_block._native, building_block.type_signature)
 
     @classmethod
-    def get_proto(cls, value: ConcreteComputation) -> Any:
-        """`hansa.framework.serialize_computation(value)`."""
-        return importlib.import_module("hansa.framework").serialize_computation(value)
+    def get_proto(cls, value: Computation) -> serialized.SerializedComputation:
+        """The computation as TFF 0.87 writes it. Python's containers are not kept."""
+        native = checked(value)._native
+        if captured := _core.language.free_names(native):
+            raise ValueError(f"the computation uses {captured[0]}, a value of another computation")
+        return serialized.to_proto(native)
 
     @classmethod
     def with_type(cls, value: ConcreteComputation, type_spec: Type) -> ConcreteComputation:
@@ -84,7 +83,7 @@ class ConcreteComputation(Computation):
 
     def to_building_block(self) -> Any:
         """The computation's expression, as one of `hansa.framework`'s building blocks."""
-        return to_building_block(self._native, self._type)
+        return _blocks.from_native(self._native, self._type)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:

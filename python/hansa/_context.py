@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -27,6 +27,9 @@ class _Installed(threading.local):
 class ContextStack:
     """The default context, which all threads share, and those that each thread has installed."""
 
+    # Called when the default is first needed, unless one was set. `import hansa` supplies it.
+    _make_default: Callable[[], SyncContext]
+
     def __init__(self) -> None:
         self._default: SyncContext | None = None
         self._installed = _Installed()
@@ -46,9 +49,7 @@ class ContextStack:
     def default(self) -> SyncContext:
         """The context of a thread that has installed none."""
         if self._default is None:
-            from hansa._execution import ExecutionContext
-
-            self._default = ExecutionContext()
+            self._default = self._make_default()
         return self._default
 
     def set_default_context(self, ctx: SyncContext) -> None:

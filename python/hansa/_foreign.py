@@ -1,16 +1,14 @@
-"""TensorFlow's objects, understood without importing TensorFlow.
+"""The objects of TensorFlow and PyTorch, which the core understands through their front ends.
 
-`hansa.tensorflow._adapter` is imported when the first object of TensorFlow's is met. It is a module
-with the functions of `Adapter`.
+`import hansa` registers both front ends here, and imports neither framework.
 """
 
 from __future__ import annotations
 
 import functools
-import importlib
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from hansa._types import Type
@@ -33,14 +31,37 @@ class Adapter(Protocol):
     def compose(self, container: type, values: Sequence[Any]) -> object | None:
         """A sparse or ragged tensor from its fields, if `container` is the class of one."""
 
+    def pack_graph_def(self, graph_def: Any) -> Any:
+        """The protobuf `Any` in which a computation holds a `GraphDef`."""
+
+
+DatasetReader = Callable[[object, "Type"], Iterable[Any] | None]
+"""Gives a framework's dataset as elements of a type, and `None` for any other value."""
+
+_adapter: Callable[[], Adapter]
+_dataset_readers: list[DatasetReader] = []
+
+
+def register_tensorflow(load: Callable[[], Adapter]) -> None:
+    """`load` is called when the first object of TensorFlow's is met."""
+    global _adapter
+    _adapter = functools.cache(load)
+
+
+def register_dataset_reader(reader: DatasetReader) -> None:
+    """Lets the datasets that `reader` knows stand for sequences."""
+    _dataset_readers.append(reader)
+
+
+def read_dataset(value: Any, element: Type) -> Any:
+    """The elements of a dataset that a front end knows; any other value as it is."""
+    found = (read(value, element) for read in _dataset_readers)
+    return next((elements for elements in found if elements is not None), value)
+
 
 @functools.lru_cache(maxsize=256)
 def _is_tensorflows(kind: type) -> bool:
     return any(str(base.__module__).partition(".")[0] == "tensorflow" for base in kind.__mro__)
-
-
-def _adapter() -> Adapter:
-    return cast(Adapter, importlib.import_module("hansa.tensorflow._adapter"))
 
 
 def adapter_for(value: object) -> Adapter | None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from hansa import (
+    _blocks,
     _computation,
     _constants,
     _containers,
@@ -48,7 +49,7 @@ class Value(_types.TypedObject):
     @property
     def comp(self) -> Any:
         """The value's expression, as one of `hansa.framework`'s building blocks."""
-        return _computation.to_building_block(self._native, self._type)
+        return _blocks.from_native(self._native, self._type)
 
     def _struct(self, use: str) -> StructType:
         struct = _types.member_of(self._type)

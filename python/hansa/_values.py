@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from hansa import _constants, _containers, _core, _errors, _foreign, _types
-from hansa._torch import datasets
 from hansa._types import FederatedType, SequenceType, StructType, TensorType, Type
 
 
@@ -149,8 +148,7 @@ class Converter:
     def _sequence(self, value: Any, spec: SequenceType, path: str) -> _core.Value:
         if isinstance(value, SequenceValue) and spec.is_assignable_from(value.type_signature):
             return value._native
-        if datasets.is_dataset(value):
-            value = datasets.Batches(value, spec.element)
+        value = _foreign.read_dataset(value, spec.element)
         if isinstance(value, (str, bytes, Mapping, _types.TypedObject)) or not np.iterable(value):
             raise _mismatch(value, spec, path)
         if isinstance(value, (list, tuple)):

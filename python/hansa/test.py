@@ -8,10 +8,10 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
-from hansa import _computation, _context, _core, _types
+from hansa import _computation, _context, _core, _transformations, _types
 from hansa._computation import Computation, ConcreteComputation
 from hansa._types import Type
-from hansa.framework import Call, Intrinsic, _transformations
+from hansa.framework import Call, Intrinsic
 
 __all__ = [
     "assert_contains_secure_aggregation",

@@ -76,3 +76,8 @@ class Batches:
             return
         while examples := list(itertools.islice(items, size)):
             yield data.default_collate(examples)
+
+
+def read(value: object, element: Type) -> Batches | None:
+    """This front end's `_foreign.DatasetReader`."""
+    return Batches(value, element) if is_dataset(value) else None

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-_LIBRARIES = (pathlib.Path(torch.__file__).parent, pathlib.Path(__file__).parent)
+_LIBRARIES = (pathlib.Path(torch.__file__).parent, pathlib.Path(__file__).parents[1])
 
 
 def is_users(filename: str) -> bool:

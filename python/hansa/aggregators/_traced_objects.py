@@ -7,22 +7,35 @@ from typing import Any
 
 import numpy as np
 
-import hansa
-from hansa import CLIENTS, SERVER, federated_broadcast, federated_map, federated_zip
+from hansa import tensorflow
 from hansa._computation import Computation
+from hansa._intrinsics import (
+    federated_aggregate,
+    federated_broadcast,
+    federated_eval,
+    federated_map,
+    federated_max,
+    federated_min,
+    federated_sum,
+    federated_value,
+    federated_zip,
+)
+from hansa._placements import CLIENTS, SERVER
+from hansa._traced import federated_computation
 from hansa._types import FederatedType, Type
 from hansa.aggregators._factory import UnweightedAggregationFactory
 from hansa.aggregators._means import SumFactory
 from hansa.templates import AggregationProcess, MeasuredProcessOutput
+from hansa.tensorflow._structures import type_to_tf_tensor_specs
 
 
 def _map(fn: Callable[..., Any], *values: Any) -> Any:
     argument = values[0] if len(values) == 1 else values
-    return federated_map(hansa.tensorflow.computation(fn), argument)
+    return federated_map(tensorflow.computation(fn), argument)
 
 
 def _at_server(fn: Callable[[], Any]) -> Any:
-    return hansa.federated_eval(hansa.tensorflow.computation(fn), SERVER)
+    return federated_eval(tensorflow.computation(fn), SERVER)
 
 
 def quantile_process(
@@ -41,9 +54,9 @@ def quantile_process(
             numbers,
         )
 
-    start = hansa.federated_computation(lambda: _at_server(lambda: query.initial_global_state()))
+    start = federated_computation(lambda: _at_server(lambda: query.initial_global_state()))
     numbers = FederatedType(np.float32, CLIENTS)
-    vote = hansa.federated_computation(cast_votes, start.type_signature.result, numbers)
+    vote = federated_computation(cast_votes, start.type_signature.result, numbers)
     tally = (vote_sum or SumFactory()).create(vote.type_signature.result.member)
 
     def step(state: Any, value: Any) -> Any:
@@ -53,12 +66,12 @@ def quantile_process(
         )
         return federated_zip((tracker, counted.state))
 
-    initialize = hansa.federated_computation(lambda: federated_zip((start(), tally.initialize())))
+    initialize = federated_computation(lambda: federated_zip((start(), tally.initialize())))
     state_type = initialize.type_signature.result
     return (
         initialize,
-        hansa.federated_computation(step, state_type, numbers),
-        hansa.federated_computation(lambda state: state[0].current_estimate, state_type),
+        federated_computation(step, state_type, numbers),
+        federated_computation(lambda state: state[0].current_estimate, state_type),
     )
 
 
@@ -66,17 +79,17 @@ def _decoded_total(encoder: Any, sent: Any) -> Any:
     """`sent` has each client's encoded tensor, and the parameters for decoding it."""
     import tensorflow as tf
 
-    trace = hansa.tensorflow.computation
+    trace = tensorflow.computation
     one = sent.type_signature.member
     decode = trace(lambda pair: encoder.decode_before_sum(pair[0], pair[1]), one)
     total = decode.type_signature.result
-    specs = hansa.types.type_to_tf_tensor_specs(total)
+    specs = type_to_tf_tensor_specs(total)
 
     def add(a: Any, b: Any) -> Any:
         return tf.nest.map_structure(tf.add, a, b)
 
     zero = trace(lambda: tf.nest.map_structure(lambda x: tf.zeros(x.shape, x.dtype), specs))
-    return hansa.federated_aggregate(
+    return federated_aggregate(
         sent,
         zero(),
         trace(lambda so_far, pair: add(so_far, decode(pair)), total, one),
@@ -88,9 +101,9 @@ def _decoded_total(encoder: Any, sent: Any) -> Any:
 def _encoded_round(encoder: Any, state: Any, tensor: Any) -> tuple[Any, Any]:
     """The new state and the sum, for one tensor."""
     reductions = {
-        "SUM": hansa.federated_sum,
-        "MIN": hansa.federated_min,
-        "MAX": hansa.federated_max,
+        "SUM": federated_sum,
+        "MIN": federated_min,
+        "MAX": federated_max,
     }
     modes = [mode.name for mode in encoder.state_update_aggregation_modes]
     if not set(modes) <= set(reductions):
@@ -101,7 +114,7 @@ def _encoded_round(encoder: Any, state: Any, tensor: Any) -> tuple[Any, Any]:
         lambda x, given: encoder.encode(x, given), tensor, federated_broadcast(for_encoding)
     )
     total = _decoded_total(encoder, federated_zip((encoded, federated_broadcast(before_sum))))
-    clients = hansa.federated_sum(hansa.federated_value(1, CLIENTS))
+    clients = federated_sum(federated_value(1, CLIENTS))
     result = _map(
         lambda x, given, n: encoder.decode_after_sum(x, given, n), total, after_sum, clients
     )
@@ -115,9 +128,9 @@ def encoded_sum(encoder_fn: Callable[[Any], Any], value_type: Type) -> Aggregati
     """The sum through a `GatherEncoder` for each tensor. The state is a tuple of theirs."""
     import tensorflow as tf
 
-    specs = hansa.types.type_to_tf_tensor_specs(value_type)
+    specs = type_to_tf_tensor_specs(value_type)
     encoders = [encoder_fn(spec) for spec in tf.nest.flatten(specs)]
-    initialize = hansa.federated_computation(
+    initialize = federated_computation(
         lambda: _at_server(lambda: tuple(encoder.initial_state() for encoder in encoders))
     )
 
@@ -125,9 +138,7 @@ def encoded_sum(encoder_fn: Callable[[Any], Any], value_type: Type) -> Aggregati
         tensors = _map(lambda whole: tuple(tf.nest.flatten(whole)), value)
         states, sums = zip(*map(_encoded_round, encoders, state, tensors), strict=True)
         result = _map(lambda flat: tf.nest.pack_sequence_as(specs, flat), sums)
-        return MeasuredProcessOutput(
-            federated_zip(states), result, hansa.federated_value((), SERVER)
-        )
+        return MeasuredProcessOutput(federated_zip(states), result, federated_value((), SERVER))
 
     types = initialize.type_signature.result, FederatedType(value_type, CLIENTS)
-    return AggregationProcess(initialize, hansa.federated_computation(step, *types))
+    return AggregationProcess(initialize, federated_computation(step, *types))

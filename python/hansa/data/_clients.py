@@ -13,7 +13,7 @@ import numpy.typing as npt
 from hansa import _core, _execution, _native_types, _types, _values
 
 if TYPE_CHECKING:
-    from hansa.simulation.datasets import ClientData
+    from hansa.tensorflow._client_data import ClientData
 
 Arrays = collections.OrderedDict[str, npt.NDArray[Any]]
 
@@ -116,6 +116,6 @@ class Clients(Mapping[str, Arrays]):
 
     def to_client_data(self) -> ClientData:
         """These clients as `tf.data` datasets of single examples, for programs written for TFF."""
-        from hansa.simulation.datasets import _sources
+        from hansa.data._client_data import NativeClientData
 
-        return _sources.NativeClientData(self)
+        return NativeClientData(self)

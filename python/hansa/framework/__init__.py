@@ -1,10 +1,45 @@
 """Computations as trees of building blocks, and the tools for their graphs and their files."""
 
+from hansa._blocks.base import ComputationBuildingBlock, UnexpectedBlockError
+from hansa._blocks.compound import Block, Call, Lambda, Reference, Selection, Struct
+from hansa._blocks.intrinsic_defs import (
+    FEDERATED_AGGREGATE,
+    FEDERATED_APPLY,
+    FEDERATED_BROADCAST,
+    FEDERATED_EVAL_AT_CLIENTS,
+    FEDERATED_EVAL_AT_SERVER,
+    FEDERATED_MAP,
+    FEDERATED_MAP_ALL_EQUAL,
+    FEDERATED_SUM,
+    FEDERATED_VALUE_AT_CLIENTS,
+    FEDERATED_VALUE_AT_SERVER,
+    FEDERATED_ZIP_AT_CLIENTS,
+    FEDERATED_ZIP_AT_SERVER,
+)
+from hansa._blocks.leaves import CompiledComputation, Data, Intrinsic, Literal, Placement
+from hansa._blocks.serialized import SerializedComputation
 from hansa._computation import ConcreteComputation
 from hansa._context import ContextStack, SyncContext, get_context_stack, set_default_context
 from hansa._placements import PlacementLiteral
-from hansa.framework._block import ComputationBuildingBlock, UnexpectedBlockError
-from hansa.framework._blocks import Block, Call, Lambda, Reference, Selection, Struct
+from hansa._transformations import (
+    fuse_local_computations,
+    get_curried,
+    inline_block_locals,
+    merge_chained_federated_maps_or_applys,
+    remove_mapped_or_applied_identity,
+    remove_unused_block_locals,
+    replace_called_lambda_with_block,
+    replace_compiled_computations_names_with_unique_names,
+    replace_intrinsics_with_bodies,
+    replace_secure_intrinsics_with_insecure_bodies,
+    replace_selection_from_tuple_with_element,
+    to_call_dominant,
+    transform_postorder,
+    transform_preorder,
+    transform_to_call_dominant,
+    unique_name_generator,
+    uniquify_reference_names,
+)
 from hansa.framework._embedding import embed_tensorflow_computation
 from hansa.framework._factories import (
     create_binary_operator,
@@ -34,46 +69,11 @@ from hansa.framework._inspection import (
     get_device_placement_in,
     prune_tensorflow_proto,
 )
-from hansa.framework._intrinsic_defs import (
-    FEDERATED_AGGREGATE,
-    FEDERATED_APPLY,
-    FEDERATED_BROADCAST,
-    FEDERATED_EVAL_AT_CLIENTS,
-    FEDERATED_EVAL_AT_SERVER,
-    FEDERATED_MAP,
-    FEDERATED_MAP_ALL_EQUAL,
-    FEDERATED_SUM,
-    FEDERATED_VALUE_AT_CLIENTS,
-    FEDERATED_VALUE_AT_SERVER,
-    FEDERATED_ZIP_AT_CLIENTS,
-    FEDERATED_ZIP_AT_SERVER,
-)
-from hansa.framework._leaves import CompiledComputation, Data, Intrinsic, Literal, Placement
 from hansa.framework._serialization import (
     deserialize_computation,
     deserialize_value,
     serialize_computation,
     serialize_value,
-)
-from hansa.framework._serialized import SerializedComputation
-from hansa.framework._transformations import (
-    fuse_local_computations,
-    get_curried,
-    inline_block_locals,
-    merge_chained_federated_maps_or_applys,
-    remove_mapped_or_applied_identity,
-    remove_unused_block_locals,
-    replace_called_lambda_with_block,
-    replace_compiled_computations_names_with_unique_names,
-    replace_intrinsics_with_bodies,
-    replace_secure_intrinsics_with_insecure_bodies,
-    replace_selection_from_tuple_with_element,
-    to_call_dominant,
-    transform_postorder,
-    transform_preorder,
-    transform_to_call_dominant,
-    unique_name_generator,
-    uniquify_reference_names,
 )
 
 __all__ = [

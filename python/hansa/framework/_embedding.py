@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from hansa import _computation, _core, _errors, _types, _values
+from hansa import _arguments, _computation, _core, _errors, _types, _values
+from hansa._blocks import serialized
 from hansa._struct import Struct
 from hansa._types import StructType, TensorType, Type
-from hansa.framework import _arguments, _serialized
 
 
 class DeviceArray(np.ndarray[Any, Any]):
@@ -59,7 +59,7 @@ def embed_tensorflow_computation(
         type_spec: If given, the type that it must have.
         device: A name such as "/CPU:0", or one of TensorFlow's logical devices.
     """
-    native = _serialized.to_native(comp)
+    native = serialized.to_native(comp)
     expected = None if type_spec is None else _types.to_type(type_spec)._native
     name = "" if device is None else getattr(device, "name", device)
     embedded = _core.framework.embed(native, expected, _arguments.instance(name, str, "device"))

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from hansa import _containers, _core, _native_types, _types, _values, structure
+from hansa._blocks import serialized
+from hansa._blocks.serialized import SerializedComputation
 from hansa._types import FunctionType, StructType, TensorType, Type
-from hansa.framework import _serialized
-from hansa.framework._serialized import SerializedComputation
 from hansa.tensorflow import _structures, _tracing
 from hansa.tensorflow._module import tf
 
@@ -21,7 +21,7 @@ ProtoAndType = tuple[SerializedComputation, FunctionType]
 def _made(native: _core.Expr, parameter: Type | None = None, result: Any = ()) -> ProtoAndType:
     signature = _native_types.from_native(native.type, FunctionType(parameter, result))
     assert isinstance(signature, FunctionType)
-    return _serialized.to_proto(native), signature
+    return serialized.to_proto(native), signature
 
 
 def _tensors(type_spec: object, what: str) -> Type:
@@ -92,7 +92,7 @@ def create_computation_for_py_fn(fn: Callable[..., object], parameter_type: obje
         getattr(fn, "__name__", "fn"),
         _structures.as_struct,
     )
-    return _serialized.to_proto(traced._native), traced.type_signature
+    return serialized.to_proto(traced._native), traced.type_signature
 
 
 def create_unary_operator(operator: Callable[..., object], operand_type: object) -> ProtoAndType:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from hansa import _computation, _core, _types
+from hansa import _arguments, _computation, _core, _types
+from hansa._blocks import serialized
 from hansa._types import Type
-from hansa.framework import _arguments, _serialized
 from hansa.tensorflow import _graphs, _structures
 from hansa.tensorflow._module import tf
 
@@ -32,7 +32,7 @@ def stamp_parameter_in_graph(
             raise ValueError(f"a graph holds only tensors, structs and sequences, not {spec}")
         tensors: list[str] = []
         value = _graphs.stamp(parameter_name, spec, _structures.as_struct, tensors)
-    return value, _serialized.make_binding(spec, iter(tensors))
+    return value, serialized.make_binding(spec, iter(tensors))
 
 
 def capture_result_from_graph(result: object, graph: Any) -> tuple[Type, Any]:
@@ -43,7 +43,7 @@ def capture_result_from_graph(result: object, graph: Any) -> tuple[Type, Any]:
     tensors: list[str] = []
     with _as_default(graph):
         spec = _graphs.capture(result, tensors)
-    return spec, _serialized.make_binding(spec, iter(tensors))
+    return spec, serialized.make_binding(spec, iter(tensors))
 
 
 def deserialize_and_call_tf_computation(
@@ -58,7 +58,7 @@ def deserialize_and_call_tf_computation(
     Gives the op to run first, or `None` if there is none, and the result. Each copy has variables
     of its own whatever `shared_names_suffix` is, and no graph reads `session_token_tensor`.
     """
-    native = _serialized.to_native(computation_proto)
+    native = serialized.to_native(computation_proto)
     with _as_default(graph):
         if _core.framework.kind(native) != _core.framework.Kind.COMPILED:
             raise ValueError(f"expected a TensorFlow computation, got {native}")

@@ -5,11 +5,11 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterable
 
-from hansa import _core
-from hansa.framework import _arguments, _serialized, _transformations
-from hansa.framework._block import ComputationBuildingBlock, checked
-from hansa.framework._leaves import CompiledComputation
-from hansa.framework._serialized import SerializedComputation
+from hansa import _arguments, _core, _transformations
+from hansa._blocks import serialized
+from hansa._blocks.base import ComputationBuildingBlock, checked
+from hansa._blocks.leaves import CompiledComputation
+from hansa._blocks.serialized import SerializedComputation
 
 
 class DisallowedOpInTensorFlowComputationError(ValueError):
@@ -63,16 +63,16 @@ def get_device_placement_in(comp: ComputationBuildingBlock) -> collections.Count
 
 def prune_tensorflow_proto(proto: object) -> SerializedComputation:
     """A serialized local computation without the nodes and functions that it does not need."""
-    return _serialized.to_proto(_core.framework.prune(_serialized.to_native(proto)))
+    return serialized.to_proto(_core.framework.prune(serialized.to_native(proto)))
 
 
 def disable_grappler_for_partitioned_calls(proto: object) -> SerializedComputation:
     """A serialized local computation whose calls TensorFlow's graph optimizer leaves alone."""
-    return _serialized.to_proto(_core.framework.disable_grappler(_serialized.to_native(proto)))
+    return serialized.to_proto(_core.framework.disable_grappler(serialized.to_native(proto)))
 
 
 def _ops_in(proto: object) -> set[str]:
-    return set(_core.framework.ops_in(_serialized.to_native(proto)))
+    return set(_core.framework.ops_in(serialized.to_native(proto)))
 
 
 def check_allowed_ops(proto: object, allowed_op_names: Iterable[str]) -> None:

@@ -5,18 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from hansa import _computation, _constants, _core, _native_types, _types, _values
+from hansa._blocks.serialized import SerializedComputation, SerializedType, SerializedValue
 from hansa._computation import Computation, ConcreteComputation
 from hansa._types import Type
-from hansa.framework import _serialized
-from hansa.framework._serialized import SerializedComputation, SerializedType, SerializedValue
 
 
 def serialize_computation(computation: Computation) -> SerializedComputation:
     """The computation as TFF 0.87 writes it. Python's containers are not kept."""
-    native = _computation.checked(computation)._native
-    if captured := _core.language.free_names(native):
-        raise ValueError(f"the computation uses {captured[0]}, a value of another computation")
-    return _serialized.to_proto(native)
+    return ConcreteComputation.get_proto(computation)
 
 
 def deserialize_computation(computation_proto: object) -> ConcreteComputation:

@@ -8,7 +8,8 @@ from hansa.graph._functions import (
     graph_to_function_def,
     to_tf_graph,
 )
-from hansa.graph._graph_defs import pack_graph_def, unpack_graph_def
+from hansa.graph._graph_defs import unpack_graph_def
+from hansa.tensorflow._tracing import pack_graph_def
 
 __all__ = [
     "FunctionGraph",

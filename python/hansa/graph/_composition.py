@@ -6,8 +6,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
-from hansa import _core
-from hansa.framework import _arguments
+from hansa import _arguments, _core
 from hansa.graph import _graph_defs
 from hansa.tensorflow._module import tf
 

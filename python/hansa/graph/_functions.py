@@ -6,9 +6,9 @@ import functools
 from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
-from hansa import _core, _types
+from hansa import _arguments, _core, _types
 from hansa._computation import ConcreteComputation
-from hansa.framework import _arguments, _embedding
+from hansa.framework import _embedding
 from hansa.graph import _graph_defs, _library
 from hansa.tensorflow import _structures, _tracing
 from hansa.tensorflow._module import function_pb2, tf

@@ -6,11 +6,9 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from hansa.framework import _arguments
-from hansa.tensorflow import _graphs, _tracing
-from hansa.tensorflow._module import any_pb2, protobuf_message, tf
-
-_GRAPH_URL = "type.googleapis.com/tensorflow.GraphDef"
+from hansa import _arguments
+from hansa.tensorflow import _graphs
+from hansa.tensorflow._module import protobuf_message, tf
 
 
 def checked(graph_def: object, what: str = "graph_def") -> Any:
@@ -24,15 +22,6 @@ def nodes_of(graph_def: Any) -> Iterator[Any]:
 
 def op_defs_for(nodes: Iterable[Any]) -> list[tuple[bytes, bool]]:
     return _graphs.op_defs(node.op for node in nodes)
-
-
-def pack_graph_def(graph_def: Any) -> Any:
-    """The protobuf `Any` in which a computation holds a `GraphDef`.
-
-    Raises a `ValueError` if the graph was built under a graph-level random seed.
-    """
-    _tracing.check_no_graph_seed(checked(graph_def))
-    return any_pb2.Any(type_url=_GRAPH_URL, value=graph_def.SerializeToString(deterministic=True))
 
 
 def unpack_graph_def(any_pb: Any) -> Any:

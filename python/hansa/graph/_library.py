@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from hansa.framework import _arguments
+from hansa import _arguments
 from hansa.tensorflow._module import eager_context, function_pb2, op_def_registry, tf
 
 

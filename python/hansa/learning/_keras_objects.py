@@ -42,6 +42,15 @@ def own_methods(model: Any, names: Sequence[str] = _STEP_METHODS) -> list[str]:
     return [x for x in names if x in vars(model) or getattr(kind, x) is not getattr(base, x)]
 
 
+def check_stock_steps(model: Any, what: str, remedy: str) -> None:
+    """Raises a `ValueError` if the model has a step of its own, which `what` would not run."""
+    if methods := own_methods(model):
+        raise ValueError(
+            f"{type(model).__name__} has its own {' and '.join(methods)}, which {what} cannot "
+            f"run; use {remedy}"
+        )
+
+
 def layer_metrics(model: Any) -> list[Any]:
     """The metrics that the model and its layers keep and update themselves."""
     found = (metric for layer in model._flatten_layers() for metric in layer._metrics)

@@ -6,13 +6,15 @@ import collections
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import hansa
 from hansa import _core, aggregators
 from hansa._computation import ConcreteComputation
 from hansa._errors import shows_users_line
+from hansa._intrinsics import federated_broadcast, federated_map, federated_value, federated_zip
+from hansa._placements import SERVER
+from hansa._traced import federated_computation
+from hansa._types import SequenceType, member_of, to_type, type_at_clients, type_at_server
 from hansa.learning import _nest
 from hansa.learning._options import ClientWeighting
-from hansa.learning._training import Training, aggregate_metrics
 from hansa.learning.metrics import MetricsAggregatorType
 from hansa.learning.models._lowered import lower_model
 from hansa.learning.models._weights import ModelWeights, type_of
@@ -22,6 +24,7 @@ from hansa.learning.templates._processes import (
     learning_process_from_native,
     wrap_parts,
 )
+from hansa.learning.templates._training import Training, aggregate_metrics
 from hansa.templates import IterativeProcess, MeasuredProcess
 
 
@@ -40,14 +43,14 @@ class AveragingProcess(IterativeProcess):
     @property
     def get_model_weights(self) -> ConcreteComputation:
         """Gives the model's weights in a state."""
-        spec = hansa._types.member_of(self.state_type)
-        select: ConcreteComputation = hansa.federated_computation(lambda state: state.model, spec)
+        spec = member_of(self.state_type)
+        select: ConcreteComputation = federated_computation(lambda state: state.model, spec)
         return select
 
 
 def _server_state(state: Any) -> Any:
     parts = state.global_model_weights, state.finalizer, state.aggregator, state.distributor
-    return hansa.federated_zip(ServerState(*parts))
+    return federated_zip(ServerState(*parts))
 
 
 def _distributor(process: MeasuredProcess | None) -> DistributionProcess | None:
@@ -86,20 +89,20 @@ def build_federated_averaging_process(
 
     def step(server_state: Any, federated_dataset: Any) -> tuple[Any, Any]:
         model, optimizer, aggregate, broadcast = server_state
-        nothing = hansa.federated_value((), hansa.SERVER)
+        nothing = federated_value((), SERVER)
         state = LearningAlgorithmState(model, broadcast, nothing, aggregate, optimizer)
-        output = process.next(hansa.federated_zip(state), federated_dataset)
+        output = process.next(federated_zip(state), federated_dataset)
         metrics = collections.OrderedDict(
             broadcast=output.metrics.distributor,
             aggregation=output.metrics.aggregator,
             train=output.metrics.client_work.train,
         )
-        return _server_state(output.state), hansa.federated_zip(metrics)
+        return _server_state(output.state), federated_zip(metrics)
 
-    initialize = hansa.federated_computation(lambda: _server_state(process.initialize()))
-    data = hansa.type_at_clients(hansa.SequenceType(training.model.batch_type))
+    initialize = federated_computation(lambda: _server_state(process.initialize()))
+    data = type_at_clients(SequenceType(training.model.batch_type))
     return AveragingProcess(
-        initialize, hansa.federated_computation(step, initialize.type_signature.result, data)
+        initialize, federated_computation(step, initialize.type_signature.result, data)
     )
 
 
@@ -113,22 +116,22 @@ def build_federated_evaluation(
     """The computation from the weights and the clients' data to the metrics, under `eval`."""
     model = lower_model(model_fn, training=False)
     distributor = _distributor(broadcast_process)
-    if distributor is not None and _nest.flatten(hansa._types.member_of(distributor.state_type)):
+    if distributor is not None and _nest.flatten(member_of(distributor.state_type)):
         raise ValueError("broadcast_process must have no state, since evaluation keeps none")
     (one_client,) = wrap_parts([_core.learning.evaluation_pass(model.native)], model.hints)
     aggregate = aggregate_metrics(model, metrics_aggregator)
 
     def evaluate(server_model_weights: Any, federated_dataset: Any) -> Any:
         if distributor is None:
-            weights = hansa.federated_broadcast(server_model_weights)
+            weights = federated_broadcast(server_model_weights)
         else:
             weights = distributor.next(distributor.initialize(), server_model_weights).result
-        totals = hansa.federated_map(one_client, (weights, federated_dataset))
-        return hansa.federated_zip(collections.OrderedDict(eval=aggregate(totals)))
+        totals = federated_map(one_client, (weights, federated_dataset))
+        return federated_zip(collections.OrderedDict(eval=aggregate(totals)))
 
-    data = hansa.type_at_clients(hansa.SequenceType(model.batch_type))
-    evaluation: ConcreteComputation = hansa.federated_computation(
-        evaluate, hansa.type_at_server(model.weights_type), data
+    data = type_at_clients(SequenceType(model.batch_type))
+    evaluation: ConcreteComputation = federated_computation(
+        evaluate, type_at_server(model.weights_type), data
     )
     return evaluation
 
@@ -141,5 +144,5 @@ def state_with_new_model_weights(
     """A state of `build_federated_averaging_process` with other weights of the same shapes."""
     given = ModelWeights(trainable_weights, non_trainable_weights)
     weights = _nest.map_leaves(lambda _, new: new, server_state.model, given)
-    hansa.to_type(type_of(server_state.model)).check_assignable_from(type_of(weights))
+    to_type(type_of(server_state.model)).check_assignable_from(type_of(weights))
     return server_state._replace(model=weights)

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from hansa import _core
 from hansa.learning.layers import _choose
-from hansa.learning.models._lowered import LoweredModel
+from hansa.learning.models._lowered_model import LoweredModel
 
 Roles: TypeAlias = Mapping[str, str] | None
 

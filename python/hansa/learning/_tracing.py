@@ -7,10 +7,10 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import hansa
-from hansa import _computation, _context, _execution, _foreign, _types
+from hansa import _computation, _context, _execution, _foreign, _types, tensorflow
 from hansa._computation import ConcreteComputation
 from hansa._types import FederatedType, FunctionType, StructType, TensorType, Type
+from hansa.arrays import local_computation
 from hansa.learning import _nest
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -49,7 +49,7 @@ def trace(fn: Callable[..., Any], *types: Type, on_arrays: bool = False) -> Conc
     Those are Hansa's arrays if `on_arrays` is set, or if the program does not use TensorFlow.
     """
     on_arrays = on_arrays or not uses_tensorflow()
-    decorator = hansa.local_computation if on_arrays else hansa.tensorflow.computation
+    decorator = local_computation if on_arrays else tensorflow.computation
     if not types:
         traced = decorator(lambda: fn())
     elif len(types) == 1:

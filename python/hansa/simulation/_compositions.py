@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -108,10 +107,11 @@ def compose_dataset_computation_with_learning_process(
     dataset_computation: Computation, process: LearningProcess
 ) -> LearningProcess:
     """The same for a learning process, which keeps its other computations."""
-    kind = importlib.import_module("hansa.learning.templates").LearningProcess
-    if not isinstance(process, kind):
+    from hansa.learning.templates import LearningProcess
+
+    if not isinstance(process, LearningProcess):
         raise TypeError(f"expected a LearningProcess, got {type(process).__name__}")
-    composed: LearningProcess = kind(
+    return LearningProcess(
         process.initialize,
         compose_dataset_computation_with_computation(dataset_computation, process.next),
         process.get_model_weights,
@@ -119,4 +119,3 @@ def compose_dataset_computation_with_learning_process(
         get_hparams_fn=process.get_hparams,
         set_hparams_fn=process.set_hparams,
     )
-    return composed

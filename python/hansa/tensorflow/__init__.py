@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from hansa import _containers, _foreign, _wrapper
-from hansa.framework._transformations import replace_intrinsics_with_bodies
+from hansa._transformations import replace_intrinsics_with_bodies
 from hansa.tensorflow import _tracing
 from hansa.tensorflow._module import tf
 

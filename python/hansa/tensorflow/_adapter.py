@@ -10,11 +10,12 @@ import numpy as np
 
 from hansa import _constants, _types
 from hansa._types import SequenceType, Type
-from hansa.tensorflow import _datasets, _structures
+from hansa.tensorflow import _datasets, _structures, _tracing
 from hansa.tensorflow._module import tf
 
 to_type = _structures.type_of_spec
 from_sequence = _datasets.from_sequence
+pack_graph_def = _tracing.pack_graph_def
 
 
 def infer_type(value: Any) -> Type:

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from hansa import _context, _core
+from hansa import _arguments, _context, _core
 from hansa._computation import ConcreteComputation
 from hansa._types import FunctionType, Type
 from hansa.tensorflow import _graphs, _structures
 from hansa.tensorflow._keras_names import fresh_keras_names
-from hansa.tensorflow._module import tf
+from hansa.tensorflow._module import any_pb2, tf
 
 # What TensorFlow takes as the graph's seed for an op that has only a seed of its own.
 _DEFAULT_GRAPH_SEED = 87654321
+_GRAPH_URL = "type.googleapis.com/tensorflow.GraphDef"
 
 
 def check_no_graph_seed(graph_def: Any) -> None:
@@ -27,6 +28,15 @@ def check_no_graph_seed(graph_def: Any) -> None:
                     " which a computation cannot keep; use stateless random ops, or give each op a"
                     " seed of its own"
                 )
+
+
+def pack_graph_def(graph_def: Any) -> Any:
+    """The protobuf `Any` in which a computation holds a `GraphDef`.
+
+    Raises a `ValueError` if the graph was built under a graph-level random seed.
+    """
+    check_no_graph_seed(_arguments.instance(graph_def, tf.compat.v1.GraphDef, "graph_def"))
+    return any_pb2.Any(type_url=_GRAPH_URL, value=graph_def.SerializeToString(deterministic=True))
 
 
 class _GraphContext(_context.SyncContext):

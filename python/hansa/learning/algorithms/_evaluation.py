@@ -5,20 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import hansa
 from hansa import _computation, _core
 from hansa._computation import ConcreteComputation
 from hansa._errors import shows_users_line
+from hansa._traced import federated_computation
+from hansa._types import type_at_clients
 from hansa.learning._options import LoopImplementation
 from hansa.learning._roles import Roles, role_rule
-from hansa.learning._training import aggregate_metrics, check_class
 from hansa.learning.metrics import MetricsAggregatorType, SumThenFinalizeFactory
-from hansa.learning.models._lowered import LoweredModel, lower_model
+from hansa.learning.models._lowered import lower_model
+from hansa.learning.models._lowered_model import LoweredModel
 from hansa.learning.templates._processes import (
     DistributionProcess,
     LearningProcess,
     learning_process_from_native,
 )
+from hansa.learning.templates._training import aggregate_metrics, check_class
 from hansa.templates import AggregationProcess
 
 
@@ -46,10 +48,10 @@ def evaluation_process(
         process = SumThenFinalizeFactory(model.finalizers).create(model.report(model.totals_type))
     if process is not None:
         check_class(process, AggregationProcess, "metrics_aggregation_process")
-        step = hansa.federated_computation(
+        step = federated_computation(
             lambda state, totals: process.next(state, model.report(totals)),
             process.state_type,
-            hansa.type_at_clients(model.totals_type),
+            type_at_clients(model.totals_type),
         )
         metrics = [process.initialize._native, step._native]
         hints.append(step.type_signature)

@@ -14,9 +14,9 @@ from hansa._errors import shows_users_line
 from hansa.aggregators import WeightedAggregationFactory
 from hansa.aggregators._factory import real
 from hansa.learning._options import ClientWeighting
-from hansa.learning._training import Extras, Training
 from hansa.learning.metrics import MetricsAggregatorType
 from hansa.learning.templates._processes import LearningProcess, learning_process_from_native
+from hansa.learning.templates._training import Extras, Training
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from hansa import _core
 from hansa._errors import shows_users_line
 from hansa.aggregators._factory import Lowering, UnweightedAggregationFactory
-from hansa.learning._training import check_class
 from hansa.learning.templates._processes import (
     DistributionProcess,
     LearningProcess,
     learning_process_from_native,
 )
+from hansa.learning.templates._training import check_class
 
 
 @shows_users_line

@@ -15,11 +15,11 @@ from hansa._types import SequenceType, Type, to_type
 from hansa.learning import _nest
 from hansa.learning._roles import Roles, role_rule
 from hansa.learning._tracing import tensor_specs, trace
-from hansa.learning._training import check_class
 from hansa.learning.models import ModelWeights, VariableModel, weights_type_from_model
 from hansa.learning.models._lowered import lower_model
 from hansa.learning.optimizers._lowered import lower_optimizer
 from hansa.learning.optimizers._target import Target
+from hansa.learning.templates._training import check_class
 
 _BASELINE_BATCH = 50
 

@@ -13,12 +13,12 @@ from hansa._types import SequenceType, StructWithPythonType
 from hansa.learning._options import ClientWeighting
 from hansa.learning._roles import Roles, role_rule
 from hansa.learning._tracing import trace, uses_tensorflow
-from hansa.learning._training import Extras, Training
 from hansa.learning.algorithms._evaluation import evaluation_process
 from hansa.learning.metrics import MetricsAggregatorType, sum_then_finalize
 from hansa.learning.metrics._keras import make_metric
 from hansa.learning.models import ModelWeights
-from hansa.learning.models._lowered import LoweredModel, lower_model
+from hansa.learning.models._lowered import lower_model
+from hansa.learning.models._lowered_model import LoweredModel
 from hansa.learning.models._reconstruction import (
     DatasetSplit,
     ReconstructionDatasetSplitFn,
@@ -33,6 +33,7 @@ from hansa.learning.templates._processes import (
     LearningProcess,
     learning_process_from_native,
 )
+from hansa.learning.templates._training import Extras, Training
 from hansa.templates import AggregationProcess
 
 if TYPE_CHECKING:

@@ -11,7 +11,6 @@ from hansa._errors import shows_users_line
 from hansa.aggregators import UnweightedAggregationFactory, WeightedAggregationFactory
 from hansa.aggregators._factory import Weighted, real
 from hansa.learning._options import ClientWeighting, LoopImplementation
-from hansa.learning._training import Extras, Training, check_class
 from hansa.learning.metrics import MetricsAggregatorType
 from hansa.learning.optimizers import build_sgdm
 from hansa.learning.optimizers._lowered import lower_optimizer_of_rate
@@ -21,6 +20,7 @@ from hansa.learning.templates._processes import (
     LearningProcess,
     learning_process_from_native,
 )
+from hansa.learning.templates._training import Extras, Training, check_class
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

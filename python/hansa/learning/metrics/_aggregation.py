@@ -7,10 +7,18 @@ from typing import Any
 
 import numpy as np
 
-import hansa
 from hansa import _core, _traced, aggregators
 from hansa._errors import shows_users_line
-from hansa._types import Type
+from hansa._intrinsics import (
+    federated_eval,
+    federated_map,
+    federated_sum,
+    federated_value,
+    federated_zip,
+)
+from hansa._placements import SERVER
+from hansa._traced import federated_computation, to_value
+from hansa._types import Type, to_type, type_at_clients, type_at_server
 from hansa.aggregators import UnweightedAggregationFactory
 from hansa.learning import _nest
 from hansa.learning._tracing import trace
@@ -33,9 +41,9 @@ def sum_then_finalize(
 
     def aggregate(unfinalized: Any) -> Any:
         finalize = finalizer_computation(metric_finalizers, unfinalized.type_signature.member)
-        return hansa.federated_map(finalize, hansa.federated_sum(unfinalized))
+        return federated_map(finalize, federated_sum(unfinalized))
 
-    return hansa.federated_computation(aggregate)
+    return federated_computation(aggregate)
 
 
 def finalize_then_sample(
@@ -52,12 +60,12 @@ def finalize_then_sample(
 
     def of_accepted(unfinalized: Any, rejected: Any) -> Any:
         finalize = finalizer_computation(metric_finalizers, unfinalized.type_signature.member)
-        own = hansa.federated_map(finalize, unfinalized)
+        own = federated_map(finalize, unfinalized)
         left_out = None if rejected is None else rejected._native
         sample = _core.aggregators.federated_sample(own._native, sample_size, left_out)
         return _traced.wrap(sample, own.type_signature)
 
-    computation = hansa.federated_computation(lambda unfinalized: of_accepted(unfinalized, None))
+    computation = federated_computation(lambda unfinalized: of_accepted(unfinalized, None))
     vars(computation)[OF_ACCEPTED] = of_accepted
     return computation
 
@@ -68,7 +76,7 @@ def _check_size(sample_size: int) -> None:
 
 
 def _at_server(value: Any, spec: Type) -> Any:
-    return hansa.federated_value(hansa.to_value(value, spec), hansa.SERVER)
+    return federated_value(to_value(value, spec), SERVER)
 
 
 class SumThenFinalizeFactory(UnweightedAggregationFactory):
@@ -95,28 +103,28 @@ class SumThenFinalizeFactory(UnweightedAggregationFactory):
 
     @shows_users_line
     def create(self, local_unfinalized_metrics_type: Any) -> AggregationProcess:
-        spec = hansa.to_type(local_unfinalized_metrics_type)
+        spec = to_type(local_unfinalized_metrics_type)
         finalize = finalizer_computation(self._finalizers, spec)
         inner = self._inner.create(spec)
         first = self._first
         if first is None:
             first = _nest.map_leaves(lambda leaf: np.zeros(leaf.shape, leaf.dtype), spec)
-        initialize = hansa.federated_computation(
-            lambda: hansa.federated_zip((inner.initialize(), _at_server(first, spec)))
+        initialize = federated_computation(
+            lambda: federated_zip((inner.initialize(), _at_server(first, spec)))
         )
 
         def step(state: Any, unfinalized_metrics: Any) -> MeasuredProcessOutput:
             summed = inner.next(state[0], unfinalized_metrics)
             overall = state[1] + summed.result
-            both = tuple(hansa.federated_map(finalize, sums) for sums in (summed.result, overall))
+            both = tuple(federated_map(finalize, sums) for sums in (summed.result, overall))
             return MeasuredProcessOutput(
-                hansa.federated_zip((summed.state, overall)),
-                hansa.federated_zip(both),
+                federated_zip((summed.state, overall)),
+                federated_zip(both),
                 summed.measurements,
             )
 
-        types = initialize.type_signature.result, hansa.type_at_clients(spec)
-        return AggregationProcess(initialize, hansa.federated_computation(step, *types))
+        types = initialize.type_signature.result, type_at_clients(spec)
+        return AggregationProcess(initialize, federated_computation(step, *types))
 
 
 class FinalizeThenSampleFactory(UnweightedAggregationFactory):
@@ -137,7 +145,7 @@ class FinalizeThenSampleFactory(UnweightedAggregationFactory):
         import tensorflow as tf
 
         check_finalizers(metric_finalizers)
-        spec = hansa.to_type(local_unfinalized_metrics_type)
+        spec = to_type(local_unfinalized_metrics_type)
         finalize = finalizer_computation(metric_finalizers, spec)
         factory = aggregators.UnweightedReservoirSamplingFactory(self._size, True)
         sampling = factory.create(finalize.type_signature.result)
@@ -162,14 +170,14 @@ class FinalizeThenSampleFactory(UnweightedAggregationFactory):
         merged = trace(merge, reservoir, reservoir)
 
         def step(state: Any, unfinalized_metrics: Any) -> MeasuredProcessOutput:
-            own = hansa.federated_map(finalize, unfinalized_metrics)
+            own = federated_map(finalize, unfinalized_metrics)
             now = sampling.next(sampling.initialize(), own)
-            overall = hansa.federated_map(merged, (state, now.result))
-            both = hansa.federated_zip((now.result["samples"], overall["samples"]))
+            overall = federated_map(merged, (state, now.result))
+            both = federated_zip((now.result["samples"], overall["samples"]))
             return MeasuredProcessOutput(overall, both, now.measurements)
 
-        types = hansa.type_at_server(reservoir), hansa.type_at_clients(spec)
+        types = type_at_server(reservoir), type_at_clients(spec)
         return AggregationProcess(
-            hansa.federated_computation(lambda: hansa.federated_eval(first, hansa.SERVER)),
-            hansa.federated_computation(step, *types),
+            federated_computation(lambda: federated_eval(first, SERVER)),
+            federated_computation(step, *types),
         )

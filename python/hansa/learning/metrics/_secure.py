@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-import hansa
 from hansa import aggregators
 from hansa._errors import shows_users_line
-from hansa._types import StructType, Type
+from hansa._intrinsics import federated_map, federated_zip
+from hansa._traced import federated_computation
+from hansa._types import StructType, Type, to_type, type_at_clients
 from hansa.aggregators import UnweightedAggregationFactory
 from hansa.arrays._array import only_if
 from hansa.learning import _nest
@@ -58,7 +59,7 @@ def create_default_secure_sum_quantization_ranges(
             raise ValueError(f"[{lower_bound}, {upper_bound}] holds fewer than two integers")
         return math.ceil(lower_bound), math.floor(upper_bound)
 
-    return _nest.map_leaves(default, hansa.to_type(local_unfinalized_metrics_type))
+    return _nest.map_leaves(default, to_type(local_unfinalized_metrics_type))
 
 
 def _ranges(spec: Type, given: Any) -> list[_Range | None]:
@@ -98,7 +99,7 @@ def _checked(value: Any, leaf: Any, has_own_range: bool) -> Any:
             x = only_if(~np.isnan(x), x, not_a_number)
         return x if has_own_range else only_if((x >= lower) & (x <= upper), x, outside)
 
-    return hansa.federated_map(trace(check, leaf, on_arrays=True), value)
+    return federated_map(trace(check, leaf, on_arrays=True), value)
 
 
 class SecureSumFactory(UnweightedAggregationFactory):
@@ -118,7 +119,7 @@ class SecureSumFactory(UnweightedAggregationFactory):
 
     @shows_users_line
     def create(self, local_unfinalized_metrics_type: Any) -> AggregationProcess:
-        spec = check_metrics_type(hansa.to_type(local_unfinalized_metrics_type))
+        spec = check_metrics_type(to_type(local_unfinalized_metrics_type))
         leaves, given = _nest.flatten(spec), _ranges(spec, self._ranges)
         ranges = [own or _default_range(leaf) for leaf, own in zip(leaves, given, strict=True)]
         groups = collections.defaultdict(list)
@@ -127,19 +128,19 @@ class SecureSumFactory(UnweightedAggregationFactory):
             groups[f"{lower}/{shown}/{leaves[index].dtype.name}"].append(index)
         sums = {
             key: aggregators.SecureSumFactory(*reversed(ranges[members[0]])).create(
-                hansa.to_type([leaves[index] for index in members])
+                to_type([leaves[index] for index in members])
             )
             for key, members in groups.items()
         }
 
         def zipped(parts: dict[str, Any]) -> Any:
-            return hansa.federated_zip(collections.OrderedDict(parts))
+            return federated_zip(collections.OrderedDict(parts))
 
         def step(state: Any, unfinalized_metrics: Any) -> MeasuredProcessOutput:
             rows = zip(_select_leaves(unfinalized_metrics, spec), leaves, given, strict=True)
             values = [_checked(value, leaf, own is not None) for value, leaf, own in rows]
             outputs = {
-                key: sums[key].next(state[key], hansa.federated_zip([values[at] for at in members]))
+                key: sums[key].next(state[key], federated_zip([values[at] for at in members]))
                 for key, members in groups.items()
             }
             for key, members in groups.items():
@@ -147,15 +148,15 @@ class SecureSumFactory(UnweightedAggregationFactory):
                     values[index] = total
             return MeasuredProcessOutput(
                 zipped({key: output.state for key, output in outputs.items()}),
-                hansa.federated_zip(_nest.pack(spec, values)),
+                federated_zip(_nest.pack(spec, values)),
                 zipped({key: output.measurements for key, output in outputs.items()}),
             )
 
-        initialize = hansa.federated_computation(
+        initialize = federated_computation(
             lambda: zipped({key: process.initialize() for key, process in sums.items()})
         )
-        types = initialize.type_signature.result, hansa.type_at_clients(spec)
-        return AggregationProcess(initialize, hansa.federated_computation(step, *types))
+        types = initialize.type_signature.result, type_at_clients(spec)
+        return AggregationProcess(initialize, federated_computation(step, *types))
 
 
 def _select_leaves(value: Any, spec: Type) -> list[Any]:
@@ -181,10 +182,10 @@ def secure_sum_then_finalize(
         finalize = finalizer_computation(metric_finalizers, spec)
         process = factory.create(spec)
         output = process.next(process.initialize(), unfinalized)
-        metrics = hansa.federated_map(finalize, output.result)
+        metrics = federated_map(finalize, output.result)
         report = collections.OrderedDict(secure_sum_measurements=output.measurements)
         names = check_metrics_type(finalize.type_signature.result)._names
         report.update((name, metrics[name]) for name in names if name)
-        return hansa.federated_zip(report)
+        return federated_zip(report)
 
-    return hansa.federated_computation(aggregate)
+    return federated_computation(aggregate)

@@ -1,13 +1,14 @@
 """The models that the learning algorithms train: Keras's, PyTorch's, your own or Hansa's."""
 
+from hansa.learning.models._conversions import model_from_functional, weights_type_from_model
 from hansa.learning.models._file import save_model_file
-from hansa.learning.models._functional import FunctionalModel, model_from_functional
+from hansa.learning.models._functional import FunctionalModel
 from hansa.learning.models._keras import from_keras_model, functional_model_from_keras
 from hansa.learning.models._reconstruction import ReconstructionDatasetSplitFn, ReconstructionModel
 from hansa.learning.models._sequential import SequentialModel, sequential_model
 from hansa.learning.models._torch import TorchModel, from_torch_module
 from hansa.learning.models._variable import BatchOutput, VariableModel
-from hansa.learning.models._weights import ModelWeights, weights_type_from_model
+from hansa.learning.models._weights import ModelWeights
 
 __all__ = [
     "BatchOutput",

@@ -6,7 +6,7 @@ import collections
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from hansa.learning.models._variable import BatchOutput, VariableModel
+from hansa.learning.models._variable import BatchOutput
 
 
 def _no_metrics(*_: Any) -> collections.OrderedDict[str, Any]:
@@ -84,12 +84,3 @@ class FunctionalModel:
     def finalize_metrics(self, state: Any) -> Any:
         """The metrics that a state stands for."""
         return self._finalize_metrics(state)
-
-
-def model_from_functional(
-    functional_model: FunctionalModel, metric_constructors: Sequence[Callable[[], Any]] = ()
-) -> VariableModel:
-    """Puts a functional model's weights in variables. Its metrics are `loss` and those given."""
-    from hansa.learning.models._adapters import ModelFromFunctional
-
-    return ModelFromFunctional(functional_model, [make() for make in metric_constructors])

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from hansa._errors import shows_users_line
-from hansa.learning._keras_objects import is_keras, own_methods
+from hansa.learning._keras_objects import is_keras
 from hansa.learning._tracing import tensor_specs
 from hansa.learning.metrics._keras import create_functional_metric_fns, make_metric
 from hansa.learning.models._functional import FunctionalModel
@@ -17,15 +17,6 @@ from hansa.learning.models._variable import VariableModel
 def _check_class(value: object, class_path: str, what: str) -> None:
     if not is_keras(value, class_path):
         raise TypeError(f"{what} must be a keras.{class_path}, got {type(value).__name__}")
-
-
-def check_stock_steps(model: Any, what: str, remedy: str) -> None:
-    """Raises a `ValueError` if the model has a step of its own, which `what` would not run."""
-    if methods := own_methods(model):
-        raise ValueError(
-            f"{type(model).__name__} has its own {' and '.join(methods)}, which {what} cannot "
-            f"run; use {remedy}"
-        )
 
 
 def _checked_spec(input_spec: Any) -> Any:

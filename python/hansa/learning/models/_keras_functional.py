@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import tensorflow as tf
 
 from hansa.learning._keras_objects import (
+    check_stock_steps,
     check_trainable,
     is_keras,
     mask_of,
@@ -20,7 +21,6 @@ from hansa.learning._masked_losses import ignored_class, most_terms
 from hansa.learning._replay import fresh_seed, is_seed, unseeded_ops
 from hansa.learning.models._adapters import check_predicts_by_calling, count_labels
 from hansa.learning.models._functional import FunctionalModel
-from hansa.learning.models._keras import check_stock_steps
 from hansa.learning.models._variable import split_batch
 
 # As Keras hands masks to a loss on the outputs themselves, so this hands it the regularizers.

@@ -9,8 +9,17 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from hansa._errors import shows_users_line
-from hansa.learning._keras_objects import tf_variables
+from hansa.learning._keras_objects import (
+    check_stock_steps,
+    check_trainable,
+    tf_variables,
+    trained_variables,
+    variable_name,
+)
+from hansa.learning.models._keras import _check_class, _checked_spec
+from hansa.learning.models._variable import split_batch
 from hansa.learning.models._weights import ModelWeights
+from hansa.tensorflow._module import tf
 
 ReconstructionDatasetSplitFn: TypeAlias = Callable[[Any], tuple[Any, Any]]
 
@@ -139,9 +148,7 @@ class ReconstructionModel(abc.ABC):
 
         The model must not be compiled. `input_spec` is a pair, or a mapping with `x` and `y`.
         """
-        from hansa.learning.models._reconstruction_adapters import KerasParts, build
-
-        build(keras_model, input_spec)
+        _build(keras_model, input_spec)
         groups = [
             [weight for layer in layers for weight in getattr(layer, kind)]
             for layers in (list(global_layers), list(local_layers))
@@ -162,8 +169,6 @@ class ReconstructionModel(abc.ABC):
         input_spec: Any,
     ) -> ReconstructionModel:
         """A Keras model that is built, each of whose weights is in one of the four lists."""
-        from hansa.learning.models._reconstruction_adapters import KerasParts
-
         groups = (
             global_trainable_variables,
             global_non_trainable_variables,
@@ -171,3 +176,68 @@ class ReconstructionModel(abc.ABC):
             local_non_trainable_variables,
         )
         return KerasParts(keras_model, groups, input_spec)
+
+
+def _build(model: Any, input_spec: Any) -> None:
+    """Has a Keras model make its weights, if it has none yet."""
+    _check_class(model, "Model", "keras_model")
+    if not model.built:
+        features = split_batch(_checked_spec(input_spec))[0]
+        tf.function(lambda x: model(x)).get_concrete_function(features)
+
+
+class KerasParts(ReconstructionModel):
+    """`groups` has the variables of the four properties, in their order."""
+
+    def __init__(self, model: Any, groups: Sequence[Iterable[Any]], input_spec: Any) -> None:
+        from hansa.learning._replay import is_seed
+
+        _check_class(model, "Model", "keras_model")
+        if getattr(model, "compiled", False) or getattr(model, "_is_compiled", False):
+            raise ValueError("keras_model must not be compiled; the builder takes the loss")
+        if not model.built:
+            raise ValueError("keras_model has no weights yet; build it, or call it once")
+        check_stock_steps(model, "a ReconstructionModel", "from_keras_model, with `roles`")
+        self.keras_model = model
+        self._input_spec = _checked_spec(input_spec)
+        listed = [[variable for variable in group if not is_seed(variable)] for group in groups]
+        self._groups = [trained_variables(group) for group in listed]
+
+        uses = collections.Counter(id(variable) for group in self._groups for variable in group)
+        for weight in model.weights:
+            count = uses.pop(id(tf_variables([weight])[0]), 0)
+            if count != 1 and not is_seed(weight):
+                raise ValueError(
+                    "each of the model's weights must be either global or local, but "
+                    f"'{variable_name(weight)}' is listed {count} times"
+                )
+        if uses:
+            raise ValueError(f"{len(uses)} of the listed variables are not the model's")
+
+    @property
+    def global_trainable_variables(self) -> list[Any]:
+        return self._groups[0]
+
+    @property
+    def global_non_trainable_variables(self) -> list[Any]:
+        return self._groups[1]
+
+    @property
+    def local_trainable_variables(self) -> list[Any]:
+        return self._groups[2]
+
+    @property
+    def local_non_trainable_variables(self) -> list[Any]:
+        return self._groups[3]
+
+    @property
+    def input_spec(self) -> Any:
+        return self._input_spec
+
+    def forward_pass(self, batch_input: Any, training: bool = True) -> ReconstructionBatchOutput:
+        from hansa.learning.models._adapters import count_rows
+
+        x, y = split_batch(batch_input)
+        if training:
+            check_trainable(self.keras_model)
+        return ReconstructionBatchOutput(self.keras_model(x, training=training), y, count_rows(x))

@@ -18,7 +18,7 @@ from hansa.learning._tracing import tensor_specs, trace
 from hansa.learning.metrics._finalizers import finalize
 from hansa.learning.models._adapters import KerasModel, count_rows
 from hansa.learning.models._functional import FunctionalModel
-from hansa.learning.models._lowered import LoweredModel
+from hansa.learning.models._lowered_model import LoweredModel
 from hansa.learning.models._measured import MeasuredModel
 from hansa.learning.models._reconstruction_adapters import WholeModel
 from hansa.learning.models._variable import BatchOutput, VariableModel, split_batch

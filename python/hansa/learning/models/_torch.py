@@ -69,7 +69,7 @@ def from_torch_module(
     for name, tensor in (*module.named_parameters(), *module.named_buffers()):
         if tensor.device.type != "cpu":
             raise ValueError(f"the module's '{name}' is on {tensor.device}; give it module.cpu()")
-    from hansa._torch.convert import Conversion
+    from hansa.learning.models._torch_conversion import Conversion
 
     conversion = Conversion(module, input_spec, loss, named(metrics, ["loss", "num_examples"]))
     native, weights_type = conversion.model()

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hansa._torch import storage
 from hansa._torch.datasets import is_module
-from hansa._types import StructWithPythonType, TensorType
+from hansa._types import TensorType
 from hansa.learning import _nest
 from hansa.learning._keras_objects import is_keras, tf_variables
 from hansa.learning.models._variable import VariableModel
@@ -69,19 +68,3 @@ def type_of(weights: Any) -> Any:
         return TensorType(np.dtype(dtype), x.shape)
 
     return _nest.map_leaves(leaf_type, weights)
-
-
-def weights_type_from_model(model: Callable[[], VariableModel] | Any) -> StructWithPythonType:
-    """The type of a model's `ModelWeights`. It takes a model, or a function that makes one."""
-    from hansa.learning.models._functional import FunctionalModel
-    from hansa.learning.models._sequential import SequentialModel
-    from hansa.learning.models._torch import TorchModel
-
-    model = model() if callable(model) and not is_keras(model, "Model") else model
-    if isinstance(model, (SequentialModel, TorchModel)):
-        return model.weights_type
-    if isinstance(model, FunctionalModel):
-        weights = ModelWeights(*(tuple(map(np.asarray, part)) for part in model.initial_weights))
-    else:
-        weights = ModelWeights.from_model(model)
-    return StructWithPythonType(type_of(weights), ModelWeights)

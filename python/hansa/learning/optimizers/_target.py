@@ -12,7 +12,7 @@ from hansa.learning import _nest
 from hansa.learning._keras_objects import tf_variables
 
 if TYPE_CHECKING:
-    from hansa.learning.models._lowered import LoweredModel
+    from hansa.learning.models._lowered_model import LoweredModel
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,15 +6,15 @@ import collections
 from collections.abc import Callable
 from typing import Any
 
-import hansa
 from hansa import _computation, _core
 from hansa._computation import Computation
 from hansa._errors import shows_users_line
-from hansa._types import StructType, Type
+from hansa._intrinsics import federated_map
+from hansa._traced import federated_computation
+from hansa._types import StructType, Type, to_type
 from hansa.learning import _nest
 from hansa.learning._options import ClientWeighting, LoopImplementation
 from hansa.learning._tracing import trace
-from hansa.learning._training import Training, check_class
 from hansa.learning.models._functional import FunctionalModel
 from hansa.learning.models._weights import ModelWeights
 from hansa.learning.optimizers._lowered import lower_optimizer
@@ -26,6 +26,7 @@ from hansa.learning.templates._processes import (
     learning_process_from_native,
     wrap_parts,
 )
+from hansa.learning.templates._training import Training, check_class
 from hansa.templates import AggregationProcess, MeasuredProcessOutput
 
 
@@ -37,12 +38,12 @@ def _within_constraints(
 
     def step(state: Any, weights: Any, update: Any) -> Any:
         output = finalizer.next(state, weights, update)
-        result = hansa.federated_map(_computation.wrap(constraining), (weights, output.result))
+        result = federated_map(_computation.wrap(constraining), (weights, output.result))
         return MeasuredProcessOutput(output.state, result, output.measurements)
 
     return FinalizerProcess(
         finalizer.initialize,
-        hansa.federated_computation(step, finalizer.next.type_signature.parameter),
+        federated_computation(step, finalizer.next.type_signature.parameter),
         get_hparams_fn=finalizer.get_hparams,
         set_hparams_fn=finalizer.set_hparams,
     )
@@ -81,7 +82,7 @@ def compose_learning_process(
 @shows_users_line
 def build_broadcast_process(value_type: Type) -> DistributionProcess:
     """Sends the weights as they are."""
-    spec = hansa.to_type(value_type)
+    spec = to_type(value_type)
     if not spec._native.is_local:
         raise TypeError(f"value_type must be unplaced, got {spec}")
     return DistributionProcess(*wrap_parts(_core.learning.broadcast_process(spec._native), [spec]))
@@ -173,9 +174,9 @@ def _guarded_step(descend: Computation, should_reject: Callable[..., Any], param
         return state, ModelWeights(trainable, weights.non_trainable), measurements
 
     local = trace(step, *(placed.member for placed in parameter))
-    return hansa.federated_computation(
+    return federated_computation(
         lambda state, weights, update: MeasuredProcessOutput(
-            *hansa.federated_map(local, (state, weights, update))
+            *federated_map(local, (state, weights, update))
         ),
         parameter,
     )

@@ -1,7 +1,6 @@
 """Federated data sets as `tf.data` datasets, under TFF's names."""
 
 from hansa.simulation.datasets import cifar100, emnist, shakespeare
-from hansa.simulation.datasets._client_data import ClientData
 from hansa.simulation.datasets._mixing import (
     build_dataset_mixture,
     build_single_label_dataset,
@@ -17,6 +16,7 @@ from hansa.simulation.datasets._sql import (
     load_and_parse_sql_client_data,
     save_to_sql_client_data,
 )
+from hansa.tensorflow._client_data import ClientData
 
 __all__ = [
     "ClientData",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from hansa.simulation.datasets._client_data import ClientData
+from hansa.tensorflow._client_data import ClientData
 from hansa.tensorflow._module import tf
 
 

@@ -13,7 +13,7 @@ import urllib.request
 from typing import BinaryIO
 
 from hansa import data
-from hansa.simulation.datasets._client_data import ClientData
+from hansa.tensorflow._client_data import ClientData
 
 CacheDir = str | os.PathLike[str] | None
 

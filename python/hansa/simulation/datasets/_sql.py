@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from hansa.simulation.datasets._client_data import ClientData, DatasetFn, element_spec_of
+from hansa.tensorflow._client_data import ClientData, DatasetFn, element_spec_of
 from hansa.tensorflow._module import tf
 
 _TABLES = """

@@ -7,8 +7,8 @@ import collections
 import numpy as np
 
 from hansa.simulation.datasets import _published
-from hansa.simulation.datasets._client_data import ClientData
 from hansa.simulation.datasets._sources import TestClientData
+from hansa.tensorflow._client_data import ClientData
 
 __all__ = ["get_synthetic", "load_data"]
 

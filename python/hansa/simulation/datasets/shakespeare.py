@@ -5,8 +5,8 @@ from __future__ import annotations
 import collections
 
 from hansa.simulation.datasets import _published
-from hansa.simulation.datasets._client_data import ClientData
 from hansa.simulation.datasets._sources import TestClientData
+from hansa.tensorflow._client_data import ClientData
 
 __all__ = ["get_synthetic", "load_data"]
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from hansa import _constants, _core, _native_types, _placements, _types
+from hansa._blocks import serialized
+from hansa._blocks.base import ComputationBuildingBlock, Kind, Lifter, Scope, checked_name
+from hansa._blocks.intrinsic_defs import IntrinsicDef
 from hansa._placements import PlacementLiteral
 from hansa._types import TensorType, Type
-from hansa.framework import _serialized
-from hansa.framework._block import ComputationBuildingBlock, Scope, checked_name
-from hansa.framework._intrinsic_defs import IntrinsicDef
 
 _make = _core.framework
 
@@ -24,11 +24,17 @@ class Leaf(ComputationBuildingBlock):
         self._native = native
         self._type = _native_types.from_native(native.type, like)
 
+    @classmethod
+    def _lift(cls, native: _core.Expr, like: Type | None, lifter: Lifter) -> Leaf:
+        leaf = object.__new__(cls)
+        Leaf.__init__(leaf, native, like)
+        return leaf
+
     def _lower(self, scope: Scope) -> _core.Expr:
         return self._native
 
 
-class Intrinsic(Leaf):
+class Intrinsic(Leaf, kind=Kind.INTRINSIC):
     """A built-in function, such as `federated_sum`, at one instance of its generic type."""
 
     def __init__(self, uri: str, type_signature: object) -> None:
@@ -47,7 +53,7 @@ class Intrinsic(Leaf):
         return self.uri, self._type
 
 
-class CompiledComputation(Leaf):
+class CompiledComputation(Leaf, kind=Kind.COMPILED):
     """A local computation, whose inside is a tensor graph: `comp#name`.
 
     Args:
@@ -59,7 +65,7 @@ class CompiledComputation(Leaf):
     def __init__(
         self, proto: object, name: str | None = None, type_signature: Type | None = None
     ) -> None:
-        native = _serialized.to_native(proto)
+        native = serialized.to_native(proto)
         if _make.kind(native) != _make.Kind.COMPILED:
             raise TypeError(f"expected a serialized local computation, got {native}")
         if name is not None:
@@ -77,7 +83,7 @@ class CompiledComputation(Leaf):
         return self.name, self.proto
 
 
-class Literal(Leaf):
+class Literal(Leaf, kind=Kind.LITERAL):
     """A tensor's value."""
 
     def __init__(self, value: object, type_signature: TensorType) -> None:
@@ -97,7 +103,7 @@ class Literal(Leaf):
         return np.asarray(self.value, object).tolist(), self._type
 
 
-class Data(Leaf):
+class Data(Leaf, kind=Kind.DATA):
     """A value from outside, which Hansa carries but cannot run.
 
     `content` is a protobuf `Any` or, as in TFF's older releases, a URI.
@@ -128,7 +134,7 @@ class Data(Leaf):
         return self.uri or self.content, self._type
 
 
-class Placement(Leaf):
+class Placement(Leaf, kind=Kind.PLACEMENT):
     """`SERVER` or `CLIENTS`, as a value."""
 
     def __init__(self, literal: PlacementLiteral) -> None:

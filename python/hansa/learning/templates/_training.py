@@ -8,19 +8,21 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-import hansa
 from hansa import _core
 from hansa._computation import ConcreteComputation
-from hansa._types import TensorType
+from hansa._traced import federated_computation
+from hansa._types import TensorType, type_at_clients
 from hansa.aggregators._factory import Lowering, WeightedAggregationFactory
 from hansa.learning._options import ClientWeighting
 from hansa.learning._roles import Roles, role_rule
 from hansa.learning._tracing import trace
 from hansa.learning.metrics._aggregation import OF_ACCEPTED, sum_then_finalize
 from hansa.learning.models._functional import FunctionalModel
-from hansa.learning.models._lowered import LoweredModel, lower_model
+from hansa.learning.models._lowered import lower_model
+from hansa.learning.models._lowered_model import LoweredModel
 from hansa.learning.optimizers._lowered import lower_optimizer
 from hansa.learning.optimizers._target import Target
+from hansa.learning.templates._processes import DistributionProcess
 
 
 class Extras(TypedDict, total=False):
@@ -57,18 +59,16 @@ def aggregate_metrics(
     # The second parameter, the metrics' type, is one that TFF came to do without.
     arguments = model.finalizers, model.report(model.totals_type)
     aggregator = make(*arguments[: len(inspect.signature(make).parameters)])
-    totals = hansa.type_at_clients(model.totals_type)
+    totals = type_at_clients(model.totals_type)
     computation: ConcreteComputation
     if rejects and (of_accepted := getattr(aggregator, OF_ACCEPTED, None)):
-        computation = hansa.federated_computation(
+        computation = federated_computation(
             lambda own, rejected: of_accepted(model.report(own), rejected),
             totals,
-            hansa.type_at_clients(np.bool_),
+            type_at_clients(np.bool_),
         )
     else:
-        computation = hansa.federated_computation(
-            lambda totals: aggregator(model.report(totals)), totals
-        )
+        computation = federated_computation(lambda totals: aggregator(model.report(totals)), totals)
     return computation
 
 
@@ -88,8 +88,6 @@ class Training:
         metrics_aggregator: Callable[..., Any] | None = None,
         extras: Extras | None = None,
     ) -> None:
-        from hansa.learning.templates import DistributionProcess
-
         extras = extras or {}
         for name in set(extras) - set(Extras.__annotations__):
             raise TypeError(f"unexpected keyword argument '{name}'")

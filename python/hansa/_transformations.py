@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 
-from hansa import _core, _native_types, _traced
-from hansa.framework import _arguments, _blocks, _lifting
-from hansa.framework._block import ComputationBuildingBlock, checked, checked_name
+from hansa import _arguments, _core, _native_types, _traced
+from hansa._blocks import base, compound
+from hansa._blocks.base import ComputationBuildingBlock, checked, checked_name
 
 Transformed = tuple[ComputationBuildingBlock, bool]
 Transform = Callable[[ComputationBuildingBlock], Transformed]
@@ -19,7 +19,7 @@ def _apply(
     transform: Callable[[_core.Expr], tuple[_core.Expr, bool]], comp: ComputationBuildingBlock
 ) -> Transformed:
     native, changed = transform(checked(comp)._native)
-    return (_lifting.from_native(native, comp.type_signature) if changed else comp), changed
+    return (base.from_native(native, comp.type_signature) if changed else comp), changed
 
 
 def _rebuilt(comp: ComputationBuildingBlock, children: list[Transformed]) -> Transformed:
@@ -60,11 +60,11 @@ def unique_name_generator(
     """`_var1`, `_var2` and so on, without the names that `comp` binds or uses."""
     taken: set[str | None] = set()
     for block in () if comp is None else walk(comp):
-        if isinstance(block, _blocks.Block):
+        if isinstance(block, compound.Block):
             taken.update(name for name, _ in block.locals)
-        elif isinstance(block, _blocks.Lambda):
+        elif isinstance(block, compound.Lambda):
             taken.add(block.parameter_name)
-        elif isinstance(block, _blocks.Reference):
+        elif isinstance(block, compound.Reference):
             taken.add(block.name)
     names = map((checked_name(prefix) + "{}").format, itertools.count(1))
     return (name for name in names if name not in taken)

@@ -7,20 +7,23 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from hansa import _core, _struct, _types
-from hansa._types import FunctionType, StructType, Type
-from hansa.framework._block import (
+from hansa._blocks.base import (
     ComputationBuildingBlock,
+    Kind,
+    Lifter,
     Scope,
     Variable,
     checked,
     checked_name,
+    name_of,
 )
+from hansa._types import FunctionType, StructType, Type
 
 _Children = Sequence[ComputationBuildingBlock]
 _make = _core.framework
 
 
-class Reference(ComputationBuildingBlock):
+class Reference(ComputationBuildingBlock, kind=Kind.REFERENCE):
     """The value of the nearest lambda's parameter, or block's local, of that name: `x`."""
 
     # If it came from C++: what it stands for unless the name is bound around it.
@@ -43,6 +46,13 @@ class Reference(ComputationBuildingBlock):
     def _arguments(self) -> tuple[Any, ...]:
         return self._name, self._type
 
+    @classmethod
+    def _lift(cls, native: _core.Expr, like: Type | None, lifter: Lifter) -> Reference:
+        (variable,) = _make.variables(native)
+        reference = cls(name_of(variable), lifter.type_of(variable))
+        reference._variable = variable
+        return reference
+
     def _lower(self, scope: Scope) -> _core.Expr:
         declared = self._type._native
         if not scope.bound[self._name]:
@@ -56,7 +66,7 @@ class Reference(ComputationBuildingBlock):
         return _make.make_reference(variable)
 
 
-class Selection(ComputationBuildingBlock):
+class Selection(ComputationBuildingBlock, kind=Kind.SELECTION):
     """One element of a struct, by its name or by its index: `x.a`, `x[0]`."""
 
     def __init__(
@@ -103,6 +113,13 @@ class Selection(ComputationBuildingBlock):
     def _around(self, children: _Children) -> Selection:
         return Selection(children[0], self._name, self._index)
 
+    @classmethod
+    def _lift(cls, native: _core.Expr, like: Type | None, lifter: Lifter) -> Selection:
+        (source,), index = _make.children(native), _make.index(native)
+        if _make.selects_by_name(native):
+            return cls(lifter.lift(source), source.type.fields[index][0])
+        return cls(lifter.lift(source), index=index)
+
     def _lower(self, scope: Scope) -> _core.Expr:
         source = self._source._lower(scope)
         # A reference may declare names that its variable lacks.
@@ -111,7 +128,7 @@ class Selection(ComputationBuildingBlock):
         return _make.make_index(source, self._position)
 
 
-class Struct(ComputationBuildingBlock, _struct.Struct[ComputationBuildingBlock]):
+class Struct(ComputationBuildingBlock, _struct.Struct[ComputationBuildingBlock], kind=Kind.STRUCT):
     """A struct of blocks, or of (name, block) pairs: `<a=x,y>`."""
 
     _type: StructType
@@ -137,11 +154,16 @@ class Struct(ComputationBuildingBlock, _struct.Struct[ComputationBuildingBlock])
     def _around(self, children: _Children) -> Struct:
         return Struct(zip(self._names, children, strict=True), self._type.python_container)
 
+    @classmethod
+    def _lift(cls, native: _core.Expr, like: Type | None, lifter: Lifter) -> Struct:
+        names = (name or None for name, _ in native.type.fields)
+        return cls(zip(names, map(lifter.lift, _make.children(native)), strict=True))
+
     def _lower(self, scope: Scope) -> _core.Expr:
         return _core.language.struct([(n or "", x._lower(scope)) for n, x in self._elements()])
 
 
-class Call(ComputationBuildingBlock):
+class Call(ComputationBuildingBlock, kind=Kind.CALL):
     """A function applied to an argument, or to none: `f(x)`."""
 
     def __init__(
@@ -177,12 +199,16 @@ class Call(ComputationBuildingBlock):
     def _around(self, children: _Children) -> Call:
         return Call(*children)
 
+    @classmethod
+    def _lift(cls, native: _core.Expr, like: Type | None, lifter: Lifter) -> Call:
+        return cls(*map(lifter.lift, _make.children(native)))
+
     def _lower(self, scope: Scope) -> _core.Expr:
         argument = None if self._argument is None else self._argument._lower(scope)
         return _make.make_call(self._function._lower(scope), argument)
 
 
-class Lambda(ComputationBuildingBlock):
+class Lambda(ComputationBuildingBlock, kind=Kind.LAMBDA):
     """A function of one parameter or, with `None` for its name and type, of none: `(x -> x)`."""
 
     _type: FunctionType
@@ -221,6 +247,15 @@ class Lambda(ComputationBuildingBlock):
     def _around(self, children: _Children) -> Lambda:
         return Lambda(self._name, self._type.parameter, children[0])
 
+    @classmethod
+    def _lift(cls, native: _core.Expr, like: Type | None, lifter: Lifter) -> Lambda:
+        (body,) = _make.children(native)
+        for parameter in _make.variables(native):
+            given = like.parameter if isinstance(like, FunctionType) else None
+            with lifter.binding(parameter, given) as spec:
+                return cls(name_of(parameter), spec, lifter.lift(body))
+        return cls(None, None, lifter.lift(body))
+
     def _lower(self, scope: Scope) -> _core.Expr:
         if self._name is None or self._type.parameter is None:
             return _make.make_lambda(None, self._result._lower(scope))
@@ -228,7 +263,7 @@ class Lambda(ComputationBuildingBlock):
             return _make.make_lambda(parameter, self._result._lower(scope))
 
 
-class Block(ComputationBuildingBlock):
+class Block(ComputationBuildingBlock, kind=Kind.BLOCK):
     """Locals, each of which may use those before it, and a result: `(let y=f(x) in y)`."""
 
     def __init__(
@@ -262,6 +297,16 @@ class Block(ComputationBuildingBlock):
     def _around(self, children: _Children) -> Block:
         names = (name for name, _ in self._locals)
         return Block(zip(names, children[:-1], strict=True), children[-1])
+
+    @classmethod
+    def _lift(cls, native: _core.Expr, like: Type | None, lifter: Lifter) -> Block:
+        *values, result = _make.children(native)
+        with contextlib.ExitStack() as bindings:
+            lifted = []
+            for variable, value in zip(_make.variables(native), values, strict=True):
+                lifted.append((name_of(variable), lifter.lift(value)))
+                bindings.enter_context(lifter.binding(variable, lifted[-1][1].type_signature))
+            return cls(lifted, lifter.lift(result))
 
     def _lower(self, scope: Scope) -> _core.Expr:
         with contextlib.ExitStack() as bindings:

@@ -10,15 +10,15 @@ import abc
 import collections
 import contextlib
 import functools
-import importlib
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
-from hansa import _core, _types
+from hansa import _core, _native_types, _types
+from hansa._blocks import serialized
+from hansa._blocks.serialized import SerializedComputation
 from hansa._types import Type
-from hansa.framework import _serialized
-from hansa.framework._serialized import SerializedComputation
 
+Kind = _core.framework.Kind
 Variable = _core.framework.Variable
 _B = TypeVar("_B", bound="ComputationBuildingBlock")
 
@@ -37,10 +37,51 @@ class Scope:
         self.bound[name].pop()
 
 
+class _HiddenVariableError(Exception):
+    """A variable is used where another has its name."""
+
+
+def name_of(variable: Variable) -> str:
+    return variable.name or "_"
+
+
+class Lifter:
+    """The names and the types of variables, while an expression of C++ becomes a tree."""
+
+    def __init__(self) -> None:
+        self._bound: dict[str, list[int]] = collections.defaultdict(list)
+        self._types: dict[int, Type] = {}
+
+    def lift(self, native: _core.Expr, like: Type | None = None) -> ComputationBuildingBlock:
+        return _CLASSES[_core.framework.kind(native)]._lift(native, like, self)
+
+    def type_of(self, variable: Variable, like: Type | None = None) -> Type:
+        """The type of a variable that its name reaches."""
+        if self._bound[name_of(variable)][-1:] not in ([], [variable.id]):
+            raise _HiddenVariableError
+        if variable.id not in self._types:
+            self._types[variable.id] = _native_types.from_native(variable.type, like)
+        return self._types[variable.id]
+
+    @contextlib.contextmanager
+    def binding(self, variable: Variable, like: Type | None) -> Iterator[Type]:
+        self._bound[name_of(variable)].append(variable.id)
+        yield self.type_of(variable, like)
+        self._bound[name_of(variable)].pop()
+
+
+_CLASSES: dict[Kind, type[ComputationBuildingBlock]] = {}
+
+
 class ComputationBuildingBlock(_types.TypedObject):
     """An expression of the federated language. It is immutable, and its types are checked."""
 
     _type: Type
+
+    def __init_subclass__(cls, kind: Kind | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if kind is not None:
+            _CLASSES[kind] = cls
 
     @property
     def type_signature(self) -> Type:
@@ -49,8 +90,7 @@ class ComputationBuildingBlock(_types.TypedObject):
     @classmethod
     def from_proto(cls: type[_B], computation_proto: object) -> _B:
         """The block for a serialized computation, or for a serialized part of one."""
-        lifting = importlib.import_module("hansa.framework._lifting")
-        block = lifting.from_native(_serialized.to_native(computation_proto))
+        block = from_native(serialized.to_native(computation_proto))
         if not isinstance(block, cls):
             raise ValueError(f"expected a serialized {cls.__name__}, got a {type(block).__name__}")
         return block
@@ -58,7 +98,7 @@ class ComputationBuildingBlock(_types.TypedObject):
     @property
     def proto(self) -> SerializedComputation:
         """The block, serialized."""
-        return _serialized.to_proto(self._native)
+        return serialized.to_proto(self._native)
 
     def children(self) -> Iterator[ComputationBuildingBlock]:
         """The blocks directly inside this one, in printed order."""
@@ -75,6 +115,13 @@ class ComputationBuildingBlock(_types.TypedObject):
     @functools.cached_property
     def _native(self) -> _core.Expr:
         return self._lower(Scope())
+
+    @classmethod
+    @abc.abstractmethod
+    def _lift(
+        cls, native: _core.Expr, like: Type | None, lifter: Lifter
+    ) -> ComputationBuildingBlock:
+        """The block for an expression of this class's kind."""
 
     @abc.abstractmethod
     def _lower(self, scope: Scope) -> _core.Expr: ...
@@ -132,3 +179,15 @@ def checked_name(name: object) -> str:
     if not isinstance(name, str):
         raise TypeError(f"a name must be a string, got {type(name).__name__}")
     return name
+
+
+def from_native(native: _core.Expr, like: Type | None = None) -> ComputationBuildingBlock:
+    """The block for an expression. Its type has the containers of `like`."""
+    try:
+        block = Lifter().lift(native, like)
+    except _HiddenVariableError:
+        native, _ = _core.framework.uniquify_reference_names(native)
+        block = Lifter().lift(native, like)
+    block._native = native
+    block._type = _native_types.from_native(native.type, block._type if like is None else like)
+    return block

@@ -18,7 +18,6 @@ from hansa._torch.capture import Captured, capture
 from hansa._torch.datasets import batch_class
 from hansa._torch.layout import Layout
 from hansa._torch.problems import Problems
-from hansa._torch.report import Report
 from hansa._torch.rules.registry import dtype_of
 from hansa._torch.scores import ignored_label, takes_probabilities
 from hansa._torch.storage import Storage
@@ -27,6 +26,7 @@ from hansa._torch.values import Value
 from hansa._types import StructWithPythonType, TensorType, Type, to_type
 from hansa.arrays._array import Array, apply, traced
 from hansa.learning._tracing import trace
+from hansa.learning.models._torch_report import Report
 from hansa.learning.models._weights import ModelWeights
 
 _Named = collections.OrderedDict

@@ -7,7 +7,7 @@ import importlib
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from hansa import _core, _types
+from hansa import _core, _foreign, _types
 from hansa._types import SequenceType, StructType, Type
 
 _S = TypeVar("_S", bound="Serialized")
@@ -160,7 +160,10 @@ class SerializedComputation(Serialized):
 
         The bindings are those of `stamp_parameter_in_graph` and `capture_result_from_graph`.
         """
-        packed = importlib.import_module("hansa.graph").pack_graph_def(graph_def)
+        adapter = _foreign.adapter_for(graph_def)
+        if adapter is None:
+            raise TypeError(f"graph_def must be a GraphDef, got {type(graph_def).__name__}")
+        packed = adapter.pack_graph_def(graph_def)
         message = _message_classes()["hansa.Computation"]()
         message.type = _core.framework.serialize_type(_types.to_type(type_signature)._native)
         program = message.tensorflow

@@ -13,7 +13,6 @@ from torch.utils import _pytree
 from hansa._torch import nodes
 from hansa._torch.capture import Captured, Tensors
 from hansa._torch.means import Analysis
-from hansa._torch.pools import ClassificationPool, MeanPool, Nodes, OwnPool, Pool, Values
 from hansa._torch.problems import Problems
 from hansa._torch.scores import Scores, find_scores
 from hansa._torch.sizes import UnsupportedError
@@ -26,6 +25,14 @@ from hansa.learning.metrics._pooled import (
     Pooled,
     Reading,
     sharing_totals,
+)
+from hansa.learning.models._torch_pools import (
+    ClassificationPool,
+    MeanPool,
+    Nodes,
+    OwnPool,
+    Pool,
+    Values,
 )
 
 

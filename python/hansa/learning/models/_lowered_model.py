@@ -1,0 +1,46 @@
+"""A model as the C++ algorithms take it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from hansa import _core, _native_types
+from hansa._types import Type
+from hansa.learning.models._functional import FunctionalModel
+from hansa.learning.models._sequential import SequentialModel
+from hansa.learning.models._torch import TorchModel
+from hansa.learning.models._variable import VariableModel
+
+
+@dataclasses.dataclass(frozen=True)
+class LoweredModel:
+    """A C++ model, and the Python containers of its values."""
+
+    native: _core.learning.Model
+    source: VariableModel | FunctionalModel | SequentialModel | TorchModel
+    weights_type: Type
+    batch_type: Type
+    totals_type: Type
+    metrics_type: Type
+    # What a metrics aggregator takes: a function of the report, or a mapping of functions.
+    finalizers: Any
+    # If so, the totals are `<report,kept>`, and else they are the report itself.
+    keeps_state: bool = False
+    # The variable that each trainable weight came from, if they came from any.
+    variables: Sequence[Any] = ()
+
+    @property
+    def hints(self) -> list[_native_types.Hint]:
+        """For the types of what C++ makes of the model."""
+        return [self.weights_type, self.batch_type, self.metrics_type, self.totals_type]
+
+    @property
+    def on_arrays(self) -> bool:
+        """Whether the functions that come with it are written for Hansa's arrays."""
+        return isinstance(self.source, (SequentialModel, TorchModel))
+
+    def report(self, totals: Any) -> Any:
+        """The unfinalized metrics in the totals, or in their type."""
+        return totals["report"] if self.keeps_state else totals
