@@ -96,7 +96,7 @@ std::vector<wire::Input> describe_inputs(const internal::CallState& call) {
     if (const auto* remote = dynamic_cast<const data::internal::RemoteBatches*>(dataset.get())) {
       *inputs[index].mutable_batches() = describe(remote->batching());
     } else if (!client_state_ids(call.program.staged).empty() &&
-               std::ranges::all_of(leaves, is_zero)) {
+               std::ranges::all_of(leaves, has_only_zero_bits)) {
       inputs[index].mutable_client_state();
     } else {
       throw ValueError(
