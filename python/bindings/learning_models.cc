@@ -192,19 +192,24 @@ void bind_learning_models(nb::module_& m) {
            [](const Model& model) { return local_computation(totals_type(model), model.finalize); })
       .def("predict", [](const Model& model) {
         if (!model.predict) throw ValueError("the model cannot predict");
-        return local_computation({{"weights", model.weights}, {"x", model.batch[0]}},
+        return local_computation({{"weights", model.weights},
+                                  {"x", model.batch[features_and_labels(model.batch).first]}},
                                  model.predict);
       });
   m.def("traced_model", traced_model, "batch"_a, "weight_names"_a, "initial_weights"_a,
         "initial_totals"_a, "step"_a, "finalize"_a, "predict"_a.none(), "constraints"_a,
         "unreached"_a, "ignored_label"_a.none());
-  nb::enum_<Loss>(m, "Loss")
-      .value("softmax_cross_entropy", Loss::kSoftmaxCrossEntropy)
-      .value("mean_squared_error", Loss::kMeanSquaredError);
-  m.def("sequential_model",
-        [](const Type& batch, const std::vector<LayerHolder>& layers, Loss loss) {
-          return sequential_model(batch, layers_of(layers), loss);
-        });
+  nb::enum_<Loss> losses(m, "Loss");
+  for (const LossDef& loss : loss_defs()) losses.value(loss.name.c_str(), loss.loss);
+  m.def("metric_of_loss", [](Loss loss) { return std::string(definition_of(loss).metric()); });
+  m.def(
+      "sequential_model",
+      [](const Type& batch, const std::vector<LayerHolder>& layers, Loss loss,
+         std::optional<double> huber_delta) {
+        return sequential_model(batch, layers_of(layers), loss,
+                                {huber_delta.value_or(LossOptions().huber_delta)});
+      },
+      "batch"_a, "layers"_a, "loss"_a, "huber_delta"_a.none());
 }
 
 }  // namespace hansa::python

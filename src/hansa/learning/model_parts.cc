@@ -106,9 +106,12 @@ ModelParts take_apart(const Model& model) {
 }
 
 std::pair<size_t, size_t> features_and_labels(const Type& batch) {
-  if (!batch.is_struct() || batch.size() != 2)
-    throw TypeError("a batch must be the features and the labels, not {}", batch);
-  if (batch.fields()[0].name == "y" && batch.fields()[1].name == "x") return {1, 0};
+  if (!batch.is_struct() || batch.size() < 2 || batch.size() > 3)
+    throw TypeError("a batch must be the features, the labels and perhaps weights, not {}", batch);
+  const auto place = [&](const char* name) -> size_t {
+    return std::ranges::find(batch.fields(), name, &Field::name) - batch.fields().begin();
+  };
+  if (place("x") < batch.size() && place("y") < batch.size()) return {place("x"), place("y")};
   return {0, 1};
 }
 

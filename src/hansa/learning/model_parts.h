@@ -38,7 +38,8 @@ Model assemble_model(const ModelParts& parts);
 ModelParts take_apart(const Model& model);
 
 /// The index in a batch of its features, and then that of its labels: by the names `x` and `y` if
-/// it has those, and else in order. Throws a `TypeError` unless it is a struct of two.
+/// it has those, and else in order. Throws a `TypeError` unless it is a struct of two, or of
+/// three with the examples' weights.
 std::pair<size_t, size_t> features_and_labels(const Type& batch);
 
 }  // namespace hansa::learning

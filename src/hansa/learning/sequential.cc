@@ -1,6 +1,10 @@
 #include "hansa/learning/sequential.h"
 
+#include <algorithm>
+#include <optional>
+
 #include "hansa/learning/layer_parts.h"
+#include "hansa/learning/model_parts.h"
 #include "hansa/local/leafwise.h"
 #include "hansa/ops/math.h"
 
@@ -9,61 +13,31 @@ namespace {
 
 using internal::Stack;
 
-/// Sums over a batch's examples.
-struct Scores {
-  Symbol loss;
-  /// A count is an int32, since a float32 stops counting at 2^24.
-  Symbol other;
-  /// An int32.
-  Symbol examples;
+/// The places in a batch of `x`, `y` and any `w`.
+struct Places {
+  size_t x;
+  size_t y;
+  std::optional<size_t> w;
 };
 
-Scores score_classes(const Symbol& logits, const Symbol& labels) {
-  const auto hits = [](const Symbol& rows, const Symbol& truth) {
-    return reduce_sum(cast(equal(argmax(rows, 1, truth.dtype()), truth), DType::kInt32));
+Places check_batch(const Type& batch) {
+  const auto has_examples = [](const Field& field) {
+    const Type& type = field.type;
+    return type.is_tensor() && type.shape().rank() > 0 && type.shape().slice(1).is_static();
   };
-  if (labels.shape().rank() == 1) {
-    return {reduce_sum(softmax_cross_entropy(logits, labels)), hits(logits, labels),
-            size_of(labels)};
+  if (!batch.is_struct() || batch.size() < 2 || batch.size() > 3 ||
+      !std::ranges::all_of(batch.fields(), has_examples)) {
+    throw TypeError(
+        "a batch must be two tensors, x and y, or three with the weights w, with examples of known "
+        "shape, not {}",
+        batch);
   }
-  const Symbol rows = reshape(logits, {-1, logits.shape()[-1]});
-  const Symbol truth = reshape(labels, std::vector<int64_t>{-1});
-  const Symbol counts = truth >= 0;
-  const Symbol losses = softmax_cross_entropy(rows, maximum(truth, 0));
-  return {reduce_sum(where(counts, losses, scalar_like(losses, 0))), hits(rows, truth),
-          reduce_sum(cast(counts, DType::kInt32))};
-}
-
-Scores score_numbers(const Symbol& outputs, const Symbol& targets) {
-  const int64_t width = outputs.shape().slice(1).elements();
-  const Symbol errors = reshape(outputs, {-1, width}) - reshape(targets, {-1, width});
-  const Symbol losses = reduce_mean(square(errors), {1});
-  return {reduce_sum(losses), reduce_sum(reduce_mean(abs(errors), {1})), size_of(losses)};
-}
-
-void check_output(const Shape& output, const Type& targets, Loss loss) {
-  const Shape target = targets.shape().slice(1);
-  if (loss == Loss::kMeanSquaredError) {
-    if (targets.dtype() != DType::kFloat32)
-      throw ValueError("the mean squared error needs float32 targets, but they are {}", targets);
-    if (output.elements() == target.elements()) return;
-    throw ValueError("the last layer must give {} number per example, but gives the shape {}",
-                     target.elements(), output);
-  }
-  if (!is_integer(targets.dtype()))
-    throw ValueError("the cross-entropy needs integer labels, but they are {}", targets);
-  if (target.rank() == 0 && output.rank() != 1) {
-    throw ValueError(
-        "the last layer must give one logit per class, but gives the shape {}; put a flatten "
-        "layer before the dense ones",
-        output);
-  }
-  if (output.rank() != target.rank() + 1 || output.slice(0, target.rank()) != target) {
-    throw ValueError(
-        "an example has labels of shape {}, so the last layer must give logits for each, but "
-        "gives the shape {}; set return_sequences on recurrent layers",
-        target, output);
-  }
+  const auto [x, y] = features_and_labels(batch);
+  if (batch.size() == 2) return {x, y};
+  const size_t w = 3 - x - y;
+  if (!is_real(batch[w].dtype()) || batch[w].shape().slice(1).elements() != 1)
+    throw ValueError("w must be float32[?], a weight for each example, but is {}", batch[w]);
+  return {x, y, w};
 }
 
 /// The stack keeps its weights layer by layer, and the model keeps the trainable ones first.
@@ -100,20 +74,16 @@ Shape output_shape(const Shape& example, const std::vector<LayerPtr>& layers) {
   return Stack(example, layers).output;
 }
 
-Model sequential_model(const Type& batch, std::vector<LayerPtr> layers, Loss loss) {
-  if (!batch.is_struct() || batch.size() != 2 || !batch[0].is_tensor() || !batch[1].is_tensor() ||
-      batch[0].shape().rank() < 1 || batch[1].shape().rank() < 1 ||
-      !batch[0].shape().slice(1).is_static() || !batch[1].shape().slice(1).is_static()) {
-    throw TypeError("a batch must be two tensors, x and y, with examples of known shape, not {}",
-                    batch);
-  }
-  const auto stack = std::make_shared<const Stack>(batch[0].shape().slice(1), std::move(layers));
+Model sequential_model(const Type& batch, std::vector<LayerPtr> layers, Loss loss,
+                       const LossOptions& options) {
+  const Places at = check_batch(batch);
+  const auto stack = std::make_shared<const Stack>(batch[at.x].shape().slice(1), std::move(layers));
   if (stack->layers.empty()) throw ValueError("layers is empty; a model needs at least one");
   const auto last = [&] {
     return fmt::format("layers[{}] ({})", stack->layers.size() - 1, stack->layers.back()->kind());
   };
   with_context(last, [&] {
-    check_output(stack->output, batch[1], loss);
+    check_loss(definition_of(loss), options, stack->output, batch[at.y]);
     if (stack->weights.empty())
       throw ValueError("no layer has weights, so there is nothing to train; add a dense layer");
   });
@@ -137,8 +107,7 @@ Model sequential_model(const Type& batch, std::vector<LayerPtr> layers, Loss los
     return Weights(stack->weights).split(values);
   };
 
-  const bool classifies = loss == Loss::kSoftmaxCrossEntropy;
-  const char* other = classifies ? "accuracy" : "mean_absolute_error";
+  const char* other = definition_of(loss).metric();
   model.initial_totals = [other](const GraphBuilder& graph) {
     const Symbol zero = zeros(graph, {DType::kFloat64});
     return Symbols{{"loss", zero}, {other, zero}, {"examples", zeros(graph, {DType::kInt64})}};
@@ -146,11 +115,13 @@ Model sequential_model(const Type& batch, std::vector<LayerPtr> layers, Loss los
   model.forward = [=](const Symbols& weights, const Symbols& totals, const Symbols& examples,
                       bool training) {
     std::vector<Symbol> values = Weights(stack->weights).join(weights);
-    const Symbol outputs = stack->apply(cast(examples[0], DType::kFloat32), values, training);
-    const Scores scores = (classifies ? score_classes : score_numbers)(outputs, examples[1]);
+    const Symbol outputs = stack->apply(cast(examples[at.x], DType::kFloat32), values, training);
+    const Symbol factors = at.w ? examples[*at.w].symbol() : Symbol();
+    const Scores scores =
+        score(definition_of(loss), options, outputs, examples[at.y], at.w ? &factors : nullptr);
     const Symbol count = cast(scores.examples, DType::kInt64);
     const Symbols sums = {{"loss", cast(scores.loss, DType::kFloat64)},
-                          {other, cast(scores.other, DType::kFloat64)},
+                          {other, cast(scores.metric, DType::kFloat64)},
                           {"examples", count}};
     return BatchOutput{divide_no_nan(scores.loss, cast(count, DType::kFloat32)), count,
                        leafwise::add(totals, sums),

@@ -4,25 +4,20 @@
 #include <vector>
 
 #include "hansa/learning/layers.h"
+#include "hansa/learning/losses.h"
 #include "hansa/learning/model.h"
 
 namespace hansa::learning {
 
-enum class Loss {
-  /// `y` is an integer class for each row of logits. In a sequence of them, a negative one is
-  /// padding and counts for nothing. The metrics are `<loss,accuracy,examples>`.
-  kSoftmaxCrossEntropy,
-  /// `y` is float32, with an element for each output. The metrics are
-  /// `<loss,mean_absolute_error,examples>`.
-  kMeanSquaredError,
-};
-
-/// `batch` is `<x=...,y=...>`; `x` is cast to float32. Weights have Keras's names: `dense.kernel`,
+/// `batch` is `<x=...,y=...>`, or `<x=...,y=...,w=float32[?]>` with a factor for each example's
+/// loss; a batch's loss is then the sum of those products over the number of examples, and no other
+/// metric is weighted. `x` is cast to float32. Weights have Keras's names: `dense.kernel`,
 /// `dense.bias`, `dense_1.kernel`. The metrics are float64 means (NaN if there is no example) and
 /// an int64 count. `predict` gives the last layer's output.
 ///
 /// If the layers do not fit, throws a `ValueError` that starts with "layers[INDEX] (KIND): ".
-Model sequential_model(const Type& batch, std::vector<LayerPtr> layers, Loss loss);
+Model sequential_model(const Type& batch, std::vector<LayerPtr> layers, Loss loss,
+                       const LossOptions& options = {});
 
 /// For batches `<x=float32[?,...],y=int32[?]>`, where `example` is the shape of one row of `x`.
 Model sequential_classifier(const Shape& example, std::vector<LayerPtr> layers);

@@ -40,11 +40,22 @@ void check_classifies(const Experiment& experiment) {
     metrics.fail(fmt::format("these metrics are for a classifier, and {} has none; remove this key",
                              experiment.train.algorithm));
   }
-  if (!experiment.model.file && experiment.model.loss == learning::Loss::kMeanSquaredError) {
+  if (!experiment.model.file && experiment.model.labels() == learning::Labels::kNumbers) {
     metrics.fail(
         "these metrics are for a classifier, but model.loss makes this a regression; remove this "
         "key");
   }
+}
+
+void check_weighs_classes(const Experiment& experiment) {
+  const Setting& key = experiment.model.class_weight->key;
+  const Traits& traits = experiment.train.traits;
+  if (!traits.needs_model || !traits.trains) {
+    key.fail(fmt::format("it weighs a model's training, and {} has none; remove this key",
+                         experiment.train.algorithm));
+  }
+  if (!experiment.model.file && experiment.model.labels() == learning::Labels::kNumbers)
+    key.fail("model.loss makes this a regression; weigh its examples with data.weight_column");
 }
 
 Attack read_attack(const Setting& table) {
@@ -86,6 +97,8 @@ Experiment read_experiment(const Setting& top, std::optional<DataSettings> data)
                                          {is_private, experiment.attack.has_value()});
   // It is refused here, as missing, unless the algorithm does without one.
   if (experiment.train.traits.needs_model) top["model"].key();
+  experiment.model.class_weight = read_class_weight(top);
+  if (experiment.model.class_weight) check_weighs_classes(experiment);
   const Setting evaluate = top.get("evaluate", Setting::Table());
   experiment.evaluate = read_evaluate(evaluate, is_private);
   experiment.metrics = read_metric_settings(evaluate);

@@ -9,7 +9,7 @@ data::Federation read_data(const Experiment& experiment) {
   const ModelSettings& model = experiment.model;
   data::DataRequest request{.seed = experiment.seed,
                             .with_test = experiment.evaluate.every > 0,
-                            .regression = model.loss == learning::Loss::kMeanSquaredError,
+                            .regression = needs_numbers(model.loss, experiment.settings),
                             .model_classes = model.classes,
                             // A coordinator's own sample is public.
                             .is_private = experiment.privacy && !experiment.remote};

@@ -52,21 +52,28 @@ def sequential_model(
     input_spec: Any,
     loss: str = "softmax_cross_entropy",
     metrics: Metrics = (),
+    *,
+    huber_delta: float | None = None,
 ) -> SequentialModel:
     """A stack of `hansa.learning.layers` under a loss.
 
     Args:
         layers: The layers, first to last.
-        input_spec: The type of a batch, with the fields `x` and `y`.
-        loss: "softmax_cross_entropy", for integer labels and a last layer that gives logits, or
-            "mean_squared_error". The metrics are `loss`, `accuracy` or `mean_absolute_error`, and
-            `examples`.
+        input_spec: The type of a batch, with the fields `x` and `y`, and perhaps `w`: a factor for
+            each example's loss.
+        loss: "softmax_cross_entropy", for integer labels, or "binary_cross_entropy", for labels
+            from 0 to 1; the last layer gives logits, and the metrics are `loss`, `accuracy` and
+            `examples`. Or "mean_squared_error", "mean_absolute_error" or "huber", which report
+            `mean_absolute_error` in place of `accuracy`.
         metrics: Further ones, in a list or by name. Each is a built-in one, such as "auroc" or
             `metrics.f1`, or a `metrics.Pooled` whose functions use NumPy's.
+        huber_delta: The error from which "huber" is linear; by default 1.
     """
     batch = to_type(input_spec)
     kind = _choose(_core.learning.Loss, "loss", loss)
-    native = _core.learning.sequential_model(batch._native, _layers(layers), kind)
-    classifies = kind == _core.learning.Loss.softmax_cross_entropy
-    taken = ["loss", "accuracy" if classifies else "mean_absolute_error", "examples"]
-    return SequentialModel(with_metrics(native, named(metrics, taken), classifies), batch)
+    if huber_delta is not None and kind != _core.learning.Loss.huber:
+        raise ValueError(f"huber_delta is for the loss 'huber', but the loss is {loss!r}")
+    native = _core.learning.sequential_model(batch._native, _layers(layers), kind, huber_delta)
+    own = _core.learning.metric_of_loss(kind)
+    further = named(metrics, ["loss", own, "examples"])
+    return SequentialModel(with_metrics(native, further, own == "accuracy"), batch)

@@ -289,10 +289,9 @@ data::Federation read_data_alone(const Setting& top) {
                       .is_private = top.find("privacy") != nullptr,
                       .is_preview = true};
   if (const Setting* model = top.find("model")) {
-    const Setting* loss = model->find("loss");
-    request.regression = loss != nullptr && loss->text() == "mean_squared_error";
-    if (model->find("path") != nullptr)
-      request.regression = read_model_settings(*model).loss == learning::Loss::kMeanSquaredError;
+    const bool is_file = model->find("path") != nullptr;
+    request.regression =
+        needs_numbers(is_file ? read_model_settings(*model).loss : read_loss(*model), top);
   }
   return read_data_settings(top["data"]).read(request);
 }

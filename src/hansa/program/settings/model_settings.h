@@ -9,6 +9,7 @@
 #include "hansa/learning/roles.h"
 #include "hansa/learning/sequential.h"
 #include "hansa/program/model_file.h"
+#include "hansa/program/settings/label_settings.h"
 #include "hansa/program/settings/metric_settings.h"
 #include "hansa/program/settings/setting.h"
 
@@ -17,11 +18,17 @@ namespace hansa::program {
 struct ModelSettings {
   /// Whether the experiment has a model: layers, or a file.
   bool is_set() const { return !layers.empty() || file; }
+  learning::Labels labels() const { return learning::definition_of(loss).labels; }
 
   std::vector<learning::LayerPtr> layers;
   /// For messages, where each layer was set, such as "mlp.toml:14". It may be left empty.
   std::vector<std::string> layer_sources;
   learning::Loss loss = learning::Loss::kSoftmaxCrossEntropy;
+  learning::LossOptions loss_options;
+  /// For messages.
+  std::string loss_place = "model.loss";
+  /// From `[train]`.
+  std::optional<ClassWeightSettings> class_weight;
   /// The number of logits, if the last layer tells it without the data.
   std::optional<int64_t> classes;
   /// What `path` names. `loss` then tells only whether the labels are classes or numbers.
@@ -33,6 +40,13 @@ struct ModelSettings {
 };
 
 ModelSettings read_model_settings(const Setting& table);
+
+/// The key `loss` of that table.
+learning::Loss read_loss(const Setting& table);
+
+/// Whether the data must give numbers for `loss`, rather than classes. `top` is the experiment's
+/// file.
+bool needs_numbers(learning::Loss loss, const Setting& top);
 
 /// Throws a `ValueError` that names the line of a layer, or of the file, that does not fit the
 /// data. With `metrics`, the model reports those too.

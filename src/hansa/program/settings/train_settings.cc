@@ -22,6 +22,7 @@ AlgorithmDef read_algorithm_kind(const Setting& table) {
                                      "client_optimizer",
                                      "server_optimizer",
                                      "weighting",
+                                     "class_weight",
                                      "aggregator",
                                      "local",
                                      "frozen",
