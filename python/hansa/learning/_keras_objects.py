@@ -36,6 +36,28 @@ def is_keras_2(value: object) -> bool:
     return library is not None and not hasattr(library, "StatelessScope")
 
 
+def is_stock(value: object) -> bool:
+    """Whether its class is one of Keras's own, as that of a wrapped function is."""
+    return type(value).__module__.partition(".")[0] in ("keras", "tf_keras")
+
+
+def name_of(function: Any) -> str:
+    """Of a loss or a metric, in any form."""
+    if isinstance(function, str):
+        return function
+    name = getattr(function, "name", None) or getattr(function, "__name__", None)
+    return str(name or type(function).__name__).strip("<>")
+
+
+def accepts(function: Callable[..., Any], *arguments: Any, **named: Any) -> bool:
+    """Whether its signature takes these."""
+    try:
+        inspect.signature(function).bind(*arguments, **named)
+    except TypeError:
+        return False
+    return True
+
+
 def own_methods(model: Any, names: Sequence[str] = _STEP_METHODS) -> list[str]:
     """Those of `names` that the model does not have as `keras.Model` has them."""
     base, kind = library_of(model).Model, type(model)
@@ -100,20 +122,23 @@ def _with_rank_of(mask: Any, other: Any) -> Any:
     return mask[(..., *[None] * (other.shape.rank - mask.shape.rank))]
 
 
-def _mask_argument(metric: Any, labels: Any, outputs: Any) -> dict[str, Any]:
+def _weight_argument(metric: Any, labels: Any, outputs: Any, weight: Any) -> dict[str, Any]:
     import tensorflow as tf
 
     mask = mask_of(outputs)
+    if weight is not None:
+        weight = tf.cast(weight, metric.dtype)
+        weight = weight if mask is None else _with_rank_of(weight, mask)
     if mask is None or (is_keras(metric, "metrics.MeanMetricWrapper") and not is_keras_2(metric)):
-        return {}
-    try:
-        inspect.signature(type(metric).update_state).bind(metric, None, None, sample_weight=None)
-    except TypeError:
+        return {} if weight is None else {"sample_weight": weight}
+    if not accepts(type(metric).update_state, metric, None, None, sample_weight=None):
         raise ValueError(
             f"the model masks its outputs, and the metric '{metric.name}' would count the masked "
             "steps; give its update_state a sample_weight"
-        ) from None
+        )
     mask = tf.cast(mask, metric.dtype)
+    if weight is not None:
+        mask = _with_rank_of(mask, weight) * weight
     if any(kind.__module__.endswith(".confusion_metrics") for kind in type(metric).__mro__):
         mask = _with_rank_of(mask, outputs)
     elif getattr(metric, "sparse_y_true", False):
@@ -122,24 +147,26 @@ def _mask_argument(metric: Any, labels: Any, outputs: Any) -> dict[str, Any]:
     return {"sample_weight": mask}
 
 
-def update_metric(metric: Any, labels: Any, outputs: Any) -> None:
+def update_metric(metric: Any, labels: Any, outputs: Any, weight: Any = None) -> None:
     """Counts a batch in. Only Keras 3's means find an output's mask; the others must be told."""
     import tensorflow as tf
 
-    kind = type(metric)
-    is_stock = kind.__module__.partition(".")[0] in ("keras", "tf_keras")
-    if tf.nest.is_nested(outputs) and is_stock and kind.__name__ != "MeanMetricWrapper":
+    if (
+        tf.nest.is_nested(outputs)
+        and is_stock(metric)
+        and type(metric).__name__ != "MeanMetricWrapper"
+    ):
         raise ValueError(
             f"the metric '{metric.name}' is for one output, but is given a structure of them; use "
             "from_keras_model, or a metric that picks its output"
         )
     if is_keras_2(metric) and tf.is_tensor(labels) and tf.is_tensor(outputs):
         labels = as_keras_2_compares(labels, outputs)
-    mask = _mask_argument(metric, labels, outputs)
+    weighted = _weight_argument(metric, labels, outputs, weight)
     # TensorFlow's own check of the mask's shape takes a set op, which the native engine lacks.
     checks = sys.modules["tensorflow.python.ops.weights_broadcast_ops"]
     with mock.patch.object(checks, "_has_valid_dims", _broadcasts):
-        metric.update_state(labels, outputs, **mask)
+        metric.update_state(labels, outputs, **weighted)
 
 
 def _is_keras_3_variable(variable: Any) -> bool:

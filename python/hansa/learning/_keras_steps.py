@@ -7,14 +7,14 @@ step gives them. The algorithm's own optimizer then applies the step's gradients
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, NoReturn
 from unittest import mock
 
 import tensorflow as tf
 
+from hansa.learning._keras_losses import Losses, with_penalties
 from hansa.learning._keras_objects import is_keras_2, layer_metrics, own_methods, tf_variables
-from hansa.learning._keras_outputs import loss_of_outputs, with_penalties
 from hansa.learning._tracing import keeps_python
 
 
@@ -27,6 +27,8 @@ class StepOutput(NamedTuple):
     compared: tuple[Any, Any] | None
     # The numbers that the step returned, but for the loss and the results of metrics.
     logs: dict[str, Any]
+    # The labels, the outputs and the sample weights of the step's last call of the loss, if any.
+    scored: tuple[Any, Any, Any] | None
 
 
 def _step_name(training: bool) -> str:
@@ -133,9 +135,8 @@ class _Metric:
 class _Loss(_Metric):
     """The losses that `from_keras_model` was given. It keeps their labels and outputs."""
 
-    def __init__(self, model: Any, losses: Sequence[tuple[Any, float]], tracker: _Metric) -> None:
+    def __init__(self, model: Any, losses: Losses, tracker: _Metric) -> None:
         super().__init__("compile_loss")
-        self._model = model
         self._losses = losses
         self.metrics = [tracker] if is_keras_2(model) else []
         self.values: list[Any] = []
@@ -143,8 +144,8 @@ class _Loss(_Metric):
     def __call__(
         self, y_true: Any, y_pred: Any, sample_weight: Any = None, regularization_losses: Any = None
     ) -> Any:
-        self.update_state(y_true, y_pred)
-        loss = loss_of_outputs(self._model, self._losses, y_true, y_pred, sample_weight)
+        self.update_state(y_true, y_pred, sample_weight)
+        loss = self._losses(y_true, y_pred, sample_weight)
         self.values.append(with_penalties(loss, regularization_losses or ()))
         return self.values[-1]
 
@@ -177,9 +178,9 @@ def _noting(function: Callable[..., Any], note: Callable[..., None]) -> Callable
 class _Observer:
     """What passes between a step and the rest of Keras."""
 
-    def __init__(self, model: Any, losses: Sequence[tuple[Any, float]]) -> None:
+    def __init__(self, model: Any, losses: Losses) -> None:
         self._model = model
-        self._given = [loss for loss, _ in losses]
+        self._given = losses.structure if len(losses.given) > 1 else losses.given[0]
         self.optimizer = _Optimizer(model)
         self._tracker, self._metrics = _Metric("loss"), _Metric("compile_metrics")
         self._loss = _Loss(model, losses, self._tracker)
@@ -189,8 +190,7 @@ class _Observer:
         self._results: list[tuple[Any, _Metric]] = []
 
     def _compiled(self) -> dict[str, Any]:
-        loss = self._given if len(self._given) > 1 else self._given[0]
-        shared = {"optimizer": self.optimizer, "loss": loss}
+        shared = {"optimizer": self.optimizer, "loss": self._given}
         if is_keras_2(self._model):
             parts = {"compiled_loss": self._loss, "compiled_metrics": self._metrics}
             return {**shared, **parts, "_is_compiled": True}
@@ -244,11 +244,12 @@ class _Observer:
             self.optimizer._with_gradients(loss) if training else loss,
             (compared[0], compared[1]) if len(compared) > 1 else None,
             numbers,
+            self._loss.given or None,
         )
 
 
 def run_own_step(
-    model: Any, losses: Sequence[tuple[Any, float]], x: Any, y: Any, training: bool
+    model: Any, losses: Losses, x: Any, y: Any, weights: Any, training: bool
 ) -> StepOutput:
     """Traces the step into the `tf.function` that calls this. No optimizer changes a weight."""
     step = getattr(model, _step_name(training))
@@ -256,5 +257,5 @@ def run_own_step(
     step = getattr(step, "python_function", step)
     observer = _Observer(model, losses)
     with observer.observing():
-        logs = step((x, y))
+        logs = step((x, y) if weights is None else (x, y, weights))
     return observer.conclude(logs, y, training)

@@ -379,11 +379,11 @@ def test_bad_keras_arguments_are_refused(keras):
     model, loss = network(keras), loss_of(keras)
     for error, message, arguments in [
         (TypeError, "keras_model must be", (None, loss, SPEC)),
-        (TypeError, "a loss must be", (model, "mse", SPEC)),
+        (TypeError, "a loss must be", (model, 3, SPEC)),
         (ValueError, "1 outputs, but 2 losses", (model, [loss, loss], SPEC)),
-        (ValueError, "needs a list of losses", (model, loss, SPEC, [1.0])),
+        (ValueError, "1 outputs, but 2 loss_weights", (model, loss, SPEC, [1.0, 2.0])),
         (ValueError, "'x' and 'y'", (model, loss, {"a": SPEC["x"], "b": SPEC["y"]})),
-        (TypeError, "expected a Keras metric", (model, loss, SPEC, None, ["accuracy"])),
+        (TypeError, "expected a Keras metric", (model, loss, SPEC, None, [3])),
     ]:
         with pytest.raises(error, match=message):
             models.from_keras_model(*arguments)

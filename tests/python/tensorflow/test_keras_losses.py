@@ -192,11 +192,10 @@ def test_labels_that_do_not_match_the_outputs_are_refused(keras, labels):
 
 def test_a_stock_metric_is_not_given_a_stack_of_outputs(keras):
     spec, loss = dataset(X, (Y, Y)).element_spec, keras.losses.MeanSquaredError()
-    made = models.functional_model_from_keras(
-        two_heads(keras), loss, spec, {"error": keras.metrics.MeanSquaredError}
-    )
     with pytest.raises(ValueError, match="is for one output"):
-        algorithms.build_fed_sgd(made)
+        models.functional_model_from_keras(
+            two_heads(keras), loss, spec, {"error": keras.metrics.MeanSquaredError}
+        )
 
 
 def test_a_loss_of_ones_own_gets_labels_of_the_rank_that_fit_gives(keras):
@@ -204,9 +203,13 @@ def test_a_loss_of_ones_own_gets_labels_of_the_rank_that_fit_gives(keras):
         def call(self, labels, outputs):
             return tf.abs(labels - outputs)
 
-    assert_trains_as_fit(
-        keras, stack(keras, keras.layers.Dense(1)), Distance(), dataset(X, Y[:, 0])
-    )
+    model, data = stack(keras, keras.layers.Dense(1)), dataset(X, Y[:, 0])
+    if is_keras_2(keras):
+        assert_trains_as_fit(keras, model, Distance(), data)
+        return
+    # Keras 3 leaves them a vector, and its `fit` lowers a mean over all pairs of examples.
+    with pytest.raises(ValueError, match=r"broadcasts \[\?\] against \[\?,1\]"):
+        federate(model, Distance(), data)
 
 
 def test_the_metrics_of_layers_are_reported(keras):
@@ -277,7 +280,11 @@ def test_a_functional_model_drops_no_variable_and_no_part_of_a_batch():
         seen.assign_add(1.0)
         return x @ weights[0][0]
 
-    for spec, message in [(SPEC, "changes the variable 'seen'"), ((*SPEC, SPEC[1]), "has 3 parts")]:
+    for spec, message in [
+        (SPEC, "changes the variable 'seen'"),
+        ((*SPEC, SPEC[1]), "loss_fn does not use them"),
+        (SPEC * 2, "has 4 parts"),
+    ]:
         model = models.FunctionalModel(
             initial_weights=([np.ones((3, 2), "f")], []),
             predict_on_batch_fn=predict,

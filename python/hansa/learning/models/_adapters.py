@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
 
 import tensorflow as tf
 
+from hansa.learning._keras_losses import Losses, as_logits, with_penalties
+from hansa.learning._keras_metrics import OutputMetrics, is_counter
 from hansa.learning._keras_objects import (
     check_trainable,
     generator_states,
@@ -16,15 +18,16 @@ from hansa.learning._keras_objects import (
     trained_variables,
     variable_name,
 )
-from hansa.learning._keras_outputs import (
-    OutputMetrics,
-    as_logits,
-    is_counter,
-    loss_of_outputs,
-    named_outputs,
-    with_penalties,
+from hansa.learning._keras_shapes import (
+    Comparison,
+    check_is_read,
+    check_shapes,
+    model_problem,
+    of_losses,
+    of_metric,
+    traced_outputs,
 )
-from hansa.learning._keras_steps import has_own_step, run_own_step
+from hansa.learning._keras_steps import StepOutput, has_own_step, run_own_step
 from hansa.learning._masked_losses import ignored_by_all, most_terms, noting_terms
 from hansa.learning._replay import fresh_seed, is_seed, unseeded_ops
 from hansa.learning._tracing import tensor_specs
@@ -53,47 +56,89 @@ def check_predicts_by_calling(model: Any) -> None:
         )
 
 
+def _refuse_blind_metrics() -> NoReturn:
+    raise ValueError(
+        "the model's own step never calls the model or compute_metrics, so `metrics` would see "
+        "nothing; keep them in the model, and update them in the step"
+    )
+
+
 class KerasModel(MeasuredModel):
     """What `from_keras_model` gives."""
 
     def __init__(
-        self,
-        model: Any,
-        input_spec: Any,
-        losses: Sequence[tuple[Any, float]],
-        metrics: Sequence[Any],
+        self, model: Any, input_spec: Any, losses: Losses, metrics: Any, weighted_metrics: Any
     ) -> None:
         self._model = model
         self._input_spec = input_spec
         self._losses = losses
         self._predict_function = tf.function(self._predict)
-        self._compares = not all(map(is_counter, metrics))
-        logs = [name for training in (True, False) for name in self._own_logs(training)]
-        names = getattr(model, "output_names", None) or []
-        is_called = not has_own_step(model, True) or own_methods(model, ["call"])
-        if is_called and (not model.built or (self._compares and len(names) != 1)):
-            traced = self._predict_function.get_concrete_function(split_batch(input_spec)[0], False)
-            names = [name for name, _ in named_outputs(model, traced.structured_outputs)]
-        self._output_metrics = OutputMetrics(model, metrics, names)
+        both = [metrics, weighted_metrics]
+        self._compares = not all(map(is_counter, tf.nest.flatten(both)))
+        batch = split_batch(input_spec)
+        steps = {
+            mode: self._try_own_step(mode) for mode in (True, False) if has_own_step(model, mode)
+        }
+        compared = next((step.compared for step in steps.values() if step.compared), None)
+        is_called = not has_own_step(model, True) or bool(own_methods(model, ["call"]))
+        needs_outputs = compared is None and OutputMetrics.need_outputs(model, both)
+        if is_called and (not model.built or needs_outputs):
+            outputs = traced_outputs(model, batch)
+            compared = compared or (batch[1], outputs)
+        elif needs_outputs and any(isinstance(x, str) for x in tf.nest.flatten(both)):
+            _refuse_blind_metrics()
+        self._output_metrics = OutputMetrics(model, metrics, weighted_metrics, compared)
         kept = [(metric.name, metric) for metric in layer_metrics(model) if metric.name != "loss"]
-        named = [*self._output_metrics.named, *kept]
+        named = [*((x.name, x.metric) for x in self._output_metrics.all), *kept]
+        logs = [name for step in steps.values() for name in step.logs]
         sums = {name: [tf.float32, tf.float32] for name in ("loss", *logs)}
         for name in ("num_examples", "num_batches"):
             if name not in dict(named):
                 sums.setdefault(name, [tf.int64])
-        given = [loss for loss, _ in losses]
-        outputs = max(len(names), len(given), count_labels(input_spec))
-        super().__init__(named, sums, most_terms(model, given, outputs))
-        self._ignored_label = ignored_by_all(given)
+        names = getattr(model, "output_names", None) or tf.nest.flatten(compared and compared[1])
+        count = max(len(names), len(losses.given), count_labels(input_spec))
+        super().__init__(named, sums, most_terms(model, losses.given, count))
+        self._ignored_label = ignored_by_all(losses.given)
+        if True in steps:
+            check_shapes(
+                model, batch, self._of_own_step, lambda *parts: self._own_step(parts, True)
+            )
+        else:
+            check_shapes(model, batch, self._of_outputs)
 
-    def _own_logs(self, training: bool) -> list[str]:
-        """The further numbers that a step of the model's own gives. This tries the step out."""
-        if not has_own_step(self._model, training):
-            return []
-        step = tf.function(
-            lambda x, y: run_own_step(self._model, self._losses, x, y, training).logs
-        )
-        return list(step.get_concrete_function(*split_batch(self._input_spec)).structured_outputs)
+    def _own_step(self, batch: Sequence[Any], training: bool) -> StepOutput:
+        x, y, weights = batch
+        weights = tf.nest.map_structure(lambda w: w if w is None else tf.identity(w), weights)
+        output = run_own_step(self._model, self._losses, x, y, weights, training)
+        check_is_read(weights, f"the step that {type(self._model).__name__} defines")
+        return output
+
+    def _try_own_step(self, training: bool) -> StepOutput:
+        """Its tensors tell only shapes."""
+        step = tf.function(lambda *batch: self._own_step(batch, training))
+        batch = split_batch(self._input_spec)
+        try:
+            traced = step.get_concrete_function(*batch)
+        except ValueError as error:
+            raise ValueError(model_problem(self._model, batch, error, is_step=True)) from error
+        output: StepOutput = traced.structured_outputs
+        return output
+
+    def _of_metrics(self, labels: Any, outputs: Any, weights: Any) -> Iterator[Comparison]:
+        for name, metric, index, is_weighted in self._output_metrics.all:
+            if not is_counter(metric):
+                given = labels, outputs, weights if is_weighted else None
+                yield of_metric(name, metric, *self._output_metrics.arguments(index, *given))
+
+    def _of_outputs(self, labels: Any, outputs: Any, weights: Any) -> Iterator[Comparison]:
+        yield from of_losses(self._losses, labels, outputs, weights)
+        yield from self._of_metrics(labels, outputs, weights)
+
+    def _of_own_step(self, _: Any, step: StepOutput, weights: Any) -> Iterator[Comparison]:
+        if step.scored:
+            yield from of_losses(self._losses, *step.scored)
+        if step.compared:
+            yield from self._of_metrics(*step.compared, weights)
 
     @property
     def trainable_variables(self) -> list[Any]:
@@ -123,7 +168,7 @@ class KerasModel(MeasuredModel):
     def logits(self, x: Any, training: bool) -> Any:
         """The outputs, or their logarithms if the loss takes them as classes' probabilities."""
         check_predicts_by_calling(self._model)
-        return as_logits([loss for loss, _ in self._losses], self._predict(x, training))
+        return as_logits(self._losses.given, self._predict(x, training))
 
     def _reseed(self) -> None:
         """A custom algorithm makes its model anew for each client, always with the same seeds."""
@@ -138,29 +183,36 @@ class KerasModel(MeasuredModel):
             return self._model(x, training=training)
 
     def forward(self, batch: Any, training: bool) -> BatchOutput:
-        x, y = split_batch(batch)
+        x, y, weights = split_batch(batch)
         logs: dict[str, Any] = {}
         if training:
             check_trainable(self._model)
         if has_own_step(self._model, training):
             self._reseed()
             with unseeded_ops(), noting_terms() as masked:
-                loss, compared, logs = run_own_step(self._model, self._losses, x, y, training)
+                loss, compared, logs, _ = self._own_step((x, y, weights), training)
             if compared is None and self._compares:
-                raise ValueError(
-                    "the model's own step never calls the model or compute_metrics, so `metrics` "
-                    "would see nothing; keep them in the model, and update them in the step"
-                )
+                _refuse_blind_metrics()
             y, predictions = compared or (y, None)
         else:
             predictions = self._predict(x, training)
             with noting_terms() as masked:
-                loss = loss_of_outputs(self._model, self._losses, y, predictions)
+                loss = self._losses(y, predictions, weights)
             loss = with_penalties(loss, self._model.losses)
         examples = count_rows(x)
-        self._output_metrics.update(y, predictions)
+        self._output_metrics.update(y, predictions, weights)
         self._count({"loss": loss, **logs}, examples, masked)
         return BatchOutput(loss, predictions, examples)
+
+
+def functional_loss(model: FunctionalModel, outputs: Any, labels: Any, weights: Any) -> Any:
+    """Raises a `ValueError` if the model's loss leaves the sample weights out."""
+    if weights is None:
+        return model.loss(outputs, labels)
+    weights = tf.nest.map_structure(tf.identity, weights)
+    loss = model.loss(outputs, labels, weights)
+    check_is_read(weights, "the model's loss_fn")
+    return loss
 
 
 def _origins(model: FunctionalModel) -> list[tuple[str | None, Any]]:
@@ -211,10 +263,10 @@ class ModelFromFunctional(MeasuredModel):
         return self._model.predict_on_batch(weights, x, training)
 
     def forward(self, batch: Any, training: bool) -> BatchOutput:
-        x, y = split_batch(batch)
+        x, y, weights = split_batch(batch)
         predictions = self.predict_on_batch(x, training)
         with noting_terms() as masked:
-            loss = self._model.loss(predictions, y)
+            loss = functional_loss(self._model, predictions, y, weights)
         output = BatchOutput(loss, predictions, count_rows(predictions))
         self._compare(y, predictions)
         self._count({"loss": output.loss}, output.num_examples, masked)

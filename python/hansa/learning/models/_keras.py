@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from hansa._errors import shows_users_line
 from hansa.learning._keras_objects import is_keras
 from hansa.learning._tracing import tensor_specs
-from hansa.learning.metrics._keras import create_functional_metric_fns, make_metric
+from hansa.learning.metrics._keras import create_functional_metric_fns
 from hansa.learning.models._functional import FunctionalModel
 from hansa.learning.models._variable import VariableModel
 
@@ -21,32 +20,16 @@ def _check_class(value: object, class_path: str, what: str) -> None:
 
 def _checked_spec(input_spec: Any) -> Any:
     spec = tensor_specs(input_spec)
-    is_pair = isinstance(spec, (Sequence, Mapping)) and len(spec) == 2
-    if not is_pair or (isinstance(spec, Mapping) and set(spec) != {"x", "y"}):
+    if isinstance(spec, Mapping):
+        fits = set(spec) in ({"x", "y"}, {"x", "y", "w"}, {"x", "y", "sample_weight"})
+    else:
+        fits = isinstance(spec, Sequence) and len(spec) in (2, 3)
+    if not fits:
         raise ValueError(
-            "input_spec must be the features and the labels, as a pair or under the keys 'x' and "
-            f"'y'; got {spec}"
+            "input_spec must be the features, the labels and perhaps sample weights, in a tuple or "
+            f"under the keys 'x' and 'y', and 'w' or 'sample_weight'; got {spec}"
         )
     return spec
-
-
-def _weighted_losses(model: Any, loss: Any, loss_weights: Any) -> list[tuple[Any, float]]:
-    if not isinstance(loss, list):
-        if loss_weights is not None:
-            raise ValueError("loss_weights needs a list of losses")
-        loss = [loss]
-    elif getattr(model, "outputs", None) and len(loss) != len(model.outputs):
-        raise ValueError(f"the model has {len(model.outputs)} outputs, but {len(loss)} losses")
-    if not loss:
-        raise ValueError("the list of losses is empty")
-    weights = [1.0] * len(loss) if loss_weights is None else list(loss_weights)
-    if len(weights) != len(loss):
-        raise ValueError(f"there are {len(loss)} losses, but {len(weights)} loss_weights")
-    for function, weight in zip(loss, weights, strict=True):
-        _check_class(function, "losses.Loss", "a loss")
-        if not isinstance(weight, numbers.Real):
-            raise TypeError(f"loss_weights must be numbers, got {weight!r}")
-    return list(zip(loss, map(float, weights), strict=True))
 
 
 @shows_users_line
@@ -54,8 +37,9 @@ def from_keras_model(
     keras_model: Any,
     loss: Any,
     input_spec: Any,
-    loss_weights: Sequence[float] | None = None,
-    metrics: Sequence[Any] | None = None,
+    loss_weights: float | Sequence[float] | Mapping[str, float] | None = None,
+    metrics: Sequence[Any] | Mapping[str, Any] | None = None,
+    weighted_metrics: Sequence[Any] | Mapping[str, Any] | None = None,
 ) -> VariableModel:
     """A Keras model, with its loss and metrics, for the learning algorithms.
 
@@ -65,27 +49,34 @@ def from_keras_model(
 
     Args:
         keras_model: A model of Keras 3 or of tf-keras that is not compiled.
-        loss: A Keras loss, which serves every output, or a list with one for each.
-        input_spec: The specs or the type of a batch: a pair, or a mapping with `x` and `y`.
-        loss_weights: A factor for each of several losses.
-        metrics: Keras metrics, or functions that make them.
+        loss: A Keras loss, its name or a function of `(y_true, y_pred)`, which serves every output.
+            Or a list of those with one for each output, or a mapping by the outputs' names.
+        input_spec: The specs or the type of a batch: `(x, y)` or `(x, y, sample_weight)`, or a
+            mapping with `x`, `y`, and perhaps `w` or `sample_weight`.
+        loss_weights: A factor for each output's loss, in a list or by name.
+        metrics: Keras metrics, functions that make them, names, or functions of `(y_true, y_pred)`,
+            in a list or by output. Sample weights do not apply to them.
+        weighted_metrics: Likewise, but sample weights apply.
+
+    Raises:
+        ValueError: A part of the batch does not fit the model, a loss or a metric.
     """
+    from hansa.learning._keras_losses import Losses
+    from hansa.learning._keras_metrics import made_metrics
     from hansa.learning.models._adapters import KerasModel
 
     _check_class(keras_model, "Model", "keras_model")
     if getattr(keras_model, "compiled", False) or getattr(keras_model, "_is_compiled", False):
         raise ValueError("keras_model must not be compiled; give the loss and the metrics here")
-    if not isinstance(metrics, (list, tuple, type(None))):
-        raise TypeError(f"metrics must be a list, got {type(metrics).__name__}")
-    losses = _weighted_losses(keras_model, loss, loss_weights)
-    made = [make_metric(metric) for metric in metrics or ()]
-    return KerasModel(keras_model, _checked_spec(input_spec), losses, made)
+    losses = Losses(keras_model, loss, loss_weights)
+    made = made_metrics(metrics, "metrics"), made_metrics(weighted_metrics, "weighted_metrics")
+    return KerasModel(keras_model, _checked_spec(input_spec), losses, *made)
 
 
 @shows_users_line
 def functional_model_from_keras(
     keras_model: Any,
-    loss_fn: Callable[..., Any],
+    loss_fn: Any,
     input_spec: Any,
     metrics_constructor: Callable[[], Any] | Mapping[str, Callable[[], Any]] | None = None,
 ) -> FunctionalModel:
@@ -96,8 +87,9 @@ def functional_model_from_keras(
 
     Args:
         keras_model: A Keras model, or a function that makes one.
-        loss_fn: A Keras loss.
-        input_spec: The specs or the type of a batch: a pair, or a mapping with `x` and `y`.
+        loss_fn: As `from_keras_model`'s `loss`. A function that takes `sample_weight` is given all
+            the labels and outputs at once.
+        input_spec: As for `from_keras_model`. Sample weights apply to the loss alone.
         metrics_constructor: As for `metrics.create_functional_metric_fns`.
     """
     from hansa.learning.models._keras_functional import KerasFunctionalModel

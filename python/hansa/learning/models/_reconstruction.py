@@ -19,7 +19,6 @@ from hansa.learning._keras_objects import (
 from hansa.learning.models._keras import _check_class, _checked_spec
 from hansa.learning.models._variable import split_batch
 from hansa.learning.models._weights import ModelWeights
-from hansa.tensorflow._module import tf
 
 ReconstructionDatasetSplitFn: TypeAlias = Callable[[Any], tuple[Any, Any]]
 
@@ -146,7 +145,7 @@ class ReconstructionModel(abc.ABC):
     ) -> ReconstructionModel:
         """A Keras model, each of whose layers with weights is in one of the two lists.
 
-        The model must not be compiled. `input_spec` is a pair, or a mapping with `x` and `y`.
+        The model must not be compiled. `input_spec` is as for `from_keras_model`.
         """
         _build(keras_model, input_spec)
         groups = [
@@ -182,8 +181,9 @@ def _build(model: Any, input_spec: Any) -> None:
     """Has a Keras model make its weights, if it has none yet."""
     _check_class(model, "Model", "keras_model")
     if not model.built:
-        features = split_batch(_checked_spec(input_spec))[0]
-        tf.function(lambda x: model(x)).get_concrete_function(features)
+        from hansa.learning._keras_shapes import traced_outputs
+
+        traced_outputs(model, split_batch(_checked_spec(input_spec)))
 
 
 class KerasParts(ReconstructionModel):
@@ -237,7 +237,7 @@ class KerasParts(ReconstructionModel):
     def forward_pass(self, batch_input: Any, training: bool = True) -> ReconstructionBatchOutput:
         from hansa.learning.models._adapters import count_rows
 
-        x, y = split_batch(batch_input)
+        x, y, _ = split_batch(batch_input)
         if training:
             check_trainable(self.keras_model)
         return ReconstructionBatchOutput(self.keras_model(x, training=training), y, count_rows(x))

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from hansa.learning import _nest
+from hansa.learning._keras_losses import loss_of_any_kind, with_penalties
+from hansa.learning._keras_metrics import is_counter
 from hansa.learning._keras_objects import (
     tf_variables,
     trained_variables,
 )
-from hansa.learning._keras_outputs import loss_of_any_kind, with_penalties
+from hansa.learning._keras_shapes import (
+    Comparison,
+    check_shapes,
+    of_losses,
+    of_metric,
+)
 from hansa.learning._masked_losses import most_terms, noting_terms
 from hansa.learning.models._adapters import count_labels, count_rows
 from hansa.learning.models._measured import MeasuredModel
@@ -20,7 +27,7 @@ from hansa.learning.models._reconstruction import (
     KerasParts,
     ReconstructionModel,
 )
-from hansa.learning.models._variable import BatchOutput
+from hansa.learning.models._variable import BatchOutput, split_batch
 
 
 class WholeModel(MeasuredModel):
@@ -29,7 +36,17 @@ class WholeModel(MeasuredModel):
     def __init__(self, model: ReconstructionModel, loss: Any, metrics: Sequence[Any]) -> None:
         terms = 0
         if isinstance(model, KerasParts):
-            terms = most_terms(model.keras_model, [loss], count_labels(model.input_spec))
+            batch = split_batch(model.input_spec)
+            loss = loss_of_any_kind(model.keras_model, loss, takes_weights=batch[2] is not None)
+            terms = most_terms(model.keras_model, loss.given, count_labels(model.input_spec))
+
+            def comparisons(labels: Any, outputs: Any, weights: Any) -> Iterator[Comparison]:
+                yield from of_losses(loss, labels, outputs, weights)
+                yield from (
+                    of_metric(m.name, m, labels, outputs) for m in metrics if not is_counter(m)
+                )
+
+            check_shapes(model.keras_model, batch, comparisons)
         super().__init__([(m.name, m) for m in metrics], {"loss": [tf.float32, tf.float32]}, terms)
         self._model = model
         self._loss = loss
@@ -75,9 +92,8 @@ class WholeModel(MeasuredModel):
         output = self._model.forward_pass(batch, training=training)
         with noting_terms() as masked:
             if isinstance(self._model, KerasParts):
-                model = self._model.keras_model
-                losses = loss_of_any_kind(model, self._loss, output.labels, output.predictions)
-                losses = with_penalties(losses, model.losses)
+                losses = self._loss(output.labels, output.predictions, split_batch(batch)[2])
+                losses = with_penalties(losses, self._model.keras_model.losses)
             else:
                 losses = self._loss(output.labels, output.predictions)
         examples = output.num_examples

@@ -16,7 +16,7 @@ from hansa.learning._keras_objects import tf_variables, variable_name
 from hansa.learning._replay import Recording
 from hansa.learning._tracing import tensor_specs, trace
 from hansa.learning.metrics._finalizers import finalize
-from hansa.learning.models._adapters import KerasModel, count_rows
+from hansa.learning.models._adapters import KerasModel, count_rows, functional_loss
 from hansa.learning.models._functional import FunctionalModel
 from hansa.learning.models._lowered_model import LoweredModel
 from hansa.learning.models._measured import MeasuredModel
@@ -230,15 +230,16 @@ def lower_functional_model(model: FunctionalModel) -> LoweredModel:
 
     def step(training: bool) -> Callable[[Any, Any, Any], dict[str, Any]]:
         def one_batch(weights: Any, totals: Any, batch: Any) -> dict[str, Any]:
-            x, y = split_batch(batch)
+            x, y, sample_weight = split_batch(batch)
             with tf.GradientTape(watch_accessed_variables=False) as tape:
                 if training:
                     tape.watch(weights[0])
                 predictions = model.predict_on_batch(weights, x, training)
-                loss = model.loss(predictions, y)
+                loss = functional_loss(model, predictions, y, sample_weight)
             output = BatchOutput(loss, predictions, count_rows(predictions))
             outcome = _outcome(output, tape, list(weights[0]), training, unused)
-            return {**outcome, "totals": model.update_metrics_state(totals, y, output)}
+            counted = model.update_metrics_state(totals, y, output, sample_weight)
+            return {**outcome, "totals": counted}
 
         specs = weights_spec, first_totals.result_specs, tensor_specs(model.input_spec)
         recording = Recording(one_batch, *specs)

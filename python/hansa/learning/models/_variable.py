@@ -15,16 +15,19 @@ class BatchOutput(NamedTuple):
     num_examples: Any = None
 
 
-def split_batch(batch: Any) -> tuple[Any, Any]:
-    """The features and the labels: the entries `x` and `y` of a mapping, or a pair."""
-    if isinstance(batch, Mapping) and "sample_weight" not in batch:
-        return batch["x"], batch["y"]
-    if len(batch) > 2:
+def split_batch(batch: Any) -> tuple[Any, Any, Any]:
+    """The features, the labels, and the sample weights or `None`.
+
+    They come in that order, or in a mapping as `x`, `y`, and `w` or `sample_weight`.
+    """
+    if isinstance(batch, Mapping):
+        return batch["x"], batch["y"], batch.get("w", batch.get("sample_weight"))
+    if len(batch) > 3:
         raise ValueError(
-            f"a batch must be the features and the labels, but has {len(batch)} parts; put any "
-            "sample weights in the labels, for a loss that reads them there"
+            "a batch must be the features, the labels and perhaps sample weights, but has "
+            f"{len(batch)} parts"
         )
-    return batch[0], batch[1]
+    return batch[0], batch[1], batch[2] if len(batch) > 2 else None
 
 
 class VariableModel(abc.ABC):
