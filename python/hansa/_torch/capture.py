@@ -15,6 +15,7 @@ from torch.utils import _pytree
 
 from hansa._torch import rules
 from hansa._torch.autograd import check_hooks, reached_parameters
+from hansa._torch.broadcasts import check_broadcasts, show_shapes
 from hansa._torch.constants import stop_at_detach
 from hansa._torch.modes import in_mode
 from hansa._torch.problems import Problems, place_of
@@ -73,10 +74,11 @@ class _Step(torch.nn.Module):  # type: ignore[misc]
             torch._check(leaf.shape[0] == leaves[0].shape[0])
         watcher = self._watcher(leaves[0].shape[0])
         x, y = _pytree.tree_unflatten(leaves, self._tree)
-        with watcher.watching("module", self.module):
+        with watcher.watching("module", self.module, f"x of shape {show_shapes(x)}"):
             output = call_module(self.module, x)
         prediction = output.clone() if isinstance(output, torch.Tensor) else None
-        with watcher.watching("loss", self.loss):
+        given = f"an output of shape {show_shapes(output)} and y of shape {show_shapes(y)}"
+        with watcher.watching("loss", self.loss, given):
             loss = self.loss(output, y)
         if not isinstance(loss, torch.Tensor) or loss.dim() > 0 or not loss.is_floating_point():
             got = f"{loss.dtype} of rank {loss.dim()}" if torch.is_tensor(loss) else repr(loss)
@@ -87,7 +89,7 @@ class _Step(torch.nn.Module):  # type: ignore[misc]
         self._trace_back(loss)
         results = [loss]
         for name, metric in self._metrics.items():
-            with watcher.watching(f"metrics.{name}", metric):
+            with watcher.watching(f"metrics.{name}", metric, given):
                 value = metric(output, y)
                 is_raw = isinstance(value, Tensors)
                 results += value if is_raw else [torch.as_tensor(value).float().mean()]
@@ -192,6 +194,7 @@ def capture(
                     problems.note_lost_tensor()
                     raise problems.error()
                 _check_batch(program, problems)
+                check_broadcasts(program, len(_pytree.tree_leaves(batch[0])), problems)
                 stop_at_detach(program, lambda x, what: problems.add(*place_of(x, "module"), what))
                 # Most of the time goes to this, and many modules have only one mode.
                 if previous is not None and _is_same(program, previous):

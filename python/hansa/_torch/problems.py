@@ -25,14 +25,15 @@ def place_of(node: Any, default: str) -> tuple[str, str | None]:
     return paths[-1] if paths and paths[-1] else default, lines[-1] if lines else None
 
 
-def _describe(error: Exception) -> str:
+def _describe(error: Exception, context: str) -> str:
     if type(error).__name__ in ("GuardOnDataDependentSymNode", "DataDependentOutputException"):
         return (
             "a branch or a size inside PyTorch depends on the data; compute with tensors of fixed "
             "shapes, and mask with torch.where"
         )
-    first_line = str(error).strip().partition("\n")[0]
-    return f"PyTorch fails to export it, with {type(error).__name__}: {first_line}"
+    # PyTorch's name for the batch's size is such as s77.
+    first_line = re.sub(r"\bs\d+\b", "?", str(error).strip().partition("\n")[0])
+    return f"PyTorch fails to export it, with {type(error).__name__}: {first_line}{context}"
 
 
 class Problems:
@@ -60,7 +61,7 @@ class Problems:
         for suspect in self._suspects or [("module", None, lost)]:
             self.add(*suspect)
 
-    def note_failure(self, path: str, error: Exception) -> None:
+    def note_failure(self, path: str, error: Exception, context: str = "") -> None:
         """Notes an exception of PyTorch's, unless an earlier problem may have led to it."""
         frames = traceback.extract_tb(error.__traceback__)
         # What the user's code raises, and Hansa's about its arguments, stays as it is.
@@ -72,7 +73,7 @@ class Problems:
             self.note_lost_tensor()
             return
         lines = [f"{x.filename}:{x.lineno}" for x in frames[1:] if is_users(x.filename)]
-        self.add(path, lines[-1] if lines else None, _describe(error))
+        self.add(path, lines[-1] if lines else None, _describe(error, context))
 
     def error(self) -> ValueError:
         lines = "".join(f"\n  {problem}" for problem in self._found)

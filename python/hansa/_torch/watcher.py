@@ -108,8 +108,8 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self._constants = Constants(self._report)
 
     @contextlib.contextmanager
-    def watching(self, path: str, function: Any) -> Iterator[None]:
-        """Around a call of `function`, which may be a module."""
+    def watching(self, path: str, function: Any, given: str) -> Iterator[None]:
+        """Around a call of `function`, which may be a module. `given` describes its arguments."""
         modules = list(function.named_modules(prefix=path)) if is_module(function) else []
         self._attributes = Attributes(modules)
         self._paths = [path]
@@ -121,7 +121,7 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             try:
                 yield
             except Exception as error:
-                self._problems.note_failure(self._paths[-1], error)
+                self._problems.note_failure(self._paths[-1], error, f"; {path} is given {given}")
                 raise
         self._check()
         for where, name in self._attributes.carried():
