@@ -145,9 +145,8 @@ learning::Model make_model(const ModelSettings& settings, const data::Federation
       class_weights(*settings.class_weight, data, file ? file->model.ignored_label : std::nullopt);
   if (file && file->model.batch.size() < 3) {
     settings.class_weight->key.fail(
-        "the model takes no weights for its examples; make it for batches of (x, y, "
-        "sample_weight), "
-        "or remove this key");
+        "the model takes no weights for its examples; make it for batches of (x, y, w) or, in "
+        "PyTorch, give its loss the classes' weights and remove this key");
   }
   return learning::with_class_weights(
       model_for(learning::with_weight_field(batch), settings, data, metrics), batch, weights);
