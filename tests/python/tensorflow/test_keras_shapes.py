@@ -110,3 +110,7 @@ def test_a_rounds_data_of_another_shape(keras):
     with pytest.raises((TypeError, ValueError), match=r"float32\[\?,2\]") as caught:
         process.next(process.initialize(), [dataset(X, np.ascontiguousarray(Y[:, 0]))])
     assert "float32[?]" in str(caught.value)
+
+
+def test_an_unknown_name_is_shown_with_the_users_line(keras):
+    assert "msee" in refusal(models.from_keras_model, dense(keras, 2), "msee", spec([3], [2]))
