@@ -1,7 +1,10 @@
+#include <nanobind/stl/filesystem.h>
+
 #include <sstream>
 
 #include "bindings/common.h"
 #include "hansa/base/random.h"
+#include "hansa/data/readers/sqlite_source.h"
 #include "hansa/data/summary.h"
 #include "hansa/engine/engine.h"
 #include "hansa/language/computation.h"
@@ -208,11 +211,29 @@ void bind_federation(nb::module_& module) {
       nb::call_guard<Running>());
 }
 
+void bind_sqlite_records(nb::module_& module) {
+  using data::internal::SqliteRecords;
+  nb::class_<SqliteRecords>(module, "SqliteRecords")
+      .def_ro("ids", &SqliteRecords::ids)
+      .def("read", [](const SqliteRecords& self, size_t client) {
+        const std::vector<std::string> records = [&] {
+          const Running running;
+          return self.read(client);
+        }();
+        std::vector<nb::bytes> all;
+        for (const std::string& record : records) all.push_back(to_bytes(record));
+        return all;
+      });
+  module.def("open_sqlite_records", data::internal::open_sqlite_records, "path"_a, "split"_a.none(),
+             nb::call_guard<Running>());
+}
+
 }  // namespace
 
 void bind_data(nb::module_& module) {
   bind_clients(module);
   bind_federation(module);
+  bind_sqlite_records(module);
 }
 
 }  // namespace hansa::python

@@ -63,6 +63,7 @@ void bind_algorithms(nb::module_& m) {
       .value("averaged", Role::kAveraged)
       .value("local", Role::kLocal)
       .value("frozen", Role::kFrozen);
+  m.def("weights_matching", weights_matching);
   nb::enum_<ClientWeighting>(m, "Weighting")
       .value("NUM_EXAMPLES", ClientWeighting::kExamples)
       .value("UNIFORM", ClientWeighting::kUniform)

@@ -15,6 +15,7 @@
 #include "hansa/program/settings/settings_file.h"
 #include "hansa/run/csv_cells.h"
 #include "hansa/run/event_file.h"
+#include "hansa/run/sampling.h"
 
 namespace hansa::python {
 namespace {
@@ -148,6 +149,8 @@ void bind_program(nb::module_& module) {
   module.def("write_atomically", [](const fs::path& path, const nb::bytes& content) {
     write_atomically(path, view_of(content));
   });
+  module.def("sample_cohort", program::sample_cohort, "population"_a, "cohort"_a, "seed"_a,
+             "round"_a);
   module.def("text_cell", program::text_cell);
   nb::class_<program::EventFile>(module, "EventFile")
       .def(nb::init<const fs::path&>())

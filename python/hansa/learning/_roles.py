@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fnmatch
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
@@ -11,11 +10,6 @@ from hansa.learning.layers import _choose
 from hansa.learning.models._lowered_model import LoweredModel
 
 Roles: TypeAlias = Mapping[str, str] | None
-
-
-def _matches(name: str, pattern: str) -> bool:
-    """A weight from PyTorch may have its layout after an "@"."""
-    return any(fnmatch.fnmatchcase(x, pattern) for x in (name, name.partition("@")[0]))
 
 
 def role_rule(
@@ -30,7 +24,7 @@ def role_rule(
     names = model.native.weight_names
     chosen: dict[str, _core.learning.Role] = {}
     for pattern, role in (roles or {}).items():
-        matches = [name for name in names if _matches(name, pattern)]
+        matches = _core.learning.weights_matching(model.native, pattern)
         if not matches:
             raise ValueError(f"roles: '{pattern}' matches none of the weights {names}")
         for name in matches:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from hansa import _constants, _core, _native_types, _ranks, _values
+from hansa import _constants, _core, _native_types, _sampling, _values
 from hansa._types import FederatedType, SequenceType, type_at_clients
 from hansa.program import _nests
 
@@ -67,11 +67,11 @@ def _ids(client_ids: Sequence[str]) -> list[str]:
 def _sample(items: list[_T], k: int | None) -> list[_T]:
     if k is None or not 0 <= _nests.checked_int(k, "k") <= len(items):
         raise ValueError(f"k must be from 0 to the number of clients, {len(items)}; got {k}")
-    return [items[at] for at in _ranks.broadcast(random.sample(range(len(items)), k))]
+    return [items[at] for at in _sampling.draw(len(items), k, random.getrandbits(64))]
 
 
 class ClientIdDataSourceIterator(FederatedDataSourceIterator):
-    """Draws ids without replacement, with Python's `random`."""
+    """Draws ids without replacement, as `random.seed` sets."""
 
     def __init__(self, client_ids: Sequence[str]) -> None:
         self._ids = _ids(client_ids)
@@ -112,7 +112,7 @@ class ClientIdDataSource(FederatedDataSource):
 
 
 class DatasetDataSourceIterator(FederatedDataSourceIterator):
-    """Draws datasets without replacement, with Python's `random`. Its bytes hold their elements."""
+    """Draws datasets without replacement, as `random.seed` sets. Its bytes hold their elements."""
 
     def __init__(self, datasets: Sequence[Any], federated_type: FederatedType) -> None:
         self._datasets = _population(datasets, "datasets")

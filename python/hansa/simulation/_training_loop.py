@@ -6,13 +6,14 @@ import asyncio
 import collections
 import concurrent.futures
 import contextlib
+import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
-from hansa import _ranks
+from hansa import _sampling
 from hansa.program import ProgramStateManager, ReleaseManager, _nests
 
 _T = TypeVar("_T")
@@ -39,11 +40,11 @@ def build_uniform_sampling_fn(
         population = len(sample_range)
         if size < 0 or (size > population and not (replace and population > 0)):
             raise ValueError(f"cannot draw {size} clients from a population of {population}")
-        seed = first * pow(multiplier, int(round_num), modulus) % modulus
-        generator = np.random.RandomState(None if random_seed is None else seed)
-        drawn = generator.choice(population, size, replace).tolist()
         if random_seed is None:
-            drawn = _ranks.broadcast(drawn)
+            drawn = _sampling.draw(population, size, secrets.randbits(64), replace)
+        else:
+            seed = first * pow(multiplier, int(round_num), modulus) % modulus
+            drawn = np.random.RandomState(seed).choice(population, size, replace).tolist()
         return [sample_range[at] for at in drawn]
 
     return sample_fn

@@ -1,5 +1,7 @@
 #include "hansa/learning/roles.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <map>
 
@@ -40,6 +42,21 @@ std::vector<bool> choose_statistics(const Model& model, const std::vector<bool>&
 }
 
 }  // namespace
+
+std::vector<std::string> weights_matching(const Model& model, const std::string& pattern) {
+  const auto matches = [&](const std::string& text) {
+    return fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
+  };
+  std::vector<std::string> found;
+  for (const std::string& name : model.weight_names) {
+    // Keras puts "/" after a layer's name, and a weight from PyTorch has any layout after "@".
+    if (name.starts_with(pattern + ".") || name.starts_with(pattern + "/") || matches(name) ||
+        matches(name.substr(0, name.find('@')))) {
+      found.push_back(name);
+    }
+  }
+  return found;
+}
 
 Subset::Subset(const Type& whole, std::vector<bool> chosen)
     : chosen_(std::move(chosen)), type_(whole) {

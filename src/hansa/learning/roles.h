@@ -25,6 +25,11 @@ enum class Role {
 /// local.
 using RoleRule = std::function<Role(const std::string& name, bool trainable)>;
 
+/// The model's `weight_names` that a pattern stands for, in their order. A pattern is a tensor's
+/// name, a layer's, or has the shell's wildcards. A name from PyTorch matches without its layout
+/// too.
+std::vector<std::string> weights_matching(const Model& model, const std::string& pattern);
+
 /// Some tensors of a struct.
 class Subset {
  public:

@@ -191,6 +191,14 @@ def test_statistics_are_averaged_unless_they_are_frozen():
         assert any("moving_mean" in name for name in changed) == (process is averaged)
 
 
+def test_a_role_may_name_a_layer_as_in_an_experiment():
+    process = algorithms.build_weighted_fed_avg(two_layers(), SGD, roles={"dense": "frozen"})
+    state = process.initialize()
+    changed = changed_weights(process, state, process.next(state, clients()).state)
+    dense = {name for name in changed if name.startswith("dense")}
+    assert dense == {"dense_1.kernel", "dense_1.bias"}
+
+
 def test_roles_and_per_client_metrics():
     roles = {"dense.*": "frozen", "dense_1.bias": "local"}
     process = algorithms.build_weighted_fed_avg(

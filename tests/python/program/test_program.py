@@ -5,6 +5,7 @@ import dataclasses
 import datetime
 import logging
 import pathlib
+import random
 import time
 
 import numpy as np
@@ -199,6 +200,19 @@ def test_a_source_of_ids_draws_without_replacement():
     for k in (None, -1, 4):
         with pytest.raises(ValueError, match="k must be"):
             source.iterator().select(k)
+
+
+def test_a_source_follows_pythons_seed_and_favours_no_client_in_any_place():
+    iterator = program.ClientIdDataSource(list("abcd")).iterator()
+
+    def draws():
+        random.seed(1)
+        return ["".join(iterator.select(2)) for _ in range(1200)]
+
+    assert draws() == draws()
+    counts = collections.Counter(draws())
+    assert len(counts) == 12
+    assert all(60 < count < 140 for count in counts.values())
 
 
 def test_a_federated_context_gives_references():

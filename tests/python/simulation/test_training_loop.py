@@ -70,6 +70,8 @@ def test_a_seeded_sampler_draws_what_tff_does():
     assert unseeded(1, 20) != unseeded(1, 20)
     with pytest.raises(ValueError, match="cannot draw 1001"):
         unseeded(1, 1001)
+    assert sorted(unseeded(1, 1000)) == list(range(1000))
+    assert set(simulation.build_uniform_sampling_fn("ab", replace=True)(1, 100)) == {"a", "b"}
 
 
 DATASET = tff.SequenceType(np.int32)

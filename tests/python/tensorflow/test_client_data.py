@@ -1,10 +1,13 @@
 """hansa.simulation.datasets, and the readers on files that TensorFlow writes."""
 
 import collections
+import contextlib
 import functools
 import gc
 import http.server
 import lzma
+import pickle
+import sqlite3
 import threading
 import weakref
 
@@ -159,6 +162,31 @@ def test_mixing():
     assert labels(datasets.build_single_label_dataset(pooled, "y", 2)) == [2]
     for window in datasets.build_synthethic_iid_datasets(whole, 3).take(2):
         assert sorted(window["y"].as_numpy_iterator()) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("indexed", [True, False])
+def test_a_file_is_read_by_split_or_whole(tmp_path, indexed):
+    path = tmp_path / "a.sqlite"
+    datasets.save_to_sql_client_data([], None, path)
+    rows = [("test", "ann", b"1"), ("train", "bob", b"2"), ("train", "ann", b"\x003")]
+    with contextlib.closing(sqlite3.connect(path)) as database, database:
+        database.executemany("INSERT INTO examples VALUES (?, ?, ?)", rows)
+        database.executemany(
+            "INSERT INTO client_metadata VALUES (?2, ?1, 1)", [x[:2] for x in rows]
+        )
+        if not indexed:
+            database.execute("DROP INDEX examples_by_client")
+
+    def read(split):
+        data = pickle.loads(pickle.dumps(datasets.SqlClientData(path, split)))
+        load = data.create_tf_dataset_for_client
+        return [(name, list(load(name).as_numpy_iterator())) for name in data.client_ids]
+
+    assert read(None) == [("ann", [b"1", b"\x003"]), ("bob", [b"2"])]
+    assert read("test") == [("ann", [b"1"])]
+    assert read("other") == []
+    with pytest.raises(ValueError, match="absent"):
+        datasets.SqlClientData(tmp_path / "absent")
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path):

@@ -8,9 +8,10 @@ import os
 import pathlib
 import sqlite3
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from hansa import _core
 from hansa.tensorflow._client_data import ClientData, DatasetFn, element_spec_of
 from hansa.tensorflow._module import tf
 
@@ -25,6 +26,14 @@ CREATE INDEX examples_by_client ON examples (client_id, split_name);
 
 class DatabaseFormatError(ValueError):
     """The file is not a database with TFF's tables."""
+
+
+@contextlib.contextmanager
+def _as_format_error() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise DatabaseFormatError(str(error)) from None
 
 
 class SqlClientData(ClientData):
@@ -42,27 +51,19 @@ class SqlClientData(ClientData):
     ) -> None:
         self._path = pathlib.Path(database_filepath).absolute()
         self._split = split_name
-        self._select("SELECT serialized_example_proto FROM examples WHERE client_id = ''")
-        ids = self._select("SELECT client_id FROM client_metadata WHERE 1")
-        self._ids = sorted(set(map(str, ids)))
+        with _as_format_error():
+            self._file = _core.data.open_sqlite_records(self._path, split_name)
+        self._ids = self._file.ids
+        self._places = {client_id: place for place, client_id in enumerate(self._ids)}
 
-    def _select(self, query: str, *values: str) -> list[Any]:
-        """The first column of the rows of the split that a query finds."""
-        if self._split is not None:
-            query, values = f"{query} AND split_name = ?", (*values, self._split)
-        try:
-            uri = f"{self._path.as_uri()}?mode=ro"
-            with contextlib.closing(sqlite3.connect(uri, uri=True)) as database:
-                return [row[0] for row in database.execute(f"{query} ORDER BY rowid", values)]
-        except sqlite3.Error as error:
-            raise DatabaseFormatError(
-                f"{self._path}: {error}; expected TFF's tables `examples` and `client_metadata`"
-            ) from None
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._path, self._split)
 
     def _records(self, client_id: str | bytes) -> Any:
-        query = "SELECT serialized_example_proto FROM examples WHERE client_id = ?"
-        text = client_id.decode() if isinstance(client_id, bytes) else client_id
-        return tf.constant(self._select(query, text), tf.string)
+        place = self._places.get(client_id.decode() if isinstance(client_id, bytes) else client_id)
+        with _as_format_error():
+            records = [] if place is None else self._file.read(place)
+        return tf.constant(records, tf.string)
 
     def _in_graph(self, client_id: Any) -> Any:
         # TensorFlow's own SqlDataset takes no parameters, and opens the file for writing.

@@ -1,4 +1,6 @@
 // TFF's SQLite files, read a client at a time and never written to.
+#include "hansa/data/readers/sqlite_source.h"
+
 #include <sqlite3.h>
 
 #include <algorithm>
@@ -114,33 +116,31 @@ class Query {
   std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement_;
 };
 
-constexpr const char* kByClient =
-    "SELECT serialized_example_proto FROM examples WHERE client_id = ?1 AND split_name = ?2 "
-    "ORDER BY rowid";
 constexpr const char* kByRange =
     "SELECT serialized_example_proto FROM examples WHERE rowid BETWEEN ?1 AND ?2 ORDER BY rowid";
 
-bool has_index(const Database& database) {
-  for (Query plan(database, fmt::format("EXPLAIN QUERY PLAN {}", kByClient)); plan.next();) {
+bool has_index(const Database& database, const std::string& by_client) {
+  for (Query plan(database, "EXPLAIN QUERY PLAN " + by_client); plan.next();) {
     if (plan.text(3).find("client_id=?") != std::string_view::npos) return true;
   }
   return false;
 }
 
-/// The clients of one split.
+/// The clients of one split or, without a name, of all.
 class Split {
  public:
-  Split(const Source& source, std::string name)
+  Split(const Source& source, const std::optional<std::string>& name)
       : path_(source.path.string()),
         uri_(uri_of(source.path)),
-        name_(std::move(name)),
+        name_(name.value_or("")),
+        is_all_(!name),
         roles_(source.roles) {}
 
   /// Returns the ids. Without an index, it also notes which rows are whose, in one scan.
   Names open(const Database& database) {
     std::vector<std::pair<std::string, int64_t>> clients;
     Query listed(database,
-                 "SELECT client_id, num_examples FROM client_metadata WHERE split_name = ?1");
+                 "SELECT client_id, num_examples FROM client_metadata WHERE " + in_split("?1"));
     for (listed.with(name_); listed.next();) {
       if (listed.is_null(0)) throw ValueError("client_metadata has a row without a client_id");
       clients.emplace_back(listed.text(0), listed.is_null(1) ? -1 : listed.integer(1));
@@ -153,13 +153,14 @@ class Split {
     ids.reserve(clients.size());
     for (auto& [id, size] : clients) {
       if (!ids.empty() && ids.back() == id) {
+        if (is_all_) continue;
         throw ValueError("client_metadata lists the client {} twice in '{}'", quote_cell(id),
                          name_);
       }
       ids.push_back(std::move(id));
       sizes_.push_back(size);
     }
-    is_indexed_ = has_index(database);
+    is_indexed_ = has_index(database, by_client());
     if (!is_indexed_) find_runs(database, ids);
     return ids;
   }
@@ -181,42 +182,6 @@ class Split {
         });
   }
 
- private:
-  /// Rows that follow one another and are one client's.
-  struct Run {
-    int64_t first;
-    int64_t last;
-    size_t client;
-  };
-  struct Connection {
-    Connection(const std::string& uri, const char* sql) : database(uri), query(database, sql) {}
-    Database database;
-    Query query;
-  };
-
-  void find_runs(const Database& database, const Names& ids) {
-    Query rows(database,
-               "SELECT rowid, client_id FROM examples WHERE split_name = ?1 ORDER BY rowid");
-    for (rows.with(name_); rows.next();) {
-      const int64_t row = rows.integer(0);
-      if (row % 256 == 0) check_interruption();
-      const std::string_view id = rows.text(1);
-      if (!runs_.empty() && row > runs_.back().last && runs_.back().last == row - 1 &&
-          ids[runs_.back().client] == id) {
-        runs_.back().last = row;
-      } else if (const auto found = std::lower_bound(ids.begin(), ids.end(), id);
-                 found != ids.end() && *found == id) {
-        runs_.push_back({row, row, static_cast<size_t>(found - ids.begin())});
-      }
-    }
-    std::sort(runs_.begin(), runs_.end(), [](const Run& a, const Run& b) {
-      return std::tie(a.client, a.first) < std::tie(b.client, b.first);
-    });
-    starts_.resize(ids.size() + 1);
-    for (const Run& run : runs_) ++starts_[run.client + 1];
-    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-  }
-
   Names fetch(size_t client, const std::string& id) {
     std::unique_ptr<Connection> connection;
     if (const std::scoped_lock lock(mutex_); !idle_.empty()) {
@@ -224,7 +189,7 @@ class Split {
       idle_.pop_back();
     }
     if (!connection)
-      connection = std::make_unique<Connection>(uri_, is_indexed_ ? kByClient : kByRange);
+      connection = std::make_unique<Connection>(uri_, is_indexed_ ? by_client() : kByRange);
     Names records;
     uint64_t bytes = 0;
     const auto take = [&](Query& query) {
@@ -247,9 +212,59 @@ class Split {
     return records;
   }
 
+ private:
+  /// Rows that follow one another and are one client's.
+  struct Run {
+    int64_t first;
+    int64_t last;
+    size_t client;
+  };
+  struct Connection {
+    Connection(const std::string& uri, const std::string& sql)
+        : database(uri), query(database, sql) {}
+    Database database;
+    Query query;
+  };
+
+  /// A condition on rows, given the parameter that `name_` is bound to.
+  std::string in_split(std::string_view parameter) const {
+    return fmt::format("{} = {}", is_all_ ? parameter : "split_name", parameter);
+  }
+
+  std::string by_client() const {
+    return fmt::format(
+        "SELECT serialized_example_proto FROM examples WHERE client_id = ?1 AND {} ORDER BY rowid",
+        in_split("?2"));
+  }
+
+  void find_runs(const Database& database, const Names& ids) {
+    Query rows(database,
+               fmt::format("SELECT rowid, client_id FROM examples WHERE {} ORDER BY rowid",
+                           in_split("?1")));
+    for (rows.with(name_); rows.next();) {
+      const int64_t row = rows.integer(0);
+      if (row % 256 == 0) check_interruption();
+      const std::string_view id = rows.text(1);
+      if (!runs_.empty() && row > runs_.back().last && runs_.back().last == row - 1 &&
+          ids[runs_.back().client] == id) {
+        runs_.back().last = row;
+      } else if (const auto found = std::lower_bound(ids.begin(), ids.end(), id);
+                 found != ids.end() && *found == id) {
+        runs_.push_back({row, row, static_cast<size_t>(found - ids.begin())});
+      }
+    }
+    std::sort(runs_.begin(), runs_.end(), [](const Run& a, const Run& b) {
+      return std::tie(a.client, a.first) < std::tie(b.client, b.first);
+    });
+    starts_.resize(ids.size() + 1);
+    for (const Run& run : runs_) ++starts_[run.client + 1];
+    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+  }
+
   std::string path_;
   std::string uri_;
   std::string name_;
+  bool is_all_;
   Roles roles_;
   /// By client; -1 if the file does not say.
   std::vector<int64_t> sizes_;
@@ -292,6 +307,18 @@ std::string choose_test_split(const Names& splits, const std::string& given, std
 }
 
 }  // namespace
+
+SqliteRecords open_sqlite_records(const fs::path& path, const std::optional<std::string>& split) {
+  return in_file(path, [&] {
+    size_of_file(path);
+    const auto clients = std::make_shared<Split>(Source{.path = path}, split);
+    const Names ids = clients->open(Database(uri_of(path)));
+    const auto read = [=](size_t client) {
+      return in_file(path, [&] { return clients->fetch(client, ids.at(client)); });
+    };
+    return SqliteRecords{ids, read};
+  });
+}
 
 RawData read_sqlite_source(const Source& source, const ReadOptions& options) {
   std::vector<std::pair<std::shared_ptr<Split>, Names>> opened;

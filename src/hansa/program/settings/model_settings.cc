@@ -1,7 +1,5 @@
 #include "hansa/program/settings/model_settings.h"
 
-#include <fnmatch.h>
-
 #include <map>
 
 #include "hansa/base/suggest.h"
@@ -28,15 +26,6 @@ learning::Model stack_layers(const ModelSettings& settings, const Type& batch) {
     }
     throw;
   }
-}
-
-/// Keras puts "/" after a layer's name, and a weight from PyTorch may have its layout after "@".
-bool names_tensor(const std::string& pattern, const std::string& name) {
-  const auto matches = [&](const std::string& text) {
-    return fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
-  };
-  return name.starts_with(pattern + ".") || name.starts_with(pattern + "/") || matches(name) ||
-         matches(name.substr(0, name.find('@')));
 }
 
 ModelSettings read_from_file(const Setting& table) {
@@ -158,14 +147,12 @@ learning::RoleRule read_roles(const Setting& train, const learning::Model& model
     const Setting* patterns = train.find(key);
     if (patterns == nullptr) continue;
     for (const Setting& pattern : patterns->items()) {
-      bool found = false;
-      for (const std::string& name : model.weight_names) {
-        if (!names_tensor(pattern.text(), name)) continue;
-        found = true;
+      const std::vector<std::string> names = learning::weights_matching(model, pattern.text());
+      for (const std::string& name : names) {
         if (roles.emplace(name, role).first->second != role)
           pattern.fail(fmt::format("{} cannot be both local and frozen", name));
       }
-      if (!found) {
+      if (names.empty()) {
         pattern.fail(fmt::format("the model has no tensor or layer '{}'{}", pattern.text(),
                                  suggest(pattern.text(), model.weight_names)));
       }
