@@ -7,10 +7,10 @@
 namespace hansa::python {
 namespace {
 
-Traced make_struct(const std::vector<std::pair<std::string, Traced>>& pairs) {
-  std::vector<NamedTraced> fields;
-  for (const auto& [name, value] : pairs) fields.push_back({name, value});
-  return Traced::structure(fields);
+Expr make_struct(const std::vector<std::pair<std::string, Expr>>& pairs, uint32_t tag) {
+  std::vector<NamedExpr> elements;
+  for (const auto& [name, value] : pairs) elements.push_back({name, value});
+  return Expr::structure(std::move(elements), StructTag{tag});
 }
 
 /// A call of a graph that holds the elements.

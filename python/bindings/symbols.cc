@@ -4,10 +4,10 @@
 namespace hansa::python {
 namespace {
 
-Symbols make_struct(const std::vector<std::pair<std::string, Symbols>>& pairs) {
+Symbols make_struct(const std::vector<std::pair<std::string, Symbols>>& pairs, uint32_t tag) {
   std::vector<NamedSymbols> fields;
   for (const auto& [name, value] : pairs) fields.push_back({name, value});
-  return Symbols::structure(std::move(fields));
+  return Symbols::structure(std::move(fields), StructTag{tag});
 }
 
 }  // namespace
@@ -27,7 +27,7 @@ void bind_symbols(nb::module_& module) {
 
   nb::class_<Symbols>(module, "Symbols")
       .def(nb::init<Symbol>())
-      .def_static("struct", make_struct)
+      .def_static("struct", make_struct, "fields"_a, "tag"_a = 0)
       .def_static("from_leaves",
                   [](const std::vector<Symbol>& leaves, const Type& type) {
                     return Symbols::from_leaves(leaves, type);

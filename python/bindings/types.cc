@@ -6,10 +6,10 @@ namespace {
 
 using Fields = std::vector<std::pair<std::string, Type>>;
 
-Type make_struct(const Fields& pairs) {
+Type make_struct(const Fields& pairs, uint32_t tag) {
   std::vector<Field> fields;
   for (const auto& [name, type] : pairs) fields.push_back({name, type});
-  return Type::structure(std::move(fields));
+  return Type::structure(std::move(fields), StructTag{tag});
 }
 
 Fields fields_of(const Type& type) {
@@ -34,7 +34,8 @@ void bind_types(nb::module_& module) {
       .value("PLACEMENT", Type::Kind::kPlacement)
       .value("ABSTRACT", Type::Kind::kAbstract);
 
-  nb::class_<Type>(module, "Type", "A type without Python containers. No name is the empty one.")
+  nb::class_<Type>(module, "Type",
+                   "No name is the empty one. A struct's tag stands for its Python container.")
       .def_static(
           "make_tensor",
           [](DType dtype, const Dimensions& shape) {
@@ -52,6 +53,7 @@ void bind_types(nb::module_& module) {
       .def_prop_ro("dtype", &Type::dtype)
       .def_prop_ro("shape", &Type::shape)
       .def_prop_ro("fields", fields_of, nb::rv_policy::move)
+      .def_prop_ro("tag", [](const Type& type) { return static_cast<uint32_t>(type.tag()); })
       .def_prop_ro("element", &Type::element, nb::rv_policy::copy)
       .def_prop_ro("parameter", &Type::parameter, nb::rv_policy::copy)
       .def_prop_ro("result", &Type::result, nb::rv_policy::copy)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from hansa import _blocks, _constants, _context, _core, _errors, _native_types, _types
@@ -59,6 +60,23 @@ class ConcreteComputation(Computation):
     @property
     def type_signature(self) -> FunctionType:
         return self._type
+
+    @functools.cached_property
+    def _tagged(self) -> _core.Expr:
+        """`_native` for a builder of C++, with a tag for each container of the type.
+
+        An expression lacks those that it was given later, as by `with_type` or by slicing.
+        """
+        known = _native_types.from_builder(self._native.type)
+        if _types.with_containers(known) == _types.with_containers(self._type):
+            return self._native
+        make, parameter = _core.framework, self._type.parameter
+        argument = None if parameter is None else make.Variable("arg", parameter._native)
+        result = make.Variable("result", self._type.result._native)
+        given = None if argument is None else make.make_reference(argument)
+        call = make.make_call(self._native, given)
+        body = make.make_block([(result, call)], make.make_reference(result))
+        return make.make_lambda(argument, body)
 
     @classmethod
     def from_building_block(cls, building_block: Any) -> ConcreteComputation:
@@ -133,17 +151,17 @@ class PolymorphicComputation:
         return self.fn_for_argument_type(_constants.infer_type(argument))(argument)
 
 
-def wrap(
-    native: _core.Expr, like: Type | None = None, hints: Iterable[_native_types.Hint] = ()
-) -> ConcreteComputation:
-    """A computation from C++, with containers found as `_native_types.from_native` finds them.
-
-    For instance, `wrap(next, hints=[LearningProcessOutput, State, weights_type, data_type])`.
-    """
-    signature = _native_types.from_native(native.type, like, hints)
+def wrap(native: _core.Expr, like: Type | None = None) -> ConcreteComputation:
+    """A computation from C++, with the containers that `_native_types.from_native` gives it."""
+    signature = _native_types.from_native(native.type, like)
     if not isinstance(signature, FunctionType):
         raise TypeError(f"a computation is a function, got a value of type {signature}")
     return ConcreteComputation(native, signature)
+
+
+def wrap_built(native: _core.Expr, like: Type | None = None) -> ConcreteComputation:
+    """`wrap` for what a builder of C++ gives; see `_native_types.made_by_cpp`."""
+    return wrap(native, _native_types.from_builder(native.type, like))
 
 
 def checked(value: object, what: str = "the argument") -> ConcreteComputation:

@@ -96,11 +96,13 @@ def infer_type(value: object, depth: int = 0) -> Type:
     return type_of_array(to_array(value)) if adapter is None else adapter.infer_type(value)
 
 
-def with_hints(
-    elements: _containers.Elements, hint: Type | None
+def with_expected(
+    elements: _containers.Elements, expected: Type | None
 ) -> list[tuple[str | None, Any, Type | None]]:
-    """Each element with its field of `hint`, and in that order, if `hint` is such a struct."""
-    if not isinstance(hint, _types.StructType) or len(hint) != len(elements):
+    """Each element with its field of `expected`, and in that order, if that is such a struct."""
+    if not isinstance(expected, _types.StructType) or len(expected) != len(elements):
         return [(name, element, None) for name, element in elements]
-    ordered = _containers.in_order(elements, hint._names)
-    return [(name, element, field) for (name, element), field in zip(ordered, hint, strict=True)]
+    ordered = _containers.in_order(elements, expected._names)
+    return [
+        (name, element, field) for (name, element), field in zip(ordered, expected, strict=True)
+    ]

@@ -163,19 +163,19 @@ def federated_secure_select(
     return _select(_language.federated_secure_select, client_keys, max_key, server_val, select_fn)
 
 
-def _bound_hint(spec: Type) -> Type:
+def _bound_type(spec: Type) -> Type:
     if isinstance(spec, StructType):
-        return StructType([(name, _bound_hint(field)) for name, field in spec._elements()])
+        return StructType([(name, _bound_type(field)) for name, field in spec._elements()])
     return TensorType(spec.dtype) if isinstance(spec, TensorType) else spec
 
 
 def _secure(operator: Callable[..., _core.Expr], value: Any, bound: Any) -> Value:
     """As in TFF, a bound that is a Python number takes the dtype of the values."""
     value = convert(value)
-    hint = _bound_hint(_unplaced(value._type))
-    while isinstance(bound, int) and isinstance(hint, StructType) and len(set(hint)) == 1:
-        hint = hint[0]
-    return _apply(operator, value, convert(bound, hint))
+    expected = _bound_type(_unplaced(value._type))
+    while isinstance(bound, int) and isinstance(expected, StructType) and len(set(expected)) == 1:
+        expected = expected[0]
+    return _apply(operator, value, convert(bound, expected))
 
 
 @shows_users_line

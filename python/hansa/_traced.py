@@ -134,8 +134,8 @@ def _is_constant(arg: object, depth: int) -> bool:
     return not isinstance(arg, _types.TypedObject)
 
 
-def convert(arg: Any, hint: Type | None = None, depth: int = 0) -> Value:
-    """`to_value` without its check: `hint` only gives dtypes to numbers and an order to fields."""
+def convert(arg: Any, expected: Type | None = None, depth: int = 0) -> Value:
+    """`to_value` with no check: `expected` only gives dtypes to numbers and an order to fields."""
     if isinstance(arg, Value):
         return arg
     if isinstance(arg, _types.TypedObject) and isinstance(
@@ -143,9 +143,9 @@ def convert(arg: Any, hint: Type | None = None, depth: int = 0) -> Value:
     ):
         return Value(arg)
     if isinstance(arg, PolymorphicComputation):
-        if not isinstance(hint, FunctionType) or hint.parameter is None:
+        if not isinstance(expected, FunctionType) or expected.parameter is None:
             raise TypeError("a polymorphic computation has no type here; give its decorator one")
-        return Value(arg.fn_for_argument_type(hint.parameter))
+        return Value(arg.fn_for_argument_type(expected.parameter))
     if isinstance(arg, PlacementLiteral):
         return wrap(_language.placement(arg._native))
     if callable(arg) and not isinstance(arg, _types.TypedObject):
@@ -153,22 +153,23 @@ def convert(arg: Any, hint: Type | None = None, depth: int = 0) -> Value:
             f"expected a computation, got the Python function {getattr(arg, '__name__', arg)};"
             " decorate it with federated_computation, local_computation or tensorflow.computation"
         )
-    hint = None if hint is None else _types.member_of(hint)
-    if isinstance(hint, SequenceType) and _is_constant(arg, depth):
-        sequence = _values.to_native(arg, hint)
-        return wrap(_language.constant_sequence(sequence, hint.element._native), hint)
+    expected = None if expected is None else _types.member_of(expected)
+    if isinstance(expected, SequenceType) and _is_constant(arg, depth):
+        sequence = _values.to_native(arg, expected)
+        return wrap(_language.constant_sequence(sequence, expected.element._native), expected)
     elements = _containers.elements_of(arg)
-    if elements is None or (isinstance(hint, TensorType) and _is_constant(arg, depth)):
-        array = _constants.to_array(arg, hint.dtype if isinstance(hint, TensorType) else None)
+    if elements is None or (isinstance(expected, TensorType) and _is_constant(arg, depth)):
+        array = _constants.to_array(
+            arg, expected.dtype if isinstance(expected, TensorType) else None
+        )
         return wrap(_language.constant(_core.Value.tensor(array)))
     parts = [
         (name, convert(element, field, _containers.deeper(depth)))
-        for name, element, field in _constants.with_hints(elements, hint)
+        for name, element, field in _constants.with_expected(elements, expected)
     ]
-    return wrap(
-        _language.struct([(name or "", part._native) for name, part in parts]),
-        _types.struct_type(((n, part._type) for n, part in parts), _containers.container_of(arg)),
-    )
+    spec = _types.struct_type(((n, part._type) for n, part in parts), _containers.container_of(arg))
+    fields = [(name or "", part._native) for name, part in parts]
+    return wrap(_language.struct(fields, spec._native.tag), spec)
 
 
 @_errors.shows_users_line

@@ -5,9 +5,10 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 
-from hansa import _arguments, _core, _native_types, _traced
+from hansa import _arguments, _core, _traced
 from hansa._blocks import base, compound
 from hansa._blocks.base import ComputationBuildingBlock, checked, checked_name
+from hansa._types import FunctionType, StructType
 
 Transformed = tuple[ComputationBuildingBlock, bool]
 Transform = Callable[[ComputationBuildingBlock], Transformed]
@@ -156,6 +157,10 @@ def get_curried(fn: object) -> _traced.Value:
     `fn` is a traced value, a computation or a building block.
     """
     function = _traced.convert(fn)
+    signature = function.type_signature
     curried = _passes.get_curried(function._native)
-    signature = _native_types.from_native(curried.type, hints=[function.type_signature])
-    return _traced.wrap(curried, signature)
+    assert isinstance(signature, FunctionType) and isinstance(signature.parameter, StructType)
+    like = signature.result
+    for field in reversed(list(signature.parameter)):
+        like = FunctionType(field, like)
+    return _traced.wrap(curried, like)

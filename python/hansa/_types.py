@@ -1,8 +1,9 @@
-"""The types of the federated language. Each holds its C++ twin, which knows no containers."""
+"""The types of the federated language. Each holds its C++ twin, with tags for containers."""
 
 from __future__ import annotations
 
 import abc
+import collections
 import enum
 import operator
 from collections.abc import Iterable, Iterator
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hansa import _containers, _core, _foreign, _numpy, _placements
+from hansa import _containers, _core, _foreign, _numpy, _placements, _tags
 from hansa._placements import PlacementLiteral
 from hansa._struct import Struct
 
@@ -231,7 +232,8 @@ class StructType(Type, Struct[Type]):
         fields = _fields_of(elements) if convert else elements
         Struct.__init__(self, ((name or None, to_type(spec)) for name, spec in fields))
         self._native = _core.Type.make_struct(
-            [(name or "", field._native) for name, field in self._elements()]
+            [(name or "", field._native) for name, field in self._elements()],
+            _tags.tag_of(self.python_container),
         )
 
     @property
@@ -256,8 +258,8 @@ class StructWithPythonType(StructType):
     def __init__(self, elements: Any, container_type: type) -> None:
         if not isinstance(container_type, type):
             raise TypeError(f"expected a container's class, got {container_type!r}")
-        super().__init__(elements)
         self._container = container_type
+        super().__init__(elements)
 
     @property
     def python_container(self) -> type:
@@ -431,3 +433,19 @@ def type_at_server(type_spec: object) -> FederatedType:
 def member_of(spec: Type) -> Type:
     """A federated type's member; any other type as it is."""
     return spec.member if isinstance(spec, FederatedType) else spec
+
+
+def with_containers(spec: Type) -> Type:
+    """Gives each struct that has no container a tuple or, with names, an `OrderedDict`."""
+    if isinstance(spec, FunctionType):
+        parameter = None if spec.parameter is None else with_containers(spec.parameter)
+        return FunctionType(parameter, with_containers(spec.result))
+    if isinstance(spec, FederatedType):
+        return FederatedType(with_containers(spec.member), spec.placement, spec.all_equal)
+    if not isinstance(spec, StructType):
+        return spec
+    default: type | None = tuple
+    if any(spec._names):
+        default = collections.OrderedDict if all(spec._names) else None
+    fields = ((name, with_containers(field)) for name, field in spec._elements())
+    return struct_type(fields, spec.python_container or default)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from hansa import _computation, _core, _native_types, _traced
 from hansa._computation import Computation, ConcreteComputation
@@ -18,7 +18,7 @@ from hansa._errors import (
     TemplateValueTypeError,
     shows_users_line,
 )
-from hansa._types import StructType, Type
+from hansa._types import FunctionType, StructType, Type, struct_type, to_type
 
 __all__ = [
     "AggregationProcess",
@@ -36,10 +36,10 @@ __all__ = [
     "concatenate_measured_processes",
 ]
 
-_Process = TypeVar("_Process", bound="IterativeProcess")
 _Pair = tuple[_core.Expr, _core.Expr]
 
 
+@_native_types.made_by_cpp
 @dataclasses.dataclass(frozen=True)
 class MeasuredProcessOutput:
     """What the `next` of a `MeasuredProcess` gives."""
@@ -98,18 +98,7 @@ class IterativeProcess:
     @property
     def _native(self) -> _Pair:
         """The process, for a C++ function that takes one."""
-        return self._initialize._native, self._next._native
-
-    @classmethod
-    def _from_native(
-        cls: type[_Process],
-        native: Iterable[_core.Expr],
-        hints: Iterable[_native_types.Hint] = (),
-    ) -> _Process:
-        """A process from C++. `hints` are as for `_native_types.from_native`."""
-        hints = (*hints, MeasuredProcessOutput)
-        parts: list[Any] = [_computation.wrap(part, hints=hints) for part in native]
-        return cls(*parts)
+        return self._initialize._tagged, self._next._tagged
 
 
 class MeasuredProcess(IterativeProcess):
@@ -174,7 +163,7 @@ class EstimationProcess(IterativeProcess):
     @property
     def _native_with_report(self) -> tuple[_core.Expr, _core.Expr, _core.Expr]:
         """The process, for a C++ function that takes an `EstimationProcess`."""
-        return *self._native, self._report._native
+        return *self._native, self._report._tagged
 
     @shows_users_line
     def map(self, map_fn: Computation) -> EstimationProcess:
@@ -187,17 +176,24 @@ class EstimationProcess(IterativeProcess):
 
 
 def _compose(
-    compose: Callable[[list[tuple[str, _Pair]]], _Pair], processes: Mapping[str, MeasuredProcess]
+    compose: Callable[[list[tuple[str, _Pair]]], _Pair],
+    processes: Mapping[str, MeasuredProcess],
+    side_by_side: bool,
 ) -> MeasuredProcess:
     if not isinstance(processes, Mapping):
         raise TypeError(f"expected a mapping of measured processes, got {type(processes).__name__}")
     for name, process in processes.items():
         if not isinstance(process, MeasuredProcess):
             raise TypeError(f"'{name}' must be a MeasuredProcess, got {type(process).__name__}")
-    native = compose([(name, process._native) for name, process in processes.items()])
-    hints = [process.next.type_signature for process in processes.values()]
-    by_name = collections.OrderedDict((name, ()) for name in processes)
-    return MeasuredProcess._from_native(native, [*hints, _traced.convert(by_name).type_signature])
+    initialize, step = compose([(name, process._native) for name, process in processes.items()])
+    nothing = StructType([])
+    by_name = struct_type(((name, nothing) for name in processes), collections.OrderedDict)
+    values = by_name if side_by_side else nothing
+    output = to_type(MeasuredProcessOutput(by_name, values, by_name))
+    return MeasuredProcess(
+        _computation.wrap_built(initialize, FunctionType(None, by_name)),
+        _computation.wrap_built(step, FunctionType(StructType([by_name, values]), output)),
+    )
 
 
 @shows_users_line
@@ -206,7 +202,7 @@ def chain_measured_processes(measured_processes: Mapping[str, MeasuredProcess]) 
 
     The state and the measurements have a field for each process.
     """
-    return _compose(_core.templates.chain, measured_processes)
+    return _compose(_core.templates.chain, measured_processes, side_by_side=False)
 
 
 @shows_users_line
@@ -217,4 +213,4 @@ def concatenate_measured_processes(
 
     The state, the result and the measurements have a field for each process.
     """
-    return _compose(_core.templates.concatenate, measured_processes)
+    return _compose(_core.templates.concatenate, measured_processes, side_by_side=True)

@@ -129,12 +129,13 @@ def test_containers_from_a_type():
 
 
 def test_a_type_from_cpp_finds_its_containers():
-    weights = tff.to_type(Pair([np.float32], np.int32))
-    native = _core.Type.parse("<state=<y=<float32>,x=int32>@SERVER,metrics=<a=int32>>")
-    found = _native_types.from_native(native, hints=[Output, weights])
-    assert found.python_container is Output
-    assert found.state.member == weights
-    assert found.metrics.python_container is None
+    spec = tff.to_type(
+        Output(tff.type_at_server(Pair([np.float32], np.int32)), Struct.named(a=np.int32))
+    )
+    assert _native_types.from_native(spec._native) == spec
+    untagged = _core.Type.parse(str(spec))
+    assert _native_types.from_native(untagged).python_container is None
+    assert _native_types.from_native(untagged, like=spec) == spec
 
 
 def test_a_struct():

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from hansa import _core, _struct, _types
+from hansa import _core, _struct, _tags, _types
 from hansa._blocks.base import (
     ComputationBuildingBlock,
     Kind,
@@ -157,10 +157,12 @@ class Struct(ComputationBuildingBlock, _struct.Struct[ComputationBuildingBlock],
     @classmethod
     def _lift(cls, native: _core.Expr, like: Type | None, lifter: Lifter) -> Struct:
         names = (name or None for name, _ in native.type.fields)
-        return cls(zip(names, map(lifter.lift, _make.children(native)), strict=True))
+        elements = zip(names, map(lifter.lift, _make.children(native)), strict=True)
+        return cls(elements, _tags.container_of(native.type.tag))
 
     def _lower(self, scope: Scope) -> _core.Expr:
-        return _core.language.struct([(n or "", x._lower(scope)) for n, x in self._elements()])
+        fields = [(name or "", element._lower(scope)) for name, element in self._elements()]
+        return _core.language.struct(fields, self._type._native.tag)
 
 
 class Call(ComputationBuildingBlock, kind=Kind.CALL):

@@ -66,7 +66,7 @@ class PrivateQuantileEstimationProcess(EstimationProcess):
             real(increment, "increment"),
             lowering.sum(SecureSumFactory(1.0) if secure_estimation else None, "the count"),
         )
-        initialize, step, report = (_computation.wrap(x, hints=lowering.hints) for x in parts)
+        initialize, step, report = map(_computation.wrap_built, parts)
         process = cls.__new__(cls)
         EstimationProcess.__init__(process, initialize, step, report)
         return process

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import abc
 import numbers
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast
 
 from hansa import _computation, _core, _native_types, _types
 from hansa._errors import shows_users_line
-from hansa._types import FunctionType, StructType, Type
-from hansa.templates import AggregationProcess, EstimationProcess, MeasuredProcessOutput
+from hansa._types import Type
+from hansa.templates import AggregationProcess, EstimationProcess
 
 NativeFactory = _core.aggregators.Factory
 NativeEstimate = tuple[_core.Expr, _core.Expr, _core.Expr]
@@ -38,6 +38,7 @@ SameKind = TypeVar(
 )
 
 
+@_native_types.made_by_cpp
 class _GlobalState(NamedTuple):
     """The first part of the state of a quantile's estimation, under the name that it has in TFF."""
 
@@ -48,18 +49,7 @@ class _GlobalState(NamedTuple):
 
 
 class Lowering:
-    """Hands factories to C++, and notes the containers of the types that they bring along.
-
-    Make one for each process that is built. Once C++ has built it, `hints` restore its containers.
-
-    Args:
-        like: The type of the values. A factory written in Python gets its containers.
-        hints: More containers for such a factory, as for `_native_types.from_native`.
-    """
-
-    def __init__(self, like: Type | None = None, hints: Iterable[_native_types.Hint] = ()) -> None:
-        self.like = like
-        self.hints: list[_native_types.Hint] = [like, *hints, _GlobalState]
+    """Hands a recipe's arguments to C++: factories of any kind, and bounds."""
 
     def factory(self, factory: object, what: str = "the aggregator") -> NativeFactory:
         """Any factory as C++'s. C++ calls the `create` of one that is written in Python."""
@@ -68,7 +58,7 @@ class Lowering:
             return given._lower(self)
 
         def make(value: _core.Type, weight: _core.Type | None) -> tuple[_core.Expr, _core.Expr]:
-            types = [_native_types.from_native(value, self.like, self.hints)]
+            types = [_native_types.from_native(value)]
             if weight is not None:
                 types.append(_native_types.from_native(weight))
             process = given.create(*types)
@@ -79,7 +69,6 @@ class Lowering:
             if process.is_weighted != (weight is not None):
                 wanted = "no weight" if weight is None else "a weight"
                 raise TypeError(f"the process from {name} must take {wanted}: {process.next}")
-            self.hints.append(process.next.type_signature)
             return process._native
 
         return NativeFactory(make, isinstance(given, WeightedAggregationFactory))
@@ -101,7 +90,6 @@ class Lowering:
         """A number, or the process that estimates one."""
         if not isinstance(bound, EstimationProcess):
             return real(bound, what)
-        self.hints.append(bound.state_type)
         return bound._native_with_report
 
 
@@ -119,16 +107,11 @@ class Builtin:
         self._lower = recipe
 
     def _create(self, value_type: Any, weight_type: Type | None) -> AggregationProcess:
-        value = _types.to_type(value_type)
-        lowering = Lowering(value)
+        value = _types.to_type(value_type)._native
         weight = None if weight_type is None else weight_type._native
-        initialize, step = self._lower(lowering).create(value._native, weight)
-        hints = (*lowering.hints, MeasuredProcessOutput)
-        # A result may differ from the value in its shapes, and still has its containers.
-        nothing = StructType([])
-        like = FunctionType(None, StructType([nothing, value, nothing]))
+        initialize, step = self._lower(Lowering()).create(value, weight)
         return AggregationProcess(
-            _computation.wrap(initialize, hints=hints), _computation.wrap(step, like, hints)
+            _computation.wrap_built(initialize), _computation.wrap_built(step)
         )
 
 

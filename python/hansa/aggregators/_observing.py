@@ -42,7 +42,7 @@ def federated_sample(value: Any, max_num_samples: int = 100) -> Value:
 
 
 def _measurer(
-    fn: Callable[..., Any] | None, count: int, what: str, to: Lowering
+    fn: Callable[..., Any] | None, count: int, what: str
 ) -> Callable[..., _core.Expr] | None:
     if fn is None:
         return None
@@ -52,8 +52,7 @@ def _measurer(
     def measure(value: _core.Expr, weight: _core.Expr | None = None) -> _core.Expr:
         weights = [] if weight is None else [_traced.wrap(weight)]
         with _context.stack.install(_traced.FederatedContext()):
-            measured = _traced.convert(fn(_traced.wrap(value, to.like), *weights))
-        to.hints.append(measured.type_signature)
+            measured = _traced.convert(fn(_traced.wrap(value), *weights))
         return measured._native
 
     return measure
@@ -80,8 +79,8 @@ def add_measurements(
     def recipe(to: Lowering, inner: NativeFactory) -> NativeFactory:
         return _native.add_measurements(
             inner,
-            _measurer(client_measurement_fn, 1 + inner.weighted, "client_measurement_fn", to),
-            _measurer(server_measurement_fn, 1, "server_measurement_fn", to),
+            _measurer(client_measurement_fn, 1 + inner.weighted, "client_measurement_fn"),
+            _measurer(server_measurement_fn, 1, "server_measurement_fn"),
         )
 
     return _factory.around(inner_agg_factory, recipe)

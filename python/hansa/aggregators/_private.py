@@ -6,9 +6,9 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from hansa import _core
+from hansa import _core, _native_types
 from hansa._errors import shows_users_line
-from hansa._types import to_type
+from hansa._types import StructWithPythonType
 from hansa.aggregators import _factory
 from hansa.aggregators._factory import (
     Lowering,
@@ -20,9 +20,12 @@ from hansa.aggregators._factory import (
 
 _native = _core.privacy
 # As in TFF, the metrics of the noise are a mapping even where there are none.
-_MEASUREMENTS = to_type(OrderedDict(dp_query_metrics=OrderedDict(), dp=()))
+_native_types.declare_struct(
+    StructWithPythonType(OrderedDict(dp_query_metrics=OrderedDict(), dp=()), OrderedDict)
+)
 
 
+@_native_types.made_by_cpp
 class DPAggregatorState(NamedTuple):
     """The state of a private mean: its clip and any stored noise, then that of its sum."""
 
@@ -55,7 +58,6 @@ class DifferentiallyPrivateFactory(_factory.Unweighted):
         record_sum: UnweightedAggregationFactory | None = None,
     ) -> DifferentiallyPrivateFactory:
         def recipe(to: Lowering) -> NativeFactory:
-            to.hints += [DPAggregatorState, _MEASUREMENTS]
             noise = _native.NoiseOptions(
                 real(noise_multiplier, "noise_multiplier"),
                 real(clients_per_round, "clients_per_round"),
@@ -153,9 +155,4 @@ def dp_aggregator(
     a share of the budget: the sum gets 5% more noise, and epsilon is the same.
     """
     sizes = real(noise_multiplier, "noise_multiplier"), real(clients_per_round, "clients_per_round")
-
-    def recipe(to: Lowering) -> NativeFactory:
-        to.hints.append(DPAggregatorState)
-        return _native.dp_aggregator(*sizes, bool(zeroing))
-
-    return _factory.Unweighted(recipe)
+    return _factory.Unweighted(lambda _: _native.dp_aggregator(*sizes, bool(zeroing)))

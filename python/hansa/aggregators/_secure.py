@@ -79,10 +79,14 @@ def secure_quantized_sum(client_value: Any, lower_bound: Any, upper_bound: Any) 
     def placed(bound: Any) -> Value:
         if isinstance(bound, Value):
             return bound
-        hint = member
-        while isinstance(bound, numbers.Real) and isinstance(hint, _types.StructType) and len(hint):
-            hint = hint[0]
-        return federated_value(_traced.convert(bound, hint), SERVER)
+        expected = member
+        while (
+            isinstance(bound, numbers.Real)
+            and isinstance(expected, _types.StructType)
+            and len(expected)
+        ):
+            expected = expected[0]
+        return federated_value(_traced.convert(bound, expected), SERVER)
 
     bounds = placed(lower_bound)._native, placed(upper_bound)._native
     return _traced.wrap(_native.secure_quantized_sum(value._native, *bounds), member)

@@ -43,26 +43,29 @@ def from_symbols(symbols: _core.Symbols, like: Type | None = None) -> Any:
     return take(_native_types.from_native(symbols.type, like), iter(symbols.leaves()))
 
 
-def to_symbols(value: Any, hint: Type | None = None, depth: int = 0) -> tuple[_core.Symbols, Type]:
+def to_symbols(
+    value: Any, expected: Type | None = None, depth: int = 0
+) -> tuple[_core.Symbols, Type]:
     """Containers of arrays and constants, for the current graph, and their type.
 
-    `hint` gives dtypes to Python's numbers, and an order to named fields.
+    `expected` gives dtypes to Python's numbers, and an order to named fields.
     """
     if isinstance(value, TracedSequence):
         spec = value.type_signature
         return _core.Symbols.from_leaves([own(value._symbol)], spec._native), spec
     elements = _containers.elements_of(value)
-    if elements is None or isinstance(hint, TensorType):
-        array = traced(value, hint.dtype if isinstance(hint, TensorType) else None)
+    if elements is None or isinstance(expected, TensorType):
+        array = traced(value, expected.dtype if isinstance(expected, TensorType) else None)
         return _core.Symbols(own(array._symbol)), array.type_signature
     parts = [
         (name, *to_symbols(element, field, _containers.deeper(depth)))
-        for name, element, field in _constants.with_hints(elements, hint)
+        for name, element, field in _constants.with_expected(elements, expected)
     ]
-    return (
-        _core.Symbols.struct([(name or "", symbols) for name, symbols, _ in parts]),
-        _types.struct_type(((n, spec) for n, _, spec in parts), _containers.container_of(value)),
+    struct = _types.struct_type(
+        ((n, spec) for n, _, spec in parts), _containers.container_of(value)
     )
+    fields = [(name or "", symbols) for name, symbols, _ in parts]
+    return _core.Symbols.struct(fields, struct._native.tag), struct
 
 
 class _Tracing(GraphContext):
@@ -75,7 +78,7 @@ class _Tracing(GraphContext):
 
 
 def on_symbols(
-    fn: Callable[..., Any], *likes: Type | None, result_hint: Type | None = None
+    fn: Callable[..., Any], *likes: Type | None, expected_result: Type | None = None
 ) -> Callable[..., _core.Symbols]:
     """A function on arrays as a callback for C++, such as `Symbols(Symbols, Symbols)`.
 
@@ -95,7 +98,7 @@ def on_symbols(
         graphs += [leaf.graph for value in values for leaf in value.leaves()[:1]]
         with _context.stack.install(_Tracing(graphs[0])):
             padded = [*likes, *[None] * len(values)]
-            return to_symbols(fn(*map(from_symbols, values, padded)), result_hint)[0]
+            return to_symbols(fn(*map(from_symbols, values, padded)), expected_result)[0]
 
     return callback
 
@@ -145,7 +148,7 @@ def reduce(function: Callable[[Any, Any], Any], sequence: TracedSequence, initia
     if not isinstance(sequence, TracedSequence):
         raise TypeError(f"expected a traced sequence, got {type(sequence).__name__}")
     zero, state = to_symbols(initial)
-    step = on_symbols(function, state, sequence.type_signature.element, result_hint=state)
+    step = on_symbols(function, state, sequence.type_signature.element, expected_result=state)
     return from_symbols(_core.local.reduce(to_symbols(sequence)[0], zero, step), state)
 
 

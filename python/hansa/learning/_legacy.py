@@ -85,7 +85,7 @@ def build_federated_averaging_process(
     )
     options = training.options(training.optimizer(client_optimizer_fn).without_hparams())
     parts = _core.learning.fed_avg(training.model.native, options)
-    process = learning_process_from_native(parts, training.hints)
+    process = learning_process_from_native(parts)
 
     def step(server_state: Any, federated_dataset: Any) -> tuple[Any, Any]:
         model, optimizer, aggregate, broadcast = server_state
@@ -118,7 +118,7 @@ def build_federated_evaluation(
     distributor = _distributor(broadcast_process)
     if distributor is not None and _nest.flatten(member_of(distributor.state_type)):
         raise ValueError("broadcast_process must have no state, since evaluation keeps none")
-    (one_client,) = wrap_parts([_core.learning.evaluation_pass(model.native)], model.hints)
+    (one_client,) = wrap_parts([_core.learning.evaluation_pass(model.native)])
     aggregate = aggregate_metrics(model, metrics_aggregator)
 
     def evaluate(server_model_weights: Any, federated_dataset: Any) -> Any:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import collections
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from hansa import _computation, _context, _execution, _foreign, _types, tensorflow
+from hansa import _computation, _context, _execution, _foreign, tensorflow
 from hansa._computation import ConcreteComputation
-from hansa._types import FederatedType, FunctionType, StructType, TensorType, Type
+from hansa._types import StructType, TensorType, Type, with_containers
 from hansa.arrays import local_computation
 from hansa.learning import _nest
 
@@ -25,22 +24,6 @@ def keeps_python(function: _Function) -> _Function:
     """Stops AutoGraph from rewriting it, as `do_not_convert` does, without importing TensorFlow."""
     vars(function)["autograph_info__"] = None
     return function
-
-
-def with_containers(spec: Type) -> Type:
-    """Gives each struct that has no container a tuple or, with names, an `OrderedDict`."""
-    if isinstance(spec, FunctionType):
-        parameter = None if spec.parameter is None else with_containers(spec.parameter)
-        return FunctionType(parameter, with_containers(spec.result))
-    if isinstance(spec, FederatedType):
-        return FederatedType(with_containers(spec.member), spec.placement, spec.all_equal)
-    if not isinstance(spec, StructType):
-        return spec
-    default: type | None = tuple
-    if any(spec._names):
-        default = collections.OrderedDict if all(spec._names) else None
-    fields = ((name, with_containers(field)) for name, field in spec._elements())
-    return _types.struct_type(fields, spec.python_container or default)
 
 
 def trace(fn: Callable[..., Any], *types: Type, on_arrays: bool = False) -> ConcreteComputation:

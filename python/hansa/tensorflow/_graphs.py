@@ -48,16 +48,16 @@ def _own(tensor: Any, path: str) -> Any:
     return tf.identity(tensor)
 
 
-def _to_tensor(value: Any, hint: TensorType | None, path: str) -> Any:
+def _to_tensor(value: Any, expected: TensorType | None, path: str) -> Any:
     if isinstance(value, tf.Tensor) and not tf.is_symbolic_tensor(value):
         value = value.numpy()
     if tf.is_tensor(value):
         return _own(tf.convert_to_tensor(value), path)
     try:
-        array = _constants.to_array(value, None if hint is None else hint.dtype)
+        array = _constants.to_array(value, None if expected is None else expected.dtype)
         dtype = _structures.tensor_spec(_constants.type_of_array(array)).dtype
     except TypeError:
-        wanted = hint or "a tensor, a dataset or a container of these"
+        wanted = expected or "a tensor, a dataset or a container of these"
         raise TypeError(f"at {path}: expected {wanted}, got {type(value).__name__}") from None
     return _own(tf.constant(array, dtype), path)
 

@@ -8,7 +8,13 @@ namespace {
 
 using internal::map_local;
 
-void add_fields(const Traced& given, std::string_view what, std::vector<NamedTraced>& all) {
+struct Gathered {
+  std::vector<NamedExpr> fields;
+  /// That of the struct that all the fields came from, if there is just one.
+  StructTag tag{};
+};
+
+void add_fields(const Traced& given, std::string_view what, Gathered& gathered) {
   if (given.type() == Type()) return;
   const Traced fields = given.type().is_struct() ? federated_zip(given) : given;
   const Type& type = fields.type();
@@ -16,12 +22,15 @@ void add_fields(const Traced& given, std::string_view what, std::vector<NamedTra
       std::ranges::any_of(type.member().fields(), &std::string::empty, &Field::name)) {
     throw TypeError("{} must be a struct with names at the server, but are {}", what, type);
   }
+  if (type.member().size() == 0) return;
+  std::vector<NamedExpr>& all = gathered.fields;
+  gathered.tag = all.empty() ? type.member().tag() : StructTag{};
   for (const Field& field : type.member().fields()) {
-    const auto found = std::ranges::find(all, field.name, &NamedTraced::name);
+    const auto found = std::ranges::find(all, field.name, &NamedExpr::name);
     if (found == all.end()) {
-      all.push_back({field.name, fields[field.name]});
+      all.push_back({field.name, fields[field.name].expr()});
     } else {
-      found->value = fields[field.name];
+      *found = {field.name, fields[field.name].expr()};
     }
   }
 }
@@ -65,16 +74,17 @@ Factory add_measurements(const Factory& inner_factory, const Measurers& measurer
     const AggregationProcess inner = inner_factory.create(type, weight);
     return internal::make_process(inner, type, weight, [&](const internal::Round& round) {
       const Traced output = round.forward(inner, round.state, round.value);
-      std::vector<NamedTraced> all;
+      Gathered all;
       add_fields(output["measurements"], "the inner aggregator's measurements", all);
       if (measurers.of_clients)
         add_fields(measurers.of_clients(round.value, round.weight), "the clients' measurements",
                    all);
       if (measurers.of_result)
         add_fields(measurers.of_result(output["result"]), "the result's measurements", all);
-      return measured_output(
-          output["state"], output["result"],
-          all.empty() ? nothing_at_server() : federated_zip(Traced::structure(all)));
+      return measured_output(output["state"], output["result"],
+                             all.fields.empty()
+                                 ? nothing_at_server()
+                                 : federated_zip(Expr::structure(all.fields, all.tag)));
     });
   });
 }

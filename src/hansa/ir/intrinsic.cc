@@ -89,7 +89,7 @@ template <typename Fn>
 Type map_fields(const Type& type, Fn change) {
   std::vector<Field> fields = type.fields();
   for (Field& field : fields) field.type = change(field.type);
-  return Type::structure(std::move(fields));
+  return Type::structure(std::move(fields), type.tag());
 }
 
 Type zipped(const Type& type, Placement placement) {

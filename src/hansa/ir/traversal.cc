@@ -13,7 +13,7 @@ Expr with_children(const Expr& expr, std::vector<Expr> children) {
       for (const Field& field : expr.type().fields()) {
         elements.push_back({field.name, std::move(children[elements.size()])});
       }
-      return Expr::structure(std::move(elements));
+      return Expr::structure(std::move(elements), expr.type().tag());
     }
     case Expr::Kind::kCall:
       return Expr::call(children[0], expr.argument() ? std::optional(children[1]) : std::nullopt);

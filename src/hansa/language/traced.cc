@@ -35,12 +35,12 @@ Traced fit_to(const Traced& value, const Type& wanted) {
   if (wanted.is_federated() && value.type().contains(Type::Kind::kFederated))
     return federated_zip(value);
   if (!wanted.is_struct() || wanted.size() != value.size()) return value;
-  std::vector<NamedTraced> fields;
+  std::vector<NamedExpr> elements;
   for (size_t index = 0; index < wanted.size(); ++index) {
-    fields.push_back({value.type().fields()[index].name,
-                      fit_to(element_of(value.expr(), index), wanted[index])});
+    elements.push_back({value.type().fields()[index].name,
+                        fit_to(element_of(value.expr(), index), wanted[index]).expr()});
   }
-  return Traced::structure(fields);
+  return Expr::structure(std::move(elements), value.type().tag());
 }
 
 Expr constant_tensor(const Tensor& tensor) {

@@ -38,9 +38,10 @@ class Parts {
         fields.push_back({is_flat ? whole.fields()[index].name : "", leaves[index]});
         names_.push_back(name);
       }
-      groups.push_back({group, Type::structure(std::move(fields))});
+      groups.push_back(
+          {group, Type::structure(std::move(fields), is_flat ? whole.tag() : StructTag{})});
     }
-    type_ = Type::structure(std::move(groups));
+    type_ = Type::structure(std::move(groups), model.weights.tag());
     global_ = Subset(model.weights, std::move(global));
     local_trainable_ = Subset(model.weights["trainable"], std::move(local_trainable));
   }

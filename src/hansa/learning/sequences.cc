@@ -47,7 +47,7 @@ Type example_type(const Type& batch) {
   if (batch.is_struct()) {
     std::vector<Field> fields = batch.fields();
     for (Field& field : fields) field.type = example_type(field.type);
-    return Type::structure(std::move(fields));
+    return Type::structure(std::move(fields), batch.tag());
   }
   if (batch.shape().rank() < 1)
     throw ValueError("each tensor of a batch needs an axis for the examples, but one is {}", batch);

@@ -67,10 +67,11 @@ Symbols with_field(const Symbols& values, const std::string& name, const Symbols
   const auto found = std::ranges::find(fields, name, &NamedSymbols::name);
   if (found == fields.end()) {
     fields.push_back({name, value});
-  } else {
-    found->value = value;
+    // With a further field it is another struct, which the tag says nothing about.
+    return Symbols::structure(std::move(fields));
   }
-  return Symbols::structure(std::move(fields));
+  found->value = value;
+  return Symbols::structure(std::move(fields), values.type().tag());
 }
 
 }  // namespace hansa::leafwise

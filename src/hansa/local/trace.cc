@@ -48,7 +48,7 @@ StampedParameter stamp_parameter_in_graph(const std::string& name, const Type& t
     fields.push_back({field.name, std::move(part.value)});
     binding.elements.push_back(std::move(part.binding));
   }
-  return {Symbols::structure(std::move(fields)), std::move(binding)};
+  return {Symbols::structure(std::move(fields), type.tag()), std::move(binding)};
 }
 
 CapturedResult capture_result_from_graph(const Symbols& result, const GraphBuilder& graph) {

@@ -108,7 +108,7 @@ class Fusion {
     for (const Field& field : expr.type().fields()) {
       fields.push_back({field.name, symbols(expr.elements()[fields.size()], graph, inputs)});
     }
-    return Symbols::structure(std::move(fields));
+    return Symbols::structure(std::move(fields), expr.type().tag());
   }
 
   const std::vector<Local>& calls_;

@@ -24,7 +24,7 @@ Expr for_each_field(const Type& result, const std::function<Expr(size_t index)>&
   std::vector<NamedExpr> elements;
   for (const Field& field : result.fields())
     elements.push_back({field.name, make(elements.size())});
-  return Expr::structure(std::move(elements));
+  return Expr::structure(std::move(elements), result.tag());
 }
 
 Expr zero(const Type& result) {

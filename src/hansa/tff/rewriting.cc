@@ -22,7 +22,7 @@ Expr widen(const Expr& expr, const Type& type, const Name& name, std::vector<Loc
       elements.push_back(
           {field.name, widen(expr.elements()[elements.size()], field.type, name, locals)});
     }
-    return Expr::structure(std::move(elements));
+    return Expr::structure(std::move(elements), type.tag());
   }
   locals.push_back({Variable(name(), type), expr});
   return Expr::reference(locals.back().variable);

@@ -114,7 +114,7 @@ class Normalizer {
       for (const Field& field : value.expr.type().fields()) {
         elements.push_back({field.name, finish((*value.elements)[elements.size()])});
       }
-      return Expr::structure(std::move(elements));
+      return Expr::structure(std::move(elements), value.expr.type().tag());
     }
     if (value.environment == nullptr) return value.expr;
     if (!value.expr.parameter()) {

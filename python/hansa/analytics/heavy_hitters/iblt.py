@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from hansa import _computation, _core, _intrinsics, _traced, tensorflow
+from hansa import _computation, _core, _intrinsics, _native_types, _traced, tensorflow
 from hansa._computation import Computation
 from hansa._errors import shows_users_line
 from hansa.aggregators._factory import integer, real
@@ -17,6 +17,7 @@ __all__ = ["DEFAULT_REPETITIONS", "build_iblt_computation"]
 DEFAULT_REPETITIONS = 3
 
 
+@_native_types.made_by_cpp
 @dataclasses.dataclass(frozen=True, eq=False)
 class ServerOutput:
     """The strings, commonest first. The unique counts are of clients."""
@@ -101,5 +102,5 @@ def build_iblt_computation(
         real(threshold_delta, "threshold_delta"),
     )
     native = _core.analytics.heavy_hitters(options, contribution(most, noise_multiplier))
-    find = _computation.wrap(native, hints=[ServerOutput])
+    find = _computation.wrap_built(native)
     return find if string_postprocessor is None else _postprocessed(find, string_postprocessor)

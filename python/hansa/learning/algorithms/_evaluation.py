@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from hansa import _computation, _core
 from hansa._computation import ConcreteComputation
 from hansa._errors import shows_users_line
+from hansa._native_types import made_by_cpp
 from hansa._traced import federated_computation
 from hansa._types import type_at_clients
 from hansa.learning._options import LoopImplementation
@@ -24,6 +25,7 @@ from hansa.learning.templates._training import aggregate_metrics, check_class
 from hansa.templates import AggregationProcess
 
 
+@made_by_cpp
 class EvaluationOutput(NamedTuple):
     """The metrics over all clients, and those of each."""
 
@@ -36,14 +38,12 @@ def evaluation_process(
     model: LoweredModel,
     model_distributor: DistributionProcess | None,
     process: AggregationProcess | None,
-    hints: list[Any],
 ) -> LearningProcess:
     """`build` takes the model, the distributor and the process for the metrics, as C++'s."""
     distributor = metrics = None
     if model_distributor is not None:
         check_class(model_distributor, DistributionProcess, "model_distributor")
         distributor = model_distributor._parts
-        hints.append(model_distributor.next.type_signature)
     if process is None and model.keeps_state:
         process = SumThenFinalizeFactory(model.finalizers).create(model.report(model.totals_type))
     if process is not None:
@@ -53,10 +53,9 @@ def evaluation_process(
             process.state_type,
             type_at_clients(model.totals_type),
         )
-        metrics = [process.initialize._native, step._native]
-        hints.append(step.type_signature)
+        metrics = [process.initialize._tagged, step._tagged]
     parts = build(model.native, distributor, metrics)
-    return learning_process_from_native(parts, hints)
+    return learning_process_from_native(parts)
 
 
 @shows_users_line
@@ -73,7 +72,7 @@ def build_fed_eval(
     """
     model = lower_model(model_fn, training=False)
     return evaluation_process(
-        _core.learning.fed_eval, model, model_distributor, metrics_aggregation_process, model.hints
+        _core.learning.fed_eval, model, model_distributor, metrics_aggregation_process
     )
 
 
@@ -94,6 +93,6 @@ def build_evaluation(
     metrics = aggregate_metrics(model, metrics_aggregator)
     rule = role_rule(model, roles) if roles else None
     native = _core.learning.evaluation(
-        model.native, metrics._native, bool(per_client_metrics), rule
+        model.native, metrics._tagged, bool(per_client_metrics), rule
     )
-    return _computation.wrap(native, hints=[*model.hints, metrics.type_signature, EvaluationOutput])
+    return _computation.wrap_built(native)

@@ -52,7 +52,7 @@ def build_fed_buff(
     options = training.options(training.optimizer(client_optimizer_fn))
     exponent = real(staleness_exponent, "staleness_exponent")
     parts = _core.learning.fed_buff(training.model.native, options, exponent)
-    return learning_process_from_native(parts, training.hints)
+    return learning_process_from_native(parts)
 
 
 @dataclasses.dataclass(frozen=True)

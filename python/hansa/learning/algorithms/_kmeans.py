@@ -36,10 +36,8 @@ def build_fed_kmeans(
         distributor: By default, a broadcast.
         sum_aggregator: Adds up the clients' sums and counts. By default it is exact.
     """
-    lowering = Lowering()
     if distributor is not None:
         check_class(distributor, DistributionProcess, "distributor")
-        lowering.hints.append(distributor.next.type_signature)
     seed = None if random_seed is None else [operator.index(word) for word in random_seed]
     if seed is not None and len(seed) != 2:
         raise ValueError(f"random_seed must be two integers, got {random_seed}")
@@ -48,6 +46,6 @@ def build_fed_kmeans(
         [operator.index(size) for size in data_shape],
         seed,
         None if distributor is None else distributor._parts,
-        lowering.sum(sum_aggregator, "sum_aggregator"),
+        Lowering().sum(sum_aggregator, "sum_aggregator"),
     )
-    return learning_process_from_native(parts, lowering.hints)
+    return learning_process_from_native(parts)

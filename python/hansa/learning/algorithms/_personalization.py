@@ -96,22 +96,17 @@ def build_personalization_eval_computation(
     batch = to_type(tensor_specs(model.input_spec)) if callable(model_fn) else None
     lowered = functools.cache(lambda: lower_model(model))
     batch = lowered().batch_type if batch is None else batch
-    examples = SequenceType(
-        _native_types.from_native(_core.learning.example_type(batch._native), batch)
-    )
-    hints: list[Any] = [weights, examples]
+    examples = SequenceType(_native_types.from_native(_core.learning.example_type(batch._native)))
 
     def traced(make: Any, datasets: int) -> _core.Expr:
-        computation = _trace_with_model(model_fn, make, [weights, *[examples] * datasets])
-        hints.append(computation.type_signature.result)
-        return computation._native
+        return _trace_with_model(model_fn, make, [weights, *[examples] * datasets])._native
 
     def lower(name: str, strategy: Any) -> _core.Expr:
         check_class(strategy, FineTuning, f"the strategy '{name}', unless it is a function,")
         rule = role_rule(lowered(), strategy.roles)
         return _core.learning.fine_tune(
             lowered().native,
-            lower_optimizer(strategy.optimizer, hints, target=Target(lowered(), rule)),
+            lower_optimizer(strategy.optimizer, target=Target(lowered(), rule)),
             operator.index(strategy.epochs),
             operator.index(strategy.batch_size),
             rule,
@@ -126,4 +121,4 @@ def build_personalization_eval_computation(
         baseline = traced(lambda: baseline_evaluate_fn, 1)
     strategies = [(name, ready[name] if name in ready else traced(fn, 2)) for name, fn in entries]
     native = _core.learning.personalization_eval(baseline, strategies, max_num_clients)
-    return _computation.wrap(native, hints=hints)
+    return _computation.wrap_built(native)

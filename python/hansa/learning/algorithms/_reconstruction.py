@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from hansa import _core, aggregators
 from hansa._errors import shows_users_line
-from hansa._types import SequenceType, StructWithPythonType
+from hansa._types import SequenceType
 from hansa.learning._options import ClientWeighting
 from hansa.learning._roles import Roles, role_rule
 from hansa.learning._tracing import trace, uses_tensorflow
 from hansa.learning.algorithms._evaluation import evaluation_process
 from hansa.learning.metrics import MetricsAggregatorType, sum_then_finalize
 from hansa.learning.metrics._keras import make_metric
-from hansa.learning.models import ModelWeights
 from hansa.learning.models._lowered import lower_model
 from hansa.learning.models._lowered_model import LoweredModel
 from hansa.learning.models._reconstruction import (
@@ -24,7 +23,6 @@ from hansa.learning.models._reconstruction import (
     ReconstructionDatasetSplitFn,
     ReconstructionModel,
 )
-from hansa.learning.models._weights import type_of
 from hansa.learning.optimizers import build_sgdm
 from hansa.learning.optimizers._lowered import lower_optimizer
 from hansa.learning.optimizers._target import Target
@@ -47,8 +45,8 @@ _CLIENT_SGD = build_sgdm(0.1)
 
 def _whole_model(
     model_fn: Any, loss_fn: Callable[[], Any] | None, metrics_fn: _MetricsFn, roles: Roles
-) -> tuple[Any, Roles, list[Any]]:
-    """A model that `lower_model` takes, the roles of its weights, and hints for the global ones."""
+) -> tuple[Any, Roles]:
+    """A model that `lower_model` takes, and the roles of its weights."""
     model = model_fn() if callable(model_fn) else model_fn
     if not isinstance(model, ReconstructionModel):
         if not roles or loss_fn or metrics_fn:
@@ -56,15 +54,14 @@ def _whole_model(
                 f"model_fn must make a ReconstructionModel, got {type(model).__name__}; any other "
                 "model has its own loss and metrics, and needs `roles` to name its local weights"
             )
-        return model, roles, []
+        return model, roles
     if not callable(loss_fn) or roles:
         raise TypeError("a ReconstructionModel needs loss_fn, which makes a loss, and no `roles`")
     from hansa.learning.models._reconstruction_adapters import WholeModel
 
     metrics = [make_metric(metric) for metric in (metrics_fn() if metrics_fn else ())]
     roles = {"local/*": "local"} if not model.has_only_global_variables(model) else None
-    shared = StructWithPythonType(type_of(model.get_global_variables(model)), ModelWeights)
-    return WholeModel(model, loss_fn(), metrics), roles, [shared]
+    return WholeModel(model, loss_fn(), metrics), roles
 
 
 def _lower_split(split: ReconstructionDatasetSplitFn | None, model: LoweredModel) -> _core.Expr:
@@ -117,7 +114,7 @@ def build_fed_recon(
         if client_weighting is not ClientWeighting.UNIFORM:
             raise ValueError("an unweighted aggregator needs client_weighting to be UNIFORM")
         aggregator = aggregators.as_weighted_aggregator(aggregator)
-    whole, extras["roles"], hints = _whole_model(model_fn, loss_fn, metrics_fn, extras.get("roles"))
+    whole, extras["roles"] = _whole_model(model_fn, loss_fn, metrics_fn, extras.get("roles"))
     training = Training(
         whole,
         server_optimizer_fn,
@@ -127,7 +124,6 @@ def build_fed_recon(
         metrics_aggregator,
         extras,
     )
-    training.hints[:0] = hints
     model, weight = training.model, None
     if callable(client_weighting):
         weight = trace(lambda totals: client_weighting(model.report(totals)), model.totals_type)
@@ -135,13 +131,11 @@ def build_fed_recon(
     parts = _core.learning.fed_recon(
         model.native,
         training.options(training.optimizer(client_optimizer_fn, target=shared)),
-        lower_optimizer(
-            reconstruction_optimizer_fn, training.hints, "reconstruction_optimizer_fn", target=local
-        ),
+        lower_optimizer(reconstruction_optimizer_fn, "reconstruction_optimizer_fn", target=local),
         _lower_split(dataset_split_fn, model),
         None if weight is None else weight._native,
     )
-    return learning_process_from_native(parts, training.hints)
+    return learning_process_from_native(parts)
 
 
 @shows_users_line
@@ -160,17 +154,14 @@ def build_fed_recon_eval(
 
     The arguments are those of `build_fed_recon` and of `build_fed_eval`, whose metrics it has.
     """
-    whole, roles, hints = _whole_model(model_fn, loss_fn, metrics_fn, roles)
+    whole, roles = _whole_model(model_fn, loss_fn, metrics_fn, roles)
     model = lower_model(whole)
-    hints += model.hints
     rule = role_rule(model, roles)
     local = Target(model, rule, ["local"])
     build = functools.partial(
         _core.learning.fed_recon_eval,
         rule,
-        lower_optimizer(
-            reconstruction_optimizer_fn, hints, "reconstruction_optimizer_fn", target=local
-        ),
+        lower_optimizer(reconstruction_optimizer_fn, "reconstruction_optimizer_fn", target=local),
         _lower_split(dataset_split_fn, model),
     )
-    return evaluation_process(build, model, model_distributor, metrics_aggregation_process, hints)
+    return evaluation_process(build, model, model_distributor, metrics_aggregation_process)

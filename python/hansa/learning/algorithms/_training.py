@@ -36,7 +36,7 @@ def _build(
     *settings: Any,
 ) -> LearningProcess:
     parts = algorithm(training.model.native, options, *settings)
-    return learning_process_from_native(parts, training.hints)
+    return learning_process_from_native(parts)
 
 
 def _ignoring_weights(
@@ -147,9 +147,7 @@ def build_weighted_fed_avg_with_optimizer_schedule(
         extras,
     )
     target = Target(training.model, training.rule)
-    optimizer = lower_optimizer_of_rate(
-        client_optimizer_fn, training.hints, training.model.on_arrays, target
-    )
+    optimizer = lower_optimizer_of_rate(client_optimizer_fn, training.model.on_arrays, target)
     options = training.options(optimizer, client_learning_rate_fn)
     return _build(_core.learning.fed_avg, training, options)
 

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from hansa import _core, _native_types
+from hansa import _core
 from hansa._types import Type
 from hansa.learning.models._functional import FunctionalModel
 from hansa.learning.models._sequential import SequentialModel
@@ -30,11 +30,6 @@ class LoweredModel:
     keeps_state: bool = False
     # The variable that each trainable weight came from, if they came from any.
     variables: Sequence[Any] = ()
-
-    @property
-    def hints(self) -> list[_native_types.Hint]:
-        """For the types of what C++ makes of the model."""
-        return [self.weights_type, self.batch_type, self.metrics_type, self.totals_type]
 
     @property
     def on_arrays(self) -> bool:

@@ -62,13 +62,18 @@ class WholeModel(MeasuredModel):
             for index, variable in enumerate(trained_variables(_nest.flatten(weights[field])))
         }
 
-    @property
-    def trainable_variables(self) -> list[Any]:
-        return list(self._variables(0).values())
+    def _flat(self, field: int) -> Sequence[Any]:
+        """The server's weights get this container, so it is that of the model's global ones."""
+        container = list if isinstance(self._parts["global"][field], list) else tuple
+        return container(self._variables(field).values())
 
     @property
-    def non_trainable_variables(self) -> list[Any]:
-        return list(self._variables(1).values())
+    def trainable_variables(self) -> Sequence[Any]:
+        return self._flat(0)
+
+    @property
+    def non_trainable_variables(self) -> Sequence[Any]:
+        return self._flat(1)
 
     @property
     def trainable_weights(self) -> list[Any]:

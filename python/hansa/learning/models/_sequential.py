@@ -13,7 +13,6 @@ from hansa._types import StructWithPythonType, Type, to_type
 from hansa.learning.layers import Layer, _choose, _layers
 from hansa.learning.metrics._arrays import with_metrics
 from hansa.learning.metrics._pooled import Metrics, named
-from hansa.learning.models._weights import ModelWeights
 
 
 class SequentialModel:
@@ -31,19 +30,19 @@ class SequentialModel:
     @property
     def weights_type(self) -> StructWithPythonType:
         """The type of its `ModelWeights`, whose tensors have names such as `dense.kernel`."""
-        found = _native_types.from_native(self._native.weights, hints=[ModelWeights])
+        found = _native_types.from_builder(self._native.weights)
         assert isinstance(found, StructWithPythonType)
         return found
 
     @functools.cached_property
     def initial_weights(self) -> ConcreteComputation:
         """Draws new `ModelWeights`."""
-        return _computation.wrap(self._native.initial_weights(), hints=[ModelWeights])
+        return _computation.wrap_built(self._native.initial_weights())
 
     @functools.cached_property
     def predict(self) -> ConcreteComputation:
         """Takes `weights` and the features `x` of a batch, and gives the last layer's output."""
-        return _computation.wrap(self._native.predict(), hints=[ModelWeights])
+        return _computation.wrap_built(self._native.predict())
 
 
 @shows_users_line

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hansa._native_types import made_by_cpp
 from hansa._torch import storage
 from hansa._torch.datasets import is_module
 from hansa._types import TensorType
@@ -14,6 +15,7 @@ from hansa.learning._keras_objects import is_keras, tf_variables
 from hansa.learning.models._variable import VariableModel
 
 
+@made_by_cpp
 class ModelWeights(NamedTuple):
     """The weights that an optimizer changes, and the others."""
 

@@ -28,22 +28,19 @@ def _is_keras_optimizer(value: object) -> bool:
 
 
 class _Tracer:
-    """Traces an optimizer's methods for the types that C++ asks for, and remembers containers."""
+    """Traces an optimizer's methods for the types that C++ asks for."""
 
-    def __init__(
-        self, for_specs: Callable[[Any], _AnyOptimizer], hints: list[Any], on_arrays: bool = False
-    ) -> None:
+    def __init__(self, for_specs: Callable[[Any], _AnyOptimizer], on_arrays: bool = False) -> None:
         self._on_arrays = on_arrays or not uses_tensorflow()
         self._trace = functools.partial(trace, on_arrays=on_arrays)
         self._for_specs = for_specs
-        self._hints = hints
         self._optimizer: _AnyOptimizer
         self._traced: dict[tuple[str, str], ConcreteComputation] = {}
 
     def _once(self, method: str, native: _core.Type) -> _core.Expr:
         key = method, str(native)
         if key not in self._traced:
-            spec = _native_types.from_native(native, hints=self._hints)
+            spec = _native_types.from_native(native)
             self._traced[key] = getattr(self, method)(spec)
         return self._traced[key]._native
 
@@ -56,7 +53,6 @@ class _Tracer:
         self._optimizer = self._for_specs(specs)
         first = self._trace(lambda: self._optimizer.initialize(specs))
         self._state_type = first.type_signature.result
-        self._hints.append(self._state_type)
         return first
 
     def next(self, arguments: StructType) -> ConcreteComputation:
@@ -75,9 +71,7 @@ class _Tracer:
         return traced
 
     def get_hparams(self, _: Type) -> ConcreteComputation:
-        traced = self._trace(self._optimizer.get_hparams, self._state_type)
-        self._hints.append(traced.type_signature.result)
-        return traced
+        return self._trace(self._optimizer.get_hparams, self._state_type)
 
     def set_hparams(self, arguments: StructType) -> ConcreteComputation:
         return self._trace(self._optimizer.set_hparams, self._state_type, arguments[1])
@@ -88,16 +82,15 @@ def _same(value: Any) -> Any:
 
 
 def _lower_keras(
-    make: Callable[[], Any], hints: list[Any], target: Target, rated: bool = False
+    make: Callable[[], Any], target: Target, rated: bool = False
 ) -> _core.learning.Optimizer:
     from hansa.learning.optimizers._keras import KerasOptimizer
 
-    return _Tracer(lambda specs: KerasOptimizer(make, specs, target, rated), hints).lower()
+    return _Tracer(lambda specs: KerasOptimizer(make, specs, target, rated)).lower()
 
 
 def lower_optimizer(
     optimizer: Any,
-    hints: list[Any],
     what: str = "the optimizer",
     on_arrays: bool = False,
     *,
@@ -105,7 +98,6 @@ def lower_optimizer(
 ) -> _core.learning.Optimizer:
     """Takes an `Optimizer`, or a function that makes one or a Keras optimizer.
 
-    `hints` must have the weights' type, for its containers. It gains that of the state.
     Without a `target`, it is a server's optimizer for weights that have no names.
     """
     optimizer = from_torch(optimizer)
@@ -113,9 +105,9 @@ def lower_optimizer(
     if isinstance(made, BuiltinOptimizer) and made.is_constant:
         return made.native
     if isinstance(made, Optimizer):
-        return _Tracer(lambda _: made, hints, on_arrays or isinstance(made, TorchOptimizer)).lower()
+        return _Tracer(lambda _: made, on_arrays or isinstance(made, TorchOptimizer)).lower()
     if callable(optimizer) and _is_keras_optimizer(made):
-        return _lower_keras(optimizer, hints, target or Target(lasts=True))
+        return _lower_keras(optimizer, target or Target(lasts=True))
     raise TypeError(
         f"{what} must be an Optimizer, such as build_sgdm(0.1), or a function that makes a Keras "
         f"optimizer; got {type(made).__name__}"
@@ -135,7 +127,7 @@ def _other_settings(optimizer: Any, rate: float) -> Any:
 
 
 def lower_optimizer_of_rate(
-    make: Callable[[Any], Any], hints: list[Any], on_arrays: bool, target: Target
+    make: Callable[[Any], Any], on_arrays: bool, target: Target
 ) -> _core.learning.Optimizer:
     """For a function from a rate to an optimizer. The rate is the result's `learning_rate`."""
     # Two trials show whether the function does nothing with the rate but pass it on.
@@ -145,10 +137,10 @@ def lower_optimizer_of_rate(
     passes_on = first is not None and first == second
     if isinstance(made[0], Optimizer) and (passes_on or not isinstance(made[0], TorchOptimizer)):
         rated = made[0] if passes_on else OptimizerOfRate(make, rates[0])
-        return lower_optimizer(rated, hints, on_arrays=on_arrays)
+        return lower_optimizer(rated, on_arrays=on_arrays)
     if not passes_on:
         raise TypeError(
             "client_optimizer_fn must make an Optimizer, or one of Keras or PyTorch whose learning "
             f"rate is its argument; got {made[0]!r}"
         )
-    return _lower_keras(lambda: make(rates[0]), hints, target, rated=True)
+    return _lower_keras(lambda: make(rates[0]), target, rated=True)

@@ -67,16 +67,13 @@ def compose_learning_process(
     check_class(model_update_aggregator, AggregationProcess, "model_update_aggregator")
     check_class(model_finalizer, FinalizerProcess, "model_finalizer")
     parts = _core.learning.compose(
-        weights._native,
+        weights._tagged,
         model_weights_distributor._parts,
         client_work._parts,
         model_update_aggregator._native,
         _within_constraints(model_finalizer, client_work._constraining)._parts,
     )
-    processes = model_weights_distributor, client_work, model_update_aggregator, model_finalizer
-    given = [weights, *(p.next for p in processes)]
-    given += [client_work.get_hparams, model_finalizer.get_hparams]
-    return learning_process_from_native(parts, [part.type_signature for part in given])
+    return learning_process_from_native(parts)
 
 
 @shows_users_line
@@ -85,7 +82,7 @@ def build_broadcast_process(value_type: Type) -> DistributionProcess:
     spec = to_type(value_type)
     if not spec._native.is_local:
         raise TypeError(f"value_type must be unplaced, got {spec}")
-    return DistributionProcess(*wrap_parts(_core.learning.broadcast_process(spec._native), [spec]))
+    return DistributionProcess(*wrap_parts(_core.learning.broadcast_process(spec._native)))
 
 
 @shows_users_line
@@ -111,7 +108,7 @@ def build_model_delta_client_work(
     )
     options = training.options(training.client_optimizer(optimizer))
     parts = _core.learning.fed_avg_client_work(training.model.native, options)
-    first, step, get, put = wrap_parts(parts, training.hints)
+    first, step, get, put = wrap_parts(parts)
     work = ClientWorkProcess(first, step, get_hparams_fn=get, set_hparams_fn=put)
     work._constraining = training.model.native.constraining()
     return work
@@ -152,12 +149,11 @@ def build_apply_optimizer_finalizer(
     """
     if getattr(model_weights_type, "python_container", None) is not ModelWeights:
         raise TypeError(f"model_weights_type must be that of ModelWeights: {model_weights_type!r}")
-    hints: list[Any] = [model_weights_type]
-    optimizer = lower_optimizer(optimizer_fn, hints, "optimizer_fn")
+    optimizer = lower_optimizer(optimizer_fn, "optimizer_fn")
     parts = _core.learning.apply_optimizer_finalizer(optimizer, model_weights_type._native)
-    first, step, get, put = wrap_parts(parts, hints)
+    first, step, get, put = wrap_parts(parts)
     if should_reject_update is not reject_non_finite_update:
-        (descend,) = wrap_parts([optimizer.step(model_weights_type["trainable"]._native)], hints)
+        (descend,) = wrap_parts([optimizer.step(model_weights_type["trainable"]._native)])
         step = _guarded_step(descend, should_reject_update, step.type_signature.parameter)
     return FinalizerProcess(first, step, get_hparams_fn=get, set_hparams_fn=put)
 

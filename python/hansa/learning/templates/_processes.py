@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from hansa import _computation, _core, _native_types
 from hansa._computation import Computation, ConcreteComputation
 from hansa._errors import TemplateNextFnNumArgsError, shows_users_line
+from hansa._native_types import made_by_cpp
 from hansa._traced import federated_computation
-from hansa._types import StructType, member_of
-from hansa.learning._tracing import with_containers
-from hansa.learning.models._weights import ModelWeights
-from hansa.templates import IterativeProcess, MeasuredProcess, MeasuredProcessOutput
+from hansa._types import StructType, member_of, with_containers
+from hansa.templates import IterativeProcess, MeasuredProcess
 
 _Parts = list[_core.Expr]
 
 
+@made_by_cpp
 class ClientResult(NamedTuple):
     """What a client sends to the aggregator."""
 
@@ -24,6 +24,7 @@ class ClientResult(NamedTuple):
     update_weight: Any
 
 
+@made_by_cpp
 class ResultWithStatistics(NamedTuple):
     """A `ClientResult` with the change of the model's statistics, such as batch norm's."""
 
@@ -32,6 +33,7 @@ class ResultWithStatistics(NamedTuple):
     statistics: Any
 
 
+@made_by_cpp
 class LearningAlgorithmState(NamedTuple):
     """The state of a composed process: the weights, and the state of each part."""
 
@@ -42,6 +44,7 @@ class LearningAlgorithmState(NamedTuple):
     finalizer: Any
 
 
+@made_by_cpp
 class LearningProcessOutput(NamedTuple):
     """What a round gives."""
 
@@ -49,6 +52,7 @@ class LearningProcessOutput(NamedTuple):
     metrics: Any
 
 
+@made_by_cpp
 class OutputWithClients(NamedTuple):
     """What a round gives with `per_client_metrics`."""
 
@@ -57,6 +61,7 @@ class OutputWithClients(NamedTuple):
     clients: Any
 
 
+@made_by_cpp
 class OutputWithClientState(NamedTuple):
     """What a round gives if its clients keep a state."""
 
@@ -65,6 +70,7 @@ class OutputWithClientState(NamedTuple):
     client_state: Any
 
 
+@made_by_cpp
 class OutputWithClientsAndState(NamedTuple):
     """What a round gives with both."""
 
@@ -80,16 +86,11 @@ _OUTPUTS = (
     OutputWithClientState,
     OutputWithClientsAndState,
 )
-_RESULTS = ClientResult, ResultWithStatistics
-_CLASSES = *_OUTPUTS, *_RESULTS, LearningAlgorithmState, ModelWeights, MeasuredProcessOutput
 
 
-def wrap_parts(
-    parts: Sequence[_core.Expr], hints: Iterable[_native_types.Hint]
-) -> list[ConcreteComputation]:
-    """Computations from C++, with the containers of this package and those of `hints`."""
-    known = [*hints, *_CLASSES]
-    types = (_native_types.from_native(part.type, hints=known) for part in parts)
+def wrap_parts(parts: Sequence[_core.Expr]) -> list[ConcreteComputation]:
+    """The computations that a builder of C++ gives, with a container for every struct."""
+    types = (_native_types.from_builder(part.type) for part in parts)
     return [
         _computation.wrap(_compiled_if_local(part), with_containers(spec))
         for part, spec in zip(parts, types, strict=True)
@@ -119,8 +120,8 @@ class _HasHparams(IterativeProcess):
         set_hparams_fn: Computation | None,
     ) -> None:
         """Has C++ check the types. It gives the default functions for the hyperparameters."""
-        parts = [*self._native, *(other._native for other in others)]
-        defaults = wrap_parts(complete(parts)[len(parts) :], [self.state_type])
+        parts = [*self._native, *(other._tagged for other in others)]
+        defaults = wrap_parts(complete(parts)[len(parts) :])
         self._get_hparams = _computation.checked(get_hparams_fn or defaults[0], "get_hparams_fn")
         if set_hparams_fn is None and get_hparams_fn is not None:
             hparams = self._get_hparams.type_signature.result
@@ -128,7 +129,7 @@ class _HasHparams(IterativeProcess):
                 lambda state, hparams: state, member_of(self.state_type), hparams
             )
         self._set_hparams = _computation.checked(set_hparams_fn or defaults[1], "set_hparams_fn")
-        self._parts = complete([*parts, self._get_hparams._native, self._set_hparams._native])
+        self._parts = complete([*parts, self._get_hparams._tagged, self._set_hparams._tagged])
 
     @property
     def get_hparams(self) -> ConcreteComputation:
@@ -235,11 +236,9 @@ class LearningProcess(_HasHparams):
         return self._initial_client_state
 
 
-def learning_process_from_native(
-    parts: Sequence[_core.Expr], hints: Iterable[_native_types.Hint]
-) -> LearningProcess:
+def learning_process_from_native(parts: Sequence[_core.Expr]) -> LearningProcess:
     """For the list of computations that a C++ builder gives."""
-    first, step, get_weights, set_weights, get, put, *rest = wrap_parts(parts, hints)
+    first, step, get_weights, set_weights, get, put, *rest = wrap_parts(parts)
     process = LearningProcess(
         first, step, get_weights, set_weights, get_hparams_fn=get, set_hparams_fn=put
     )

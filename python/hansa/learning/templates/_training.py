@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from hansa import _core
-from hansa._computation import ConcreteComputation
+from hansa._computation import ConcreteComputation, checked
 from hansa._traced import federated_computation
 from hansa._types import TensorType, type_at_clients
 from hansa.aggregators._factory import Lowering, WeightedAggregationFactory
@@ -60,7 +60,6 @@ def aggregate_metrics(
     arguments = model.finalizers, model.report(model.totals_type)
     aggregator = make(*arguments[: len(inspect.signature(make).parameters)])
     totals = type_at_clients(model.totals_type)
-    computation: ConcreteComputation
     if rejects and (of_accepted := getattr(aggregator, OF_ACCEPTED, None)):
         computation = federated_computation(
             lambda own, rejected: of_accepted(model.report(own), rejected),
@@ -69,11 +68,11 @@ def aggregate_metrics(
         )
     else:
         computation = federated_computation(lambda totals: aggregator(model.report(totals)), totals)
-    return computation
+    return checked(computation)
 
 
 class Training:
-    """Lowers a builder's arguments, and gathers the containers of their types in `hints`.
+    """Lowers a builder's arguments.
 
     Without a `client_weighting`, clients count by their examples unless the aggregator is private.
     """
@@ -98,13 +97,9 @@ class Training:
         if aggregator is not None:
             check_class(aggregator, WeightedAggregationFactory, "model_aggregator")
         self.model = lower_model(model_fn)
-        self._lowering = Lowering(hints=self.model.hints)
-        self.hints = self._lowering.hints
         if distributor is not None:
             check_class(distributor, DistributionProcess, "model_distributor")
-            self.hints.append(distributor.next.type_signature)
         metrics = aggregate_metrics(self.model, metrics_aggregator, rejects=True)
-        self.hints.append(metrics.type_signature)
         roles, average = extras.get("roles"), extras.get("average_statistics", True)
         self.rule = role_rule(self.model, roles, average)
         server = _core.learning.sgd(1.0, 0.0)
@@ -116,21 +111,21 @@ class Training:
             "weighting": _core.learning.Weighting[weighting],
             "aggregator": None if aggregator is None else self.factory(aggregator),
             "distributor": None if distributor is None else distributor._parts,
-            "metrics_aggregator": metrics._native,
+            "metrics_aggregator": metrics._tagged,
             "roles": self.rule,
             "per_client": bool(extras.get("per_client_metrics")),
         }
 
     def factory(self, factory: Any) -> _core.aggregators.Factory:
         """Any aggregation factory, as C++'s."""
-        return self._lowering.factory(factory)
+        return Lowering().factory(factory)
 
     def optimizer(
         self, optimizer: Any, what: str = "the clients' optimizer", target: Target | None = None
     ) -> _core.learning.Optimizer:
         """Any optimizer, as C++'s. By default it is for all the weights that a client trains."""
         target = target or Target(self.model, self.rule)
-        return lower_optimizer(optimizer, self.hints, what, self.model.on_arrays, target=target)
+        return lower_optimizer(optimizer, what, self.model.on_arrays, target=target)
 
     def client_optimizer(self, optimizer: Any) -> _core.learning.Optimizer:
         """FedAvg's. As in TFF, that of a functional model has no hyperparameters in the state."""
