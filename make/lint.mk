@@ -20,6 +20,7 @@ lint: packages-lint python
 	$(VENV)/bin/mypy
 	$(VENV)/bin/python -m unittest discover --start-directory tests/tools
 	$(VENV)/bin/python -m tools.check_layers src/hansa
+	$(VENV)/bin/python -m tools.check_imports python/hansa
 	$(VENV)/bin/python -m tools.check_docs
 	$(BUILD) --target protos
 	$(VENV)/bin/python -m tools.tidy --jobs $(JOBS) --base "$(BASE)"
