@@ -111,7 +111,7 @@ def compose_dataset_computation_with_learning_process(
 
     if not isinstance(process, LearningProcess):
         raise TypeError(f"expected a LearningProcess, got {type(process).__name__}")
-    return LearningProcess(
+    composed = LearningProcess(
         process.initialize,
         compose_dataset_computation_with_computation(dataset_computation, process.next),
         process.get_model_weights,
@@ -119,3 +119,5 @@ def compose_dataset_computation_with_learning_process(
         get_hparams_fn=process.get_hparams,
         set_hparams_fn=process.set_hparams,
     )
+    composed._initial_client_state = process.initial_client_state
+    return composed

@@ -211,5 +211,5 @@ def test_a_secure_sum_refuses_to_wrap() -> None:
     ],
 )
 def test_bad_arguments_are_refused_with_the_users_line(error: type[Exception], make: Any) -> None:
-    with pytest.raises(error, match=r"test_aggregators\.py"):
+    with pytest.raises(error, match=r"test_factories\.py"):
         make()

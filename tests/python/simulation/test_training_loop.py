@@ -115,3 +115,17 @@ def test_there_must_be_one_dataset_that_fits(parameter, error):
     body = tff.federated_computation(lambda x: x, tff.StructType(parameter))
     with pytest.raises(error):
         simulation.compose_dataset_computation_with_computation(make_dataset, body)
+
+
+def test_a_composed_learning_process_keeps_its_clients_first_state():
+    learning = tff.learning
+    batch = {"x": (np.float32, [None, 1]), "y": (np.float32, [None, 1])}
+    model = learning.models.sequential_model(
+        [learning.layers.dense(1)], batch, "mean_squared_error"
+    )
+    process = learning.algorithms.build_scaffold(model, 2, learning.optimizers.build_sgdm(0.1))
+    same = tff.federated_computation(lambda batches: batches, tff.SequenceType(batch))
+    composed = simulation.compose_dataset_computation_with_learning_process(same, process)
+    store = simulation.ClientStateStore(composed.initial_client_state)
+    store.run(composed.next, composed.initialize(), [[{"x": [[1.0]], "y": [[2.0]]}]], ids=["ann"])
+    assert store.client_ids == ["ann"]
