@@ -1,20 +1,18 @@
 // `hansa train`, `hansa sweep` and `hansa report`.
 #include <unistd.h>
 
-#include <algorithm>
 #include <iostream>
 #include <optional>
 
 #include "cli/commands.h"
 #include "cli/printers/profile_report.h"
 #include "cli/signals.h"
-#include "hansa/base/escape.h"
 #include "hansa/base/file.h"
 #include "hansa/base/limits.h"
 #include "hansa/program/outputs.h"
 #include "hansa/program/run_experiment.h"
 #include "hansa/program/sweep.h"
-#include "hansa/report/report.h"
+#include "hansa/report/report_file.h"
 #include "hansa/runtime/ranks.h"
 
 namespace hansa::cli {
@@ -44,8 +42,10 @@ std::string check_override(const std::string& text) {
 }
 
 program::RunOptions run_options(const Arguments& arguments, const std::string& suffix) {
-  const std::string name = fs::path(arguments.file).stem().string() + suffix;
-  return {.folder = arguments.out.empty() ? "out/" + name : arguments.out,
+  const fs::path file = arguments.file;
+  std::string usual = "out/" + file.stem().string() + suffix;
+  if (is_directory(file)) usual = fs::proximate(fs::canonical(file)).string() + suffix;
+  return {.folder = arguments.out.empty() ? usual : arguments.out,
           .threads = arguments.threads,
           // mpirun gives its ranks a terminal, wherever its own output goes.
           .live = isatty(STDOUT_FILENO) != 0 && !launched_ranks(),
@@ -60,8 +60,8 @@ bool writes(const program::RunOptions& options) {
 
 void train(const Arguments& arguments) {
   const program::RunOptions options = run_options(arguments, "");
-  const program::Experiment experiment =
-      program::read_experiment(arguments.file, arguments.overrides);
+  const program::Experiment experiment = program::read_experiment(
+      program::read_experiment_settings(arguments.file, arguments.overrides));
   std::optional<Profile> profile;
   if (arguments.profile && writes(options)) {
     if (experiment.privacy) {
@@ -81,46 +81,20 @@ void train(const Arguments& arguments) {
   if (end == program::RunEnd::kStopped) throw signalled();
 }
 
-void write_report(const std::vector<fs::path>& folders, const fs::path& file) {
-  const std::vector<report::Group> groups = report::read_results(folders);
-  for (const report::Group& group : groups) {
-    if (std::ranges::any_of(group.runs, &report::RunResults::is_edited)) {
-      std::cerr << fmt::format(
-          "warning: {}: metrics.csv has been saved since the run wrote it, and is shown as it is\n",
-          without_controls(group.name));
-    }
-  }
-  const std::string page = report::html_report(groups);
-  if (file.has_parent_path()) make_folder(file.parent_path());
-  write_whole_file(file, page);
-  std::cout << report::text_summary(groups) << "Wrote " << file.string() << '\n';
-}
-
 void sweep(const Arguments& arguments) {
   const program::RunOptions options = run_options(arguments, "-sweep");
   program::Sweep plan{arguments.file, arguments.overrides, arguments.grid};
   if (!arguments.seeds.empty()) {
     plan.overrides.push_back(fmt::format("sweep.seeds=[{}]", join(arguments.seeds)));
   }
-  program::check_output(options.folder, layout::kReport);
-  const auto report = [&] {
-    std::cout << '\n';
-    if (writes(options)) write_report({options.folder}, options.folder / layout::kReport.name);
-  };
-  try {
-    if (program::run_sweep(plan, options, std::cout, std::cerr) == program::RunEnd::kStopped)
-      throw signalled();
-  } catch (const program::DivergedError&) {
-    // A search over learning rates expects some to diverge.
-    report();
-    throw;
-  }
-  report();
+  if (report::run_sweep_with_report(plan, options, std::cout, std::cerr) ==
+      program::RunEnd::kStopped)
+    throw signalled();
 }
 
 void add_experiment_options(CLI::App& command, Arguments& arguments, const std::string& out_help) {
-  command.add_option("file", arguments.file, "The experiment")
-      ->type_name("FILE.toml")
+  command.add_option("file", arguments.file, "The experiment, or a run's folder")
+      ->type_name("FILE.toml|DIR")
       ->check(check_not_empty)
       ->required();
   command.add_option("--out", arguments.out, out_help)->type_name("DIR")->check(check_not_empty);
@@ -197,8 +171,9 @@ void add_report(CLI::App& app) {
     } else {
       program::check_output(*out, {folders->begin(), folders->end()}, layout::kReport);
     }
-    write_report({folders->begin(), folders->end()},
-                 out->empty() ? usual / layout::kReport.name : fs::path(*out));
+    report::write_report({folders->begin(), folders->end()},
+                         out->empty() ? usual / layout::kReport.name : fs::path(*out), std::cout,
+                         std::cerr);
   });
 }
 

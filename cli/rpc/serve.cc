@@ -4,7 +4,7 @@
 
 #include "cli/rpc/commands.h"
 #include "cli/signals.h"
-#include "hansa/program/settings/settings_file.h"
+#include "hansa/program/traced/given.h"
 #include "hansa/rpc/transport.h"
 #include "hansa/sites/stream.h"
 
@@ -32,8 +32,13 @@ void log_grpc(std::string_view message) {
 void serve(const Arguments& arguments) {
   if (arguments.certs.empty() && !arguments.insecure)
     throw CLI::RequiredError("--certs, or on loopback --insecure,");
-  const std::string name = std::filesystem::path(arguments.file).stem().string();
-  const program::RunOptions options{.folder = arguments.out.empty() ? "out/" + name : arguments.out,
+  const std::filesystem::path file = arguments.file;
+  std::filesystem::path folder = arguments.out;
+  if (folder.empty() && is_directory(file)) {
+    if (!arguments.resume) throw CLI::RequiredError("With a run's folder, --out or --resume");
+    folder = file;
+  }
+  const program::RunOptions options{.folder = folder.empty() ? "out" / file.stem() : folder,
                                     .threads = arguments.threads,
                                     .resume = arguments.resume,
                                     .should_stop = catch_stop_signals()};
@@ -41,7 +46,7 @@ void serve(const Arguments& arguments) {
   std::optional<rpc::Identity> identity;
   if (!arguments.insecure) identity.emplace(arguments.certs, rpc::Role::kServer);
   const program::RunEnd end =
-      sites::serve(program::read_settings(arguments.file, arguments.overrides),
+      sites::serve(program::read_settings_to_serve(arguments.file, arguments.overrides),
                    rpc::parse_address(arguments.listen), identity, options, std::cout, std::cerr);
   if (end == program::RunEnd::kStopped) throw signalled();
 }
@@ -51,8 +56,10 @@ void serve(const Arguments& arguments) {
 void add_serve(CLI::App& app) {
   const auto arguments = std::make_shared<Arguments>();
   CLI::App* command = app.add_subcommand("serve", "Coordinate training at real sites");
-  command->add_option("file", arguments->file, "The experiment, with a table [sites]")
-      ->type_name("FILE.toml")
+  command
+      ->add_option("file", arguments->file,
+                   "The experiment, with a table [sites], or a run's folder")
+      ->type_name("FILE.toml|DIR")
       ->check(check_not_empty)
       ->required();
   command->add_option("--listen", arguments->listen, "Where sites dial; port 0 takes any free one")

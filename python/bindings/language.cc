@@ -63,6 +63,13 @@ void bind_language(nb::module_& module) {
   });
   module.def("plus", [](const Traced& a, const Traced& b) { return a + b; });
 
+  module.def(
+      "at_place",
+      [](const std::string& place, const nb::callable& body) {
+        const SourcePlace scope(place);
+        return body();
+      },
+      "Calls `body`, whose intrinsics get `place` as their origin.");
   module.def("federated_aggregate", federated_aggregate);
   module.def("federated_broadcast", federated_broadcast);
   module.def("federated_eval", federated_eval);

@@ -183,6 +183,7 @@ void bind_learning_models(nb::module_& m) {
   bind_layers(m);
   nb::class_<Model>(m, "Model")
       .def_prop_ro("weights", [](const Model& model) { return model.weights; })
+      .def_prop_ro("batch", [](const Model& model) { return model.batch; })
       .def_ro("weight_names", &Model::weight_names)
       .def("totals_type", totals_type)
       .def("constraining", constraining)

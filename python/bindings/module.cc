@@ -43,6 +43,8 @@ void bind_all(nb::module_& module) {
 
   HANSA_AREA(learning);
   HANSA_AREA(metrics);
+
+  HANSA_AREA(run);
 }
 
 }  // namespace hansa::python

@@ -1,18 +1,13 @@
-// Experiments, and the files that `hansa.program` writes.
+// Settings, and the files that `hansa.program` writes.
 #include <nanobind/stl/filesystem.h>
 
-#include <ostream>
-#include <sstream>
-
 #include "bindings/common.h"
-#include "bindings/ranks.h"
 #include "hansa/base/nesting.h"
 #include "hansa/formats/archive.h"
 #include "hansa/formats/value_format.h"
 #include "hansa/program/model_file.h"
-#include "hansa/program/run_experiment.h"
-#include "hansa/program/saved_model.h"
 #include "hansa/program/settings/settings_file.h"
+#include "hansa/program/traced/given.h"
 #include "hansa/run/csv_cells.h"
 #include "hansa/run/event_file.h"
 #include "hansa/run/sampling.h"
@@ -51,48 +46,6 @@ Setting to_setting(const std::string& key, nb::handle value, const Setting::Orig
   return {key, origin, std::move(content)};
 }
 
-/// Passes its text to a Python function whenever it is flushed.
-class Printer : public std::stringbuf {
- public:
-  explicit Printer(nb::callable write) : write_(share(std::move(write))) {}
-
- private:
-  int sync() override {
-    const std::string text = str();
-    str("");
-    if (!text.empty()) with_python([&] { (*write_)(to_text(text)); });
-    return 0;
-  }
-
-  Shared write_;
-};
-
-void train(const Setting& settings, const fs::path& folder, bool resume, int threads,
-           nb::callable print, nb::callable warn) {
-  Printer printer(std::move(print));
-  Printer warner(std::move(warn));
-  std::ostream out(&printer);
-  std::ostream warnings(&warner);
-  // Otherwise a stream would swallow a KeyboardInterrupt.
-  out.exceptions(std::ios::badbit);
-  warnings.exceptions(std::ios::badbit);
-  const program::RunOptions options{
-      .folder = folder, .threads = threads, .resume = resume, .ranks = current_ranks()};
-  const Running running;
-  const program::RunEnd end =
-      program::run_experiment(program::read_experiment(settings), options, out, warnings);
-  if (end == program::RunEnd::kStopped) throw RankStopped();
-}
-
-std::map<std::string, Tensor> read_model(const fs::path& path) {
-  const Value weights = program::read_model(path);
-  std::map<std::string, Tensor> tensors;
-  for (size_t index = 0; index < weights.size(); ++index) {
-    tensors.emplace(weights.name(index), weights[index].tensor());
-  }
-  return tensors;
-}
-
 void write_archive(const fs::path& path, const std::vector<Tensor>& tensors) {
   hansa::write_archive(path, [&](const AddValue& add) {
     for (const Tensor& tensor : tensors) add(tensor);
@@ -128,7 +81,17 @@ void write_event(program::EventFile& file, int64_t step,
 
 void bind_program(nb::module_& module) {
   nb::class_<Setting>(module, "Settings")
-      .def_static("from_file", [](const fs::path& file) { return program::read_settings(file); })
+      .def_static("from_file",
+                  [](const fs::path& file) { return program::read_experiment_settings(file, {}); })
+      .def_static("to_serve",
+                  [](const fs::path& file) { return program::read_settings_to_serve(file, {}); })
+      .def("has",
+           [](const Setting& settings, const nb::args& names) {
+             const Setting* at = &settings;
+             for (const nb::handle name : names)
+               at = at != nullptr ? at->find(nb::cast<std::string>(name)) : nullptr;
+             return at != nullptr;
+           })
       .def_static("from_dict",
                   [](const nb::dict& table, const std::string& source) {
                     return to_setting("", table, {source, {}});
@@ -140,8 +103,6 @@ void bind_program(nb::module_& module) {
           return to_setting(spelling, value, origin);
         });
       });
-  module.def("train", train);
-  module.def("read_model", read_model);
   module.def("write_model_file", program::write_model_file);
 
   module.def("write_archive", write_archive, nb::call_guard<Running>());

@@ -65,7 +65,10 @@ if TYPE_CHECKING:
     from hansa.arrays import local_computation as local_computation
     from hansa.arrays import value_and_grad as value_and_grad
     from hansa.run import TrainResult as TrainResult
+    from hansa.run import serve as serve
+    from hansa.run import sweep as sweep
     from hansa.run import train as train
+    from hansa import run as run
     from hansa.tensorflow import computation as tf_computation  # noqa: F401
 
 __version__: str = _core.version
@@ -136,6 +139,7 @@ _SUBMODULES = (
     "privacy",
     "program",
     "ranks",
+    "run",
     "simulation",
     "templates",
     "tensorflow",
@@ -144,6 +148,8 @@ _SUBMODULES = (
 )
 _LAZY_NAMES = {
     "TrainResult": ("run", "TrainResult"),
+    "serve": ("run", "serve"),
+    "sweep": ("run", "sweep"),
     "train": ("run", "train"),
     "grad": ("arrays", "grad"),
     "local_computation": ("arrays", "local_computation"),

@@ -89,10 +89,10 @@ def _is_users(frame: FrameType) -> bool:
     return package not in libraries
 
 
-def _users_line(error: BaseException) -> str | None:
-    """The innermost line of the user's that led to `error`."""
+def users_line(error: BaseException | None = None) -> str | None:
+    """The innermost line of the user's that led to `error`, or else to this call."""
     found = None
-    entry = error.__traceback__
+    entry = None if error is None else error.__traceback__
     while entry is not None:
         if _is_users(entry.tb_frame):
             found = entry.tb_frame.f_code.co_filename, entry.tb_lineno
@@ -111,7 +111,7 @@ def _users_line(error: BaseException) -> str | None:
 def add_users_line(error: BaseException) -> None:
     """Ends the message with the user's own line, once."""
     if _has_plain_message(error) and not hasattr(error, "_users_line"):
-        line = _users_line(error)
+        line = users_line(error)
         if line is not None:
             vars(error)["_users_line"] = line
             error.args = (f"{error.args[0]}\n  at {line}",)

@@ -15,7 +15,7 @@ from hansa import _context, _core, _values
 from hansa._computation import ConcreteComputation
 
 
-def _tensorflow_folder() -> str:
+def tensorflow_folder() -> str:
     """This interpreter's TensorFlow, found without importing it."""
     try:
         spec = importlib.util.find_spec("tensorflow")
@@ -61,7 +61,7 @@ class ExecutionContext(_context.SyncContext):
         self._default_num_clients = default_num_clients
         self._keys = random.SystemRandom() if seed is None else random.Random(operator.index(seed))
         self._start: Callable[[int], _core.Runtime] = lambda threads: _core.Runtime(
-            threads, seed, engine, device, _tensorflow_folder(), allow_io, _warn
+            threads, seed, engine, device, tensorflow_folder(), allow_io, _warn
         )
         self._runtime: _core.Runtime | None = self._start(1 if _forked else threads)
         _contexts.add(self)

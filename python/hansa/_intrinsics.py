@@ -5,17 +5,32 @@ Where one expects a placed value, a container of values at one placement is zipp
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ParamSpec, cast
 
 from hansa import _core, _placements, _types
 from hansa._computation import PolymorphicComputation
-from hansa._errors import shows_users_line
+from hansa._errors import shows_users_line, users_line
 from hansa._placements import PlacementLiteral
 from hansa._traced import Value, convert, wrap
 from hansa._types import FunctionType, SequenceType, StructType, TensorType, Type
 
 _language = _core.language
+_P = ParamSpec("_P")
+
+
+def _aggregation(operator: Callable[_P, Value]) -> Callable[_P, Value]:
+    """Notes the user's line, for the checks that later read the whole computation."""
+
+    @shows_users_line
+    @functools.wraps(operator)
+    def noting(*args: _P.args, **kwargs: _P.kwargs) -> Value:
+        place = (users_line() or "").encode(errors="backslashreplace").decode()
+        result: Any = _language.at_place(place, lambda: operator(*args, **kwargs))
+        return cast(Value, result)
+
+    return noting
 
 
 def _unplaced(spec: Type) -> Type:
@@ -86,13 +101,13 @@ def federated_zip(value: Any) -> Value:
     return _apply(_language.federated_zip, value)
 
 
-@shows_users_line
+@_aggregation
 def federated_sum(value: Any) -> Value:
     """Adds up the clients' values, tensor by tensor: `{T}@CLIENTS -> T@SERVER`."""
     return _apply(_language.federated_sum, value)
 
 
-@shows_users_line
+@_aggregation
 def federated_mean(value: Any, weight: Any = None) -> Value:
     """Averages the clients' floating-point values, by a scalar weight per client if given."""
     if weight is None:
@@ -100,19 +115,19 @@ def federated_mean(value: Any, weight: Any = None) -> Value:
     return _apply(_language.federated_weighted_mean, value, weight)
 
 
-@shows_users_line
+@_aggregation
 def federated_min(value: Any) -> Value:
     """The least of the clients' values, element by element."""
     return _apply(_language.federated_min, value)
 
 
-@shows_users_line
+@_aggregation
 def federated_max(value: Any) -> Value:
     """The greatest of the clients' values, element by element."""
     return _apply(_language.federated_max, value)
 
 
-@shows_users_line
+@_aggregation
 def federated_aggregate(value: Any, zero: Any, accumulate: Any, merge: Any, report: Any) -> Value:
     """Folds the clients' values into one at the server.
 
@@ -178,7 +193,7 @@ def _secure(operator: Callable[..., _core.Expr], value: Any, bound: Any) -> Valu
     return _apply(operator, value, convert(bound, expected))
 
 
-@shows_users_line
+@_aggregation
 def federated_secure_sum(value: Any, max_input: Any) -> Value:
     """Adds up integers from 0 to `max_input`, which is one scalar or a struct like the value.
 
@@ -187,13 +202,13 @@ def federated_secure_sum(value: Any, max_input: Any) -> Value:
     return _secure(_language.federated_secure_sum, value, max_input)
 
 
-@shows_users_line
+@_aggregation
 def federated_secure_sum_bitwidth(value: Any, bitwidth: Any) -> Value:
     """`federated_secure_sum` for integers from 0 to `2**bitwidth - 1`."""
     return _secure(_language.federated_secure_sum_bitwidth, value, bitwidth)
 
 
-@shows_users_line
+@_aggregation
 def federated_secure_modular_sum(value: Any, modulus: Any) -> Value:
     """Adds up integers modulo `modulus`, which is one scalar or a struct like the value."""
     return _secure(_language.federated_secure_modular_sum, value, modulus)

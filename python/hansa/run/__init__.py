@@ -1,5 +1,7 @@
 """Runs with checkpoints, privacy and reports, from an experiment and Python's objects."""
 
-from hansa.run._train import TrainResult, train
+from hansa.run._results import Round, SweepResult, TrainResult
+from hansa.run._serve import serve
+from hansa.run._train import sweep, train
 
-__all__ = ["TrainResult", "train"]
+__all__ = ["Round", "SweepResult", "TrainResult", "serve", "sweep", "train"]

@@ -1,92 +1,91 @@
-"""Experiments, as `hansa train` runs them."""
+"""Experiments, as `hansa train` and `hansa sweep` run them."""
 
 from __future__ import annotations
 
-import csv
-import dataclasses
-import os
 import pathlib
-import sys
+import tempfile
 from collections.abc import Iterable, Mapping
-from typing import Any
-
-import numpy as np
-import numpy.typing as npt
+from typing import TYPE_CHECKING, Any
 
 from hansa import _core, _ranks
+from hansa._errors import shows_users_line
 from hansa._settings import plain_settings
+from hansa.run._request import Arguments, Experiment, Overrides, Request, warn
+from hansa.run._results import SweepResult, TrainResult, read_result
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
-@dataclasses.dataclass(frozen=True)
-class TrainResult:
-    """What a finished run left in its folder.
-
-    Attributes:
-        folder: It has the files that `hansa train` writes.
-        metrics: Each column of metrics.csv, with NaN where a round has no value.
-        weights: The final model's tensors, by name.
-    """
-
-    folder: pathlib.Path
-    metrics: dict[str, npt.NDArray[Any]] = dataclasses.field(repr=False)
-    weights: dict[str, npt.NDArray[Any]] = dataclasses.field(repr=False)
-
-
-def _read_metrics(file: pathlib.Path) -> dict[str, npt.NDArray[Any]]:
-    with file.open(newline="", encoding="utf-8") as lines:
-        columns = zip(*csv.reader(lines), strict=True)
-        return {
-            name: np.array(
-                [cell or "nan" for cell in cells], np.int64 if name == "round" else float
-            )
-            for name, *cells in columns
-        }
-
-
+@shows_users_line
 def train(
-    experiment: str | os.PathLike[str] | Mapping[str, Any],
-    overrides: Mapping[str, Any] | Iterable[str] = (),
-    *,
-    out: str | os.PathLike[str] | None = None,
-    resume: bool = False,
-    threads: int = 0,
-    verbose: bool = True,
+    experiment: Experiment, overrides: Overrides = (), **arguments: Unpack[Arguments]
 ) -> TrainResult:
-    """Runs an experiment as the command `hansa train` does. It needs no TensorFlow.
+    """Runs an experiment as the command `hansa train` does.
 
     Ctrl-C saves a checkpoint, and then raises `KeyboardInterrupt`.
 
     Args:
-        experiment: A TOML file, or its content as a dictionary.
+        experiment: A TOML file, its content as a dictionary, or a run's folder.
         overrides: Such as `{"train.batch_size": 10}` or `["train.batch_size=10"]`.
+        **arguments: Any of the following.
+
+    Keyword Args:
+        model: Whatever a builder takes, in place of `[model]`.
+        data: In place of `[data]`: a `Federation`, or `{client id: (x, y) or a torch Dataset}`,
+            where `x` and `y` are arrays, or tuples and dicts of them.
+        test: Examples, or such a mapping.
+        algorithm: A `LearningProcess`, or a function from the model to one. The function is also
+            given `aggregator` and `population` if it has such parameters, and `train.arguments`.
+        aggregator: A factory, in place of `train.aggregator`.
+        cohort: Takes the round, from 1, and all clients' ids, and gives those that train.
+        on_round: Is given a `Round` after each.
+        save_data: A file for the examples of `data` and `test`, so that the command line can go on
+            with the run. By default they are kept nowhere.
         out: The run's folder. By default `out/FILE`, or `out/experiment` for a dictionary.
         resume: Whether to go on from the folder's newest checkpoint, if it has one.
         threads: Zero means the cores that the process may use. Results do not depend on it.
+        engine: As `--engine`.
+        device: As `--device`.
         verbose: Whether to print progress. Warnings always go to standard error.
     """
-    if isinstance(experiment, Mapping):
-        name = "experiment"
-        settings = _core.program.Settings.from_dict(plain_settings(experiment, ""), "experiment")
-    else:
-        name = pathlib.Path(experiment).stem
-        settings = _core.program.Settings.from_file(pathlib.Path(experiment))
-    if isinstance(overrides, Mapping):
-        for key, value in overrides.items():
-            settings.override(key, plain_settings(value, key))
-    else:
-        for assignment in [overrides] if isinstance(overrides, str) else overrides:
-            settings.parse_override(assignment)
-    folder = pathlib.Path("out", name) if out is None else pathlib.Path(out)
+    with tempfile.TemporaryDirectory(prefix="hansa-") as scratch:
+        request = Request(experiment, overrides, arguments, pathlib.Path(scratch))
+        request.take_data(arguments.get("data"), arguments.get("save_data"))
+        _core.run.train(request.settings, request.given, request.options(), request.show, warn)
+    return read_result(request.folder, request.layout)
 
-    def show(text: str) -> None:
-        if verbose:
-            print(text, end="", flush=True)
 
-    def warn(text: str) -> None:
-        print(text, end="", file=sys.stderr, flush=True)
+@shows_users_line
+def sweep(
+    experiment: Experiment,
+    overrides: Overrides = (),
+    *,
+    seeds: Iterable[int] | None = None,
+    grid: Mapping[str, Iterable[Any]] | None = None,
+    **arguments: Unpack[Arguments],
+) -> SweepResult:
+    """Runs each point of a grid with each seed, and writes their report, as `hansa sweep` does.
 
-    _core.program.train(settings, folder, resume, threads, show, warn)
-    results = _ranks.on_first(
-        lambda: (_read_metrics(folder / "metrics.csv"), _core.program.read_model(folder))
-    )
-    return TrainResult(folder, *results)
+    It always resumes. If a run fails or diverges, the others go on, and it raises at the end.
+
+    Args:
+        experiment: As in `train`. It may have a table `[sweep]`.
+        overrides: As in `train`.
+        seeds: In place of `sweep.seeds`.
+        grid: Further axes, such as `{"train.batch_size": [10, 50], "train.arguments.lr": [0.1, 1]}`.
+        **arguments: As in `train`. `out` is by default `out/FILE-sweep`.
+    """
+    with tempfile.TemporaryDirectory(prefix="hansa-") as scratch:
+        request = Request(experiment, overrides, arguments, pathlib.Path(scratch), "-sweep")
+        axes = {f"sweep.grid.{key}": values for key, values in (grid or {}).items()}
+        if seeds is not None:
+            axes["sweep.seeds"] = list(seeds)
+        for key, values in axes.items():
+            request.settings.override(key, plain_settings(values, key))
+        request.take_data(arguments.get("data"), arguments.get("save_data"))
+        _core.run.sweep(request.settings, request.given, request.options(), request.show, warn)
+    folder = request.folder
+    points = _ranks.on_first(lambda: _core.run.sweep_points(folder))
+    runs = {name: [folder / inner for inner in folders] for name, folders in points}
+    return SweepResult(folder, folder / "report.html", runs, request.layout)

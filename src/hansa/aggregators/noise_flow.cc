@@ -24,8 +24,11 @@ constexpr const char* kDiagnosticNode = "hansa_diagnostic";
 
 Flow join(const Flows& flows) {
   Flow all;
-  for (const Flow& flow : flows)
-    all = {std::max(all.exposure, flow.exposure), all.is_noised || flow.is_noised};
+  for (const Flow& flow : flows) {
+    if (!all.origin) all.origin = flow.origin;
+    all.exposure = std::max(all.exposure, flow.exposure);
+    all.is_noised = all.is_noised || flow.is_noised;
+  }
   return all;
 }
 
@@ -48,7 +51,7 @@ Inner through_node(const Node& node, const std::vector<Inner>& inputs, bool at_s
   const bool hides =
       draws ? !join({flows.begin() + 1, flows.end()}).is_exact() : node.op == "AddV2";
   if (hides && all.exposure == kSum) return {{kPublic, true}};
-  return {{all.exposure, true}, !all.is_exact()};
+  return {{all.exposure, true, all.origin}, !all.is_exact()};
 }
 
 Flows through_graph(const GraphProgram& program, const Flows& arguments, bool at_server) {
@@ -112,6 +115,19 @@ class Analysis {
     });
   }
 
+  std::vector<GraphProgramPtr> noise_draws() const {
+    std::vector<GraphProgramPtr> draws;
+    for (const auto& item : program_.code) {
+      const auto* placed = std::get_if<PlacedOperation>(&item);
+      if (placed == nullptr || placed->per_client ||
+          placed->operation.kind != Operation::Kind::kCall)
+        continue;
+      const GraphProgramPtr& graph = program_.header.programs[placed->operation.index];
+      if (count_ops(graph->graph()).contains(kNoiseOp)) draws.push_back(graph);
+    }
+    return draws;
+  }
+
  private:
   Flows of(std::span<const compiler::ValueId> ids) const {
     Flows flows;
@@ -137,6 +153,8 @@ class Analysis {
   void follow(const Aggregation& aggregation) {
     Flow all = join({join(of(aggregation.inputs)), join(of(compiler::server_inputs(aggregation)))});
     all.exposure = is_sum(aggregation) && all.exposure <= kOwn ? kSum : kUnbounded;
+    if (!all.origin && !aggregation.origin.empty())
+      all.origin = std::make_shared<const std::string>(aggregation.origin);
     for (const compiler::ValueId id : aggregation.outputs) flows_[id] = all;
   }
 
@@ -158,16 +176,42 @@ bool has_noise_op(const Computation& computation) {
 std::string path_to_exact(const Type& type, std::span<const Flow> flows) {
   if (type.is_federated()) return path_to_exact(type.member(), flows);
   if (!type.is_struct()) return "";
-  for (const Field& field : type.fields()) {
+  for (size_t index = 0; index < type.size(); ++index) {
+    const Field& field = type.fields()[index];
     const std::span<const Flow> own = flows.first(field.type.leaf_count());
     if (std::ranges::any_of(own, &Flow::is_exact))
-      return field.name.empty() ? "" : "." + field.name + path_to_exact(field.type, own);
+      return path_step(field.name, index) + path_to_exact(field.type, own);
     flows = flows.subspan(own.size());
   }
   return "";
 }
 
+void check_not_exact(const Computation& next, std::string_view name, const Flows& flows,
+                     std::string_view remedy) {
+  const auto first = std::ranges::find_if(flows, &Flow::is_exact);
+  if (first == flows.end()) return;
+  throw ValueError(
+      "the process's {}{} would bypass the privacy noise, with exact figures from the clients; "
+      "{}{}",
+      name, path_to_exact(next.type().result()[name], flows), remedy,
+      first->origin ? "\n  they are gathered at " + *first->origin : "");
+}
+
 }  // namespace
+
+std::vector<GraphProgramPtr> noise_draws(const Computation& computation) {
+  return Analysis(computation).noise_draws();
+}
+
+void check_nothing_exact_is_kept(const Computation& next, std::string_view remedy) {
+  const Analysis analysis(next);
+  check_not_exact(next, "state", analysis.field("state"), remedy);
+  Flows kept = analysis.field("client_state");
+  for (Flow& flow : kept) {
+    if (flow.exposure == kOwn) flow = {};
+  }
+  check_not_exact(next, "client_state", kept, remedy);
+}
 
 std::vector<Flow> flows_into(const Computation& computation, std::string_view name) {
   return Analysis(computation).field(name);
@@ -213,11 +257,9 @@ void check_noise_covers(const AggregationProcess& process) {
 void check_noise_covers_state(const Computation& next) {
   if (!has_noise_op(next)) return;
   const Flows flows = flows_into(next, "state");
-  if (const Flow all = join(flows); !all.is_noised || !all.is_exact()) return;
-  throw ValueError(
-      "the process's state{} would bypass the privacy noise, with exact figures from the clients; "
-      "send all that the server keeps through the private aggregator",
-      path_to_exact(next.type().result()["state"], flows));
+  if (!join(flows).is_noised) return;
+  check_not_exact(next, "state", flows,
+                  "send all that the server keeps through the private aggregator");
 }
 
 }  // namespace hansa::aggregators::internal

@@ -5,6 +5,8 @@
 // is the job of whatever adds the noise.
 #pragma once
 
+#include <memory>
+#include <string>
 #include <vector>
 
 #include "hansa/templates/processes.h"
@@ -29,6 +31,8 @@ struct Flow {
   Exposure exposure = Exposure::kPublic;
   /// Whether it depends on noise that the server added.
   bool is_noised = false;
+  /// The user's line with the aggregation that makes it exact, if that is known.
+  std::shared_ptr<const std::string> origin;
 };
 
 /// One for each tensor of the field `name` of the result. The server's arguments count as public.
@@ -36,6 +40,9 @@ std::vector<Flow> flows_into(const Computation& computation, std::string_view na
 
 /// Whether noise that the server adds reaches the result.
 bool adds_noise(const AggregationProcess& process);
+
+/// The graphs that draw noise in a call, each as often as it runs.
+std::vector<GraphProgramPtr> noise_draws(const Computation& computation);
 
 /// The same server value, but it counts as public: whoever asked for it must keep it secret.
 Traced as_diagnostic(const Traced& value);
@@ -46,5 +53,7 @@ Traced as_diagnostic(const Traced& value);
 void check_noise_covers(const AggregationProcess& process);
 /// If noise reaches the field `state` of the result: that nothing exact does.
 void check_noise_covers_state(const Computation& next);
+/// That nothing exact reaches the field `state`, nor by way of other clients `client_state`.
+void check_nothing_exact_is_kept(const Computation& next, std::string_view remedy);
 
 }  // namespace hansa::aggregators::internal

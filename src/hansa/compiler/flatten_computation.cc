@@ -180,7 +180,14 @@ class Flattener {
                  .leaves();
            }});
     }
-    return lower_intrinsic(emitter_, intrinsic.which_intrinsic(), intrinsic.type(), operands, site);
+    const size_t before = program_.code.size();
+    ValueIds results =
+        lower_intrinsic(emitter_, intrinsic.which_intrinsic(), intrinsic.type(), operands, site);
+    for (auto& item : std::span(program_.code).subspan(before)) {
+      if (auto* aggregation = std::get_if<Aggregation>(&item))
+        aggregation->origin = intrinsic.origin();
+    }
+    return results;
   }
 
   FlatProgram program_;

@@ -4,6 +4,7 @@
 #include "hansa/program/settings/privacy_settings.h"
 #include "hansa/program/settings/settings_file.h"
 #include "hansa/program/settings/simulation_settings.h"
+#include "hansa/program/traced/tracing.h"
 
 namespace hansa::program {
 namespace {
@@ -76,6 +77,11 @@ Experiment read_experiment(const std::filesystem::path& file,
 Experiment read_experiment(const Setting& top) { return read_experiment(top, std::nullopt); }
 
 Experiment read_experiment(const Setting& top, std::optional<DataSettings> data) {
+  return read_experiment(top, std::move(data), {});
+}
+
+Experiment read_experiment(const Setting& top, std::optional<DataSettings> data,
+                           const Tracers& tracers) {
   top.allow_keys({"seed", "rounds", "data", "model", "train", "privacy", "simulate", "evaluate",
                   "checkpoint", "output", "sweep", "analytics", "sites"});
   // A top-level key that was written below a table's header is found there first, as unknown.
@@ -94,7 +100,9 @@ Experiment read_experiment(const Setting& top, std::optional<DataSettings> data)
   }
   const bool is_private = experiment.privacy.has_value();
   experiment.train = read_train_settings(top.get("train", Setting::Table()),
-                                         {is_private, experiment.attack.has_value()});
+                                         {is_private, experiment.attack.has_value()}, tracers);
+  if (experiment.train.has_own_process())
+    experiment.train.traits.needs_model = experiment.model.is_set();
   // It is refused here, as missing, unless the algorithm does without one.
   if (experiment.train.traits.needs_model) top["model"].key();
   experiment.model.class_weight = read_class_weight(top);

@@ -42,6 +42,9 @@ Experiment read_experiment(const std::filesystem::path& file,
 Experiment read_experiment(const Setting& top);
 /// With `data`, if it is set, in place of `[data]`, which may then be absent.
 Experiment read_experiment(const Setting& top, std::optional<DataSettings> data);
+/// Internal.
+Experiment read_experiment(const Setting& top, std::optional<DataSettings> data,
+                           const Tracers& tracers);
 
 /// Internal. Reads the data, and checks the experiment against it.
 Plan make_plan(const Experiment& experiment);

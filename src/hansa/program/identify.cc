@@ -4,7 +4,9 @@
 #include <set>
 
 #include "hansa/base/random.h"
+#include "hansa/formats/archive.h"
 #include "hansa/program/settings/settings_file.h"
+#include "hansa/program/traced/tracing.h"
 #include "hansa/run/data_survey.h"
 #include "hansa/run/digest.h"
 #include "hansa/run/layout.h"
@@ -107,6 +109,9 @@ Identity identify(const Experiment& experiment, const Setting& resolved,
   identity[kWholeData] = identify_whole_data(experiment, data, sampled_in_part);
   if (const Setting* noise = experiment.remote ? resolved["sites"].find("noise") : nullptr)
     add_keys(*noise, identity);
+  if (const std::shared_ptr<Tracing>& tracing = experiment.train.tracing)
+    identity[kProgramFile] =
+        fmt::format("a program with the checksum {:08x}", extend_checksum(0, tracing->bytes()));
   if (identity.contains(kInitialWeights)) {
     fs::path file = resolved["model"]["initial_weights"].path();
     if (fs::is_directory(file)) file /= layout::kModel;

@@ -1,6 +1,7 @@
 
 #include "hansa/program/experiment.h"
 #include "hansa/program/settings/settings_file.h"
+#include "hansa/program/traced/tracing.h"
 
 namespace hansa::program {
 namespace {
@@ -104,6 +105,7 @@ Plan make_plan(const Experiment& experiment) {
       return steps.around_private(innermost);
     };
   }
+  if (train.tracing) train.tracing->apply(experiment, plan);
   plan.warnings = plan.data.warnings;
   note_idle_settings(train, plan);
   return plan;

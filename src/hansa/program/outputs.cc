@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "hansa/program/traced/given.h"
 #include "hansa/run/run_files.h"
 
 namespace hansa::program {
@@ -99,6 +100,7 @@ void check_output(const fs::path& folder, const layout::Derived& file) {
 void check_run_spares_inputs(const Experiment& experiment, const fs::path& folder) {
   if (!fs::is_directory(folder)) return;
   for (const Setting& key : paths_in(experiment.settings)) {
+    if (names_kept_file(key)) continue;
     // Of a folder of data, only a reader of CSV files would take the results for examples.
     const bool is_data = key.key() == "data.path" || key.key() == "data.test_path";
     const bool reads_results = !is_data || experiment.data.source.format == data::Format::kCsv;

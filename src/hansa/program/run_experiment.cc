@@ -7,6 +7,7 @@
 #include "hansa/program/outputs.h"
 #include "hansa/program/settings/run_settings.h"
 #include "hansa/program/settings/settings_file.h"
+#include "hansa/program/traced/given.h"
 #include "hansa/program/training.h"
 #include "hansa/run/layout.h"
 #include "hansa/run/round_loop.h"
@@ -30,17 +31,6 @@ std::string summary(const Training& training, const Ranks* ranks) {
                      training.threads(), training.threads() == 1 ? "" : "s");
 }
 
-/// Call it once the data has been read, which may take further defaults.
-Setting resolve(const Experiment& experiment) {
-  Setting::Table entries = experiment.settings.resolved().entries();
-  std::erase_if(entries, [](const auto& entry) { return entry.first == "sweep"; });
-  Setting resolved("", {}, std::move(entries));
-  // A caller in C++ may have changed them.
-  apply_override(resolved, fmt::format("seed={}", experiment.seed));
-  apply_override(resolved, fmt::format("rounds={}", experiment.rounds));
-  return resolved;
-}
-
 /// Together. Rank 0's answer.
 bool agree(const RunOptions& options, bool own) {
   return options.ranks ? options.ranks->broadcast(own).item<bool>() : own;
@@ -52,10 +42,15 @@ struct Preparation {
       : experiment(first_defaults ? with_first_defaults(given) : given),
         settings(read_run_settings(experiment.settings, first_defaults)),
         training(experiment, options),
-        resolved(resolve(experiment)),
+        kept(kept_files(experiment)),
+        resolved(resolve(experiment, kept)),
         text(to_toml_file(resolved)) {
     if (training.personalizes_on_training_clients())
       check_may_tell_of_clients(settings, experiment.evaluate.personalize->place);
+    if (experiment.train.sampling == Sampling::kChosen && !options.choose_cohort) {
+      experiment.train.table["sampling"].fail(
+          "a function chooses these cohorts, so the run needs hansa.train(cohort=...) in Python");
+    }
     // Rank 0 waits for every verdict.
     if (options.ranks) options.ranks->together([&] { check_same_as_first(options); });
   }
@@ -82,6 +77,7 @@ struct Preparation {
   const Experiment experiment;
   const RunSettings settings;
   Training training;
+  const std::vector<KeptFile> kept;
   const Setting resolved;
   const std::string text;
 };
@@ -127,6 +123,12 @@ void announce(const Preparation& run, const RunOptions& options, bool sets_aside
   if (training.is_private() && !run.settings.withholds) {
     warnings << "warning: this run goes on with the settings that it began with, so its folder has "
                 "exact figures that epsilon does not cover\n";
+  }
+  if (const auto& tracing = run.experiment.train.tracing;
+      tracing && tracing->has_uncounted_noise()) {
+    warnings
+        << "warning: the algorithm adds noise, but the run is not private: it counts no epsilon, "
+           "and shows exact figures. Add a table [privacy]\n";
   }
   out << summary(training, options.ranks.get());
   if (training.rounds_done() > 0)
@@ -194,6 +196,8 @@ RunEnd lead(const Experiment& experiment, const RunOptions& options, std::ostrea
   write_atomically(folder.unfinished() / layout::kExperiment,
                    fmt::format("# As Hansa {} ran it.\n{}", version(), run.text));
   write_atomically(folder.unfinished() / layout::kEncoding, to_json(training.data().encoding));
+  for (const KeptFile& file : run.kept)
+    write_atomically(folder.unfinished() / file.name, file.bytes);
   write_run_record(folder.unfinished(), shown_record(record, run));
   warnings.flush();
 

@@ -107,22 +107,12 @@ std::string folder_name(std::vector<std::string> assignments) {
   return name == whole ? name : fmt::format("{}-{:012x}", name, derive_key(0, whole) >> 16);
 }
 
-/// A copy under another key, which keeps its origin and shares nothing with `value`.
-Setting copy_as(const std::string& key, const Setting& value) {
-  Setting::Content content = value.content();
-  if (auto* table = std::get_if<Setting::Table>(&content)) {
-    for (auto& [name, entry] : *table) entry = copy_as(Setting::child_key(key, name), entry);
-  } else if (auto* array = std::get_if<Setting::Array>(&content)) {
-    for (size_t index = 0; index < array->size(); ++index) {
-      (*array)[index] = copy_as(Setting::child_key(key, index), (*array)[index]);
-    }
-  }
-  return {key, value.origin(), std::move(content)};
-}
-
 class Grid {
  public:
-  explicit Grid(const Sweep& sweep) : top_(read_settings(sweep.file, sweep.overrides)) {
+  explicit Grid(const Sweep& sweep)
+      : top_(sweep.settings ? *sweep.settings
+                            : read_experiment_settings(sweep.file, sweep.overrides)),
+        given_(sweep.given) {
     const Setting table = top_.get("sweep", Setting::Table());
     table.allow_keys({"seeds", "grid"});
     add_axes(table.get("grid", Setting::Table()), "", axes_);
@@ -163,11 +153,12 @@ class Grid {
     for (size_t axis = 0; axis < axes_.size(); ++axis)
       assign(axes_[axis].key, points_[point][axis]);
     assign("seed", seeds_[seed]);
-    return read_experiment(top);
+    return read_experiment(top, given_);
   }
 
  private:
   Setting top_;
+  const Given& given_;
   std::vector<Axis> axes_;
   Setting::Array seeds_;
   std::vector<Point> points_;

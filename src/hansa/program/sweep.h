@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "hansa/program/run_experiment.h"
+#include "hansa/program/traced/given.h"
 
 namespace hansa::program {
 
@@ -21,6 +22,9 @@ struct Sweep {
   std::vector<std::string> overrides;
   /// Further axes of the grid, each KEY=VALUE,VALUE,... One replaces the file's with the same key.
   std::vector<std::string> grid;
+  /// If set, the file's top table, in place of `file` and `overrides`.
+  std::optional<Setting> settings;
+  Given given;
 };
 
 /// Runs each point of the grid with each seed, in folders inside `options.folder`, after checking

@@ -38,6 +38,8 @@ struct Setup : Plan {
   Runtime& runtime;
   /// The clients that a round samples, before any drop out.
   Sampler sample;
+  /// Null unless the run is private.
+  const PrivacyPlan* privacy_plan = nullptr;
 };
 
 struct Evaluation {

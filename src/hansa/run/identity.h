@@ -16,6 +16,7 @@ inline constexpr const char* kTrainingData = "the training data";
 inline constexpr const char* kTestData = "the test data";
 inline constexpr const char* kWholeData = "the data";
 inline constexpr const char* kModelFile = "model.path";
+inline constexpr const char* kProgramFile = "train.program";
 inline constexpr const char* kInitialWeights = "model.initial_weights";
 
 /// Whether it is that of a run that began with version 1 of run.json.

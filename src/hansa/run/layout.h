@@ -13,6 +13,9 @@ inline constexpr const char* kExperiment = "resolved.toml";
 inline constexpr const char* kEncoding = "encoding.json";
 inline constexpr const char* kRecord = "run.json";
 inline constexpr const char* kLedger = "privacy.ledger";
+/// What came from Python: the model, and the algorithm or the aggregator.
+inline constexpr const char* kTracedModel = "traced.model.hansa";
+inline constexpr const char* kTracedProgram = "traced.program.pb";
 inline constexpr const char* kCheckpoints = "checkpoints";
 inline constexpr const char* kDiagnostics = "diagnostics.NOT-PRIVATE.csv";
 

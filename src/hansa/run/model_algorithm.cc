@@ -116,16 +116,24 @@ Evaluation ModelAlgorithm::measure(const Value& weights, const data::ClientDataP
 }
 
 Value ModelAlgorithm::weights() const {
-  const std::vector<Tensor> tensors = flatten(model_weights(), model_.weights);
-  std::vector<std::pair<std::string, Value>> fields;
-  for (size_t index = 0; index < tensors.size(); ++index)
-    fields.emplace_back(model_.weight_names[index], tensors[index]);
-  return Value::structure(std::move(fields));
+  return named_weights(model_weights(), model_.weights, model_.weight_names);
 }
 
 void ModelAlgorithm::set_weights(const Value& named) {
-  const std::vector<std::string>& names = model_.weight_names;
-  const std::vector<Type> types = model_.weights.leaves();
+  set_model_weights(weights_from_named(named, model_.weights, model_.weight_names));
+}
+
+Value named_weights(const Value& weights, const Type& type, const std::vector<std::string>& names) {
+  const std::vector<Tensor> tensors = flatten(weights, type);
+  std::vector<std::pair<std::string, Value>> fields;
+  for (size_t index = 0; index < tensors.size(); ++index)
+    fields.emplace_back(names[index], tensors[index]);
+  return Value::structure(std::move(fields));
+}
+
+Value weights_from_named(const Value& named, const Type& type,
+                         const std::vector<std::string>& names) {
+  const std::vector<Type> types = type.leaves();
   std::vector<std::optional<Tensor>> given(names.size());
   for (size_t field = 0; field < named.size(); ++field) {
     const std::string& name = named.name(field);
@@ -143,7 +151,7 @@ void ModelAlgorithm::set_weights(const Value& named) {
     if (!given[index]) throw ValueError("the model's tensor '{}' is missing", names[index]);
     tensors.push_back(*given[index]);
   }
-  set_model_weights(unflatten(tensors, model_.weights));
+  return unflatten(tensors, type);
 }
 
 Tensor ModelAlgorithm::predict(const Tensor& features) {

@@ -18,6 +18,12 @@ Metrics means_of(const Value& metrics);
 /// metric that its examples leave undefined has no value.
 Metrics measurements_of(const Value& measurements);
 
+/// A flat struct of the tensors of `weights`, under `names`.
+Value named_weights(const Value& weights, const Type& type, const std::vector<std::string>& names);
+/// The inverse. Throws a `ValueError` that names the tensor, unless the names and shapes fit.
+Value weights_from_named(const Value& named, const Type& type,
+                         const std::vector<std::string>& names);
+
 class ModelAlgorithm : public Algorithm {
  public:
   std::vector<std::string> metric_names() const override;

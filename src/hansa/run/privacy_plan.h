@@ -13,7 +13,8 @@
 
 namespace hansa::program {
 
-enum class Sampling { kUniform, kPoisson, kCyclic };
+/// With `kChosen`, a `CohortChooser` gives them.
+enum class Sampling { kUniform, kPoisson, kCyclic, kChosen };
 
 struct PrivacySettings {
   enum class Mechanism { kGaussian, kAdaptive, kTree };
@@ -30,6 +31,8 @@ struct PrivacySettings {
   std::optional<uint64_t> seed;
   /// Used by `kAdaptive`, but for `initial_clip`.
   privacy::AdaptiveClip adaptive;
+  /// Whether exact figures are wanted, for a file of their own.
+  bool diagnostics = false;
   /// For messages, such as "dp.toml:30: privacy".
   std::string place = "privacy";
 };

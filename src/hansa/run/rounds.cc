@@ -92,9 +92,10 @@ struct Rounds::State {
       : runtime(seeded(std::move(options), plan.seed)), setup{std::move(plan), runtime} {
     check_model_fits(setup);
     const Cohorts cohorts{setup.sampling, setup.data.train->size(), setup.cohort_size, setup.seed};
-    if (setup.choose_cohort) check_cohorts_may_be_chosen(setup);
+    if (setup.choose_cohort || setup.sampling == Sampling::kChosen)
+      check_cohorts_may_be_chosen(setup);
     if (setup.privacy) {
-      privacy.emplace(*setup.privacy, cohorts, setup.rounds);
+      setup.privacy_plan = &privacy.emplace(*setup.privacy, cohorts, setup.rounds);
       setup.sample = on_first_rank(privacy->sampler(), runtime.ranks());
       setup.options.aggregator = setup.around_private ? setup.around_private(privacy->aggregator())
                                                       : privacy->aggregator();
@@ -198,16 +199,18 @@ struct Rounds::State {
                                          : data.test               ? data.test
                                                                    : data.validation;
     if (clients) measure_typical_loss(clients, result);
-    if (privacy || setup.remote) result.weights_overflow = weights_overflow();
+    if (privacy || setup.remote || !setup.model) result.weights_overflow = weights_overflow();
   }
 
   bool weights_overflow() const {
-    if (!setup.model) return false;
     const Value weights = algorithm->weights();
-    for (size_t index = 0; index < setup.model->weights["trainable"].leaf_count(); ++index) {
+    const size_t trainable =
+        setup.model ? setup.model->weights["trainable"].leaf_count() : weights.size();
+    for (size_t index = 0; index < trainable; ++index) {
       const Tensor& tensor = weights[index].tensor();
       if (tensor.dtype() == DType::kFloat32 &&
-          std::ranges::any_of(tensor.values<float>(), [](float x) { return std::isinf(x * x); })) {
+          std::ranges::any_of(tensor.values<float>(),
+                              [](float x) { return !std::isfinite(x * x); })) {
         return true;
       }
     }
@@ -252,7 +255,9 @@ bool Rounds::is_private() const { return state_->privacy.has_value(); }
 bool Rounds::personalizes_on_training_clients() const {
   return state_->personalizer && state_->personalizer->uses_training_clients();
 }
-bool Rounds::repeats_exactly() const { return !is_private() && !state_->setup.remote; }
+bool Rounds::repeats_exactly() const {
+  return !is_private() && !state_->setup.remote && !state_->setup.choose_cohort;
+}
 void Rounds::set_lost_rounds(int64_t rounds) { state_->lost_rounds = rounds; }
 const data::Federation& Rounds::data() const { return state_->setup.data; }
 size_t Rounds::cohort_size() const { return state_->setup.cohort_size; }

@@ -15,7 +15,8 @@ namespace fs = std::filesystem;
 
 bool has_checksum(std::string_view name) {
   return name == layout::kMetrics || name == layout::kModel || name == layout::kExperiment ||
-         name == layout::kEncoding || name == layout::kLedger ||
+         name == layout::kEncoding || name == layout::kLedger || name == layout::kTracedModel ||
+         name == layout::kTracedProgram ||
          std::ranges::any_of(layout::kSplits, [&](const char* split) {
            return name == layout::client_metrics(split);
          });

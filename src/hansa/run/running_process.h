@@ -9,14 +9,14 @@ namespace hansa::program {
 
 class RunningProcess {
  public:
-  /// The process is composed, and gives the reports that `setup.options.report` asks for.
-  RunningProcess(const Setup& setup, learning::LearningProcess process);
+  /// If the run is private, it checks the process, unless that `is_checked`.
+  RunningProcess(const Setup& setup, learning::LearningProcess process, bool is_checked = false);
 
   /// One round. `cohort` has the metrics that follow the `train_` ones. If it throws, nothing has
   /// changed.
   RoundResult next(const Value& client_data, const Metrics& cohort, const CallOptions& call);
 
-  const Value& weights() const { return state_["global_model_weights"]; }
+  Value weights() const;
   void set_weights(const Value& weights);
   const Value& state() const { return state_; }
   void restore(const Value& state);

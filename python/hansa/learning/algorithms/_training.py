@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from hansa import _core, aggregators
 from hansa._errors import shows_users_line
 from hansa.aggregators import UnweightedAggregationFactory, WeightedAggregationFactory
+from hansa.aggregators import _of_run
 from hansa.aggregators._factory import Weighted, real
 from hansa.learning._options import ClientWeighting, LoopImplementation
 from hansa.learning.metrics import MetricsAggregatorType
@@ -42,6 +43,10 @@ def _build(
 def _ignoring_weights(
     factory: UnweightedAggregationFactory | None, what: str = "model_aggregator"
 ) -> WeightedAggregationFactory:
+    if factory is None and what == "model_aggregator":
+        factory = _of_run.default()
+    if isinstance(factory, _of_run.RunAggregator):
+        return factory
     if factory is None:
         # A rejected client has no weight, and its zeros must not shrink the mean.
         return Weighted(lambda _: _core.aggregators.mean_of_counted())

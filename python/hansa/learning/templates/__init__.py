@@ -16,6 +16,7 @@ from hansa.learning.templates._processes import (
     LearningAlgorithmState,
     LearningProcess,
     LearningProcessOutput,
+    OutputWithClientState,
 )
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "LearningAlgorithmState",
     "LearningProcess",
     "LearningProcessOutput",
+    "OutputWithClientState",
     "build_apply_optimizer_finalizer",
     "build_broadcast_process",
     "build_functional_model_delta_client_work",

@@ -9,7 +9,7 @@ from hansa import _computation, _core, _native_types
 from hansa._computation import Computation, ConcreteComputation
 from hansa._errors import TemplateNextFnNumArgsError, shows_users_line
 from hansa._native_types import made_by_cpp
-from hansa._traced import federated_computation
+from hansa._traced import federated_computation, to_value
 from hansa._types import StructType, member_of, with_containers
 from hansa.templates import IterativeProcess, MeasuredProcess
 
@@ -189,10 +189,36 @@ class FinalizerProcess(_HasHparams, MeasuredProcess):
         self._check(_core.learning.finalizer_process, [], get_hparams_fn, set_hparams_fn)
 
 
+def _first_client_state(given: Any, step: ConcreteComputation) -> ConcreteComputation:
+    parameter, result = step.type_signature.parameter, step.type_signature.result
+    assert isinstance(parameter, StructType)
+    assert isinstance(result, StructType)
+    if len(parameter) != 3:
+        raise TypeError(
+            "with initial_client_state, next must take (state, client_data, client_state), and give "
+            f"an OutputWithClientState, but it is {step.type_signature}"
+        )
+    wanted = member_of(parameter[2])
+    if isinstance(given, Computation):
+        first = _computation.checked(given, "initial_client_state")
+    else:
+        first = federated_computation(lambda: to_value(given, wanted))
+    for what, found in (
+        ("initial_client_state", first.type_signature.result),
+        ("the client_state that next gives", member_of(result["client_state"])),
+    ):
+        if not wanted.is_assignable_from(found):
+            raise TypeError(f"next takes a client's state as {wanted}, but {what} is {found}")
+    return first
+
+
 class LearningProcess(_HasHparams):
     """A process whose `next(state, client_data)` runs a round and gives a `LearningProcessOutput`.
 
     The functions for the weights and for the hyperparameters work on the unplaced state.
+
+    With `initial_client_state`, a value or a computation that gives one, `next` takes each client's
+    state as a third argument, and gives an `OutputWithClientState`.
     """
 
     @shows_users_line
@@ -205,6 +231,7 @@ class LearningProcess(_HasHparams):
         *,
         get_hparams_fn: Computation | None = None,
         set_hparams_fn: Computation | None = None,
+        initial_client_state: Any = None,
     ) -> None:
         super().__init__(initialize_fn, next_fn)
         result = self.next.type_signature.result
@@ -215,6 +242,8 @@ class LearningProcess(_HasHparams):
         self._initial_client_state: ConcreteComputation | None = None
         accessors = [self._get_weights, self._set_weights]
         self._check(_core.learning.learning_process, accessors, get_hparams_fn, set_hparams_fn)
+        if initial_client_state is not None:
+            self._initial_client_state = _first_client_state(initial_client_state, self.next)
 
     @property
     def get_model_weights(self) -> ConcreteComputation:

@@ -12,6 +12,7 @@ from hansa import _core
 from hansa._computation import ConcreteComputation, checked
 from hansa._traced import federated_computation
 from hansa._types import TensorType, type_at_clients
+from hansa.aggregators import _of_run
 from hansa.aggregators._factory import Lowering, WeightedAggregationFactory
 from hansa.learning._options import ClientWeighting
 from hansa.learning._roles import Roles, role_rule
@@ -94,6 +95,7 @@ class Training:
         if client_weighting is not None:
             check_class(client_weighting, ClientWeighting, "client_weighting")
             weighting = client_weighting.name
+        aggregator = _of_run.default() if aggregator is None else aggregator
         if aggregator is not None:
             check_class(aggregator, WeightedAggregationFactory, "model_aggregator")
         self.model = lower_model(model_fn)

@@ -38,7 +38,7 @@ void read_adaptive_clip(const Setting& table, PrivacySettings& settings) {
 }  // namespace
 
 Sampling read_sampling(const Setting& name) {
-  return static_cast<Sampling>(name.choice({"uniform", "poisson", "cyclic"}));
+  return static_cast<Sampling>(name.choice({"uniform", "poisson", "cyclic", "chosen"}));
 }
 
 PrivacySettings read_privacy_settings(const Setting& table) {
@@ -68,6 +68,8 @@ PrivacySettings read_privacy_settings(const Setting& table) {
   settings.accounting =
       static_cast<privacy::Accounting>(table.get("accountant", "rdp").choice({"rdp", "pld"}));
   if (const Setting* seed = table.find("seed")) settings.seed = seed->integer(0);
+  if (const Setting* diagnostics = table.find("diagnostics"))
+    settings.diagnostics = diagnostics->boolean();
   read_adaptive_clip(table, settings);
   return settings;
 }

@@ -6,7 +6,7 @@
 
 namespace hansa::program {
 
-/// "uniform", "poisson" or "cyclic".
+/// "uniform", "poisson", "cyclic" or "chosen".
 Sampling read_sampling(const Setting& name);
 
 /// Checks all that can be checked without the data.

@@ -206,4 +206,16 @@ Setting read_settings(const std::filesystem::path& file,
   return settings;
 }
 
+Setting copy_as(const std::string& key, const Setting& value) {
+  Setting::Content content = value.content();
+  if (auto* table = std::get_if<Setting::Table>(&content)) {
+    for (auto& [name, entry] : *table) entry = copy_as(Setting::child_key(key, name), entry);
+  } else if (auto* array = std::get_if<Setting::Array>(&content)) {
+    for (size_t index = 0; index < array->size(); ++index) {
+      (*array)[index] = copy_as(Setting::child_key(key, index), (*array)[index]);
+    }
+  }
+  return {key, value.origin(), std::move(content)};
+}
+
 }  // namespace hansa::program

@@ -26,6 +26,9 @@ Setting parse_setting(const std::string& key, const std::string& text,
 /// Applies one override, as `read_settings` does.
 void apply_override(Setting& settings, const std::string& assignment);
 
+/// A copy under another key, which keeps its origin and shares nothing with `value`.
+Setting copy_as(const std::string& key, const Setting& value);
+
 /// The text of a file that `read_settings` reads as this table. Throws a `ValueError` if there can
 /// be none: if it is too large, or has a string that is not UTF-8.
 std::string to_toml_file(const Setting& table);

@@ -4,6 +4,7 @@
 #include "hansa/program/settings/kinds.h"
 #include "hansa/program/settings/optimizer_settings.h"
 #include "hansa/program/settings/privacy_settings.h"
+#include "hansa/program/traced/tracing.h"
 
 namespace hansa::program {
 namespace {
@@ -26,11 +27,33 @@ AlgorithmDef read_algorithm_kind(const Setting& table) {
                                      "aggregator",
                                      "local",
                                      "frozen",
-                                     "per_client_metrics"};
+                                     "per_client_metrics",
+                                     "program"};
     keys.insert(keys.end(), kind.keys.begin(), kind.keys.end());
     kinds.push_back({kind.name, keys, [kind](const Setting&) { return kind; }});
   }
   return read_kind(table, kinds, "algorithm", "fed_avg");
+}
+
+/// A process has optimizers, weighting and roles of its own.
+AlgorithmDef own_process(const Setting& table, const Tracing& tracing) {
+  const std::vector<std::string> keys = {"clients_per_round", "sampling",   "local_epochs",
+                                         "local_steps",       "batch_size", "augment",
+                                         "aggregator",        "arguments",  "program"};
+  for (const auto& [name, entry] : table.entries()) {
+    if (std::ranges::count(keys, name) > 0) continue;
+    entry.fail(
+        fmt::format("an algorithm from Python has no use for this key; it takes {}", join(keys)));
+  }
+  if (const Setting* arguments = table.find("arguments")) arguments->entries();
+  return {"an algorithm from Python", {}, tracing.traits(), [](const Setting&) {
+            return AlgorithmMaker();
+          }};
+}
+
+AlgorithmDef choose_algorithm(const Setting& table, const std::shared_ptr<Tracing>& tracing) {
+  return tracing && tracing->has_process() ? own_process(table, *tracing)
+                                           : read_algorithm_kind(table);
 }
 
 data::Batching read_batching(const Setting& table) {
@@ -81,17 +104,24 @@ learning::TrainingOptions read_options(const Setting& table, bool is_private) {
 
 }  // namespace
 
-Traits read_traits(const Setting& table) { return read_algorithm_kind(table).traits; }
+Traits read_traits(const Setting& table) {
+  return choose_algorithm(table, Tracing::of(table, {})).traits;
+}
 
-TrainSettings read_train_settings(const Setting& table, const Demands& demands) {
-  const AlgorithmDef kind = read_algorithm_kind(table);
+bool TrainSettings::has_own_process() const { return tracing && tracing->has_process(); }
+
+TrainSettings read_train_settings(const Setting& table, const Demands& demands,
+                                  const Tracers& tracers) {
+  const std::shared_ptr<Tracing> tracing = Tracing::of(table, tracers);
+  const AlgorithmDef kind = choose_algorithm(table, tracing);
   if (demands.privacy && kind.traits.never_private != nullptr) {
     table["algorithm"].fail(
         fmt::format("{} cannot go with [privacy]: {}; use fed_avg, fed_prox or fed_sgd", kind.name,
                     kind.traits.never_private));
   }
   if (demands.attack && !kind.traits.applies_attack)
-    table["algorithm"].fail(fmt::format("{} cannot go with simulate.attack", kind.name));
+    (table.find("algorithm") != nullptr ? table["algorithm"] : table)
+        .fail(fmt::format("{} cannot go with simulate.attack", kind.name));
 
   TrainSettings train{.table = table,
                       .algorithm = kind.name,
@@ -99,7 +129,8 @@ TrainSettings read_train_settings(const Setting& table, const Demands& demands) 
                       .make_algorithm = kind.read(table),
                       .sampling = read_sampling(table.get("sampling", "uniform")),
                       .batching = read_batching(table),
-                      .options = read_options(table, demands.privacy)};
+                      .tracing = tracing};
+  if (!train.has_own_process()) train.options = read_options(table, demands.privacy);
   if (const Setting* cohort = table.find("clients_per_round"))
     train.clients_per_round = cohort->integer(1);
   if (const Setting* aggregator = table.find("aggregator"))

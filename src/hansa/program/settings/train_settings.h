@@ -15,7 +15,12 @@
 
 namespace hansa::program {
 
+struct Tracers;
+class Tracing;
+
 struct TrainSettings {
+  /// Whether its algorithm is no built-in one.
+  bool has_own_process() const;
   bool keeps_local_tensors() const {
     return traits.trains && traits.keeps_local_tensors && table.find("local") != nullptr;
   }
@@ -34,6 +39,8 @@ struct TrainSettings {
   /// All but the aggregator and the roles.
   learning::TrainingOptions options;
   std::optional<AggregatorSettings> aggregator;
+  /// Null unless the algorithm or the aggregator was written in Python.
+  std::shared_ptr<Tracing> tracing;
 };
 
 /// What the other tables have asked for, which not every algorithm can do.
@@ -45,6 +52,7 @@ struct Demands {
 /// Those of the algorithm that the table names.
 Traits read_traits(const Setting& table);
 
-TrainSettings read_train_settings(const Setting& table, const Demands& demands);
+TrainSettings read_train_settings(const Setting& table, const Demands& demands,
+                                  const Tracers& tracers);
 
 }  // namespace hansa::program

@@ -1,0 +1,185 @@
+"""An experiment and the objects that go with it, as C++ takes them."""
+
+from __future__ import annotations
+
+import math
+import os
+import pathlib
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypedDict
+
+from hansa import _core, _execution, _ranks
+from hansa._settings import plain_settings
+from hansa._types import SequenceType, StructType, Type, member_of
+from hansa.aggregators._factory import Lowering
+from hansa.data._given import data_settings
+from hansa.learning.models._lowered import lower_model
+from hansa.run._algorithm import Algorithm, Tracer
+from hansa.run._results import Round, WeightsLayout
+
+Path = str | os.PathLike[str]
+Experiment = Path | Mapping[str, Any]
+Overrides = Mapping[str, Any] | Iterable[str]
+
+
+class Arguments(TypedDict, total=False):
+    """The keyword arguments that `train`, `sweep` and `serve` share. `train` describes them."""
+
+    model: Any
+    data: Any
+    test: Any
+    algorithm: Algorithm | None
+    aggregator: Any
+    cohort: Callable[[int, Sequence[str]], Iterable[Any]] | None
+    on_round: Callable[[Round], object] | None
+    save_data: Path | None
+    out: Path | None
+    resume: bool
+    threads: int
+    engine: str
+    device: str
+    verbose: bool
+
+
+def _settings(
+    experiment: Experiment, overrides: Overrides, read: Callable[[pathlib.Path], Any]
+) -> _core.program.Settings:
+    settings: _core.program.Settings
+    if isinstance(experiment, Mapping):
+        settings = _core.program.Settings.from_dict(plain_settings(experiment, ""), "experiment")
+    else:
+        settings = read(pathlib.Path(experiment))
+    if isinstance(overrides, Mapping):
+        for key, value in overrides.items():
+            settings.override(key, plain_settings(value, key))
+    else:
+        for assignment in [overrides] if isinstance(overrides, str) else overrides:
+            settings.parse_override(assignment)
+    return settings
+
+
+def _usual_folder(experiment: Experiment, suffix: str) -> pathlib.Path:
+    if isinstance(experiment, Mapping):
+        return pathlib.Path("out", "experiment" + suffix)
+    path = pathlib.Path(experiment)
+    if path.is_dir():
+        return path.resolve().with_name(path.resolve().name + suffix)
+    return pathlib.Path("out", path.stem + suffix)
+
+
+class Request:
+    """`scratch` is a folder for its files, which must last as long as the run."""
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        overrides: Overrides,
+        arguments: Arguments,
+        scratch: pathlib.Path,
+        suffix: str = "",
+        read: Callable[[pathlib.Path], Any] = _core.program.Settings.from_file,
+    ) -> None:
+        for name in set(arguments) - set(Arguments.__annotations__):
+            raise TypeError(f"unexpected keyword argument '{name}'")
+        self.arguments = arguments
+        self.settings = _settings(experiment, overrides, read)
+        out = arguments.get("out")
+        self.folder = _usual_folder(experiment, suffix) if out is None else pathlib.Path(out)
+        self.given = _core.run.Given()
+        self.given.chooses_cohorts = arguments.get("cohort") is not None
+        self.batch_type: Type | None = None
+        self._layout: WeightsLayout | None = None
+        self._tracer: Tracer | None = None
+        if (model := arguments.get("model")) is not None:
+            self._take_model(model, scratch / _core.run.MODEL_FILE)
+        if (algorithm := arguments.get("algorithm")) is not None:
+            self._take_algorithm(Tracer(algorithm, model))
+        if (aggregator := arguments.get("aggregator")) is not None:
+            self.given.set_aggregator(Lowering().factory(aggregator, "aggregator"))
+
+    def _take_model(self, model: Any, file: pathlib.Path) -> None:
+        if isinstance(model, (str, os.PathLike)):
+            raise TypeError("model must be a model or a function that makes one; a file is model.path")
+        lowered = lower_model(model)
+        self.batch_type = lowered.batch_type
+        self._layout = WeightsLayout(lowered.weights_type, lowered.native.weight_names)
+        _core.program.write_model_file(file, lowered.native)
+        if _ranks.size() > 1:
+            # Each rank's module has drawn weights of its own.
+            file.write_bytes(_ranks.broadcast(file.read_bytes()))
+        self.given.set_model(file)
+
+    def _take_algorithm(self, tracer: Tracer) -> None:
+        self._tracer = tracer
+        self.given.set_algorithm(tracer)
+        if self.batch_type is None and tracer.process is not None:
+            parameter = tracer.process.next.type_signature.parameter
+            assert isinstance(parameter, StructType)
+            if isinstance(batches := member_of(parameter[1]), SequenceType):
+                self.batch_type = batches.element
+
+    def take_data(self, data: Any, file: Path | None) -> None:
+        """With a `file`, the examples are saved there, and the run's settings name it."""
+        test = self.arguments.get("test")
+        if data is None:
+            for name in ("test", "save_data"):
+                if self.arguments.get(name) is not None:
+                    raise TypeError(f"{name}= goes with data=; the table [data] has keys of its own")
+            return
+        self.given.set_data(data_settings(data, test, self.batch_type))
+
+    @property
+    def layout(self) -> WeightsLayout | None:
+        """That of the weights, once the run has begun."""
+        process = self._tracer and self._tracer.process
+        if self._layout is not None or not process or self.settings.has("model"):
+            return self._layout
+        weights = process.get_model_weights.type_signature.result
+        return WeightsLayout(weights, _core.run.tensor_names(weights._native))
+
+    def options(self) -> _core.run.Options:
+        """For a run in this process."""
+        get = self.arguments.get
+        where = get("engine", "auto"), get("device", ""), _execution.tensorflow_folder()
+        options = _core.run.Options(self.folder, get("resume", False), get("threads", 0), *where)
+        if (cohort := get("cohort")) is not None:
+            options.set_cohort(_in_bytes(cohort))
+        if (see := get("on_round")) is not None:
+
+            def on_round(number: int, row: list[tuple[str, float | None]], weights: Any) -> None:
+                metrics = {name: math.nan if value is None else value for name, value in row}
+                see(Round(number, metrics, weights))
+
+            options.set_on_round(on_round)
+        return options
+
+    def show(self, text: str) -> None:
+        """Prints progress."""
+        if self.arguments.get("verbose", True):
+            print(text, end="", flush=True)
+
+
+def warn(text: str) -> None:
+    """Prints warnings."""
+    print(text, end="", file=sys.stderr, flush=True)
+
+
+def _in_bytes(
+    cohort: Callable[[int, Sequence[str]], Iterable[Any]],
+) -> Callable[[int, Callable[[], list[bytes]]], list[bytes]]:
+    """Ids may be any bytes. A run lists its own once."""
+    ids: tuple[str, ...] = ()
+    last = math.inf
+
+    def choose(number: int, listed: Callable[[], list[bytes]]) -> list[bytes]:
+        nonlocal ids, last
+        if number != last + 1:
+            ids = tuple(name.decode(errors="surrogateescape") for name in listed())
+        last = number
+        chosen = cohort(number, ids)
+        if isinstance(chosen, str) or not isinstance(chosen, Iterable):
+            raise TypeError(f"cohort must give a list of clients' ids, but gives {chosen!r}")
+        return [str(name).encode(errors="surrogateescape") for name in chosen]
+
+    return choose

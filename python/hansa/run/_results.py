@@ -1,0 +1,115 @@
+"""What runs and sweeps give."""
+
+from __future__ import annotations
+
+import csv
+import dataclasses
+import pathlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from hansa import _core, _ranks
+from hansa._types import Type
+from hansa.learning import _nest
+from hansa.learning.models import ModelWeights
+
+Arrays = dict[str, npt.NDArray[Any]]
+
+
+@dataclasses.dataclass(frozen=True)
+class WeightsLayout:
+    """The containers of a model's weights, and the name of each tensor in them."""
+
+    type: Type
+    names: list[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainResult:
+    """What a finished run left in its folder.
+
+    Attributes:
+        folder: It has the files that `hansa train` writes.
+        metrics: Each column of metrics.csv, with NaN where a round has no value.
+        weights: The saved model's tensors, by name.
+    """
+
+    folder: pathlib.Path
+    metrics: Arrays = dataclasses.field(repr=False)
+    weights: Arrays = dataclasses.field(repr=False)
+    _layout: WeightsLayout | None = dataclasses.field(default=None, repr=False, compare=False)
+
+    @property
+    def model_weights(self) -> Any:
+        """The same tensors as a process's `get_model_weights` gives them."""
+        if self._layout is None:
+            raise ValueError("the run's model did not come from Python; read `weights` by name")
+        return _nest.pack(self._layout.type, (self.weights[name] for name in self._layout.names))
+
+    def assign_weights_to(self, model: Any) -> None:
+        """Sets the weights of the `torch.nn.Module` or the Keras model that was trained."""
+        weights = self.model_weights
+        if not isinstance(weights, ModelWeights):
+            raise TypeError(f"the process's weights are no ModelWeights, but {type(weights).__name__}")
+        weights.assign_weights_to(model)
+
+
+@dataclasses.dataclass(frozen=True)
+class SweepResult:
+    """What a finished sweep left in its folder.
+
+    Attributes:
+        folder: It has a folder for each run.
+        report: The page that compares them.
+        runs: For each point of the grid, such as "train.batch_size=10", the folder of each seed.
+    """
+
+    folder: pathlib.Path
+    report: pathlib.Path
+    runs: dict[str, list[pathlib.Path]]
+    _layout: WeightsLayout | None = dataclasses.field(default=None, repr=False, compare=False)
+
+    def results(self, point: str = "") -> list[TrainResult]:
+        """Reads the runs of one point."""
+        return [read_result(folder, self._layout) for folder in self.runs[point]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Round:
+    """What `on_round` sees.
+
+    Attributes:
+        number: From 1.
+        metrics: The round's row of metrics.csv, with NaN where it has no value.
+    """
+
+    number: int
+    metrics: dict[str, float]
+    _weights: Callable[[], Arrays] = dataclasses.field(repr=False)
+
+    @property
+    def weights(self) -> Arrays:
+        """A copy of the server's tensors after the round, by name."""
+        return self._weights()
+
+
+def _read_metrics(file: pathlib.Path) -> Arrays:
+    with file.open(newline="", encoding="utf-8") as lines:
+        columns = zip(*csv.reader(lines), strict=True)
+        return {
+            name: np.array(
+                [cell or "nan" for cell in cells], np.int64 if name == "round" else float
+            )
+            for name, *cells in columns
+        }
+
+
+def read_result(folder: pathlib.Path, layout: WeightsLayout | None) -> TrainResult:
+    """Of a finished run. All ranks get rank 0's."""
+    metrics, weights = _ranks.on_first(
+        lambda: (_read_metrics(folder / "metrics.csv"), _core.run.read_model(folder))
+    )
+    return TrainResult(folder, metrics, weights, layout)

@@ -1,0 +1,30 @@
+// Internal. An algorithm or an aggregator that was written in Python, as `train.program` names it.
+//
+// The file is one of TFF's serialized computations: a struct of `version`, of `traced_for` with a
+// pair of strings for each entry, of `process` with a learning process's four computations and any
+// `initial_client_state`, and of `aggregations` with `initialize` and `next` for each.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hansa/learning/processes.h"
+#include "hansa/run/identity.h"
+
+namespace hansa::program {
+
+struct TracedProgram {
+  /// The settings that have become part of it.
+  Identity traced_for;
+  std::optional<learning::LearningProcess> process;
+  /// Without a process: what the aggregator made of each type that it was given.
+  std::vector<AggregationProcess> aggregations;
+};
+
+std::string serialize_program(const TracedProgram& program);
+/// Throws a `ValueError` if the bytes are damaged, newer or something else.
+TracedProgram parse_program(std::string_view bytes);
+
+}  // namespace hansa::program
