@@ -27,7 +27,7 @@ from hansa.run._results import TrainResult, read_result
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_ERROR = "hansa: "
+_ERROR = "hansa: error: "
 
 
 def _coordinator() -> str:

@@ -17,10 +17,18 @@ namespace fs = std::filesystem;
 void check_same(const RunFolder& folder, const Identity& before, const Identity& now) {
   const std::string changes = describe_changes(before, now);
   if (changes.empty()) return;
+  const auto differs = [&](const char* key) {
+    return before.contains(key) && now.contains(key) && before.at(key) != now.at(key);
+  };
+  const bool is_traced = fs::exists(folder.path() / layout::kTracedModel) ||
+                         fs::exists(folder.unfinished() / layout::kTracedModel);
   throw ValueError(
       "{}: cannot resume, because the experiment has changed: {}. Undo that, or start a new run in "
-      "another folder",
-      folder.path().string(), changes);
+      "another folder{}",
+      folder.path().string(), changes,
+      is_traced && differs(kModelFile)
+          ? ". A model's first weights are part of it, so seed its framework before you make it"
+          : "");
 }
 
 /// Its noise was fitted to its rounds, and other noise would need other accounting.
