@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import filecmp
 import math
 import os
 import pathlib
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypedDict
 
@@ -68,6 +70,17 @@ def _usual_folder(experiment: Experiment, suffix: str) -> pathlib.Path:
     return pathlib.Path("out", path.stem + suffix)
 
 
+def _save(data: _core.data.DataSettings, file: pathlib.Path) -> None:
+    """An earlier run may need what the file has."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
+        new = pathlib.Path(scratch, file.name)
+        _core.data.save(data, 0, new)
+        if file.exists() and not filecmp.cmp(new, file, shallow=False):
+            raise FileExistsError(f"save_data: {file} holds something else; choose another name")
+        new.replace(file)
+
+
 class Request:
     """`scratch` is a folder for its files, which must last as long as the run."""
 
@@ -127,7 +140,12 @@ class Request:
                 if self.arguments.get(name) is not None:
                     raise TypeError(f"{name}= goes with data=; the table [data] has keys of its own")
             return
-        self.given.set_data(data_settings(data, test, self.batch_type))
+        settings = data_settings(data, test, self.batch_type)
+        if file is None:
+            self.given.set_data(settings)
+            return
+        _ranks.on_first(lambda: _save(settings, pathlib.Path(file)))
+        self.settings.override("data", {"format": "python", "path": os.fspath(file)})
 
     @property
     def layout(self) -> WeightsLayout | None:
