@@ -19,7 +19,7 @@ ROWS = [
     ["_torch"],
     ["aggregators"],
     ["data", "learning"],
-    ["run", "_train"],
+    ["run"],
     # TFF's other modules, and the small ones beside them.
     ["analytics", "backends", "framework", "privacy", "program", "ranks"],
     ["graph", "simulation", "test", "types"],

@@ -57,6 +57,7 @@ if TYPE_CHECKING:
     from hansa import privacy as privacy
     from hansa import program as program
     from hansa import ranks as ranks
+    from hansa import run as run
     from hansa import templates as templates
     from hansa import tensorflow as tensorflow
     from hansa import test as test
@@ -68,7 +69,6 @@ if TYPE_CHECKING:
     from hansa.run import serve as serve
     from hansa.run import sweep as sweep
     from hansa.run import train as train
-    from hansa import run as run
     from hansa.tensorflow import computation as tf_computation  # noqa: F401
 
 __version__: str = _core.version

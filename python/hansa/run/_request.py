@@ -113,7 +113,9 @@ class Request:
 
     def _take_model(self, model: Any, file: pathlib.Path) -> None:
         if isinstance(model, (str, os.PathLike)):
-            raise TypeError("model must be a model or a function that makes one; a file is model.path")
+            raise TypeError(
+                "model must be a model or a function that makes one; a file is model.path"
+            )
         lowered = lower_model(model)
         self.batch_type = lowered.batch_type
         self._layout = WeightsLayout(lowered.weights_type, lowered.native.weight_names)
@@ -138,7 +140,9 @@ class Request:
         if data is None:
             for name in ("test", "save_data"):
                 if self.arguments.get(name) is not None:
-                    raise TypeError(f"{name}= goes with data=; the table [data] has keys of its own")
+                    raise TypeError(
+                        f"{name}= goes with data=; the table [data] has keys of its own"
+                    )
             return
         settings = data_settings(data, test, self.batch_type)
         if file is None:

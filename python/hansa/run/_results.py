@@ -53,7 +53,9 @@ class TrainResult:
         """Sets the weights of the `torch.nn.Module` or the Keras model that was trained."""
         weights = self.model_weights
         if not isinstance(weights, ModelWeights):
-            raise TypeError(f"the process's weights are no ModelWeights, but {type(weights).__name__}")
+            raise TypeError(
+                f"the process's weights are no ModelWeights, but {type(weights).__name__}"
+            )
         weights.assign_weights_to(model)
 
 

@@ -99,15 +99,25 @@ def serve(
         raise TypeError("give either certs=, or on loopback insecure=True")
     with tempfile.TemporaryDirectory(prefix="hansa-") as folder:
         scratch = pathlib.Path(folder)
-        request = Request(experiment, overrides, arguments, scratch, read=_core.program.Settings.to_serve)
+        request = Request(
+            experiment, overrides, arguments, scratch, read=_core.program.Settings.to_serve
+        )
         data = arguments.get("data")
         is_encoded = request.settings.has("data") or request.settings.has("sites", "encoding")
         if data is None and not is_encoded and request.batch_type is not None:
             data = {"blank": _blank_example(request.batch_type)}
         request.take_data(data, arguments.get("save_data") or scratch / "data")
         file = scratch / "experiment.toml"
-        file.write_text(_core.run.prepare_for_sites(request.settings, request.given, scratch), "utf-8")
-        command = [_coordinator(), "serve", str(file), f"--listen={listen}", f"--out={request.folder}"]
+        file.write_text(
+            _core.run.prepare_for_sites(request.settings, request.given, scratch), "utf-8"
+        )
+        command = [
+            _coordinator(),
+            "serve",
+            str(file),
+            f"--listen={listen}",
+            f"--out={request.folder}",
+        ]
         command.append("--insecure" if certs is None else f"--certs={os.fspath(certs)}")
         if arguments.get("resume"):
             command.append("--resume")

@@ -14,7 +14,9 @@ needs_sites = pytest.mark.skipif(not HANSA.with_name("hansa-rpc").exists(), reas
 
 def command(*arguments, fails=False):
     """What it printed."""
-    done = subprocess.run([HANSA, *map(str, arguments)], capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [HANSA, *map(str, arguments)], capture_output=True, text=True, check=False
+    )
     assert done.returncode == fails, done.stderr
     return done.stdout + done.stderr
 

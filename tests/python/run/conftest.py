@@ -12,7 +12,12 @@ def clients(tmp_path, monkeypatch):
     y = (x[:, 0] > 0).astype(np.int32)
     owners = np.repeat(list("abc"), 20)
     np.savez(
-        "data.npz", x_train=x[:60], y_train=y[:60], client_train=owners, x_test=x[60:], y_test=y[60:]
+        "data.npz",
+        x_train=x[:60],
+        y_train=y[:60],
+        client_train=owners,
+        x_test=x[60:],
+        y_test=y[60:],
     )
     own = {name: (x[:60][owners == name], y[:60][owners == name]) for name in "abc"}
     for name, pair in own.items():

@@ -37,7 +37,10 @@ def test_toml_and_python_give_the_same_bytes(clients, model):
 
 @pytest.mark.parametrize(
     "given",
-    [{"algorithm": smoothed}, {"aggregator": aggregators.clipping_factory(0.01, aggregators.MeanFactory())}],
+    [
+        {"algorithm": smoothed},
+        {"aggregator": aggregators.clipping_factory(0.01, aggregators.MeanFactory())},
+    ],
     ids=["algorithm", "aggregator"],
 )
 def test_the_command_line_goes_on_without_python(clients, model, given):
@@ -55,7 +58,9 @@ def test_the_command_line_goes_on_without_python(clients, model, given):
 
 
 def test_a_stored_program_refuses_settings_that_it_holds(clients, model):
-    hansa.train({**RUN, "data": FILE}, {"train.arguments.lr": 0.5}, model=model, algorithm=fed_avg, out="a")
+    hansa.train(
+        {**RUN, "data": FILE}, {"train.arguments.lr": 0.5}, model=model, algorithm=fed_avg, out="a"
+    )
     told = command("train", "a", "--out", "b", "--set", "train.arguments.lr=0.1", fails=True)
     assert "train.arguments was { lr = 0.5 }" in told
     assert not pathlib.Path("b").exists()
@@ -70,7 +75,9 @@ def test_another_algorithm_does_not_resume_a_run(clients, model):
 def test_the_runs_aggregator_reaches_a_builder_or_the_run_is_refused(clients, model):
     clipped = {"train.aggregator": {"kind": "clipping", "norm": 1e-9}}
     weights = [
-        hansa.train(RUN, clipped | {"rounds": rounds}, model=model, algorithm=fed_avg, **clients).weights
+        hansa.train(
+            RUN, clipped | {"rounds": rounds}, model=model, algorithm=fed_avg, **clients
+        ).weights
         for rounds in (1, 4)
     ]
     np.testing.assert_allclose(weights[0]["dense.kernel"], weights[1]["dense.kernel"], atol=1e-7)
@@ -124,9 +131,18 @@ def test_clients_drop_out_of_a_users_process(clients, model):
 def test_callbacks_choose_each_cohort_and_see_each_round(clients, model):
     seen = []
     result = hansa.train(
-        RUN, model=model, cohort=lambda number, ids: ids[: 1 + number % 2], on_round=seen.append, **clients
+        RUN,
+        model=model,
+        cohort=lambda number, ids: ids[: 1 + number % 2],
+        on_round=seen.append,
+        **clients,
     )
-    assert [(one.number, one.metrics["examples"]) for one in seen] == [(1, 40), (2, 20), (3, 40), (4, 20)]
+    assert [(one.number, one.metrics["examples"]) for one in seen] == [
+        (1, 40),
+        (2, 20),
+        (3, 40),
+        (4, 20),
+    ]
     np.testing.assert_equal(seen[-1].weights, result.weights)
     assert not np.array_equal(seen[0].weights["dense.kernel"], result.weights["dense.kernel"])
     with pytest.raises(ValueError, match='"z", which is no training client'):
@@ -143,7 +159,9 @@ def test_an_error_in_a_callback_loses_no_round(clients, model):
     with pytest.raises(StopIteration):
         hansa.train(RUN, model=model, algorithm=smoothed, on_round=stop, out="a", **clients)
     seen = []
-    hansa.train(RUN, model=model, algorithm=smoothed, on_round=seen.append, out="a", resume=True, **clients)
+    hansa.train(
+        RUN, model=model, algorithm=smoothed, on_round=seen.append, out="a", resume=True, **clients
+    )
     hansa.train(RUN, model=model, algorithm=smoothed, out="b", **clients)
     assert [one.number for one in seen] == [3, 4]
     assert model_bytes("a") == model_bytes("b")
@@ -152,7 +170,9 @@ def test_an_error_in_a_callback_loses_no_round(clients, model):
 def test_a_sweep_varies_an_algorithms_arguments(clients, model):
     grid = {"train.arguments.lr": [0.01, 0.5]}
     swept = hansa.sweep(RUN, seeds=[0, 1], grid=grid, model=model, algorithm=smoothed, **clients)
-    alone = hansa.train(RUN, {"train.arguments.lr": 0.5, "seed": 1}, model=model, algorithm=smoothed, **clients)
+    alone = hansa.train(
+        RUN, {"train.arguments.lr": 0.5, "seed": 1}, model=model, algorithm=smoothed, **clients
+    )
     np.testing.assert_equal(swept.results("train.arguments.lr=0.5")[1].weights, alone.weights)
     assert all(point in swept.report.read_text() for point in swept.runs)
     assert len({model_bytes(run) for runs in swept.runs.values() for run in runs}) == 4
@@ -163,5 +183,15 @@ def test_a_simulated_runs_folder_is_served(clients, model):
     hansa.train(RUN, model=model, algorithm=smoothed, out="simulated", **clients)
     with sites("abc", "sites") as address:
         names = "sites.names=['a','b','c']"
-        command("serve", "simulated", "--set", names, "--listen", address, "--insecure", "--out", "served")
+        command(
+            "serve",
+            "simulated",
+            "--set",
+            names,
+            "--listen",
+            address,
+            "--insecure",
+            "--out",
+            "served",
+        )
     assert model_bytes("served") == model_bytes("simulated")

@@ -25,14 +25,19 @@ def with_noise(model, multiplier=2.0, clients=1, clip=0.5):
 
 
 @pytest.mark.parametrize(
-    "algorithm", [smoothed, with_noise, lambda model: algorithms.build_unweighted_fed_avg(model, SGD)]
+    "algorithm",
+    [smoothed, with_noise, lambda model: algorithms.build_unweighted_fed_avg(model, SGD)],
 )
 def test_it_has_the_epsilon_of_a_built_in_one_and_shows_nothing_exact(clients, model, algorithm):
     seen = []
     own = hansa.train(RUN, model=model, algorithm=algorithm, on_round=seen.append, **clients)
     built_in = hansa.train(RUN, model=model, out="built-in", **clients)
     np.testing.assert_equal(own.metrics["epsilon"], built_in.metrics["epsilon"])
-    assert set(own.metrics) - {"round"} == set(seen[0].metrics) == {"test_loss", "test_accuracy", "epsilon"}
+    assert (
+        set(own.metrics) - {"round"}
+        == set(seen[0].metrics)
+        == {"test_loss", "test_accuracy", "epsilon"}
+    )
     assert "rounds_spent = 12" in (own.folder / "privacy.ledger").read_text()
 
 
@@ -49,7 +54,9 @@ def test_its_noise_has_the_stated_size(clients, mechanism):
 
 def test_a_way_past_the_noise_is_refused_with_the_value_and_its_line(clients, model):
     with pytest.raises(ValueError, match="would bypass the privacy noise") as refusal:
-        hansa.train(RUN, {"train.arguments.leaks": True}, model=model, algorithm=smoothed, **clients)
+        hansa.train(
+            RUN, {"train.arguments.leaks": True}, model=model, algorithm=smoothed, **clients
+        )
     assert "state.weights.trainable.dense.kernel" in str(refusal.value)
     assert "exact = hansa.federated_mean(sent)" in str(refusal.value)
     assert not pathlib.Path("out").exists()

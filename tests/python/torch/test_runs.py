@@ -34,7 +34,9 @@ class TwoInputs(nn.Module):
 def examples(seed):
     random = np.random.default_rng(seed)
     numbers = random.normal(size=(20, 3)).astype(np.float32)
-    return {"tokens": random.integers(10, size=(20, 5)), "numbers": numbers}, (numbers[:, 0] > 0) * 1
+    return {"tokens": random.integers(10, size=(20, 5)), "numbers": numbers}, (
+        numbers[:, 0] > 0
+    ) * 1
 
 
 CLIENTS = {name: examples(seed) for seed, name in enumerate("abc")}
@@ -100,7 +102,9 @@ def test_three_sites_give_the_same_bytes(unbroken):
     for name, (x, y) in CLIENTS.items():
         np.savez(f"{name}.npz", **x, y=y)
     with sites(CLIENTS, "sites") as address:
-        served = hansa.serve(RUN, {"sites.names": list(CLIENTS)}, listen=address, insecure=True, **objects())
+        served = hansa.serve(
+            RUN, {"sites.names": list(CLIENTS)}, listen=address, insecure=True, **objects()
+        )
     assert model_bytes(served.folder) == model_bytes(unbroken.folder)
     np.testing.assert_equal(served.metrics["test_loss"], unbroken.metrics["test_loss"])
 

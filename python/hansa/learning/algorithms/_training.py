@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from hansa import _core, aggregators
 from hansa._errors import shows_users_line
-from hansa.aggregators import UnweightedAggregationFactory, WeightedAggregationFactory
-from hansa.aggregators import _of_run
+from hansa.aggregators import UnweightedAggregationFactory, WeightedAggregationFactory, _of_run
 from hansa.aggregators._factory import Weighted, real
 from hansa.learning._options import ClientWeighting, LoopImplementation
 from hansa.learning.metrics import MetricsAggregatorType
