@@ -146,7 +146,8 @@ TEST_F(DeclaredTest, PrivateClientsAreTestedOnlyIfAsked) {
   EXPECT_THAT(refusal(same, kPrivate), HasSubstr("public_test = true"));
   EXPECT_EQ(read(same + ", public_test=true", kPrivate).test->size(), 3U);
   const std::string dealt =
-      csv("plain.csv", kTowns + ", partition={kind='iid', clients=2}, test_path='plain.csv'");
+      "format='csv', path='plain.csv', test_path='plain.csv', features=['v'], "
+      "partition={kind='iid', clients=2}";
   EXPECT_THAT(refusal(dealt, kPrivate), HasSubstr("public_test = true"));
 
   const std::string example = R"("x": [[1]], "y": [1])";

@@ -1,4 +1,5 @@
 // With no policy and no `secure`, a site waits for its owner's approval, and then only masks.
+#include "hansa/run/checkpoint.h"
 #include "tests/sites/federation.h"
 
 namespace hansa::sites {
@@ -148,8 +149,16 @@ TEST_F(Defaults, LeaveARunThatDoesNotRecordSecureAsItWas) {
       ASSERT_EQ(process->exit_code(), 0);
   };
   run({"sites.secure=false", "rounds=2"});
-  std::string stored = test::read_file(folder_ / "run/resolved.toml");
-  test::write_file(folder_ / "run/resolved.toml", stored.erase(stored.find("secure = false"), 14));
+  // As version 1 of run.json has it.
+  program::RunRecord record = program::read_run_record(folder_ / "run").value();
+  record.identity.erase(program::kWholeData);
+  record.files.clear();
+  program::write_run_record(folder_ / "run", record);
+  for (const fs::path& file : program::list_checkpoints(folder_ / "run")) {
+    program::Checkpoint checkpoint = program::CheckpointReader(file).checkpoint();
+    checkpoint.identity = record.identity;
+    program::write_checkpoint(folder_ / "run", checkpoint, nullptr);
+  }
   run({});
   EXPECT_EQ(distance(weights(), simulate()), 0);
   EXPECT_THAT(audit('a'), Not(HasSubstr("masked_with")));

@@ -202,13 +202,19 @@ Words FederationTest::column(const std::string& name, const std::string& file) c
 }
 
 Cohorts FederationTest::cohorts() const {
-  const std::string file = "run/client_metrics.train.csv";
+  const std::string exact = "run/diagnostics.NOT-PRIVATE.csv";
+  const bool is_private = std::filesystem::exists(folder_ / exact);
+  const std::string file = is_private ? exact : "run/client_metrics.train.csv";
+  const Words metrics = is_private ? column("metric", file) : Words();
+  const Words splits = is_private ? column("split", file) : Words();
   const Words rounds = column("round", file);
   const Words clients = column("client", file);
   Cohorts all(column("round").size());
   // A name is one letter, in quotes.
-  for (size_t row = 0; row < rounds.size(); ++row)
-    all[std::stoi(rounds[row]) - 1] += clients[row].at(1);
+  for (size_t row = 0; row < rounds.size(); ++row) {
+    if (!is_private || (splits[row] == "train" && metrics[row] == "loss"))
+      all[std::stoi(rounds[row]) - 1] += clients[row].at(1);
+  }
   return all;
 }
 

@@ -76,8 +76,8 @@ TEST_F(TrainingAtSites, NeedsNoDataAtTheCoordinatorAndSendsLargeTensorsInPieces)
 
 TEST_F(TrainingAtSites, TakesPrivateCohortsOfAnySize) {
   // Without noise, only the cohorts are secret. About one in three is empty.
-  set({"privacy={clip_norm=0.1,noise_multiplier=0}", "train.sampling=poisson", "rounds=30",
-       "train.clients_per_round=1", "train.per_client_metrics=true"});
+  set({"privacy={clip_norm=0.1,noise_multiplier=0,diagnostics=true}", "train.sampling=poisson",
+       "rounds=30", "train.clients_per_round=1", "train.per_client_metrics=true"});
   Process& coordinator = serve();
   for (const char site : {'a', 'b', 'c'}) join(site);
   ASSERT_EQ(coordinator.exit_code(), 0);

@@ -73,7 +73,7 @@ def sweep(
         experiment: As in `train`. It may have a table `[sweep]`.
         overrides: As in `train`.
         seeds: In place of `sweep.seeds`.
-        grid: Further axes, such as `{"train.batch_size": [10, 50], "train.arguments.lr": [0.1, 1]}`.
+        grid: Further axes, such as `{"train.batch_size": [10, 50]}`.
         **arguments: As in `train`. `out` is by default `out/FILE-sweep`.
     """
     with tempfile.TemporaryDirectory(prefix="hansa-") as scratch:

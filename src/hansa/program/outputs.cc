@@ -66,7 +66,7 @@ void check_output(const fs::path& file, const std::vector<fs::path>& inputs,
   if (!exists && fs::exists(file)) return;
   const bool holds_other = exists && !fs::is_empty(file) && !(kind && is_derived(file, *kind));
   for (const fs::path& input : inputs) {
-    if (is_same_file(file, input) || (holds_other && is_inside(file, input))) {
+    if (is_same_file(file, input) || (holds_other && kind && is_inside(file, input))) {
       throw FileError("{}: this command reads {}, and will not write over it; choose another name",
                       file.string(), input.string());
     }

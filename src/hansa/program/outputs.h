@@ -14,9 +14,9 @@ namespace hansa::program {
 std::vector<Setting> paths_in(const Setting& settings);
 
 /// For a file that the user named. Throws a `FileError` if it is one of `inputs`, under any name,
-/// or is in a folder among them. In the folder of a run or a sweep, it must be none of the run's
-/// own files either, and must not exist. With `kind`, an earlier output of that kind may be
-/// replaced in any folder, and no file with another kind's ending may.
+/// or, with `kind`, is in a folder among them. In the folder of a run or a sweep, it must be none
+/// of the run's own files either, and must not exist. With `kind`, an earlier output of that kind
+/// may be replaced in any folder, and no file with another kind's ending may.
 void check_output(const std::filesystem::path& file,
                   const std::vector<std::filesystem::path>& inputs,
                   const std::optional<layout::Derived>& kind = std::nullopt);

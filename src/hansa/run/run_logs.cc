@@ -59,9 +59,10 @@ void RunLogs::restore_marked_files(const RunFolder& folder, const fs::path& sour
     if (starts_as_marked(file, entry.second)) return false;
     lost_.insert(entry.first);
     warnings << fmt::format(
-        "warning: {} is not as the run left it, and no checkpoint has its rows; the new one has "
-        "only what is measured from now on",
-        file.string());
+        "warning: {} is not as the run left it, and no checkpoint has its rows, so a new one "
+        "starts "
+        "at round {}, or with the last evaluation of a finished run",
+        file.string(), history_.rounds() + 1);
     const bool goes_aside = source == folder.path() && folder.will_set_results_aside();
     if (fs::exists(file) && !goes_aside)
       warnings << "; it is kept as " << folder.keep_copy(file).string();

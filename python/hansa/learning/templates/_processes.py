@@ -195,8 +195,8 @@ def _first_client_state(given: Any, step: ConcreteComputation) -> ConcreteComput
     assert isinstance(result, StructType)
     if len(parameter) != 3:
         raise TypeError(
-            "with initial_client_state, next must take (state, client_data, client_state), and give "
-            f"an OutputWithClientState, but it is {step.type_signature}"
+            "with initial_client_state, next must take (state, client_data, client_state), and "
+            f"give an OutputWithClientState, but it is {step.type_signature}"
         )
     wanted = member_of(parameter[2])
     if isinstance(given, Computation):
