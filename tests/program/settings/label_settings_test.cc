@@ -17,10 +17,10 @@ using Overrides = std::vector<std::string>;
 class LabelSettingsTest : public testing::Test {
  protected:
   LabelSettingsTest() {
-    std::string csv = "ward,dose,ill,flag,grade,days,share\n";
+    std::string csv = "ward,dose,ill,flag,grade,days,share,even\n";
     for (int dose = 1; dose <= 8; ++dose) {
-      csv += fmt::format("{},{},{},{},{},{},{}\n", dose % 2, dose, dose > 6 ? "yes" : "no",
-                         dose > 6 ? 1 : 0, dose % 3, dose - 2.5, dose > 6 ? 3 : 0.5);
+      csv += fmt::format("{},{},{},{},{},{},{},{}\n", dose % 2, dose, dose > 6 ? "yes" : "no",
+                         dose > 6 ? 1 : 0, dose % 3, dose - 2.5, dose > 6 ? 3 : 0.5, 1 - dose % 2);
     }
     test::write_file(folder_ / "a.csv", csv);
     test::write_file(folder_ / "a.toml", R"(rounds = 1
@@ -107,6 +107,49 @@ TEST_F(LabelSettingsTest, BalancedGivesEachClassTheSameTotal) {
   const Outcome got = first_round({"train.class_weight=balanced"});
   EXPECT_NEAR(got.bias, 0, 1e-6);
   EXPECT_NEAR(got.kernel, (15 * 2 - 21 * 2.0 / 3) * 0.5 / 8, 1e-6);
+}
+
+TEST_F(LabelSettingsTest, AWeightColumnAppliesToEvaluationTooAndMultipliesClassWeights) {
+  // Its weights are 0.5 and 3, by the class.
+  const Outcome got = first_round({"data.weight_column=share"});
+  EXPECT_NEAR(got.kernel, (15 * 3 - 21 * 0.5) * 0.5 / 8, 1e-6);
+  double weighted = 0;
+  for (int dose = 1; dose <= 8; ++dose) {
+    const double logit = got.kernel * dose + got.bias;
+    weighted += dose > 6 ? 3 * std::log1p(std::exp(-logit)) : 0.5 * std::log1p(std::exp(logit));
+  }
+  EXPECT_NEAR(*got.metrics["test_loss"], weighted / 8, 1e-5);
+  EXPECT_NEAR(first_round({"data.weight_column=share", "train.class_weight=[4,2]"}).kernel,
+              (15 * 6 - 21 * 2) * 0.5 / 8, 1e-6);
+}
+
+TEST_F(LabelSettingsTest, AModelFileThatTakesWeightsGetsThoseOfClasses) {
+  Overrides overrides = {model_file("<x=float32[?,1],y=float32[?],w=float32[?]>"),
+                         "train.class_weight=[0.5,3]", "data.label_column=flag"};
+  EXPECT_NEAR(first_round(overrides).kernel, (15 * 3 - 21 * 0.5) * 0.5 / 8, 1e-6);
+  overrides[1] = "train.class_weight=balanced";
+  EXPECT_NEAR(first_round(overrides).kernel, (15 * 2 - 21 * 2.0 / 3) * 0.5 / 8, 1e-6);
+  overrides[2] = "data.label_column=days";
+  EXPECT_THAT(refusal(overrides), HasSubstr("client '0': y must be a class from 0 to 1"));
+}
+
+TEST_F(LabelSettingsTest, APrivateRunTakesAListOfWeights) {
+  const Outcome got =
+      first_round({"train.class_weight=[0.5,3]", "data.classes=['no','yes']", "evaluate.every=0",
+                   "privacy={clip_norm=100.0,noise_multiplier=1e-5,delta=1e-5,seed=1}"});
+  EXPECT_NEAR(got.kernel, (15 * 3 - 21 * 0.5) * 0.5 / 8, 0.01);
+}
+
+TEST_F(LabelSettingsTest, SeveralLabelsMustBeFromZeroToOne) {
+  Overrides overrides = {"data.label_column=['flag','grade']", "model.layers[0].units=2"};
+  EXPECT_THAT(refusal(overrides), AllOf(HasSubstr("client '0'"), HasSubstr("from 0 to 1")));
+  overrides[0] = "data.label_column=['flag','even']";
+  overrides.insert(overrides.end(), {"evaluate.metrics=['auroc']", "train.class_weight=[1,2]"});
+  EXPECT_THAT(refusal(overrides), HasSubstr("one class for each example"));
+  overrides.pop_back();
+  // By the signs of the kernel, one label's area is 0 or 1, and the other's 3/8 or 5/8.
+  const double area = *Training(read(overrides), 1).run_round().metrics["test_auroc"];
+  EXPECT_THAT(area * 16, testing::AnyOf(3, 5, 11, 13));
 }
 
 TEST_F(LabelSettingsTest, ARunThatSetsNoNewKeyResolvesToNone) {
