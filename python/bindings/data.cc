@@ -9,7 +9,7 @@
 #include "hansa/engine/engine.h"
 #include "hansa/language/computation.h"
 #include "hansa/ops/tf/loader_ops.h"
-#include "hansa/program/settings/data_settings.h"
+#include "hansa/program/settings/python_data.h"
 #include "hansa/tensor/random_dataset.h"
 
 namespace hansa::python {
@@ -26,6 +26,18 @@ struct Clients {
     return client;
   }
 };
+
+/// With what it was made from, which a run may have to read again.
+struct Loaded {
+  data::Federation federation;
+  program::Recipe recipe;
+};
+
+Loaded load(program::Recipe recipe) {
+  data::Federation federation = recipe.settings().read({.regression = recipe.regression});
+  recipe.keys = recipe.keys.resolved();
+  return {std::move(federation), std::move(recipe)};
+}
 
 std::optional<Clients> clients_of(const data::ClientDataPtr& source) {
   return source ? std::optional(Clients{source}) : std::nullopt;
@@ -105,6 +117,56 @@ Computation loading_computation(nb::callable load, const Type& element) {
   });
 }
 
+/// A struct is a list of names and parts, and anything else an array.
+Value structure_of(nb::handle part) {
+  if (!nb::isinstance<nb::list>(part)) return tensor_from_python(part);
+  std::vector<std::pair<std::string, Value>> fields;
+  for (const nb::handle field : part)
+    fields.emplace_back(nb::cast<std::string>(field[0]), structure_of(field[1]));
+  return Value::structure(std::move(fields));
+}
+
+void bind_given(nb::module_& module) {
+  using data::PooledExamples;
+  nb::class_<program::DataSettings>(module, "DataSettings")
+      .def(
+          "read",
+          [](const program::DataSettings& self, uint64_t seed, bool is_private) {
+            return Loaded{
+                self.read({.seed = seed, .regression = std::nullopt, .is_private = is_private})};
+          },
+          "seed"_a = 0, "private"_a = false, nb::call_guard<Running>(),
+          "As a run with no model would, to look at.");
+  nb::class_<PooledExamples>(module, "Examples")
+      .def(
+          "__init__",
+          [](PooledExamples* self, const std::string& origin, const std::vector<std::string>& ids,
+             const nb::list& values, const std::optional<Type>& batch) {
+            data::GivenExamples given{origin, ids};
+            for (const nb::handle value : values) given.values.push_back(structure_of(value));
+            const Running running;
+            new (self) PooledExamples(given, batch);
+          },
+          "origin"_a, "ids"_a, "values"_a, "batch"_a.none());
+  module.def(
+      "given_settings",
+      [](const PooledExamples& train, const std::optional<PooledExamples>& test,
+         const std::optional<Type>& batch) {
+        return program::python_data_settings({.train = train, .test = test, .batch = batch});
+      },
+      "train"_a, "test"_a.none(), "batch"_a.none());
+  module.def(
+      "loaded_settings",
+      [](const Loaded& data, const std::optional<PooledExamples>& test,
+         const std::optional<Type>& batch) {
+        return program::python_data_settings(
+            {.recipe = data.recipe, .loaded = data.federation, .test = test, .batch = batch});
+      },
+      "data"_a, "test"_a.none(), "batch"_a.none());
+  module.def("save", program::save_python_data, "settings"_a, "request_seed"_a, "path"_a,
+             nb::call_guard<Running>());
+}
+
 void bind_clients(nb::module_& module) {
   nb::class_<Clients>(module, "Clients")
       .def("ids",
@@ -146,37 +208,37 @@ void bind_clients(nb::module_& module) {
 }
 
 void bind_federation(nb::module_& module) {
-  using data::Federation;
-  nb::class_<Federation>(module, "Federation")
+  nb::class_<Loaded>(module, "Federation")
       .def("splits",
-           [](const Federation& self) {
-             return std::tuple(Clients{self.train}, clients_of(self.test),
-                               clients_of(self.validation));
+           [](const Loaded& self) {
+             const data::Federation& all = self.federation;
+             return std::tuple(Clients{all.train}, clients_of(all.test),
+                               clients_of(all.validation));
            })
-      .def_ro("test_has_clients", &Federation::test_has_clients)
-      .def_ro("classes", &Federation::classes)
-      .def("encoding", [](const Federation& self) { return data::to_json(self.encoding); })
+      .def_prop_ro("test_has_clients",
+                   [](const Loaded& self) { return self.federation.test_has_clients; })
+      .def_prop_ro("classes", [](const Loaded& self) { return self.federation.classes; })
+      .def("encoding", [](const Loaded& self) { return data::to_json(self.federation.encoding); })
       .def(
           "summary",
-          [](const Federation& self, bool as_json) {
+          [](const Loaded& self, bool as_json) {
             std::ostringstream out;
-            (as_json ? data::write_summary_json : data::write_summary)(self, out);
+            (as_json ? data::write_summary_json : data::write_summary)(self.federation, out);
             return out.str();
           },
           nb::call_guard<Running>());
   module.def(
       "load",
-      [](const Setting& keys, uint64_t seed, std::optional<bool> regression) {
-        return program::read_data_settings(keys).read({.seed = seed, .regression = regression});
+      [](const Setting& keys, std::optional<bool> regression) {
+        return load({.keys = keys, .regression = regression});
       },
       nb::call_guard<Running>());
   module.def(
       "from_tables",
       [](const Setting& keys, const Columns& train, const std::optional<Columns>& test,
-         uint64_t seed, std::optional<bool> regression) {
-        return program::read_data_settings(keys, table_of(train, "the table"),
-                                           test ? table_of(*test, "the test table") : nullptr)
-            .read({.seed = seed, .regression = regression});
+         std::optional<bool> regression) {
+        return load({keys, regression, table_of(train, "the table"),
+                     test ? table_of(*test, "the test table") : nullptr});
       },
       nb::call_guard<Running>());
   module.def(
@@ -198,7 +260,8 @@ void bind_federation(nb::module_& module) {
       "encode",
       [](const std::string& encoding, const Columns& columns) {
         const data::Examples raw = data::all_examples(table_of(columns, "the table"));
-        return arrays_of(data::encode(data::parse_encoding(encoding), raw, false)).front();
+        const data::Examples x = data::encode(data::parse_encoding(encoding), raw, false);
+        return std::pair(x.table->batch_type()[0], arrays_of(x));
       },
       nb::call_guard<Running>());
   module.def(
@@ -234,6 +297,7 @@ void bind_data(nb::module_& module) {
   bind_clients(module);
   bind_federation(module);
   bind_sqlite_records(module);
+  bind_given(module);
 }
 
 }  // namespace hansa::python

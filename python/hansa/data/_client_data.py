@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,26 +19,26 @@ class NativeClientData(Derived):
     _can_be_traced = False
 
     def __init__(self, clients: Clients) -> None:
-        def in_python(client_id: str) -> Any:
-            arrays = clients[client_id].items()
+        def constant(array: Any) -> Any:
             # TensorFlow cannot tell that an empty array of objects is one of strings.
-            tensors = [
-                (n, tf.constant(a, tf.string if a.dtype == object else None)) for n, a in arrays
-            ]
-            return tf.data.Dataset.from_tensor_slices(collections.OrderedDict(tensors))
+            return tf.constant(array, tf.string if array.dtype == object else None)
+
+        def in_python(client_id: str) -> Any:
+            tensors = tf.nest.map_structure(constant, clients[client_id])
+            return tf.data.Dataset.from_tensor_slices(tensors)
 
         def read(client_id: Any) -> list[Any]:
-            return list(clients[np.asarray(client_id).item().decode()].values())
+            return list(tf.nest.flatten(clients[np.asarray(client_id).item().decode()]))
 
         def in_graph(client_id: Any) -> Any:
-            specs = self.element_type_structure
-            tensors = tf.numpy_function(read, [client_id], [spec.dtype for spec in specs.values()])
-            columns = collections.OrderedDict(
-                (name, tf.ensure_shape(tensor, [None, *spec.shape]))
-                for (name, spec), tensor in zip(
-                    specs.items(), tf.nest.flatten(tensors), strict=True
-                )
+            specs = tf.nest.flatten(self.element_type_structure)
+            tensors = tf.numpy_function(read, [client_id], [spec.dtype for spec in specs])
+            columns = [
+                tf.ensure_shape(tensor, [None, *spec.shape])
+                for spec, tensor in zip(specs, tf.nest.flatten(tensors), strict=True)
+            ]
+            return tf.data.Dataset.from_tensor_slices(
+                tf.nest.pack_sequence_as(self.element_type_structure, columns)
             )
-            return tf.data.Dataset.from_tensor_slices(columns)
 
         super().__init__(clients.ids, in_graph, in_python)

@@ -8,14 +8,22 @@ import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy.typing as npt
-
-from hansa import _core, _execution, _native_types, _types, _values
+from hansa import _core, _execution, _types, _values
 
 if TYPE_CHECKING:
     from hansa.tensorflow._client_data import ClientData
 
-Arrays = collections.OrderedDict[str, npt.NDArray[Any]]
+# Each is an array or, for several inputs or targets, a dictionary or a tuple of them.
+Arrays = collections.OrderedDict[str, Any]
+
+
+def structured(native: _core.Type, leaves: Iterator[Any] | None) -> Any:
+    """`leaves`, or else the types of its tensors, in the structure of `native`."""
+    if native.kind != _core.TypeKind.STRUCT:
+        return _types.TensorType(native.dtype, native.shape) if leaves is None else next(leaves)
+    parts = [(name, structured(field, leaves)) for name, field in native.fields]
+    is_named = all(name for name, _ in parts)
+    return collections.OrderedDict(parts) if is_named else tuple(part for _, part in parts)
 
 
 def checked_seed(seed: int) -> int:
@@ -32,12 +40,7 @@ class Clients(Mapping[str, Arrays]):
 
     def __init__(self, native: _core.data.Clients) -> None:
         self._native = native
-        batch = _native_types.from_native(native.batch_type())
-        assert isinstance(batch, _types.StructType)
-        self._names = [str(name) for name in batch._names]
-        self._batch_type = _types.to_type(
-            collections.OrderedDict(zip(self._names, batch, strict=True))
-        )
+        self._batch_type = _types.to_type(structured(native.batch_type(), None))
 
     @functools.cached_property
     def ids(self) -> tuple[str, ...]:
@@ -64,7 +67,7 @@ class Clients(Mapping[str, Arrays]):
 
     def __getitem__(self, client_id: str) -> Arrays:
         arrays = self._native.load(self._indices[client_id])
-        return collections.OrderedDict(zip(self._names, arrays, strict=True))
+        return collections.OrderedDict(structured(self._native.batch_type(), iter(arrays)))
 
     def __repr__(self) -> str:
         return f"<{len(self)} clients of {self._batch_type}>"

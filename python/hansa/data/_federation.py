@@ -14,7 +14,7 @@ import numpy.typing as npt
 from hansa import _core
 from hansa._settings import plain_settings
 from hansa.data import _tables
-from hansa.data._clients import Clients, checked_seed
+from hansa.data._clients import Clients, checked_seed, structured
 
 # What the native library looks for if `label_column` is not given.
 _USUAL_LABELS = ("label", "labels", "y", "target")
@@ -62,6 +62,14 @@ def _settings(keys: Mapping[str, object]) -> _core.program.Settings:
     return _core.program.Settings.from_dict(plain_settings(given, ""), "hansa.data")
 
 
+def _columns_in(key: object) -> list[str]:
+    """The names in a key such as `inputs`, at any depth."""
+    if isinstance(key, (dict, list)):
+        parts = key.values() if isinstance(key, dict) else key
+        return [name for part in parts for name in _columns_in(part)]
+    return [] if key is None else [str(key)]
+
+
 def load(
     format: str,
     path: str | os.PathLike[str],
@@ -85,8 +93,8 @@ def load(
         test_path = keys.pop("test_path", None)
         test = None if test_path is None else read(test_path)
         return from_table(read(path), test, seed=seed, regression=regression, **keys)
-    settings = _settings({"format": format, "path": path, **keys})
-    return Federation(_core.data.load(settings, checked_seed(seed), regression))
+    settings = _settings({"format": format, "path": path, "seed": checked_seed(seed), **keys})
+    return Federation(_core.data.load(settings, regression))
 
 
 def from_table(
@@ -107,22 +115,19 @@ def from_table(
     if test is None and "test_fraction" not in keys:
         test = own_test
     wanted = None
-    if isinstance(keys.get("features"), list) and keys["features"]:
+    if features := _columns_in([keys.get("features"), keys.get("inputs")]):
         by = keys["partition"].get("column") if isinstance(keys.get("partition"), dict) else None
-        labels = [keys["label_column"]] if "label_column" in keys else _USUAL_LABELS
-        wanted = [
-            str(name)
-            for name in (*keys["features"], *labels, keys.get("client_column"), by)
-            if name is not None
-        ]
+        labels = _columns_in(keys.get("label_column")) or _USUAL_LABELS
+        others = _columns_in([keys.get("weight_column"), keys.get("client_column"), by])
+        wanted = [*features, *labels, *others]
     columns = _tables.columns_of(table, wanted)
     names = [name for name, _ in columns]
     if isinstance(listed := keys.get("categorical", []), list):
         declared = _tables.categorical_columns(table)
         keys["categorical"] = listed + [n for n in declared if n in names and n not in listed]
     tests = None if test is None else _tables.columns_of(test, names)
-    native = _core.data.from_tables(_settings(keys), columns, tests, checked_seed(seed), regression)
-    return Federation(native)
+    settings = _settings({"seed": checked_seed(seed), **keys})
+    return Federation(_core.data.from_tables(settings, columns, tests, regression))
 
 
 def read_clients(
@@ -138,15 +143,18 @@ def read_clients(
     return Clients(train), None if test is None else Clients(test)
 
 
-def encode(encoding: str, table: Any) -> npt.NDArray[Any]:
+def encode(encoding: str, table: Any) -> Any:
     """The `x` for each row of a new table, made exactly as that of the training data was.
+
+    It is an array or, for several inputs, a dictionary or a tuple of them.
 
     Args:
         encoding: `Federation.encoding`, or the text of a run's encoding.json.
         table: As in `from_table`. Columns that are not features are ignored.
     """
     names = _core.data.feature_names(encoding)
-    return _core.data.encode(encoding, _tables.columns_of(table, names))
+    spec, arrays = _core.data.encode(encoding, _tables.columns_of(table, names))
+    return structured(spec, iter(arrays))
 
 
 def partition(

@@ -87,7 +87,7 @@ def _from_cells(cells: Collection[Any]) -> Array:
     return np.array([np.nan if cell is None else float(cell) for cell in cells])
 
 
-def _to_array(column: Any) -> Array:
+def to_array(column: Any) -> Array:
     if _is(column, "pandas", "Series"):
         column = _from_pandas(column)
     is_cells = isinstance(column, (list, tuple))
@@ -114,7 +114,7 @@ def columns_of(table: Any, wanted: Collection[str] | None) -> list[tuple[str, Ar
         if wanted is None and str(name).startswith("__index_level_"):
             continue
         try:
-            columns.append((str(name), _to_array(read(name))))
+            columns.append((str(name), to_array(read(name))))
         except (TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(

@@ -4,6 +4,7 @@
 
 #include "hansa/backends/cpu/kernels/elementwise.h"
 #include "hansa/base/random.h"
+#include "hansa/data/fields.h"
 #include "hansa/tensor/random_dataset.h"
 
 namespace hansa::data {
@@ -50,11 +51,54 @@ Tensor gather(const Column& column, Rows rows, size_t count) {
   return batch;
 }
 
+/// A batch of images, as `planes` for each image of [height,width,channels].
+struct Images {
+  explicit Images(const Shape& batch) {
+    const bool channels_first =
+        (batch[1] == 1 || batch[1] == 3) && std::min(batch[2], batch[3]) > 4;
+    planes = channels_first ? batch[1] : 1;
+    height = batch[channels_first ? 2 : 1];
+    width = batch[channels_first ? 3 : 2];
+    channels = channels_first ? 1 : batch[3];
+  }
+
+  int64_t planes;
+  int64_t height;
+  int64_t width;
+  int64_t channels;
+};
+
+/// The place of the images among a batch's tensors.
+size_t find_images(const Type& batch_type) {
+  const Type& x = batch_type["x"];
+  std::optional<size_t> found;
+  size_t index = 0;
+  for (const Field& field : batch_type.fields()) {
+    const std::vector<std::string> paths = leaf_paths(field.type, field.name);
+    const std::vector<Type> leaves = field.type.leaves();
+    for (size_t own = 0; own < leaves.size(); ++own, ++index) {
+      const TensorSpec& spec = leaves[own].spec();
+      if (field.name == "x" && !found && spec.dtype == DType::kFloat32 && spec.shape.rank() == 4) {
+        found = index;
+      } else if (spec.shape.rank() > 2 &&
+                 (field.name == "y" || (field.name == "x" && x.is_struct()))) {
+        throw ValueError(
+            "crops and flips move one tensor of images, and would leave {}, which is {}, out of "
+            "step with it",
+            paths[own], spec);
+      }
+    }
+  }
+  if (found) return *found;
+  throw ValueError("crops and flips need images, float32[?,height,width,channels], but x is {}", x);
+}
+
 /// Shifts and flips each image of `batch` by draws from `random`.
 Tensor augment(const Tensor& batch, const Augmentation& augmentation, Random& random) {
-  const int64_t height = batch.shape()[1];
-  const int64_t width = batch.shape()[2];
-  const int64_t channels = batch.shape()[3];
+  const Images images(batch.shape());
+  const int64_t height = images.height;
+  const int64_t width = images.width;
+  const int64_t channels = images.channels;
   const int64_t crop = augmentation.crop;
   Tensor result = Tensor::zeros(batch.dtype(), batch.shape());
   const float* from = batch.data<float>();
@@ -63,13 +107,15 @@ Tensor augment(const Tensor& batch, const Augmentation& augmentation, Random& ra
     const int64_t down = static_cast<int64_t>(random.below(2 * crop + 1)) - crop;
     const int64_t right = static_cast<int64_t>(random.below(2 * crop + 1)) - crop;
     const bool flip = augmentation.flip && random.below(2) == 1;
-    const auto pixel = [&](int64_t y, int64_t x) {
-      return ((image * height + y) * width + x) * channels;
-    };
-    for (int64_t y = std::max<int64_t>(0, -down); y < std::min(height, height - down); ++y) {
-      for (int64_t x = std::max<int64_t>(0, -right); x < std::min(width, width - right); ++x) {
-        std::copy_n(from + pixel(y + down, x + right), channels,
-                    to + pixel(y, flip ? width - 1 - x : x));
+    for (int64_t plane = image * images.planes; plane < (image + 1) * images.planes; ++plane) {
+      const auto pixel = [&](int64_t y, int64_t x) {
+        return ((plane * height + y) * width + x) * channels;
+      };
+      for (int64_t y = std::max<int64_t>(0, -down); y < std::min(height, height - down); ++y) {
+        for (int64_t x = std::max<int64_t>(0, -right); x < std::min(width, width - right); ++x) {
+          std::copy_n(from + pixel(y + down, x + right), channels,
+                      to + pixel(y, flip ? width - 1 - x : x));
+        }
       }
     }
   }
@@ -90,7 +136,9 @@ class BatchIterator : public Iterator {
       : examples_(examples),
         batching_(batching),
         batch_size_(batching.batch_size > 0 ? batching.batch_size : examples.rows.size()),
-        random_(derive_key(batching.shuffle_key.value_or(0), "augmentation")) {}
+        random_(derive_key(batching.shuffle_key.value_or(0), "augmentation")) {
+    if (augments(batching)) images_ = find_images(examples.table->batch_type());
+  }
 
   bool next(std::vector<Tensor>& element) override {
     // Letting go of the last batch first lets this one have its memory, which is still in cache.
@@ -114,10 +162,8 @@ class BatchIterator : public Iterator {
       element.push_back(consecutive && !column.divisor
                             ? column.values.rows(rows.front(), static_cast<int64_t>(count))
                             : gather(column, rows, count));
-      if (augments(batching_) && column.name == "x") {
-        element.back() = augment(element.back(), batching_.augmentation, random_);
-      }
     }
+    if (images_) element[*images_] = augment(element[*images_], batching_.augmentation, random_);
   }
 
   /// The rows of a full batch that goes on into later epochs.
@@ -155,6 +201,8 @@ class BatchIterator : public Iterator {
   const Batching& batching_;
   const size_t batch_size_;
   Random random_;
+  /// The column to augment.
+  std::optional<size_t> images_;
   int64_t step_ = 0;
   int64_t epoch_ = 0;
   Tensor shuffled_;
@@ -202,15 +250,11 @@ void check_batching(const Batching& batching, const Type& batch_type) {
                      batching.steps ? "steps" : "epochs", count);
   }
   if (!augments(batching)) return;
-  const TensorSpec images = batch_type["x"].spec();
-  if (images.dtype != DType::kFloat32 || images.shape.rank() != 4) {
-    throw ValueError("crops and flips need images, float32[?,height,width,channels], but x is {}",
-                     images);
-  }
-  const int64_t side = std::min(images.shape[1], images.shape[2]);
+  const Shape shape = batch_type.leaves()[find_images(batch_type)].shape();
+  const int64_t side = std::min(Images(shape).height, Images(shape).width);
   if (batching.augmentation.crop < 0 || batching.augmentation.crop >= side) {
     throw ValueError("the crop's padding must be from 0 to {}, for images of shape {}, got {}",
-                     side - 1, images.shape.slice(1), batching.augmentation.crop);
+                     side - 1, shape.slice(1), batching.augmentation.crop);
   }
 }
 

@@ -9,7 +9,10 @@
 
 namespace hansa::data {
 
-/// Random changes to each image of the column `x`, whose batches are [?,height,width,channels].
+/// Random changes to each image of `x`, whose batches are [?,height,width,channels] or, with one
+/// or three channels and both sides above four, [?,channels,height,width]. Of several inputs, one
+/// must be the images; neither another nor the labels may have two axes, which would not move
+/// along.
 struct Augmentation {
   /// Pads every side with so many zeros, and crops back to the image's size at a random place.
   int64_t crop = 0;

@@ -7,6 +7,7 @@
 
 #include "hansa/base/suggest.h"
 #include "hansa/data/cells.h"
+#include "hansa/data/stored.h"
 
 namespace hansa::data {
 namespace internal {
@@ -137,31 +138,81 @@ Tensor encode_characters(const Encoding& encoding, const Column& column, Rows ro
   return result;
 }
 
-Column encode_features(const Encoding& encoding, const Examples& raw) {
+/// A tensor of `dtype` that has `features`, one after another, in the shape `each`.
+Column encode_features(const Encoding& encoding, std::span<const Feature> features, DType dtype,
+                       const Shape& each, const Examples& raw) {
   const Rows rows = raw.rows.values<int64_t>();
-  const Feature& first = encoding.features.front();
+  const Feature& first = features.front();
   const Column& only = column_of(*raw.table, first);
-  const Shape shape = Shape{raw.table->size()}.concat(encoding.shape);
+  const Shape shape = Shape{raw.table->size()}.concat(each);
   if (first.kind == Feature::Kind::kCharacters) {
     return {"x", encode_characters(encoding, only, rows, 0), std::nullopt, only.origin};
   }
-  if (encoding.features.size() == 1 && first.kind == Feature::Kind::kNumbers &&
-      first.mean.empty() && only.values.dtype() == DType::kUInt8) {
+  if (first.kind == Feature::Kind::kStored) {
+    std::vector<const Column*> columns;
+    for (const Feature& feature : features) columns.push_back(&column_of(*raw.table, feature));
+    const StoredRules rules{encoding.missing == Missing::kZero,
+                            R"(fill it in, or set `missing` to "drop" or "zero")"};
+    return {"x", take_stored(columns, rows, dtype, each, rules), std::nullopt, only.origin};
+  }
+  if (features.size() == 1 && first.kind == Feature::Kind::kNumbers && first.mean.empty() &&
+      only.values.dtype() == DType::kUInt8) {
     return {"x", only.values.reshaped(shape), static_cast<float>(first.divisor), only.origin};
   }
   Tensor x = Tensor::zeros(DType::kFloat32, shape);
   if (x.size() == 0) return {"x", std::move(x), std::nullopt, only.origin};
   float* start = x.mutable_data<float>();
-  for (const Feature& feature : encoding.features) {
+  for (const Feature& feature : features) {
     const Column& column = column_of(*raw.table, feature);
     if (feature.kind == Feature::Kind::kCategory) {
-      encode_category(encoding, feature, column, rows, start, encoding.shape.elements());
+      encode_category(encoding, feature, column, rows, start, each.elements());
     } else {
-      encode_numbers(feature, column, rows, start, encoding.shape.elements());
+      encode_numbers(feature, column, rows, start, each.elements());
     }
     start += feature.width();
   }
   return {"x", std::move(x), std::nullopt, only.origin};
+}
+
+void add_inputs(const Encoding& encoding, const Examples& raw, std::vector<Column>& columns) {
+  std::span<const Feature> features = encoding.features;
+  if (!encoding.inputs) {
+    columns.push_back(encode_features(encoding, features, DType::kFloat32, encoding.shape, raw));
+    return;
+  }
+  size_t input = 0;
+  for (const Type& leaf : encoding.inputs->type.leaves()) {
+    const size_t count = encoding.inputs->columns.at(input++).size();
+    columns.push_back(
+        encode_features(encoding, features.first(count), leaf.dtype(), leaf.shape().slice(1), raw));
+    features = features.subspan(count);
+  }
+}
+
+void add_labels(const Encoding& encoding, const Examples& raw, std::vector<Column>& columns) {
+  if (!encoding.targets) {
+    columns.push_back({"y", encode_labels(encoding, raw), std::nullopt,
+                       column_of(*raw.table, encoding.label_column).origin});
+    return;
+  }
+  size_t target = 0;
+  for (const Type& leaf : encoding.targets->type.leaves()) {
+    std::vector<const Column*> own;
+    for (const std::string& name : encoding.targets->columns.at(target++))
+      own.push_back(&column_of(*raw.table, name));
+    columns.push_back({"y",
+                       take_stored(own, raw.rows.values<int64_t>(), leaf.dtype(),
+                                   leaf.shape().slice(1), {.classes = encoding.classes}),
+                       std::nullopt, own.front()->origin,
+                       own.size() == 1 ? own[0]->locate : nullptr});
+  }
+}
+
+/// Null if the encoding or the table has none.
+const Column* find_weights(const Encoding& encoding, const Table& table) {
+  const std::string& name = encoding.weight_column;
+  return !name.empty() && has_name(names_of(table.batch_type()), name) ? &column_of(table, name)
+                                                                       : nullptr;
 }
 
 int32_t class_of(const Encoding& encoding, Index& names, const std::string& text,
@@ -199,14 +250,10 @@ const Column& column_of(const Table& table, std::string_view name) {
 const Column& column_of(const Table& table, const Feature& feature) {
   const Column& column = column_of(table, feature.name);
   const Shape found = column.values.shape().slice(1);
-  const Shape expected = feature.kind == Feature::Kind::kNumbers ? feature.shape : Shape();
-  // Axes of size one aside, since a transposed image has the right number of elements too.
-  const auto squeezed = [](const Shape& shape) {
-    std::vector<int64_t> dims = shape.to_vector();
-    std::erase(dims, 1);
-    return dims;
-  };
-  if (found != expected && squeezed(found) != squeezed(expected)) {
+  const bool has_axes =
+      feature.kind == Feature::Kind::kNumbers || feature.kind == Feature::Kind::kStored;
+  const Shape expected = has_axes ? feature.shape : Shape();
+  if (!is_stored_as(found, expected)) {
     throw ValueError("{}: expected examples of shape {} in '{}', got the shape {}", column.origin,
                      expected, column.name, found);
   }
@@ -245,12 +292,20 @@ Examples complete_examples(const Encoding& encoding, const Examples& raw, bool w
     const Column& column = column_of(*raw.table, feature);
     std::vector<double> numbers(feature.shape.elements());
     std::erase_if(rows, [&](int64_t row) {
+      if (feature.kind == Feature::Kind::kStored) return has_gap(column, row);
       if (feature.kind != Feature::Kind::kNumbers) return text_at(column, row).empty();
       read_feature(feature, column, row, numbers);
       return std::any_of(numbers.begin(), numbers.end(), [](double n) { return std::isnan(n); });
     });
   }
-  if (with_labels && encoding.label != Encoding::Label::kCharacters) {
+  if (const Column* weights = with_labels ? find_weights(encoding, *raw.table) : nullptr)
+    std::erase_if(rows, [&](int64_t row) { return has_gap(*weights, row); });
+  if (with_labels && encoding.targets) {
+    for (const std::string& name : encoding.label_columns()) {
+      const Column& labels = column_of(*raw.table, name);
+      std::erase_if(rows, [&](int64_t row) { return has_gap(labels, row, encoding.classes); });
+    }
+  } else if (with_labels && encoding.label != Encoding::Label::kCharacters) {
     const Column& labels = column_of(*raw.table, Feature{.name = encoding.label_column});
     std::erase_if(rows, [&](int64_t row) { return lacks_label(encoding, text_at(labels, row)); });
   }
@@ -345,10 +400,17 @@ int64_t Feature::width() const {
 Type Encoding::batch_type() const {
   const bool is_text = features.at(0).kind == Feature::Kind::kCharacters;
   const Shape batch = Shape{kUnknown}.concat(shape);
-  return Type::structure(
-      {{"x", Type::tensor(is_text ? DType::kInt32 : DType::kFloat32, batch)},
-       {"y", Type::tensor(label == Label::kNumber ? DType::kFloat32 : DType::kInt32,
-                          label == Label::kCharacters ? batch : Shape{kUnknown})}});
+  std::vector<Field> fields = {
+      {"x", inputs ? inputs->type : Type::tensor(is_text ? DType::kInt32 : DType::kFloat32, batch)},
+      {"y", targets ? targets->type
+                    : Type::tensor(label == Label::kNumber ? DType::kFloat32 : DType::kInt32,
+                                   label == Label::kCharacters ? batch : Shape{kUnknown})}};
+  if (!weight_column.empty()) fields.push_back({"w", Type::tensor(DType::kFloat32, {kUnknown})});
+  return Type::structure(std::move(fields));
+}
+
+std::vector<std::string> Encoding::label_columns() const {
+  return targets ? targets->all_columns() : std::vector{label_column};
 }
 
 Examples encode(const Encoding& encoding, const Examples& raw, bool with_labels) {
@@ -358,12 +420,21 @@ Examples encode(const Encoding& encoding, const Examples& raw, bool with_labels)
     throw ValueError("the encoding's features make {} numbers, which do not fill its shape {}",
                      width, encoding.shape);
   }
-  std::vector<Column> columns = {internal::encode_features(encoding, raw)};
-  if (with_labels) {
-    columns.push_back({"y", internal::encode_labels(encoding, raw), std::nullopt,
-                       internal::column_of(*raw.table, encoding.label_column).origin});
+  Type type = encoding.batch_type();
+  if (!with_labels) type = Type::structure({type.fields().front()});
+  std::vector<Column> columns;
+  internal::add_inputs(encoding, raw, columns);
+  if (with_labels) internal::add_labels(encoding, raw, columns);
+  if (type.size() == 3) {
+    const Column* weights = internal::find_weights(encoding, *raw.table);
+    columns.push_back({"w", weights != nullptr
+                                ? internal::take_weights(*weights, raw.rows.values<int64_t>())
+                                : Tensor::full(DType::kFloat32, {raw.table->size()}, 1)});
   }
-  return {std::make_shared<const Table>(std::move(columns)), raw.rows};
+  std::vector<std::string> paths = leaf_paths(type);
+  for (size_t index = 0; index < paths.size(); ++index)
+    columns[index].name = std::move(paths[index]);
+  return {std::make_shared<const Table>(std::move(columns), type), raw.rows};
 }
 
 }  // namespace hansa::data

@@ -3,10 +3,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "hansa/data/fields.h"
 #include "hansa/data/table.h"
 
 namespace hansa::data {
@@ -24,7 +26,9 @@ struct Feature {
     /// One-hot.
     kCategory,
     /// A string, as its characters' numbers in `Encoding::classes`. It is the only feature.
-    kCharacters
+    kCharacters,
+    /// Taken as it is, in the dtype of its input. It is only for `Encoding::inputs`.
+    kStored
   };
 
   std::string name;
@@ -54,12 +58,15 @@ struct Encoding {
     /// A class's name.
     kName,
     /// A string with the next character for each of the feature's.
-    kCharacters
+    kCharacters,
+    /// Taken as they are, as `targets` says.
+    kStored
   };
 
-  /// `x` is these, one after another, in `shape`.
+  /// Unless there are `inputs`, `x` is these, one after another, in `shape`.
   std::vector<Feature> features;
   Shape shape;
+  /// With `targets`, the first of their columns.
   std::string label_column;
   Label label = Label::kIndex;
   /// The name of each class, by number. For text, it is the vocabulary.
@@ -70,15 +77,25 @@ struct Encoding {
   /// Whether a value that is not listed stands for the only listed one that is the same number, or
   /// that differs from it in no more than letter case, Unicode form and a final full stop.
   bool any_spelling = false;
+  /// If set, the type of a batch's `x`. Its columns are the features, in order, and `shape` has one
+  /// axis for all their values.
+  std::optional<Grouping> inputs;
+  /// If set, the type of a batch's `y`, and its columns.
+  std::optional<Grouping> targets;
+  /// If it is not empty, a batch has a third field, `w`.
+  std::string weight_column;
 
   /// Such as `<x=float32[?,4],y=int32[?]>`.
   Type batch_type() const;
+  /// The columns of `y`.
+  std::vector<std::string> label_columns() const;
   bool operator==(const Encoding&) const = default;
 };
 
-/// The same examples, with the same row numbers, in a table `<x,y>`, or `<x>` if not `with_labels`.
-/// The table's other rows are not to be used. Throws a `ValueError`, which says where, for a column
-/// that is absent or of another kind or shape, and for a value that cannot be encoded.
+/// The same examples, with the same row numbers, in a table of the encoding's `batch_type`, or of
+/// `<x>` if not `with_labels`. Without their column, the weights are ones. The table's other rows
+/// are not to be used. Throws a `ValueError`, which says where, for a column that is absent or of
+/// another kind or shape, and for a value that cannot be encoded.
 Examples encode(const Encoding& encoding, const Examples& raw, bool with_labels = true);
 
 /// JSON with a format version. Numbers are kept exactly.

@@ -11,12 +11,13 @@ namespace {
 using Json = nlohmann::json;
 using Names = std::vector<std::string>;
 
-/// Version 2 adds `any_spelling`. An encoding without that is written as version 1.
+/// Version 2 adds `any_spelling`, `inputs`, `targets` and `weight_column`. An encoding without
+/// those is written as version 1.
 constexpr int kVersion = 2;
 constexpr const char* kVersionKey = "hansa_encoding_version";
 
-Names feature_kinds() { return {"numbers", "category", "characters"}; }
-Names label_kinds() { return {"number", "index", "name", "characters"}; }
+Names feature_kinds() { return {"numbers", "category", "characters", "stored"}; }
+Names label_kinds() { return {"number", "index", "name", "characters", "stored"}; }
 
 template <typename Enum>
 std::string name_of(Enum value, const Names& names) {
@@ -67,6 +68,79 @@ Feature feature_of(const Json& entry) {
   return feature;
 }
 
+/// A tensor is an object with its `columns`, and a struct a list of its fields.
+Json json_of(const Type& type, std::span<const Names>& columns) {
+  if (type.is_tensor()) {
+    Json tensor = {{"dtype", to_string(type.dtype())},
+                   {"shape", type.shape().slice(1).to_vector()},
+                   {"columns", columns.front()}};
+    columns = columns.subspan(1);
+    return tensor;
+  }
+  Json fields = Json::array();
+  for (const Field& field : type.fields())
+    fields.push_back({{"name", field.name}, {"value", json_of(field.type, columns)}});
+  return fields;
+}
+
+Json json_of(const Grouping& grouping) {
+  std::span<const Names> columns = grouping.columns;
+  return json_of(grouping.type, columns);
+}
+
+Type type_of(const Json& entry, std::vector<Names>& columns) {
+  if (entry.empty()) throw ValueError("an input or a target is empty");
+  if (entry.is_array()) {
+    std::vector<Field> fields;
+    for (const Json& field : entry)
+      fields.push_back({field.at("name").get<std::string>(), type_of(field.at("value"), columns)});
+    return Type::structure(std::move(fields));
+  }
+  const DType dtype = parse_dtype(entry.at("dtype").get<std::string>()).value_or(DType::kInvalid);
+  if (!is_real(dtype) && dtype != DType::kBool && dtype != DType::kString)
+    throw ValueError("examples cannot be of {}", entry.at("dtype").dump());
+  if (columns.emplace_back(entry.at("columns").get<Names>()).empty())
+    throw ValueError("an input or a target has no columns");
+  return Type::tensor(dtype, Shape{kUnknown}.concat(shape_of(entry.at("shape"))));
+}
+
+std::optional<Grouping> grouping_of(const Json& top, const char* key) {
+  if (!top.contains(key)) return std::nullopt;
+  Grouping grouping;
+  grouping.type = type_of(top.at(key), grouping.columns);
+  return grouping;
+}
+
+/// A site takes its encoding from a stranger, and `encode` writes where the inputs say.
+void check_groupings(const Encoding& encoding) {
+  using Kind = Feature::Kind;
+  const bool is_text = encoding.features.front().kind == Kind::kCharacters;
+  if ((encoding.label == Encoding::Label::kStored) != encoding.targets.has_value() ||
+      (is_text && (encoding.inputs || encoding.targets))) {
+    throw ValueError("its kinds of label and of feature do not fit its inputs and targets");
+  }
+  std::span<const Feature> features = encoding.features;
+  if (!encoding.inputs) {
+    if (std::ranges::count(features, Kind::kStored, &Feature::kind) == 0) return;
+    throw ValueError("it has a stored feature, but no inputs");
+  }
+  Names names;
+  for (const Feature& feature : features) names.push_back(feature.name);
+  if (names != encoding.inputs->all_columns()) throw ValueError("its inputs are not its features");
+  size_t input = 0;
+  for (const Type& leaf : encoding.inputs->type.leaves()) {
+    const std::span own = features.first(encoding.inputs->columns[input++].size());
+    features = features.subspan(own.size());
+    int64_t width = 0;
+    for (const Feature& feature : own) width += feature.width();
+    const auto stored = std::ranges::count(own, Kind::kStored, &Feature::kind);
+    if (width != leaf.shape().slice(1).elements() ||
+        (stored != std::ssize(own) && (stored > 0 || leaf.dtype() != DType::kFloat32))) {
+      throw ValueError("the features from '{}' on do not make an input of {}", own[0].name, leaf);
+    }
+  }
+}
+
 Encoding encoding_of(const Json& top) {
   Encoding encoding{.shape = shape_of(top.at("shape")),
                     .label_column = top.at("label_column").get<std::string>(),
@@ -74,7 +148,10 @@ Encoding encoding_of(const Json& top) {
                     .classes = distinct_names(top.at("classes")),
                     .missing = value_of<Missing>(top.at("missing"), missing_rule_names()),
                     .ignore_unknown = top.at("ignore_unknown").get<bool>(),
-                    .any_spelling = top.value("any_spelling", false)};
+                    .any_spelling = top.value("any_spelling", false),
+                    .inputs = grouping_of(top, "inputs"),
+                    .targets = grouping_of(top, "targets"),
+                    .weight_column = top.value("weight_column", "")};
   int64_t width = 0;
   for (const Json& entry : top.at("features")) {
     width += encoding.features.emplace_back(feature_of(entry)).width();
@@ -86,6 +163,7 @@ Encoding encoding_of(const Json& top) {
   if (width != encoding.shape.elements()) {
     throw ValueError("its features make {} numbers, but its shape is {}", width, encoding.shape);
   }
+  check_groupings(encoding);
   return encoding;
 }
 
@@ -104,7 +182,9 @@ std::string to_json(const Encoding& encoding) {
     if (!feature.categories.empty()) entry["categories"] = feature.categories;
     features.push_back(std::move(entry));
   }
-  Json top = {{kVersionKey, encoding.any_spelling ? kVersion : 1},
+  const bool is_new = encoding.any_spelling || encoding.inputs || encoding.targets ||
+                      !encoding.weight_column.empty();
+  Json top = {{kVersionKey, is_new ? kVersion : 1},
               {"features", std::move(features)},
               {"shape", encoding.shape.to_vector()},
               {"label_column", encoding.label_column},
@@ -113,6 +193,9 @@ std::string to_json(const Encoding& encoding) {
               {"missing", name_of(encoding.missing, missing_rule_names())},
               {"ignore_unknown", encoding.ignore_unknown}};
   if (encoding.any_spelling) top["any_spelling"] = true;
+  if (encoding.inputs) top["inputs"] = json_of(*encoding.inputs);
+  if (encoding.targets) top["targets"] = json_of(*encoding.targets);
+  if (!encoding.weight_column.empty()) top["weight_column"] = encoding.weight_column;
   try {
     return top.dump(2) + "\n";
   } catch (const Json::exception& error) {

@@ -10,7 +10,7 @@
 #include "hansa/data/cells.h"
 #include "hansa/data/fitting.h"
 #include "hansa/data/given_encoding.h"
-#include "hansa/data/limits.h"
+#include "hansa/data/grouping.h"
 #include "hansa/data/private_clients.h"
 
 namespace hansa::data {
@@ -104,10 +104,17 @@ struct TestCut {
 };
 
 /// What a partition goes by, for each of `pool`.
-std::vector<int32_t> partition_labels(const Encoding& encoding, const Examples& pool) {
+std::vector<int32_t> partition_labels(const Encoding& encoding, const Examples& pool,
+                                      const Preparation& preparation) {
   const std::span rows = pool.rows.values<int64_t>();
   std::vector<int32_t> labels(rows.size());
-  if (encoding.label == Encoding::Label::kCharacters) return labels;
+  if (encoding.targets && !preparation.partition_ignores_labels) {
+    throw ValueError(
+        "`partition` deals by one label for each example, but y is {}; use the kind \"iid\" or "
+        "\"quantity_skew\", or a `client_column`",
+        encoding.targets->type);
+  }
+  if (encoding.label == Encoding::Label::kCharacters || encoding.targets) return labels;
   const Tensor y = internal::encode_labels(encoding, pool);
   if (y.dtype() == DType::kInt32) {
     for (size_t at = 0; at < rows.size(); ++at) labels[at] = y.data<int32_t>()[rows[at]];
@@ -201,17 +208,6 @@ ClientDataPtr in_pieces(const Examples& pool) {
   return size == 0 ? nullptr : deal(pool, partition_in_order(size, (size + kPiece - 1) / kPiece));
 }
 
-/// Without a model to say how many classes there are, the test examples may have the last of them.
-void add_numbered_classes(Encoding& encoding, const Examples& examples) {
-  const Column& labels =
-      internal::column_of(*examples.table, Feature{.name = encoding.label_column});
-  for (const int64_t row : examples.rows.values<int64_t>()) {
-    const double label = internal::parse_number(internal::text_at(labels, row)).value_or(0);
-    if (label >= 0 && label < limits::kClasses)
-      internal::number_classes(encoding, static_cast<int64_t>(label) + 1);
-  }
-}
-
 void check_preparation(const Preparation& preparation, const RawData& raw) {
   for (const double share :
        {preparation.test_fraction.value_or(0), preparation.validation_fraction}) {
@@ -240,7 +236,13 @@ void check_preparation(const Preparation& preparation, const RawData& raw) {
 /// With what the declared categories and a given encoding say of the columns.
 Roles completed(Roles roles, const Preparation& preparation, const DataRequest& request) {
   for (const auto& entry : preparation.categories) roles.categorical.push_back(entry.first);
-  if (request.encoding) internal::complete_roles(roles, *request.encoding);
+  if (roles.inputs && roles.features.empty()) roles.features = roles.inputs->all_columns();
+  if (request.encoding) {
+    internal::complete_roles(roles, *request.encoding);
+  } else if (request.model_batch) {
+    internal::complete_roles(roles, *request.model_batch);
+    if (roles.inputs) roles.features = roles.inputs->all_columns();
+  }
   return roles;
 }
 
@@ -291,7 +293,9 @@ Federation split_and_encode(const RawData& raw, const Preparation& preparation,
   const auto origin = [&] { return raw.origin; };
   Encoding encoding = with_context(origin, [&] {
     check_preparation(preparation, raw);
-    const Encoding outline = internal::outline_encoding(raw, preparation);
+    const Encoding outline = internal::outline_encoding(raw, preparation, request);
+    if (request.model_batch && !outline.weight_column.empty())
+      check_takes_weights(*request.model_batch);
     return request.encoding ? internal::adopt_encoding(outline, raw, preparation, request)
                             : outline;
   });
@@ -314,15 +318,16 @@ Federation split_and_encode(const RawData& raw, const Preparation& preparation,
   const TestCut cut{preparation.test_fraction.value_or(usual_share),
                     derive_key(request.seed, "test"), raw.text != RawData::Text::kNone};
   Split test = test_of(raw, all, encoding, preparation, request, warnings);
+  // Without a model to say how many classes there are, the test examples may have the last of them.
   if (test && fits && encoding.label == Encoding::Label::kIndex && !request.model_classes)
-    test.pass()([&](const Examples& examples) { add_numbered_classes(encoding, examples); });
+    test.pass()([&](const Examples& own) { internal::add_numbered_classes(encoding, own); });
   ClientDataPtr train = all.clients;
   if (preparation.partition) {
     TestCut anywhere = cut;
     anywhere.takes_last = false;
     if (cut.fraction > 0) test = {nullptr, anywhere(all.pool, "", true)};
     const Examples pool = cut.fraction > 0 ? anywhere(all.pool, "", false) : all.pool;
-    train = deal(pool, preparation.partition(partition_labels(encoding, pool),
+    train = deal(pool, preparation.partition(partition_labels(encoding, pool, preparation),
                                              derive_key(request.seed, "partition")));
   }
   const ClientDataPtr validation = with_context(
@@ -338,7 +343,12 @@ Federation split_and_encode(const RawData& raw, const Preparation& preparation,
 
   const auto shared = std::make_shared<const Encoding>(
       request.is_private ? lenient(encoding, preparation) : encoding);
-  const TablePtr table = all.pool.table ? encode(*shared, all.pool).table : nullptr;
+  const auto encode_now = [&](const Encoding& own, const Examples& pool) {
+    const Examples examples = encode(own, pool);
+    if (own.targets) internal::check_target_classes(own, request, examples);
+    return examples.table;
+  };
+  const TablePtr table = all.pool.table ? encode_now(*shared, all.pool) : nullptr;
   Federation federation{.train = encoded(train, table, shared),
                         .validation = encoded(validation, table, shared),
                         .classes = encoding.classes,
@@ -351,14 +361,18 @@ Federation split_and_encode(const RawData& raw, const Preparation& preparation,
                 cut.fraction > 0 ? shared : std::make_shared<const Encoding>(encoding));
   } else {
     federation.test = encoded(
-        test.clients ? without_empty_clients(test.clients) : in_pieces(test.pool),
-        test.pool.table == all.pool.table ? table : encode(encoding, test.pool).table, shared);
+        internal::as_test(test.clients, test.pool),
+        test.pool.table == all.pool.table ? table : encode_now(encoding, test.pool), shared);
   }
   federation.test_has_clients = federation.test && test.clients;
   return federation;
 }
 
 }  // namespace
+
+ClientDataPtr internal::as_test(const ClientDataPtr& clients, const Examples& pool) {
+  return clients ? without_empty_clients(clients) : in_pieces(pool);
+}
 
 Federation federate(const RawData& raw, const Preparation& preparation,
                     const DataRequest& request) {

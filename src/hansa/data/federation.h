@@ -16,8 +16,9 @@
 
 namespace hansa::data {
 
-/// Every source has one batch type, `<x,y>`. `x` is float32 or, for text, int32[?,steps]. `y` is
-/// int32[?] for classes, float32[?] for regression, or int32[?,steps] with -1 for padding.
+/// Every source has the encoding's batch type. Usually `x` is float32 or, for text, int32[?,steps],
+/// and `y` is int32[?] for classes, float32[?] for regression, or int32[?,steps] with -1 for
+/// padding.
 struct Federation {
   ClientDataPtr train;
   /// Null if there is none. If its examples belong to no clients, it is cut into fixed pieces, so
@@ -52,6 +53,11 @@ struct DataRequest {
   /// The result is only for the data's owner to look at. Private clients are then split and encoded
   /// as for training, but what is not declared is found, and cells are shown.
   bool is_preview = false;
+  /// The batch of a model that has one of its own. Several inputs, and labels with axes or fields,
+  /// get its dtypes, and are by default the columns with its names.
+  std::optional<Type> model_batch;
+  /// A label that the model's loss leaves out, and that may be past its classes.
+  std::optional<int64_t> ignored_label;
 
   bool keeps_secrets() const { return is_private && !is_preview; }
 };
@@ -84,6 +90,10 @@ struct Preparation {
   std::map<std::string, std::vector<std::string>> categories;
   /// Lets test examples be measured although they belong to private training clients.
   bool public_test = false;
+  /// Only such a `partition` can deal examples whose labels have axes or fields.
+  bool partition_ignores_labels = false;
+  /// Whether even floating-point `Roles::inputs` are taken as they are, in the model's dtypes.
+  bool as_given = false;
 };
 
 /// Classes and categories that are not declared come from all of `raw.train`; means, medians and
@@ -100,8 +110,8 @@ ClientDataPtr clients_as_stored(const RawSplit& raw, const Roles& roles);
 
 /// Examples for a model that is already trained.
 struct NewExamples {
-  /// `<x,y>`, or `<x>` if there are no labels. Rows are in the order of the file, or of its
-  /// clients.
+  /// Of the encoding's batch type, or `<x>` if there are no labels. Rows are in the order of the
+  /// file, or of its clients.
   TablePtr table;
   /// Each row's number among those that were read, from 0. Only `Missing::kDrop` leaves gaps.
   std::vector<int64_t> positions;
@@ -116,4 +126,11 @@ struct NewExamples {
 /// absent. Unless `with_labels`, so are the labels.
 NewExamples read_new_examples(const Source& source, const Encoding& encoding, bool with_labels);
 
+namespace internal {
+
+/// The `clients` who have examples or, if that is null, `pool` in fixed pieces. Null if it is
+/// empty.
+ClientDataPtr as_test(const ClientDataPtr& clients, const Examples& pool);
+
+}  // namespace internal
 }  // namespace hansa::data

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "hansa/data/cells.h"
+#include "hansa/data/grouping.h"
 #include "hansa/data/limits.h"
 #include "hansa/data/readers/readers.h"
 #include "hansa/formats/json_document.h"
@@ -165,6 +166,11 @@ void set_shape(Encoding& encoding, const std::optional<Shape>& wanted) {
   int64_t width = 0;
   for (const Feature& feature : encoding.features) width += feature.width();
   if (width == 0) throw ValueError("the features have no values at all");
+  if (encoding.inputs) {
+    shape_inputs(*encoding.inputs, encoding.features);
+    encoding.shape = {width};
+    return;
+  }
   const Feature& first = encoding.features.front();
   const bool keeps_shape = encoding.features.size() == 1 && !first.shape.is_scalar();
   encoding.shape = keeps_shape ? first.shape : Shape{width};
@@ -233,6 +239,15 @@ void number_classes(Encoding& encoding, int64_t count) {
     encoding.classes.push_back(std::to_string(encoding.classes.size()));
 }
 
+void add_numbered_classes(Encoding& encoding, const Examples& examples) {
+  const Column& labels = column_of(*examples.table, Feature{.name = encoding.label_column});
+  for (const int64_t row : examples.rows.values<int64_t>()) {
+    const double label = parse_number(text_at(labels, row)).value_or(0);
+    if (label >= 0 && label < limits::kClasses)
+      number_classes(encoding, static_cast<int64_t>(label) + 1);
+  }
+}
+
 std::string label_among(const Names& names, const Roles& roles) {
   if (!roles.label.empty()) return names[find_name(names, roles.label)];
   Names found;
@@ -245,39 +260,51 @@ std::string label_among(const Names& names, const Roles& roles) {
                    names.size() > 30 ? " and more" : "");
 }
 
-Encoding outline_encoding(const RawData& raw, const Preparation& preparation) {
+Encoding outline_encoding(const RawData& raw, const Preparation& preparation,
+                          const DataRequest& request) {
   const Type& type = raw.train.batch_type();
   const Names names = names_of(type);
   const Roles& roles = raw.roles;
-  Encoding encoding{.label_column = label_among(names, roles),
+  Encoding encoding{.label_column = roles.targets ? "" : label_among(names, roles),
                     .classes = preparation.classes,
                     .missing = preparation.missing,
                     .ignore_unknown = preparation.ignore_unknown.value_or(false),
                     .any_spelling = !preparation.categories.empty()};
-  const TensorSpec label = type[encoding.label_column].spec();
-  if (label.shape.slice(1).elements() != 1) {
-    throw ValueError(
-        "expected one label per example in '{}', got {}; store a one-hot label as its class's "
-        "number",
-        encoding.label_column, label);
+  outline_targets(encoding, raw, request);
+  const Names labels = encoding.label_columns();
+  const auto is_label = [&](const std::string& name) {
+    return std::ranges::count(labels, name) > 0;
+  };
+  if (!roles.weight.empty()) {
+    encoding.weight_column = with_context([] { return "`weight_column`"; },
+                                          [&] { return names[find_name(names, roles.weight)]; });
+    if (is_label(encoding.weight_column))
+      throw ValueError("'{}' is a label, so it cannot be the `weight_column`", roles.weight);
   }
   const std::string client = roles.client.empty() ? "" : names[find_name(names, roles.client)];
-  std::vector<size_t> chosen;
+  Names chosen;
   for (const std::string& name : roles.features) {
-    chosen.push_back(find_name(names, name));
-    if (names[chosen.back()] == encoding.label_column) {
-      throw ValueError("'{}' is the label, so it cannot be one of the `features`", name);
+    const std::string& found = chosen.emplace_back(names[find_name(names, name)]);
+    if (is_label(found) || found == encoding.weight_column) {
+      throw ValueError("'{}' is the {}, so it cannot be one of the `{}`", name,
+                       is_label(found) ? "label" : "weight", roles.inputs ? "inputs" : "features");
     }
   }
   for (size_t index = 0; roles.features.empty() && index < names.size(); ++index) {
-    if (names[index] != encoding.label_column && names[index] != client) chosen.push_back(index);
+    const std::string& name = names[index];
+    if (!is_label(name) && name != client && name != encoding.weight_column) chosen.push_back(name);
   }
   if (chosen.empty()) throw ValueError("there is no column left to be a feature");
-  std::set<size_t> categorical;
-  for (const std::string& name : roles.categorical) categorical.insert(find_name(names, name));
-  for (const size_t index : chosen) {
-    encoding.features.push_back(
-        outline_feature(type.fields()[index], categorical.contains(index), raw, preparation));
+  std::set<std::string> categorical;
+  for (const std::string& name : roles.categorical)
+    categorical.insert(names[find_name(names, name)]);
+  const auto outline = [&](const std::string& name) {
+    return outline_feature({name, type[name]}, categorical.contains(name), raw, preparation);
+  };
+  if (raw.text != RawData::Text::kNone && (roles.inputs || encoding.targets))
+    throw ValueError("text is one input, and its labels are the next characters");
+  if (!outline_inputs(encoding, raw, chosen, preparation, request, outline)) {
+    for (const std::string& name : chosen) encoding.features.push_back(outline(name));
   }
   for (const auto& [name, categories] : preparation.categories) {
     const auto feature =
@@ -296,7 +323,7 @@ Encoding outline_encoding(const RawData& raw, const Preparation& preparation) {
 void fit_vocabulary(Encoding& encoding, const RawData& raw, const Preparation& preparation,
                     const DataRequest& request, const Pass& pass) {
   const bool is_text = encoding.features.front().kind == Kind::kCharacters;
-  const bool regression = request.regression.value_or(false);
+  const bool regression = request.regression.value_or(false) && !encoding.targets;
   if (regression && (is_text || !encoding.classes.empty())) {
     throw ValueError("{}: the data has classes, but the loss is that of a regression", raw.origin);
   }
@@ -304,10 +331,11 @@ void fit_vocabulary(Encoding& encoding, const RawData& raw, const Preparation& p
     throw LimitError("a model may have at most {} classes, got {}", limits::kClasses,
                      *request.model_classes);
   }
-  const bool finds_classes = !regression && encoding.classes.empty();
+  const bool finds_classes = !regression && encoding.classes.empty() && !encoding.targets;
   const bool reads_labels = finds_classes && !is_text && !trusts_model(encoding, raw, request);
   const auto is_complete = [](const Feature& feature) {
-    return feature.kind == Kind::kNumbers || !feature.categories.empty();
+    return feature.kind == Kind::kNumbers || feature.kind == Kind::kStored ||
+           !feature.categories.empty();
   };
   Survey survey{.categories = std::vector<Seen>(encoding.features.size())};
   const auto visit = [&](const Examples& examples) {
@@ -339,6 +367,8 @@ void fit_vocabulary(Encoding& encoding, const RawData& raw, const Preparation& p
     encoding.features.front().shape = {std::max(steps, raw.sequence_length)};
     if (finds_classes) encoding.classes.assign(survey.characters.begin(), survey.characters.end());
     if (encoding.label != Label::kCharacters) encoding.label = Label::kName;
+  } else if (encoding.targets) {
+    with_context([&] { return raw.origin; }, [&] { fit_target_classes(encoding, request, pass); });
   } else if (finds_classes) {
     choose_classes(encoding, survey.labels, request);
   } else {

@@ -12,7 +12,8 @@ using Pass = std::function<void(const std::function<void(const Examples&)>& visi
 
 /// What the columns' types decide: the features, their kinds and shapes, and the label's column.
 /// Its classes and categories are those that `preparation` declares.
-Encoding outline_encoding(const RawData& raw, const Preparation& preparation);
+Encoding outline_encoding(const RawData& raw, const Preparation& preparation,
+                          const DataRequest& request);
 
 /// Adds the classes, the categories and the shape. It makes a pass only if it must, and never if
 /// the request `keeps_secrets`.
@@ -27,6 +28,9 @@ bool trusts_model(const Encoding& outline, const RawData& raw, const DataRequest
 
 /// Names the classes after the last by their numbers, until there are `count`.
 void number_classes(Encoding& encoding, int64_t count);
+
+/// Numbers classes up to the highest label of `examples`, which are not encoded yet.
+void add_numbered_classes(Encoding& encoding, const Examples& examples);
 
 /// Adds what stands in for missing numbers, and the means and deviations if `standardize`.
 void fit_statistics(Encoding& encoding, bool standardize, const Pass& pass);

@@ -21,17 +21,22 @@ bool is_same_name(const std::string& first, const std::string& second) {
   return has_name({&first, 1}, second);
 }
 
+bool are_same_names(const std::vector<std::string>& first, const std::vector<std::string>& second) {
+  return std::ranges::equal(first, second, is_same_name);
+}
+
 void check_feature(const Feature& given, const Feature& own, const Preparation& preparation) {
   check_agrees(is_same_name(given.name, own.name), "features");
   check_agrees(own.categories.empty() || own.categories == given.categories, "categories");
-  if (given.kind != own.kind) {
+  const auto as_numbers = [](Kind kind) { return kind == Kind::kStored ? Kind::kNumbers : kind; };
+  if (as_numbers(given.kind) != as_numbers(own.kind)) {
     throw ValueError(
         "`public_encoding` takes '{}' as {}, which it is not here; correct the column or "
         "`categorical`, or make the encoding from data of the same kind",
         own.name,
-        given.kind == Kind::kNumbers    ? "numbers"
-        : given.kind == Kind::kCategory ? "categories"
-                                        : "text");
+        as_numbers(given.kind) == Kind::kNumbers ? "numbers"
+        : given.kind == Kind::kCategory          ? "categories"
+                                                 : "text");
   }
   if (given.kind != Kind::kNumbers) return;
   check_agrees(preparation.divide_by.value_or(given.divisor) == given.divisor, "divide_by");
@@ -41,8 +46,20 @@ void check_feature(const Feature& given, const Feature& own, const Preparation& 
 }  // namespace
 
 void complete_roles(Roles& roles, const Encoding& encoding) {
-  if (roles.label.empty()) roles.label = encoding.label_column;
+  const bool names_others =
+      !roles.label.empty() &&
+      (encoding.label_columns().size() > 1 || !is_same_name(roles.label, encoding.label_column));
+  if (encoding.targets && !roles.targets && !names_others) {
+    roles.targets = encoding.targets;
+    roles.label.clear();
+  }
+  if (roles.label.empty() && !roles.targets) roles.label = encoding.label_column;
+  if (roles.weight.empty()) roles.weight = encoding.weight_column;
   const bool has_features = !roles.features.empty();
+  if (!roles.inputs && encoding.inputs &&
+      (!has_features || are_same_names(roles.features, encoding.inputs->all_columns()))) {
+    roles.inputs = encoding.inputs;
+  }
   for (const Feature& feature : encoding.features) {
     if (!has_features) roles.features.push_back(feature.name);
     if (feature.kind == Kind::kCategory && has_name(roles.features, feature.name))
@@ -53,7 +70,13 @@ void complete_roles(Roles& roles, const Encoding& encoding) {
 Encoding adopt_encoding(const Encoding& outline, const RawData& raw, const Preparation& preparation,
                         const DataRequest& request) {
   Encoding given = request.encoding.value();
-  check_agrees(is_same_name(given.label_column, outline.label_column), "label_column");
+  check_agrees(are_same_names(given.label_columns(), outline.label_columns()), "label_column");
+  check_agrees(is_same_name(given.weight_column, outline.weight_column), "weight_column");
+  if (raw.roles.inputs) {
+    check_agrees(given.inputs && std::ranges::equal(given.inputs->columns,
+                                                    raw.roles.inputs->columns, are_same_names),
+                 "inputs");
+  }
   check_agrees(given.features.size() == outline.features.size(), "features");
   for (size_t index = 0; index < given.features.size(); ++index)
     check_feature(given.features[index], outline.features[index], preparation);
@@ -65,7 +88,7 @@ Encoding adopt_encoding(const Encoding& outline, const RawData& raw, const Prepa
                      given.shape.elements());
   }
   const bool regression = given.label == Encoding::Label::kNumber;
-  if (request.regression.value_or(regression) != regression) {
+  if (!given.targets && request.regression.value_or(regression) != regression) {
     throw ValueError(
         "`public_encoding` is for {}, but the model's loss is not; make it with the same loss",
         regression ? "a regression" : "classes");

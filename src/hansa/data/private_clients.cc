@@ -56,7 +56,8 @@ bool has_numbered_labels(const Encoding& outline, int64_t count, const Pass& pas
 Names undeclared_keys(const Encoding& outline, const RawData& raw, const Preparation& preparation,
                       const DataRequest& request, const Pass& pass) {
   Names keys;
-  const bool lacks_classes = outline.classes.empty() && !request.regression.value_or(false);
+  const bool lacks_classes =
+      outline.classes.empty() && !outline.targets && !request.regression.value_or(false);
   if (outline.features.front().kind == Feature::Kind::kCharacters) {
     if (lacks_classes) keys.emplace_back(R"(classes = ["a", "b", " ", "\n"]  # every character)");
     if (raw.sequence_length == 0 && !preparation.shape)

@@ -71,6 +71,9 @@ RawData read_path(const Source& source, const ReadOptions& options) {
   if (roles.client.empty()) roles.client = source.roles.client;
   if (roles.features.empty()) roles.features = source.roles.features;
   if (roles.categorical.empty()) roles.categorical = source.roles.categorical;
+  if (!roles.inputs) roles.inputs = source.roles.inputs;
+  if (!roles.targets) roles.targets = source.roles.targets;
+  if (roles.weight.empty()) roles.weight = source.roles.weight;
   const Names names = names_of(data.train.batch_type());
   // CIFAR-100's other label would give the answer away.
   if (roles.features.empty() && names == Names{"coarse_label", "image", "label"}) {
@@ -92,8 +95,15 @@ const Names& usual_label_names() {
 
 bool is_wanted(std::string_view name, const Roles& roles) {
   return roles.features.empty() || has_name(roles.features, name) ||
-         has_name(Names{roles.label, roles.client, "snippets"}, name) ||
-         (roles.label.empty() && has_name(usual_label_names(), name));
+         has_name(Names{roles.label, roles.client, roles.weight, "snippets"}, name) ||
+         (roles.targets ? has_name(roles.targets->all_columns(), name)
+                        : roles.label.empty() && has_name(usual_label_names(), name));
+}
+
+std::string features_key(const Roles& roles) {
+  return roles.inputs && roles.inputs->type.is_struct()
+             ? "`inputs`, which by default have the names of the model's"
+             : "`features`";
 }
 
 Names ids_of_files(const fs::path& folder, const Names& names) {

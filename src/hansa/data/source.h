@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "hansa/data/client_data.h"
+#include "hansa/data/fields.h"
 
 namespace hansa::data {
 
@@ -26,6 +27,12 @@ struct Roles {
   std::vector<std::string> features;
   /// Features that are categories even if they look like numbers.
   std::vector<std::string> categorical;
+  /// If set, `x` has this structure, and `features` is all of its columns.
+  std::optional<Grouping> inputs;
+  /// If set, it takes the place of `label`.
+  std::optional<Grouping> targets;
+  /// Empty if no column gives the examples' weights.
+  std::string weight;
 };
 
 struct Source {

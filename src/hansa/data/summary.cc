@@ -21,13 +21,15 @@ struct Totals {
   LabelCounts labels;
 };
 
-Totals count(const ClientDataPtr& clients,
+/// Only the labels that are `classes` count.
+Totals count(const ClientDataPtr& clients, const Names& classes,
              const std::function<void(size_t, int64_t, const LabelCounts&)>& visit = {}) {
   Totals totals;
   for (size_t client = 0; clients && client < clients->size(); ++client) {
     check_interruption();
     const Examples examples = clients->load(client);
-    const LabelCounts labels = count_labels(examples);
+    LabelCounts labels = count_labels(examples);
+    labels.erase(labels.lower_bound(static_cast<int32_t>(classes.size())), labels.end());
     totals.examples += totals.sizes.emplace_back(examples.rows.shape()[0]);
     for (const auto& [label, number] : labels) totals.labels[label] += number;
     if (visit) visit(client, totals.sizes.back(), labels);
@@ -88,13 +90,14 @@ std::string json_of(const LabelCounts& labels, const Names& quoted_classes) {
 }  // namespace
 
 LabelCounts count_labels(const Examples& examples) {
-  const Tensor& y = (*examples.table)["y"].values;
+  const Column* y = examples.table->find("y");
   LabelCounts counts;
-  if (y.dtype() != DType::kInt32) return counts;
-  const int64_t width = y.shape().slice(1).elements();
+  if (y == nullptr || !is_integer(y->values.dtype())) return counts;
+  std::vector<double> labels(y->values.shape().slice(1).elements());
   for (const int64_t row : examples.rows.values<int64_t>()) {
-    for (const int32_t label : y.values<int32_t>().subspan(row * width, width)) {
-      if (label >= 0) ++counts[label];
+    internal::numbers_at(*y, row, labels);
+    for (const double label : labels) {
+      if (label >= 0 && label <= INT32_MAX) ++counts[static_cast<int32_t>(label)];
     }
   }
   return counts;
@@ -103,16 +106,16 @@ LabelCounts count_labels(const Examples& examples) {
 void write_summary(const Federation& federation, std::ostream& out) {
   const Encoding& encoding = federation.encoding;
   std::string rows;
-  Totals train =
-      count(federation.train, [&](size_t client, int64_t size, const LabelCounts& labels) {
-        if (client >= kShown) return;
-        const std::string row =
-            fmt::format("{:<20} {:>8}  {}", internal::show_name(federation.train->id(client)), size,
-                        show(labels, federation.classes));
-        rows += fmt::format("{}\n", internal::trim(row));
-      });
-  const Totals test = count(federation.test);
-  const Totals validation = count(federation.validation);
+  Totals train = count(federation.train, federation.classes,
+                       [&](size_t client, int64_t size, const LabelCounts& labels) {
+                         if (client >= kShown) return;
+                         const std::string row = fmt::format(
+                             "{:<20} {:>8}  {}", internal::show_name(federation.train->id(client)),
+                             size, show(labels, federation.classes));
+                         rows += fmt::format("{}\n", internal::trim(row));
+                       });
+  const Totals test = count(federation.test, federation.classes);
+  const Totals validation = count(federation.validation, federation.classes);
   std::vector<int64_t>& sizes = train.sizes;
   std::sort(sizes.begin(), sizes.end());
   const auto empty = std::count(sizes.begin(), sizes.end(), 0);
@@ -130,7 +133,13 @@ void write_summary(const Federation& federation, std::ostream& out) {
   line("validation", show(validation, true));
   line("features", shortened(std::move(features)));
   line("batch", to_string(encoding.batch_type()));
-  if (federation.classes.empty()) {
+  if (!encoding.weight_column.empty()) line("weight", internal::show_name(encoding.weight_column));
+  if (encoding.targets && federation.classes.empty()) {
+    Names targets;
+    for (const std::string& name : encoding.label_columns())
+      targets.push_back(internal::show_name(name));
+    line("targets", shortened(std::move(targets)));
+  } else if (federation.classes.empty()) {
     line("target", internal::show_name(encoding.label_column) + " (regression)");
   } else {
     line("classes", std::to_string(federation.classes.size()));
@@ -152,13 +161,14 @@ void write_summary_json(const Federation& federation, std::ostream& out) {
     features.push_back(json_of(feature.name));
   std::string rows;
   const Totals train =
-      count(federation.train, [&](size_t client, int64_t size, const LabelCounts& labels) {
-        rows += fmt::format(R"({}    {{"id": {}, "examples": {}, "labels": {}}})",
-                            client == 0 ? "" : ",\n", json_of(federation.train->id(client)), size,
-                            json_of(labels, classes));
-      });
-  const Totals test = count(federation.test);
-  const Totals validation = count(federation.validation);
+      count(federation.train, federation.classes,
+            [&](size_t client, int64_t size, const LabelCounts& labels) {
+              rows += fmt::format(R"({}    {{"id": {}, "examples": {}, "labels": {}}})",
+                                  client == 0 ? "" : ",\n", json_of(federation.train->id(client)),
+                                  size, json_of(labels, classes));
+            });
+  const Totals test = count(federation.test, federation.classes);
+  const Totals validation = count(federation.validation, federation.classes);
 
   const auto field = [&](std::string_view name, const auto& value) {
     out << fmt::format("  \"{}\": {},\n", name, value);
@@ -172,6 +182,9 @@ void write_summary_json(const Federation& federation, std::ostream& out) {
   field("validation_examples", validation.examples);
   field("features", "[" + join(features) + "]");
   field("shape", to_string(federation.encoding.shape));
+  if (const Encoding& own = federation.encoding;
+      own.inputs || own.targets || !own.weight_column.empty())
+    field("batch", json_of(to_string(own.batch_type())));
   field("classes", "[" + join(classes) + "]");
   field("labels", json_of(train.labels, classes));
   out << "  \"per_client\": [\n" << rows << "\n  ]\n}\n";

@@ -12,7 +12,8 @@ namespace hansa::data {
 /// How often each class is a label, by the class's number. Empty for a regression.
 using LabelCounts = std::map<int32_t, int64_t>;
 
-/// For examples `<x,y>`. Each character of a text counts, but not its padding.
+/// For encoded examples. Each label of a sequence counts, but not its padding. It is empty unless
+/// `y` is one tensor of integers.
 LabelCounts count_labels(const Examples& examples);
 
 // Both read every client once, and write nothing if one cannot be read.

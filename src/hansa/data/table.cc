@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "hansa/data/fields.h"
+
 namespace hansa::data {
 namespace {
 
@@ -27,7 +29,8 @@ std::string Column::place(int64_t row) const {
   return fmt::format("{}{}example {}", origin, origin.empty() ? "" : ": ", row);
 }
 
-Table::Table(std::vector<Column> columns) : columns_(std::move(columns)) {
+Table::Table(std::vector<Column> columns, const std::optional<Type>& structure)
+    : columns_(std::move(columns)) {
   if (columns_.empty()) throw ValueError("a table needs at least one column");
   std::vector<Field> fields;
   for (const Column& column : columns_) {
@@ -46,11 +49,23 @@ Table::Table(std::vector<Column> columns) : columns_(std::move(columns)) {
     const DType dtype = column.divisor ? DType::kFloat32 : values.dtype();
     fields.push_back({column.name, Type::tensor(dtype, values.shape().with_dim(0, kUnknown))});
   }
-  batch_type_ = Type::structure(std::move(fields));
+  if (!structure) {
+    batch_type_ = Type::structure(std::move(fields));
+    return;
+  }
+  if (structure->leaf_count() != fields.size()) {
+    throw ValueError("expected a column for each of the {} tensors of {}, got {}",
+                     structure->leaf_count(), *structure, fields.size());
+  }
+  std::vector<Type> leaves;
+  leaves.reserve(fields.size());
+  for (const Field& field : fields) leaves.push_back(field.type);
+  batch_type_ = with_leaves(*structure, leaves);
 }
 
 const Column& Table::operator[](std::string_view name) const {
-  return columns_[batch_type_.index_of(name)];
+  if (const Column* column = find(name)) return *column;
+  throw TypeError("the examples have no column '{}'; they are {}", name, batch_type_);
 }
 
 const Column* Table::find(std::string_view name) const {
@@ -93,7 +108,7 @@ TablePtr concatenate(std::span<const Examples> parts) {
     columns.push_back({model.name, std::move(values), model.divisor, model.origin,
                        locator(parts, columns.size())});
   }
-  return std::make_shared<const Table>(std::move(columns));
+  return std::make_shared<const Table>(std::move(columns), first.batch_type());
 }
 
 }  // namespace hansa::data

@@ -38,7 +38,8 @@ inline size_t row_bytes(const Tensor& values) {
 class Table {
  public:
   /// Throws a `ValueError` unless there are columns, all with the same number of examples.
-  explicit Table(std::vector<Column> columns);
+  /// With a `structure`, the columns are its tensors in order, and batches have that structure.
+  explicit Table(std::vector<Column> columns, const std::optional<Type>& structure = std::nullopt);
 
   /// The number of examples.
   int64_t size() const { return columns_.front().values.shape()[0]; }

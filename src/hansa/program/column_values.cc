@@ -90,6 +90,13 @@ Tensor spelled(const Tensor& numbers) {
 
 Value column_values(const data::Federation& data, const std::optional<std::string>& column,
                     DType dtype) {
+  if (const Encoding& own = data.encoding;
+      own.inputs || own.targets || !own.weight_column.empty()) {
+    throw ValueError(
+        "an analysis reads plain columns, and counts each example once, but the examples are {}; "
+        "list its columns in data.features, with one data.label_column and no weights",
+        own.batch_type());
+  }
   const std::string name = column.value_or(data.encoding.label_column);
   const Reader reader = choose_reader(data.encoding, name, dtype != DType::kString);
   if (dtype != DType::kString && !reader.gives_numbers) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "hansa/data/fields.h"
 #include "hansa/learning/model_parts.h"
 #include "hansa/local/arithmetic.h"
 #include "hansa/local/leafwise.h"
@@ -14,32 +15,30 @@ namespace {
 using learning::BatchOutput;
 using learning::Model;
 using Conversion = std::function<Symbol(const Symbol&)>;
+using Conversions = std::function<Symbols(const Symbols&)>;
 
-const Type& labels_of(const Model& model) {
-  return model.batch[learning::features_and_labels(model.batch).second];
-}
+/// A struct around one tensor is that tensor.
+Type unwrapped(const Type& type) { return type.leaf_count() == 1 ? type.leaves().front() : type; }
 
-std::vector<int64_t> without_ones(const Shape& shape) {
-  std::vector<int64_t> sizes = shape.to_vector();
-  std::erase(sizes, 1);
-  return sizes;
+Type labels_of(const Model& model) {
+  return unwrapped(model.batch[data::fields_of(model.batch).y]);
 }
 
 /// Only what keeps the meaning of every axis; nothing otherwise.
 Conversion rearrangement(const Shape& given, const Shape& wanted) {
-  if (wanted.covers(given)) return std::identity();
-  if (wanted.is_static() && without_ones(wanted) == without_ones(given)) {
-    return [sizes = Shape{kUnknown}.concat(wanted).to_vector()](const Symbol& x) {
-      return reshape(x, sizes);
-    };
-  }
-  if (given.rank() == 3 && wanted.covers({given[2], given[0], given[1]}))
+  const std::optional<data::Rearrangement> kind = data::rearrangement(given, wanted);
+  if (!kind) return nullptr;
+  if (kind == data::Rearrangement::kNone) return std::identity();
+  if (kind == data::Rearrangement::kChannelsFirst)
     return [](const Symbol& images) { return transpose(images, {0, 3, 1, 2}); };
-  return nullptr;
+  return [sizes = Shape{kUnknown}.concat(wanted).to_vector()](const Symbol& x) {
+    return reshape(x, sizes);
+  };
 }
 
 /// A cast to integers that would change a value fails the round.
 Symbol exact_cast(const Symbol& x, DType dtype, const std::string& what) {
+  if (x.dtype() == DType::kString) return x;
   const bool widens = x.dtype() == DType::kInt32 && dtype == DType::kInt64;
   if (x.dtype() == dtype || is_floating(dtype) || widens) return cast(x, dtype);
   const Symbol wide = cast(x, DType::kFloat64);
@@ -61,7 +60,36 @@ Conversion conversion(const Type& given, const Type& wanted, const std::string& 
                      what, to, from,
                      may_reshape ? fmt::format("; to reshape them, set data.shape = {}", to) : "");
   }
+  if ((given.dtype() == DType::kString) != (wanted.dtype() == DType::kString))
+    throw ValueError("the model takes {} of {}, but the data's are {}", what, wanted, given);
   return [=](const Symbol& x) { return exact_cast(rearrange(x), wanted.dtype(), what); };
+}
+
+/// `root` is the field's name in a batch, and `what` stands for it if it is one tensor.
+Conversions conversions(const Type& given, const Type& wanted, const std::string& root,
+                        const std::string& what) {
+  const std::vector<size_t> sources = data::match_leaves(given, wanted, root);
+  const std::vector<Type> from = given.leaves();
+  const std::vector<Type> to = wanted.leaves();
+  const std::vector<std::string> paths = data::leaf_paths(wanted, root);
+  std::vector<Conversion> each;
+  for (size_t leaf = 0; leaf < to.size(); ++leaf)
+    each.push_back(
+        conversion(from[sources[leaf]], to[leaf], wanted.is_tensor() ? what : paths[leaf]));
+  return [=](const Symbols& field) {
+    const std::vector<Symbol> leaves = field.leaves();
+    std::vector<Symbol> made;
+    for (size_t leaf = 0; leaf < each.size(); ++leaf)
+      made.push_back(each[leaf](leaves[sources[leaf]]));
+    return Symbols::from_leaves(made, wanted);
+  };
+}
+
+/// A weight of one for each row of `like`.
+Symbol even_weights(const Symbol& like, const TensorSpec& spec) {
+  const Symbol ones = like.graph().constant(Tensor::full(spec.dtype, spec.shape.slice(1), 1));
+  const Symbol rows = slice(shape_of(like), {0}, {1});
+  return broadcast_to(ones, ones.shape().is_scalar() ? rows : concat({rows, shape_of(ones)}));
 }
 
 /// Those that a row of metrics.csv can hold. The counts have columns of their own.
@@ -87,38 +115,99 @@ bool reports_loss(const Model& model) {
   return found;
 }
 
-/// `hansa predict` takes one number for each example, or a logit for each class.
-Symbol checked_outputs(const Symbols& outputs, const Type& labels) {
-  const Type type = outputs.type();
-  if (type.is_tensor() && is_floating(type.dtype()) && type.shape().rank() > 0) {
-    const Shape each = type.shape().slice(1);
-    const bool fits = is_floating(labels.dtype())
-                          ? each.elements() == 1
-                          : each.rank() == labels.shape().rank() && each[-1] != 1;
-    if (fits) return cast(outputs, DType::kFloat32);
-  }
-  throw ValueError(
-      "a prediction needs {}, but the model gives {}",
-      is_floating(labels.dtype()) ? "one number for each example" : "a logit for each class", type);
+/// Whether `outputs` has the axes of `labels` for each example, and nothing else.
+bool has_axes_of(const Shape& outputs, const Shape& labels) {
+  return outputs.merge(labels) ||
+         data::rearrangement(labels, outputs) == data::Rearrangement::kAxesOfOne;
+}
+
+/// The outputs as `hansa predict` takes them.
+Symbols checked_outputs(const Symbols& given, const Type& labels) {
+  const Symbols outputs = map_leaves(given, [](const Symbol& output) {
+    if (output.shape().rank() < 1 || (!is_real(output.dtype()) && output.dtype() != DType::kBool)) {
+      throw ValueError("a prediction needs numbers for each example, but the model gives {}",
+                       Type::tensor(output.dtype(), output.shape()));
+    }
+    return is_floating(output.dtype()) ? cast(output, DType::kFloat32) : output;
+  });
+  if (outputs.leaves().size() != 1) return outputs;
+  const Symbol only = outputs.leaves().front();
+  const int rank = only.shape().rank();
+  if (class_axis(Symbols(only).type(), labels).value_or(rank - 1) == rank - 1) return only;
+  std::vector<int32_t> order = {0};
+  for (int axis = 2; axis < rank; ++axis) order.push_back(axis);
+  order.push_back(1);
+  return transpose(only, order);
 }
 
 }  // namespace
 
-bool takes_numbers(const Model& model) { return is_floating(labels_of(model).dtype()); }
+bool takes_numbers(const Model& model) {
+  const Type labels = labels_of(model);
+  return !labels.is_tensor() || !is_integer(labels.dtype());
+}
+
+std::optional<int> class_axis(const Type& outputs, const Type& labels) {
+  if (!outputs.is_tensor() || !labels.is_tensor() || !is_floating(outputs.dtype()) ||
+      !is_integer(labels.dtype()) || outputs.shape().rank() < 2) {
+    return std::nullopt;
+  }
+  const Shape each = outputs.shape().slice(1);
+  const Shape wanted = labels.shape().slice(1);
+  if (each[-1] != 1 && has_axes_of(each.slice(0, each.rank() - 1), wanted)) return each.rank();
+  if (each[0] != 1 && has_axes_of(each.slice(1), wanted)) return 1;
+  return std::nullopt;
+}
 
 std::optional<int64_t> count_logits(const Model& model) {
   if (!model.predict || takes_numbers(model)) return std::nullopt;
-  const Type outputs = learning::take_apart(model).predict().type().result();
-  if (!outputs.is_tensor() || outputs.shape().rank() != 2 || outputs.shape()[1] < 2)
-    return std::nullopt;
-  return outputs.shape()[1];
+  const Type outputs = unwrapped(learning::take_apart(model).predict().type().result());
+  const std::optional<int> axis = class_axis(outputs, labels_of(model));
+  if (!axis || outputs.shape()[*axis] < 2) return std::nullopt;
+  return outputs.shape()[*axis];
+}
+
+Conversions fit_batch(const Type& given, const Type& wanted) {
+  const data::BatchFields from = data::fields_of(given);
+  const data::BatchFields to = data::fields_of(wanted);
+  if (from.w) data::check_takes_weights(wanted);
+  std::vector<Conversions> fields(wanted.size());
+  const auto feed = [&](size_t source, size_t target, const char* root, const char* what) {
+    fields[target] = [source, convert = conversions(given[source], wanted[target], root, what)](
+                         const Symbols& batch) { return convert(batch[source]); };
+  };
+  feed(from.x, to.x, "x", "features");
+  feed(from.y, to.y, "y", "labels");
+  if (from.w && to.w) {
+    feed(*from.w, *to.w, "w", "weights");
+  } else if (to.w) {
+    const Type weights = wanted[*to.w];
+    for (const Type& leaf : weights.leaves()) {
+      if (is_real(leaf.dtype()) && leaf.shape().slice(1).is_static()) continue;
+      throw ValueError("the data has no weights, and ones cannot stand for the model's, {}",
+                       weights);
+    }
+    fields[*to.w] = [weights](const Symbols& batch) {
+      std::vector<Symbol> ones;
+      for (const Type& leaf : weights.leaves())
+        ones.push_back(even_weights(batch.leaves().front(), leaf.spec()));
+      return Symbols::from_leaves(ones, weights);
+    };
+  }
+  return [fields, wanted](const Symbols& batch) {
+    std::vector<Symbol> leaves;
+    for (const Conversions& field : fields) {
+      const std::vector<Symbol> own = field(batch).leaves();
+      leaves.insert(leaves.end(), own.begin(), own.end());
+    }
+    return Symbols::from_leaves(leaves, wanted);
+  };
 }
 
 Model fit_model(const Model& model, const Type& batch) {
-  const auto [x, y] = learning::features_and_labels(model.batch);
-  const Conversion features = conversion(batch[0], model.batch[x], "features");
-  const Conversion labels = conversion(batch[1], model.batch[y], "labels");
-
+  const Conversions convert = fit_batch(batch, model.batch);
+  const Conversions features =
+      conversions(batch[0], model.batch[data::fields_of(model.batch).x], "x", "features");
   const bool has_own_loss = reports_loss(model);
 
   Model fitted = model;
@@ -128,12 +217,9 @@ Model fit_model(const Model& model, const Type& batch) {
                    {"loss", zeros(graph, {DType::kFloat64})},
                    {"examples", zeros(graph, {DType::kInt64})}};
   };
-  fitted.forward = [=, is_swapped = x > y](const Symbols& weights, const Symbols& totals,
-                                           const Symbols& examples, bool training) {
-    std::vector<Symbol> inputs = {features(examples[0]), labels(examples[1])};
-    if (is_swapped) std::swap(inputs[0], inputs[1]);
-    BatchOutput output =
-        model.forward(weights, totals["own"], Symbols::from_leaves(inputs, model.batch), training);
+  fitted.forward = [=](const Symbols& weights, const Symbols& totals, const Symbols& examples,
+                       bool training) {
+    BatchOutput output = model.forward(weights, totals["own"], convert(examples), training);
     const Symbol count = cast(output.examples, DType::kInt64);
     // A batch's loss may be NaN for want of labels, and a site cannot send a total that is.
     Symbol loss = totals["loss"];
@@ -154,7 +240,7 @@ Model fit_model(const Model& model, const Type& batch) {
   };
   fitted.predict = [=](const Symbols& weights, const Symbols& given) -> Symbols {
     if (!model.predict) throw ValueError("the model's file says nothing of how to predict");
-    return checked_outputs(model.predict(weights, features(given)), batch[1]);
+    return checked_outputs(model.predict(weights, features(given)), labels_of(model));
   };
   return fitted;
 }

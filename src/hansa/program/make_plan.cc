@@ -15,6 +15,7 @@ data::Federation read_data(const Experiment& experiment) {
                             // A coordinator's own sample is public.
                             .is_private = experiment.privacy && !experiment.remote};
   if (!model.is_set()) request.regression.reset();
+  if (model.file) ask_for(model.file->model, request);
   try {
     return experiment.data.read(request);
   } catch (const std::bad_alloc&) {

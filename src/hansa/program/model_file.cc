@@ -6,6 +6,7 @@
 
 #include "hansa/base/file.h"
 #include "hansa/base/limits.h"
+#include "hansa/data/fields.h"
 #include "hansa/formats/archive.h"
 #include "hansa/formats/computation_format.h"
 #include "hansa/learning/model_parts.h"
@@ -20,16 +21,12 @@ constexpr uint32_t kVersion = 2;
 
 /// What an experiment needs of any model.
 void check_model(const learning::Model& model) {
-  learning::features_and_labels(model.batch);
-  for (const Field& field : model.batch.fields()) {
-    const Type& type = field.type;
-    if (type.is_tensor() && is_real(type.dtype()) && type.shape().rank() > 0 &&
-        type.shape()[0] == kUnknown) {
+  data::fields_of(model.batch);
+  for (const Type& leaf : model.batch.leaves()) {
+    if (is_real(leaf.dtype()) || leaf.dtype() == DType::kBool || leaf.dtype() == DType::kString)
       continue;
-    }
     throw TypeError(
-        "an experiment's batch is one tensor of features and one of labels, both of numbers and "
-        "with a first axis of any size, but the model takes {}",
+        "an experiment's examples are real numbers, booleans or text, but the model takes {}",
         model.batch);
   }
   const std::vector<Type> weights = model.weights.leaves();
@@ -104,7 +101,7 @@ void add_rules(std::string& bytes, const learning::ModelParts& parts) {
   if (parts.ignored_label) add_number(bytes, *parts.ignored_label);
 }
 
-learning::Model parse_model(std::string_view left, uint32_t version) {
+learning::Model take_model(std::string_view left, uint32_t version) {
   const auto next = [&] { return Computation(deserialize_computation(take_text(left))); };
   const Computation weights = next();
   const Computation totals = next();
@@ -142,7 +139,7 @@ void check_is_model_file(const fs::path& path) {
 
 }  // namespace
 
-void write_model_file(const fs::path& path, const learning::Model& model) {
+std::string serialize_model(const learning::Model& model) {
   check_model(model);
   const learning::ModelParts parts = learning::take_apart(model);
   std::string bytes(kMagic);
@@ -159,34 +156,42 @@ void write_model_file(const fs::path& path, const learning::Model& model) {
     throw LimitError("the model takes {} bytes, and a model file may have {}", bytes.size(),
                      limits::kMessageBytes);
   }
-  write_whole_file(path, bytes);
+  return bytes;
+}
+
+ModelFile parse_model(std::string_view bytes) {
+  if (!kMagic.starts_with(bytes.substr(0, kMagic.size())))
+    throw ValueError("this is not a model file");
+  uint32_t checksum = 0;
+  if (bytes.size() < kMagic.size() + sizeof kVersion + sizeof checksum)
+    throw DamageError("the file is cut off");
+  std::string_view left = bytes.substr(0, bytes.size() - sizeof checksum);
+  std::memcpy(&checksum, left.data() + left.size(), sizeof checksum);
+  if (checksum != extend_checksum(0, left))
+    throw DamageError("the file is damaged or cut off: its checksum does not match");
+  left.remove_prefix(kMagic.size());
+  const auto version = take_number<uint32_t>(left);
+  if (version < 1 || version > kVersion) {
+    throw ValueError(
+        "the model file has format version {}, and this Hansa reads versions 1 to {}; use the "
+        "Hansa that wrote it",
+        version, kVersion);
+  }
+  try {
+    return {take_model(left, version), checksum};
+  } catch (const Error& error) {
+    throw ValueError("not a valid model file: {}", error.what());
+  }
+}
+
+void write_model_file(const fs::path& path, const learning::Model& model) {
+  write_whole_file(path, serialize_model(model));
 }
 
 ModelFile read_model_file(const fs::path& path) {
   check_is_model_file(path);
   const std::string bytes = read_small_file(path, limits::kMessageBytes);
-  uint32_t checksum = 0;
-  if (bytes.size() < kMagic.size() + sizeof kVersion + sizeof checksum)
-    throw DamageError("{}: the file is cut off", path.string());
-  std::string_view left(bytes.data(), bytes.size() - sizeof checksum);
-  std::memcpy(&checksum, left.data() + left.size(), sizeof checksum);
-  if (checksum != extend_checksum(0, left)) {
-    throw DamageError("{}: the file is damaged or cut off: its checksum does not match",
-                      path.string());
-  }
-  left.remove_prefix(kMagic.size());
-  const auto version = take_number<uint32_t>(left);
-  if (version < 1 || version > kVersion) {
-    throw ValueError(
-        "{}: the model file has format version {}, and this Hansa reads versions 1 to {}; use the "
-        "Hansa that wrote it",
-        path.string(), version, kVersion);
-  }
-  try {
-    return {parse_model(left, version), checksum};
-  } catch (const Error& error) {
-    throw ValueError("{}: not a valid model file: {}", path.string(), error.what());
-  }
+  return with_context([&] { return path.string(); }, [&] { return parse_model(bytes); });
 }
 
 }  // namespace hansa::program

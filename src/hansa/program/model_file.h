@@ -15,14 +15,12 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
+#include <string_view>
 
 #include "hansa/learning/model.h"
 
 namespace hansa::program {
-
-/// The file appears only once it is whole. Throws a `TypeError`, before touching it, unless a batch
-/// is two tensors of numbers, whose first axis may have any size.
-void write_model_file(const std::filesystem::path& path, const learning::Model& model);
 
 struct ModelFile {
   learning::Model model;
@@ -30,7 +28,15 @@ struct ModelFile {
   uint32_t checksum = 0;
 };
 
-/// Throws a `ValueError`, which names the file, if it is damaged, cut off, newer or something else.
+/// A model file's bytes. Throws a `TypeError` unless a batch is the features, the labels and
+/// perhaps the examples' weights, all of tensors whose first axis may have any size.
+std::string serialize_model(const learning::Model& model);
+/// Throws a `ValueError` for bytes that are damaged, cut off, newer or something else.
+ModelFile parse_model(std::string_view bytes);
+
+/// The file is not touched if the model is refused, and appears only once it is whole.
+void write_model_file(const std::filesystem::path& path, const learning::Model& model);
+/// Its errors name the file.
 ModelFile read_model_file(const std::filesystem::path& path);
 
 }  // namespace hansa::program

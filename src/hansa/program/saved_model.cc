@@ -1,12 +1,13 @@
 #include "hansa/program/saved_model.h"
 
 #include <algorithm>
-#include <cmath>
 #include <ostream>
 
+#include "hansa/base/file.h"
 #include "hansa/data/remote_clients.h"
 #include "hansa/program/identify.h"
 #include "hansa/program/outputs.h"
+#include "hansa/program/predictions.h"
 #include "hansa/program/training.h"
 #include "hansa/run/checkpoint.h"
 #include "hansa/run/csv_cells.h"
@@ -30,6 +31,23 @@ Experiment experiment_of(const SavedModelOptions& options) {
   return read_experiment(
       is_run ? sound_file_of_run(options.source, layout::kExperiment) : options.source,
       options.overrides);
+}
+
+/// For a run whose data was in no file. Clients are in a column or an array called "client".
+data::Source source_by_ending(const fs::path& path) {
+  const auto has = [&](const char* ending) {
+    const auto ends = [&](const std::string& name) {
+      return name.ends_with(ending) || name.ends_with(ending + std::string(".gz"));
+    };
+    return fs::is_directory(path) ? std::ranges::any_of(list_folder(path), ends) : ends(path);
+  };
+  if (has(".npz")) return {.format = data::Format::kNpz};
+  if (has(".csv") || has(".tsv"))
+    return {.format = data::Format::kCsv, .roles = {.client = "client"}};
+  throw ValueError(
+      "{}: the run names no format, so expected a file that ends in .npz or .csv, or a folder of "
+      "those",
+      path.string());
 }
 
 /// An experiment, and what was saved with its model.
@@ -89,6 +107,7 @@ struct Saved {
 
   data::NewExamples read_examples(const fs::path& file, bool with_labels) {
     data::Source source = experiment.data.source;
+    if (source.path.empty()) source = source_by_ending(file);
     source.path = file;
     source.test_path.clear();
     data::NewExamples examples = data::read_new_examples(source, find_encoding(), with_labels);
@@ -167,63 +186,18 @@ void load_client_states(const Saved& saved, Training& training, std::ostream& wa
   }
 }
 
-/// With zeros as labels, which only give the table its type.
+/// With zeros as labels and weights, which only give the table its type.
 data::TablePtr with_blank_labels(const data::Table& table, const Encoding& encoding) {
-  const TensorSpec y = encoding.batch_type()["y"].spec();
-  return std::make_shared<data::Table>(std::vector<data::Column>{
-      table["x"], {"y", Tensor::zeros(y.dtype, y.shape.with_dim(0, table.size()))}});
-}
-
-std::string class_name(const Encoding& encoding, size_t number) {
-  return number < encoding.classes.size() ? encoding.classes[number] : std::to_string(number);
-}
-
-size_t best_class(std::span<const float> logits) {
-  return std::ranges::max_element(logits) - logits.begin();
-}
-
-/// The cells of one example, each with its column's name.
-using Cells = std::vector<std::pair<std::string, std::string>>;
-
-Cells class_cells(std::span<const float> logits, const Encoding& encoding, bool every_class) {
-  const size_t best = best_class(logits);
-  double total = 0;
-  for (const double logit : logits) total += std::exp(logit - logits[best]);
-  const auto probability = [&](size_t number) {
-    return fmt::format("{:.6g}", std::exp(double{logits[number]} - logits[best]) / total);
-  };
-  const std::string name =
-      encoding.label == Encoding::Label::kIndex ? std::to_string(best) : class_name(encoding, best);
-  Cells cells = {{"prediction", is_number(name) ? name : text_cell(name)},
-                 {"probability", probability(best)}};
-  for (size_t number = 0; every_class && number < logits.size(); ++number) {
-    cells.emplace_back("probability_" + class_name(encoding, number), probability(number));
+  const Type type = encoding.batch_type();
+  const std::vector<Type> leaves = type.leaves();
+  const std::vector<std::string> paths = data::leaf_paths(type);
+  std::vector<data::Column> columns = table.columns();
+  for (size_t leaf = columns.size(); leaf < leaves.size(); ++leaf) {
+    const TensorSpec& spec = leaves[leaf].spec();
+    columns.push_back(
+        {paths[leaf], Tensor::zeros(spec.dtype, spec.shape.with_dim(0, table.size()))});
   }
-  return cells;
-}
-
-/// A logit may be minus infinity, for a class that is masked, as long as another is not.
-bool is_usable(const Tensor& output, const Encoding& encoding) {
-  if (output.dtype() != DType::kFloat32) return true;
-  const std::span values = output.values<float>();
-  const auto is_finite = [](float value) { return std::isfinite(value); };
-  if (encoding.label == Encoding::Label::kNumber) return std::ranges::all_of(values, is_finite);
-  return std::ranges::any_of(values, is_finite) &&
-         std::ranges::all_of(values, [](float value) { return value < INFINITY; });
-}
-
-Cells prediction_cells(const Tensor& output, const Tensor& label, const Encoding& encoding,
-                       bool every_class) {
-  if (is_integer(output.dtype())) return {{"prediction", join(output.to_integers())}};
-  if (encoding.label == Encoding::Label::kNumber) {
-    return {{"prediction", number_cell(output.item<float>())}};
-  }
-  if (output.rank() == 1) return class_cells(output.values<float>(), encoding, every_class);
-  std::string text;
-  for (int64_t step = 0; step < output.shape()[0] && label.data<int32_t>()[step] >= 0; ++step) {
-    text += class_name(encoding, best_class(output.row(step).values<float>()));
-  }
-  return {{"prediction", text_cell(text)}};
+  return std::make_shared<data::Table>(std::move(columns), type);
 }
 
 }  // namespace
@@ -276,23 +250,31 @@ std::string predict_with_model(const SavedModelOptions& options, bool every_clas
         << "warning: the saved model's local tensors are untrained, and no client's are used\n";
   }
 
+  const ModelSettings& model = saved.experiment.model;
+  const std::optional<MetricSettings>& metrics = saved.experiment.metrics;
+  const OutputReading reading{.is_binary = model.labels() == learning::Labels::kBinary,
+                              .is_unknown = model.file.has_value(),
+                              .are_probabilities = metrics && metrics->reading.probabilities,
+                              .every_class = every_class};
   const bool has_clients = !examples.client_ids.empty();
   std::string csv;
   size_t row = 0;
+  bool doubts_logits = true;
   const DatasetPtr batches = data::make_batches(
       {table, data::partition_in_order(table->size(), 1).rows}, {.batch_size = kPieceSize});
   const std::unique_ptr<Iterator> iterator = batches->iterate();
   for (std::vector<Tensor> batch; iterator->next(batch);) {
-    const Tensor outputs = training.predict(batch[0]);
-    for (int64_t index = 0; index < outputs.shape()[0]; ++index, ++row) {
-      if (!is_usable(outputs.row(index), encoding)) {
+    const Value given = unflatten(batch, table->batch_type());
+    const Predictions predictions(training.predict(given["x"]), given["y"], encoding, reading);
+    doubts_logits = doubts_logits && predictions.doubts_logits();
+    for (int64_t index = 0; index < batch[0].shape()[0]; ++index, ++row) {
+      if (!predictions.is_usable(index)) {
         throw ValueError(
             "{}: the model's output for example {} is not finite; either the model diverged, or "
             "that example's values are too large",
             options.data.string(), examples.positions[row] + 1);
       }
-      const Cells cells =
-          prediction_cells(outputs.row(index), batch[1].row(index), encoding, every_class);
+      const Cells cells = predictions.cells(index);
       if (row == 0) {
         csv = has_clients ? "example,client" : "example";
         for (const auto& cell : cells) csv += "," + header_cell(cell.first);
@@ -303,6 +285,11 @@ std::string predict_with_model(const SavedModelOptions& options, bool every_clas
       for (const auto& cell : cells) csv += "," + cell.second;
       csv += '\n';
     }
+  }
+  if (doubts_logits) {
+    warnings
+        << "warning: the probabilities take the outputs for logits, but all lie from 0 to 1; if "
+           "the model ends in a sigmoid, its predictions are the probabilities\n";
   }
   return csv;
 }

@@ -66,7 +66,7 @@ class Algorithm {
   // As in `Rounds`.
   virtual Value weights() const = 0;
   virtual void set_weights(const Value& named) = 0;
-  virtual Tensor predict(const Tensor& features) = 0;
+  virtual Value predict(const Value& features) = 0;
   virtual Value state() const = 0;
   virtual void restore(const Value& state) = 0;
   virtual ClientStateStore* client_states() { return nullptr; }

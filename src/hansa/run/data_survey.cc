@@ -8,6 +8,7 @@
 #include <set>
 
 #include "hansa/base/random.h"
+#include "hansa/data/cells.h"
 #include "hansa/data/remote_clients.h"
 #include "hansa/run/digest.h"
 
@@ -34,16 +35,14 @@ void visit_sample(const data::ClientData& clients, size_t most,
 /// Without the padding of sequences.
 std::vector<double> targets_of(const data::Examples& examples) {
   std::vector<double> targets;
-  const Tensor& y = (*examples.table)["y"].values;
+  const data::Column& y = (*examples.table)["y"];
+  const bool are_classes = !is_floating(y.values.dtype());
+  std::vector<double> values(y.values.shape().slice(1).elements());
   for (const int64_t row : examples.rows.values<int64_t>()) {
-    const Tensor entry = y.row(row);
-    if (y.dtype() == DType::kFloat32) {
-      std::ranges::copy_if(entry.values<float>(), std::back_inserter(targets),
-                           [](float value) { return std::isfinite(value); });
-    } else {
-      std::ranges::copy_if(entry.to_integers(), std::back_inserter(targets),
-                           [](int64_t label) { return label >= 0; });
-    }
+    data::internal::numbers_at(y, row, values);
+    std::ranges::copy_if(values, std::back_inserter(targets), [&](double value) {
+      return are_classes ? value >= 0 : std::isfinite(value);
+    });
   }
   return targets;
 }
@@ -119,7 +118,10 @@ LabelSurvey survey_labels(const data::Federation& data) {
   LabelSurvey survey{.population = static_cast<int64_t>(data.train->size())};
   const std::vector<Field>& fields = data.train->batch_type().fields();
   const auto y = std::ranges::find(fields, "y", &Field::name);
-  if (y == fields.end()) return survey;
+  if (y == fields.end() || !y->type.is_tensor() || y->type.dtype() == DType::kString) return survey;
+  // Values that mean different things have no one distribution.
+  const bool has_classes = is_integer(y->type.dtype()) && !data.classes.empty();
+  if (y->type.shape().slice(1).elements() != 1 && !has_classes) return survey;
   Targets targets;
   visit_sample(*data.train, 200, [&](size_t client, const data::Examples& examples) {
     survey.clients.push_back({data.train->id(client), static_cast<int64_t>(examples.rows.size())});

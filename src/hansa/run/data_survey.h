@@ -31,7 +31,8 @@ struct LabelSurvey {
   int64_t population = 0;
   /// The most frequent classes and one name for the rest or, for regression, ranges of the target.
   std::vector<std::string> labels;
-  /// A fixed sample of up to 200 training clients.
+  /// A fixed sample of up to 200 training clients; none if the labels are several numbers or
+  /// fields.
   std::vector<Client> clients;
 };
 

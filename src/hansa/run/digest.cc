@@ -25,6 +25,13 @@ uint64_t digest_of_file(const std::filesystem::path& path) {
 uint64_t extend_digest(uint64_t digest, const std::string& id, const data::Examples& examples) {
   digest = derive_key(digest, id);
   for (const data::Column& column : examples.table->columns()) {
+    if (column.values.dtype() == DType::kString) {
+      for (const int64_t row : examples.rows.values<int64_t>()) {
+        const Tensor texts = column.values.row(row);
+        for (const std::string& text : texts.values<std::string>())
+          digest = derive_key(digest, text);
+      }
+    }
     if (!is_plain(column.values.dtype())) continue;
     const auto* start = static_cast<const char*>(column.values.raw());
     const size_t bytes = data::row_bytes(column.values);

@@ -154,10 +154,10 @@ Value weights_from_named(const Value& named, const Type& type,
   return unflatten(tensors, type);
 }
 
-Tensor ModelAlgorithm::predict(const Tensor& features) {
+Value ModelAlgorithm::predict(const Value& features) {
   if (!prediction_)
     prediction_ = local_computation(Type::tuple({model_.weights, model_.batch[0]}), model_.predict);
-  return setup_.runtime.run(*prediction_, Value::tuple({model_weights(), features})).tensor();
+  return setup_.runtime.run(*prediction_, Value::tuple({model_weights(), features}));
 }
 
 }  // namespace hansa::program

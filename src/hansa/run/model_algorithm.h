@@ -32,7 +32,7 @@ class ModelAlgorithm : public Algorithm {
   Evaluation evaluate_untrained(const data::ClientDataPtr& clients) override;
   Value weights() const override;
   void set_weights(const Value& named) override;
-  Tensor predict(const Tensor& features) override;
+  Value predict(const Value& features) override;
 
  protected:
   /// Throws a `ValueError` if the experiment has no model.

@@ -248,7 +248,8 @@ int64_t Rounds::rounds_done() const { return state_->rounds_done; }
 bool Rounds::is_finished() const { return state_->rounds_done >= state_->setup.rounds; }
 Value Rounds::weights() const { return state_->algorithm->weights(); }
 void Rounds::set_weights(const Value& named) { state_->algorithm->set_weights(named); }
-Tensor Rounds::predict(const Tensor& features) { return state_->algorithm->predict(features); }
+Tensor Rounds::predict(const Tensor& features) { return predict(Value(features)).tensor(); }
+Value Rounds::predict(const Value& features) { return state_->algorithm->predict(features); }
 const std::vector<std::string>& Rounds::warnings() const { return state_->setup.warnings; }
 ClientStateStore* Rounds::client_states() { return state_->algorithm->client_states(); }
 bool Rounds::is_private() const { return state_->privacy.has_value(); }

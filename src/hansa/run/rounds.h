@@ -36,6 +36,8 @@ class Rounds {
   RoundResult assess();
   /// The model's outputs for a batch of features.
   Tensor predict(const Tensor& features);
+  /// The same, for any structure of inputs and of outputs.
+  Value predict(const Value& features);
 
   /// Settings that are valid but have no effect, or perhaps not the one that was meant.
   const std::vector<std::string>& warnings() const;

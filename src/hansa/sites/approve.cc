@@ -32,8 +32,15 @@ std::string columns_read(const data::Encoding& encoding) {
   std::vector<std::string> names;
   for (const data::Feature& feature : encoding.features)
     names.push_back(fmt::format("{:?}", feature.name));
-  return fmt::format("It reads the column{} {}, and the label {:?}.\n",
-                     names.size() == 1 ? "" : "s", join(names), encoding.label_column);
+  std::vector<std::string> labels;
+  for (const std::string& name : encoding.label_columns())
+    labels.push_back(fmt::format("{:?}", name));
+  return fmt::format("It reads the column{} {}, and the label{} {}.{}\n",
+                     names.size() == 1 ? "" : "s", join(names), labels.size() == 1 ? "" : "s",
+                     join(labels),
+                     encoding.weight_column.empty()
+                         ? ""
+                         : fmt::format(" It weighs each row by {:?}.", encoding.weight_column));
 }
 
 /// What a site sends in one round.
@@ -89,8 +96,10 @@ std::string beside_the_data(const Outflow& flow, const SiteData& site,
     return fmt::format("warning: the site's data cannot be read as the program asks: {}\n",
                        printable(error.what()));
   }
-  // A category is one number, however it is encoded, and so is the label.
-  int64_t width = 1;
+  // A category is one number, however it is encoded, and so is the label of a text.
+  int64_t width = (encoding.targets ? 0 : 1) + (encoding.weight_column.empty() ? 0 : 1);
+  for (const Type& leaf : encoding.targets ? encoding.targets->type.leaves() : std::vector<Type>())
+    width += leaf.shape().slice(1).elements();
   for (const data::Feature& feature : encoding.features)
     width += feature.kind == data::Feature::Kind::kCategory ? 1 : feature.width();
   const double own = static_cast<double>(rows) * static_cast<double>(width);

@@ -160,7 +160,8 @@ class Runner {
     answer.mutable_message()->mutable_accepted();
     for (const std::string& op : program_->ops) answer.add_ops(op);
     for (const data::Feature& feature : encoding_.features) answer.add_columns(feature.name);
-    answer.add_columns(encoding_.label_column);
+    for (const std::string& label : encoding_.label_columns()) answer.add_columns(label);
+    if (!encoding_.weight_column.empty()) answer.add_columns(encoding_.weight_column);
     send(answer);
     return manifest;
   }

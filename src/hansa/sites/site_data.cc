@@ -1,7 +1,9 @@
 #include "hansa/sites/site_data.h"
 
 #include "hansa/base/suggest.h"
+#include "hansa/data/cells.h"
 #include "hansa/data/federation.h"
+#include "hansa/data/given_encoding.h"
 #include "hansa/program/settings/data_settings.h"
 
 namespace hansa::sites {
@@ -12,20 +14,26 @@ using program::Setting;
 /// The source, told what the encoding expects of its columns.
 data::RawData read_raw(const SiteData& site, const data::Encoding& encoding) {
   data::Source source = site.source;
-  source.roles.label = encoding.label_column;
-  for (const data::Feature& feature : encoding.features) {
-    source.roles.features.push_back(feature.name);
-    if (feature.kind == data::Feature::Kind::kCategory)
-      source.roles.categorical.push_back(feature.name);
+  data::internal::complete_roles(source.roles, encoding);
+  data::RawData raw =
+      data::read_source(source, {.with_test = false, .needs_clients = site.client.has_value()});
+  // Ones would stand in for weights that are not there.
+  if (!encoding.weight_column.empty()) {
+    with_context([&] { return raw.origin + ": the examples' weights"; },
+                 [&] {
+                   data::internal::find_name(data::internal::names_of(raw.train.batch_type()),
+                                             encoding.weight_column);
+                 });
   }
-  return data::read_source(source, {.with_test = false, .needs_clients = site.client.has_value()});
+  return raw;
 }
 
 }  // namespace
 
 SiteData read_site_data(const Setting& table) {
-  for (const char* key : {"label_column", "features", "categorical", "classes", "standardize",
-                          "missing", "unknown_categories", "shape", "divide_by"}) {
+  for (const char* key :
+       {"label_column", "features", "categorical", "classes", "standardize", "missing",
+        "unknown_categories", "shape", "divide_by", "inputs", "weight_column"}) {
     if (const Setting* entry = table.find(key))
       entry->fail("the coordinator sets this, so that it is the same at all sites; remove it");
   }
@@ -34,6 +42,8 @@ SiteData read_site_data(const Setting& table) {
   Setting::Table shared = table.entries();
   std::erase_if(shared, [](const auto& entry) { return entry.first == "client"; });
   SiteData site{program::read_data_settings(Setting(table.key(), table.origin(), shared)).source};
+  if (site.source.path.empty())
+    table["format"].fail("a site reads files of examples, such as npz or csv");
   if (const Setting* client = table.find("client")) {
     site.client = client->text();
   } else if (const Setting* column = table.find("client_column")) {

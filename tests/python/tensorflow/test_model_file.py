@@ -67,14 +67,18 @@ def test_a_layer_is_frozen_by_its_name(keras):
     assert not np.array_equal(head, stack[2].kernel.numpy())
 
 
-def test_a_model_of_two_inputs_is_refused(keras, tmp_path):
+def test_a_model_of_two_inputs_takes_kerass_steps(keras):
     inputs = [keras.Input((3,)), keras.Input((3,))]
     network = keras.Model(inputs, keras.layers.Dense(2)(keras.layers.Add()(inputs)))
     spec = ((SPEC["x"], SPEC["x"]), SPEC["y"])
-    model = models.from_keras_model(network, keras.losses.SparseCategoricalCrossentropy(), spec)
-    with pytest.raises(TypeError, match="one tensor of features and one of labels"):
-        models.save_model_file(model, "model.hansa")
-    assert not (tmp_path / "model.hansa").exists()
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    models.save_model_file(models.from_keras_model(network, loss, spec), "model.hansa")
+    np.savez("data.npz", x0=X, x1=X**2, y=Y, client=np.zeros(12, int))
+    result = train()
+
+    network.compile(keras.optimizers.SGD(0.5), loss)
+    history = network.fit([X, X**2], Y, batch_size=12, epochs=3, verbose=0).history
+    np.testing.assert_allclose(result.metrics["train_loss"], history["loss"], rtol=1e-4)
 
 
 def test_a_file_has_the_ignored_class_and_holds_an_unused_weight_still(keras):

@@ -18,8 +18,8 @@ def save_model_file(model: Any, path: str | os.PathLike[str]) -> None:
     The file replaces an earlier one only once it is whole. Of several ranks, rank 0 writes it.
 
     Args:
-        model: Whatever a builder takes as its `model_fn`. A batch must be one tensor of features
-            and one of labels, each with a first axis of any size.
+        model: Whatever a builder takes as its `model_fn`. A batch must be the features, the
+            labels and perhaps the examples' weights, all of tensors with a first axis of any size.
         path: The file, by convention with the ending `.hansa`.
     """
     file = pathlib.Path(path)

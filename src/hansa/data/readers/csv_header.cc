@@ -60,11 +60,14 @@ size_t start_of_line(std::string_view text, int64_t line) {
 
 CsvHeader find_header(std::string_view text, const Source& source, const Roles& roles) {
   std::set<std::string> wanted;
-  for (const Names& names : {roles.label.empty() ? usual_label_names() : Names{roles.label},
-                             Names{roles.client}, roles.features}) {
-    for (const std::string& name : names) wanted.insert(lowercase(trim(name)));
+  const Names labels = roles.targets         ? roles.targets->all_columns()
+                       : roles.label.empty() ? usual_label_names()
+                                             : Names{roles.label};
+  for (const Names& names : {labels, Names{roles.client, roles.weight}, roles.features}) {
+    for (const std::string& name : names) {
+      if (!name.empty()) wanted.insert({lowercase(trim(name)), lowercase(trim(name)) + "_0"});
+    }
   }
-  wanted.erase("");
   const size_t start = start_of_line(text, source.header_line.value_or(1));
   const int64_t lines = source.header_line ? 1 : limits::kTitleLines + 1;
 

@@ -3,12 +3,14 @@
 #include <cmath>
 #include <limits>
 #include <map>
+#include <set>
 
 #include "hansa/base/interrupt.h"
 #include "hansa/data/cells.h"
 #include "hansa/data/csv_rows.h"
 #include "hansa/data/fitting.h"
 #include "hansa/data/input.h"
+#include "hansa/data/readers/csv_arrays.h"
 #include "hansa/data/readers/csv_header.h"
 #include "hansa/data/readers/csv_numbers.h"
 #include "hansa/data/readers/readers.h"
@@ -38,6 +40,7 @@ struct Plan {
 struct Layout {
   Roles roles;
   std::vector<Plan> columns;
+  CsvArrays arrays;
   DecimalMark mark;
 };
 
@@ -62,30 +65,51 @@ Layout plan_columns(const Names& names, const Source& source, const ReadOptions&
   const Roles& roles = source.roles;
   Layout layout{.mark = DecimalMark(source.decimal)};
   std::vector<Plan> roles_columns;
-  if (options.with_labels) {
-    layout.roles.label = label_among(names, roles);
-    roles_columns.push_back({layout.roles.label, Plan::Use::kLabel});
-  }
-  if (!roles.client.empty() && (options.needs_clients || has_name(names, roles.client))) {
-    layout.roles.client = names[find_name(names, roles.client)];
-    if (layout.roles.client != layout.roles.label) {
-      roles_columns.push_back({layout.roles.client, Plan::Use::kClient});
+  // The columns that are no features, by their own names and by those of their arrays.
+  std::set<std::string> taken;
+  const auto take = [&](const std::string& wanted, Plan::Use use) {
+    const std::string name = layout.arrays.find(names, wanted);
+    for (const std::string& member : layout.arrays.members(name)) {
+      if (taken.insert(member).second) roles_columns.push_back({member, use});
     }
+    taken.insert(name);
+    return name;
+  };
+  if (options.with_labels && roles.targets) {
+    for (const std::string& name : roles.targets->all_columns())
+      with_context([] { return "`label_column`"; }, [&] { take(name, Plan::Use::kLabel); });
+  } else if (options.with_labels) {
+    const std::string label =
+        roles.label.empty() ? label_among(with_label_arrays(names), roles) : roles.label;
+    layout.roles.label = take(label, Plan::Use::kLabel);
   }
+  if (!roles.client.empty() && (options.needs_clients || has_name(names, roles.client)))
+    layout.roles.client = take(names[find_name(names, roles.client)], Plan::Use::kClient);
+  // Training asks for it later. Other examples may do without.
+  if (options.with_labels && !roles.weight.empty() && has_name(names, roles.weight))
+    take(roles.weight, Plan::Use::kLabel);
+  layout.roles.targets = roles.targets;
   Names& features = layout.roles.features;
-  for (const std::string& name : roles.features) features.push_back(names[find_name(names, name)]);
+  for (const std::string& name : roles.features) {
+    const auto find = [&] { return layout.arrays.find(names, name); };
+    features.push_back(roles.inputs ? with_context([&] { return features_key(roles); }, find)
+                                    : find());
+  }
   for (size_t index = 0; roles.features.empty() && index < names.size(); ++index) {
     const std::string& name = names[index];
     if (name.empty() || is_row_index(names, index)) continue;
-    if (name != layout.roles.label && name != layout.roles.client) features.push_back(name);
+    if (!taken.contains(name)) features.push_back(name);
   }
   Names categorical;
   for (const std::string& name : roles.categorical)
     categorical.push_back(names[find_name(names, name)]);
   for (const std::string& name : features) {
-    if (name == layout.roles.label || name == layout.roles.client) continue;
     const bool is_category = std::count(categorical.begin(), categorical.end(), name) > 0;
-    layout.columns.push_back({name, is_category ? Plan::Use::kCategory : Plan::Use::kFeature});
+    for (const std::string& member : layout.arrays.members(name)) {
+      if (!taken.contains(member))
+        layout.columns.push_back(
+            {member, is_category ? Plan::Use::kCategory : Plan::Use::kFeature});
+    }
   }
   layout.columns.insert(layout.columns.end(), roles_columns.begin(), roles_columns.end());
   return layout;
@@ -110,7 +134,7 @@ class CsvFile {
   DecimalMark survey(std::vector<Plan>& columns, bool is_final) {
     at_header([&](const Names& /*names*/) { find_columns(columns); });
     DecimalMark mark(source_.decimal);
-    DecimalMark labels_mark(source_.decimal);
+    labels_marks_.clear();
     rows_ = 0;
     int64_t totals = 0;
     int64_t last_total = 0;
@@ -123,7 +147,9 @@ class CsvFile {
         const std::string_view cell = trim(cells[positions_[index]]);
         const auto place = [&, index] { return place_of(line, index); };
         if (column.use == Plan::Use::kLabel && !marks_missing(cell)) {
-          labels_are_numbers_ = labels_are_numbers_ && labels_mark.add(cell, std::cref(place));
+          std::optional<DecimalMark>& own =
+              labels_marks_.try_emplace(index, DecimalMark(source_.decimal)).first->second;
+          if (own && !own->add(cell, std::cref(place))) own.reset();
         } else if (column.use == Plan::Use::kFeature) {
           note_feature(column, cell, mark, std::cref(place), is_final);
         }
@@ -133,12 +159,15 @@ class CsvFile {
       throw ValueError("line {}: the last row seems to be a total, not an example; remove it",
                        last_total);
     }
-    if (labels_are_numbers_) mark.merge(labels_mark);
+    for (const auto& [index, own] : labels_marks_) {
+      if (own) mark.merge(*own);
+    }
     return mark;
   }
 
   /// After `survey`.
-  TablePtr read(const std::vector<Plan>& plans, const DecimalMark& mark) const {
+  TablePtr read(const Layout& layout, const DecimalMark& mark) const {
+    const std::vector<Plan>& plans = layout.columns;
     const char decimal = mark.decide(header_.delimiter);
     Tensor lines(DType::kInt64, {rows_});
     std::vector<Column> columns;
@@ -162,13 +191,14 @@ class CsvFile {
           continue;
         }
         std::string& text = values.mutable_data<std::string>()[row] = cell;
-        if (plans[index].use != Plan::Use::kLabel || !labels_are_numbers_) continue;
+        const auto label = labels_marks_.find(index);
+        if (label == labels_marks_.end() || !label->second) continue;
         const std::optional<double> number = parse_local_number(cell, decimal);
         if (number && number != parse_number(cell)) text = fmt::format("{}", *number);
       }
       lines.mutable_data<int64_t>()[row++] = line;
     });
-    return std::make_shared<const Table>(std::move(columns));
+    return std::make_shared<const Table>(layout.arrays.gather(std::move(columns)));
   }
 
  private:
@@ -254,7 +284,8 @@ class CsvFile {
   std::vector<size_t> positions_;
   std::vector<size_t> nameless_;
   int64_t rows_ = 0;
-  bool labels_are_numbers_ = true;
+  /// By the index of each column of labels: what its numbers show, or nothing if it has text.
+  std::map<size_t, std::optional<DecimalMark>> labels_marks_;
 };
 
 /// Test data is read with these as categories, as the training data was.
@@ -279,8 +310,7 @@ RawData read_file(const Source& source, const ReadOptions& options) {
         file.at_header([&](const Names& names) { return plan_columns(names, source, options); });
     const DecimalMark mark = file.survey(layout.columns, false);
     const Names texts = text_columns(layout);
-    return {
-        .train = {file.read(layout.columns, mark)}, .roles = layout.roles, .text_columns = texts};
+    return {.train = {file.read(layout, mark)}, .roles = layout.roles, .text_columns = texts};
   });
 }
 
@@ -309,7 +339,7 @@ RawData read_folder(const Source& source, const ReadOptions& options) {
     std::vector<Plan> columns = shared.columns;
     DecimalMark mark = file.survey(columns, true);
     mark.fall_back_on(shared.mark);
-    return file.read(shared.columns, mark);
+    return file.read(shared, mark);
   };
   return {.train = {nullptr, file_per_client(source.path, std::move(names), read)},
           .roles = layout->roles,

@@ -69,7 +69,7 @@ class Archive {
   std::string main_split() const { return columns("train").empty() ? "test" : "train"; }
 
   TablePtr read(std::string_view split, const Roles& roles) {
-    with_context([] { return "`features`"; },
+    with_context([&] { return features_key(roles); },
                  [&] {
                    for (const std::string& name : roles.features) find_name(columns(split), name);
                  });
@@ -139,6 +139,13 @@ Roles roles_in(const Archive& archive, Roles roles, bool finds_clients) {
   const Names columns = archive.columns(archive.main_split());
   roles.label = parse_name(roles.label).column;
   roles.client = parse_name(roles.client).column;
+  roles.weight = parse_name(roles.weight).column;
+  for (std::optional<Grouping>* grouping : {&roles.inputs, &roles.targets}) {
+    if (!*grouping) continue;
+    for (Names& names : (*grouping)->columns) {
+      for (std::string& name : names) name = parse_name(name).column;
+    }
+  }
   for (std::string& name : roles.features) name = parse_name(name).column;
   for (std::string& name : roles.categorical) name = parse_name(name).column;
   if (roles.features.empty() && has_name(columns, "x")) roles.features = {"x"};

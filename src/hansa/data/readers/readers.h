@@ -27,6 +27,8 @@ void read_snippets_as_text(RawData& data, int64_t sequence_length);
 const std::vector<std::string>& usual_label_names();
 /// Whether a column may be needed. Others are left unread, so that they cannot be in the way.
 bool is_wanted(std::string_view name, const Roles& roles);
+/// For a message about a feature that is not there.
+std::string features_key(const Roles& roles);
 
 /// The ids of clients who each have one of these files. Throws a `ValueError` if two are the same.
 std::vector<std::string> ids_of_files(const std::filesystem::path& folder,

@@ -76,7 +76,7 @@ class FedRecon : public ModelAlgorithm {
                          cohort.metrics, call);
   }
 
-  Tensor predict(const Tensor& /*features*/) override {
+  Value predict(const Value& /*features*/) override {
     throw ValueError(
         "a fed_recon model cannot predict by itself: its local tensors come from a client's "
         "labelled examples");

@@ -19,7 +19,9 @@ struct Settings {
 
 Type centroids_type(const data::Federation& data, std::optional<int64_t> clusters) {
   const Type& features = data.train->batch_type()[0];
-  if (features.dtype() != DType::kFloat32)
+  if (data.train->batch_type().size() > 2)
+    throw ValueError("kmeans counts each example once, so it cannot use the data's weights");
+  if (!features.is_tensor() || features.dtype() != DType::kFloat32)
     throw ValueError("kmeans needs features that are numbers, but they are {}", features);
   if (!clusters && data.classes.empty())
     throw ValueError("kmeans needs train.clusters, since the data has no classes to count");
@@ -97,7 +99,8 @@ class KMeans : public Algorithm {
     process_.set_weights(named[0]);
   }
 
-  Tensor predict(const Tensor& features) override {
+  Value predict(const Value& x) override {
+    const Tensor& features = x.tensor();
     const int64_t count = features.shape()[0];
     Tensor nearest(DType::kInt32, {count});
     for (int64_t first = 0; first < count; first += batching_.batch_size) {

@@ -3,8 +3,10 @@
 #include "hansa/base/file.h"
 #include "hansa/base/limits.h"
 #include "hansa/data/limits.h"
+#include "hansa/program/settings/column_settings.h"
 #include "hansa/program/settings/kinds.h"
 #include "hansa/program/settings/model_settings.h"
+#include "hansa/program/settings/python_data.h"
 #include "hansa/run/layout.h"
 
 namespace hansa::program {
@@ -31,23 +33,6 @@ double read_fraction(const Setting& setting) {
   return setting.number();
 }
 
-const std::string& read_name(const Setting& setting) {
-  if (setting.text().empty()) setting.fail("expected a name, got an empty string");
-  return setting.text();
-}
-
-/// Strings, or whole numbers that stand for their digits.
-Names read_names(const Setting& list) {
-  Names names;
-  for (const Setting& item : list.items()) {
-    const std::string name =
-        item.is_integer() ? std::to_string(item.integer(INT64_MIN)) : read_name(item);
-    if (std::count(names.begin(), names.end(), name) > 0) item.fail("it is in the list twice");
-    names.push_back(name);
-  }
-  return names;
-}
-
 /// A list, or a count that stands for the numbers from 0.
 Names read_classes(const Setting& setting) {
   if (!setting.is_integer()) return read_names(setting);
@@ -69,8 +54,15 @@ std::map<std::string, Names> read_categories(const Setting& table) {
 
 using Reader = std::function<data::Federation(const DataRequest&)>;
 
-/// Has `read` use the table's `public_encoding`, unless the request brings an encoding of its own.
-Reader with_public_encoding(const Setting& table, Reader read) {
+/// Has `read` use the table's `seed` and its `public_encoding`, unless the request brings an
+/// encoding of its own.
+Reader with_own_request(const Setting& table, Reader read) {
+  if (const Setting* key = table.find("seed")) {
+    read = [inner = std::move(read), seed = key->integer(0)](DataRequest request) {
+      request.seed = seed;
+      return inner(request);
+    };
+  }
   const Setting* key = table.find("public_encoding");
   if (key == nullptr) return read;
   return [read = std::move(read), path = key->path(), place = key->place()](DataRequest request) {
@@ -133,6 +125,8 @@ void read_clients_of(const Setting& table, data::Roles& roles, data::Preparation
   std::vector<Kind<Partitioner>> kinds = partition_kinds();
   kinds.push_back({"column", {"column"}, by_column});
   preparation.partition = read_kind(*partition, kinds);
+  const std::string& kind = (*partition)["kind"].text();
+  preparation.partition_ignores_labels = kind == "iid" || kind == "quantity_skew";
 }
 
 void read_held_out(const Setting& table, data::Preparation& preparation) {
@@ -159,12 +153,7 @@ void read_held_out(const Setting& table, data::Preparation& preparation) {
 }
 
 data::Preparation read_preparation(const Setting& table, const Names& keys, data::Roles& roles) {
-  if (const Setting* label = table.find("label_column")) roles.label = read_name(*label);
-  if (const Setting* features = table.find("features")) {
-    roles.features = read_names(*features);
-    if (roles.features.empty()) features->fail("expected at least one column");
-  }
-  if (const Setting* names = table.find("categorical")) roles.categorical = read_names(*names);
+  read_columns(table, roles);
 
   data::Preparation preparation;
   read_clients_of(table, roles, preparation);
@@ -193,7 +182,7 @@ data::Preparation read_preparation(const Setting& table, const Names& keys, data
 /// No format stands for a table in memory.
 Names keys_of(std::optional<Format> format) {
   Names keys = {"partition", "test_fraction",   "validation_clients", "validation_fraction",
-                "classes",   "public_encoding", "public_test"};
+                "classes",   "public_encoding", "public_test",        "seed"};
   const auto add_if = [&](bool applies, const Names& more) {
     if (applies) keys.insert(keys.end(), more.begin(), more.end());
   };
@@ -203,7 +192,8 @@ Names keys_of(std::optional<Format> format) {
   add_if(format && !is(Format::kIdx), {"test_path"});
   add_if(has_columns, {"label_column"});
   add_if(has_columns && !is(Format::kCifar),
-         {"client_column", "features", "categorical", "categories", "unknown_categories"});
+         {"client_column", "features", "categorical", "categories", "unknown_categories", "inputs",
+          "weight_column"});
   add_if(!is(Format::kText), {"standardize", "missing", "shape", "divide_by"});
   add_if(is(Format::kCsv), {"encoding", "delimiter", "decimal", "header_line"});
   add_if(is(Format::kTffSqlite), {"split", "test_split"});
@@ -245,7 +235,7 @@ DataSettings read_format(const Setting& table, Format format) {
     return with_context([&] { return place; },
                         [&] { return data::read_federation(source, preparation, request); });
   };
-  return {with_public_encoding(table, read), source};
+  return {with_own_request(table, read), source};
 }
 
 }  // namespace
@@ -257,6 +247,7 @@ DataSettings read_data_settings(const Setting& table) {
     kinds.push_back(
         {name, keys_of(format), [=](const Setting& own) { return read_format(own, format); }});
   }
+  kinds.push_back({kPythonFormat, {"path"}, read_python_format});
   return read_kind(table, kinds, "format");
 }
 
@@ -270,9 +261,14 @@ DataSettings read_data_settings(const Setting& table, data::TablePtr train, data
   if (raw.test && preparation.test_fraction) {
     table["test_fraction"].fail("the test examples are already given; remove one of the two");
   }
-  return {with_public_encoding(table, [=](const DataRequest& request) {
+  return {with_own_request(table, [=](const DataRequest& request) {
     return data::federate(raw, preparation, request);
   })};
+}
+
+void ask_for(const learning::Model& model, DataRequest& request) {
+  request.model_batch = model.batch;
+  request.ignored_label = model.ignored_label;
 }
 
 data::Encoding read_encoding(const std::filesystem::path& path) {
@@ -289,9 +285,11 @@ data::Federation read_data_alone(const Setting& top) {
                       .is_private = top.find("privacy") != nullptr,
                       .is_preview = true};
   if (const Setting* model = top.find("model")) {
-    const bool is_file = model->find("path") != nullptr;
-    request.regression =
-        needs_numbers(is_file ? read_model_settings(*model).loss : read_loss(*model), top);
+    const ModelSettings own = model->find("path") != nullptr
+                                  ? read_model_settings(*model)
+                                  : ModelSettings{.loss = read_loss(*model)};
+    request.regression = needs_numbers(own.loss, top);
+    if (own.file) ask_for(own.file->model, request);
   }
   return read_data_settings(top["data"]).read(request);
 }

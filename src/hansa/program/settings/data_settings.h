@@ -2,19 +2,29 @@
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <optional>
 
 #include "hansa/data/federation.h"
+#include "hansa/learning/model.h"
 #include "hansa/program/settings/setting.h"
 
 namespace hansa::program {
 
 using data::DataRequest;
 
+struct PythonData;
+
 struct DataSettings {
   /// Nothing is read until this is called.
   std::function<data::Federation(const DataRequest&)> read;
-  /// What it reads. With another `path`, it serves `data::read_new_examples`.
+  /// What it reads. With another `path`, it serves `data::read_new_examples`. Its path is empty if
+  /// the data is from no file of examples.
   data::Source source;
+  /// Set if the data was made in Python: the `[data]` table that stands for it in resolved.toml.
+  std::optional<Setting> table;
+  /// Set likewise.
+  std::shared_ptr<const PythonData> python;
 };
 
 DataSettings read_data_settings(const Setting& table);
@@ -22,6 +32,9 @@ DataSettings read_data_settings(const Setting& table);
 /// The same settings, but for `format` and those of files, applied to tables that are in memory.
 /// `test` may be null.
 DataSettings read_data_settings(const Setting& table, data::TablePtr train, data::TablePtr test);
+
+/// Adds what a model with a batch of its own asks of the data.
+void ask_for(const learning::Model& model, DataRequest& request);
 
 /// From an encoding.json, or from the folder of a run.
 data::Encoding read_encoding(const std::filesystem::path& path);

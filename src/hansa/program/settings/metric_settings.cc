@@ -9,12 +9,13 @@ namespace hansa::program {
 namespace {
 
 void check_labels_are_binary(const data::ClientData& clients) {
+  const size_t labels = clients.batch_type()[0].leaf_count();
   for (size_t client = 0; client < clients.size(); ++client) {
     const DatasetPtr batches = data::make_batches(clients.load(client), {.batch_size = 1024});
     const std::unique_ptr<Iterator> iterator = batches->iterate();
     for (std::vector<Tensor> batch; iterator->next(batch);) {
       const auto is_no_class = [](float label) { return label > 1 || std::floor(label) < label; };
-      if (std::ranges::any_of(batch[1].values<float>(), is_no_class)) {
+      if (std::ranges::any_of(batch[labels].values<float>(), is_no_class)) {
         throw ValueError(
             "these metrics are for a classifier, but the labels are numbers other than 0 and 1, as "
             "in a regression; remove this key");
@@ -25,7 +26,7 @@ void check_labels_are_binary(const data::ClientData& clients) {
 
 /// A model file does not say whether its labels of float32 are classes, so the labels must.
 void check_labels(const data::Federation& data) {
-  if (data.train->batch_type()[1].dtype() != DType::kFloat32) return;
+  if (data.train->batch_type()[1].leaves().front().dtype() != DType::kFloat32) return;
   const data::ClientDataPtr& clients = data.test         ? data.test
                                        : data.validation ? data.validation
                                                          : data.train;

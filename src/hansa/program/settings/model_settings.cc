@@ -86,7 +86,13 @@ learning::Model model_for(const Type& batch, const ModelSettings& settings,
     return with_context([&] { return settings.file_place; },
                         [&] { return fit_file(settings, model, data, batch); });
   }
-  if (settings.labels() == Labels::kBinary && batch[1].is_tensor())
+  if (!batch[0].is_tensor() || !batch[1].is_tensor()) {
+    throw ValueError(
+        "model.layers take one input and one tensor of labels, but the examples are {}; list the "
+        "columns in data.features and data.label_column, or use a model file",
+        batch);
+  }
+  if (settings.labels() == Labels::kBinary)
     with_context([&] { return settings.loss_place; }, [&] { check_binary_labels(data); });
   const learning::Model model = stack_layers(settings, batch);
   const Shape output = learning::output_shape(batch[0].shape().slice(1), settings.layers);
