@@ -7,13 +7,14 @@
 #include "cli/commands.h"
 #include "hansa/base/error.h"
 #include "hansa/base/file.h"
+#include "hansa/base/system.h"
 
 namespace hansa::cli {
 namespace {
 
 [[noreturn]] void forward(const std::string& name, char** argv) {
   const std::filesystem::path program =
-      std::filesystem::read_symlink("/proc/self/exe").replace_filename("hansa-rpc");
+      std::filesystem::read_symlink(own_program_link()).replace_filename("hansa-rpc");
   execv(program.c_str(), argv);
   if (errno != ENOENT) fail_on_file(program, "run the program");
   throw FileError(

@@ -1,12 +1,11 @@
-// The aggregators' factories.
-#include <nanobind/stl/variant.h>
-
-#include "bindings/common.h"
+// The aggregators' factories: the declared ones, and those of TFF's that take other factories,
+// processes or functions.
+#include "bindings/declared.h"
+#include "hansa/aggregators/aggregator_defs.h"
 #include "hansa/aggregators/clipping.h"
 #include "hansa/aggregators/encoded.h"
 #include "hansa/aggregators/measurements.h"
 #include "hansa/aggregators/presets.h"
-#include "hansa/aggregators/robust_rules.h"
 #include "hansa/aggregators/sampling.h"
 #include "hansa/aggregators/secure.h"
 #include "hansa/aggregators/transforms.h"
@@ -36,6 +35,19 @@ EstimationProcess estimate_quantile(double initial_estimate, double target_quant
                                            .vote_sum = vote_sum});
 }
 
+/// TFF's classes go without `checks_bounds`: what they make has messages in their terms.
+Factory make_declared(const std::string& kind, const nb::dict& given, std::optional<Factory> inner,
+                      bool checks_bounds) {
+  const auto& def = declared::named(aggregators::aggregator_defs(), kind, "aggregator");
+  if (inner && def.default_inner == nullptr)
+    throw TypeError("{} wraps no other aggregator; leave out `inner`", kind);
+  if (!inner && def.default_inner != nullptr)
+    inner = make_declared(def.default_inner, nb::dict(), {}, true);
+  const declared::Values values = values_of(def.declaration, given);
+  if (checks_bounds) def.declaration.check_bounds(values);
+  return def.make(values, inner.value_or(Factory()));
+}
+
 }  // namespace
 
 void bind_aggregators(nb::module_& module) {
@@ -53,6 +65,9 @@ void bind_aggregators(nb::module_& module) {
       .value("L1", aggregators::Norm::kL1)
       .value("L2", aggregators::Norm::kL2)
       .value("MAXIMUM", aggregators::Norm::kMaximum);
+
+  module.def("declared", make_declared, "kind"_a, "parameters"_a, "inner"_a.none() = nb::none(),
+             "checks_bounds"_a = true);
 
   module.def("sum", aggregators::sum);
   module.def("flag_sum", aggregators::flag_sum);
@@ -78,7 +93,6 @@ void bind_aggregators(nb::module_& module) {
   module.def("encoded_sum", aggregators::encoded_sum);
   module.def("concatenated", aggregators::concatenated);
   module.def("discretized", aggregators::discretized);
-  module.def("hadamard_rotated", aggregators::hadamard_rotated);
   module.def("fourier_rotated", aggregators::fourier_rotated);
 
   module.def(
@@ -95,9 +109,6 @@ void bind_aggregators(nb::module_& module) {
   module.def("federated_sample", aggregators::federated_sample, "value"_a, "size"_a,
              "left_out"_a.none() = nb::none());
   module.def("reservoir_sampling", aggregators::reservoir_sampling);
-  module.def("median", aggregators::median);
-  module.def("trimmed_mean", aggregators::trimmed_mean);
-  module.def("krum", aggregators::krum);
 
   module.def(
       "add_measurements",
@@ -107,7 +118,6 @@ void bind_aggregators(nb::module_& module) {
             inner, {of_clients.value_or(nullptr), of_result.value_or(nullptr)});
       },
       "inner"_a, "of_clients"_a.none(), "of_result"_a.none());
-  module.def("add_debug_measurements", aggregators::add_debug_measurements);
 
   for (const auto& [name, make] :
        {std::pair("robust_aggregator", &preset<aggregators::robust_aggregator>),

@@ -1,8 +1,10 @@
 // Models and optimizers: the built-in ones, and those that Python has traced into computations.
 #include "bindings/learning.h"
 
+#include "bindings/declared.h"
 #include "hansa/learning/constraints.h"
 #include "hansa/learning/model_parts.h"
+#include "hansa/learning/optimizer_defs.h"
 #include "hansa/learning/optimizers.h"
 #include "hansa/learning/sequential.h"
 #include "hansa/local/leafwise.h"
@@ -91,18 +93,15 @@ void bind_optimizers(nb::module_& m) {
         return Optimizer{all.initial_state, all.next};
       });
   m.def("traced_optimizer", traced_optimizer);
-  m.def("sgd", sgd);
-  m.def("adam", [](double rate, double beta_1, double beta_2, double epsilon) {
-    return adam({rate, beta_1, beta_2, epsilon});
+  m.def("optimizer_defaults", [](const std::string& kind) {
+    return defaults_of(declared::named(optimizer_defs(), kind, "optimizer").declaration);
   });
-  m.def("adamw", [](double rate, double beta_1, double beta_2, double epsilon, double decay) {
-    return adamw({rate, beta_1, beta_2, epsilon}, decay);
+  m.def("declared_optimizer", [](const std::string& kind, const nb::dict& given) {
+    const OptimizerDef& def = declared::named(optimizer_defs(), kind, "optimizer");
+    const declared::Values values = values_of(def.declaration, given);
+    def.declaration.check_bounds(values);
+    return def.make(values);
   });
-  m.def("yogi", [](double rate, double beta_1, double beta_2, double epsilon, double first) {
-    return yogi({rate, beta_1, beta_2, epsilon, first});
-  });
-  m.def("adagrad", adagrad);
-  m.def("rmsprop", rmsprop);
 }
 
 /// Python holds a layer through this, since a `Layer` is abstract and const.

@@ -93,7 +93,7 @@ void bind_learning_variants(nb::module_& m) {
             clusters, point, {seed, process_of<DistributionProcess>(distributor), sum}));
       },
       "clusters"_a, "point"_a, "seed"_a.none(), "distributor"_a.none(), "sum"_a);
-  m.def("example_type", learning::internal::example_type);
+  m.def("example_type", learning::example_type);
   m.def("evaluate_untuned",
         [](const Model& model, int64_t batch_size) { return evaluate_untuned(model, batch_size); });
   m.def("fine_tune", [](const Model& model, const Optimizer& optimizer, int64_t epochs,

@@ -5,7 +5,7 @@
 #include <deque>
 #include <stdexcept>
 
-#include "hansa/runtime/ranks/transport.h"
+#include "hansa/ranks/transport.h"
 
 namespace hansa::internal {
 namespace {

@@ -12,8 +12,8 @@ namespace hansa::test {
 namespace {
 
 using namespace aggregators;
-using aggregators::internal::guarded_mean;
-using aggregators::internal::Guards;
+using aggregators::guarded_mean;
+using aggregators::Guards;
 using ::testing::HasSubstr;
 
 std::string failure(const Factory& factory, const char* type, const std::vector<Value>& values) {
@@ -47,8 +47,7 @@ TEST(MeanOfCounted, LeavesOutClientsWithoutWeight) {
 
 TEST(Guards, AreReadFromTheComputation) {
   const auto found = [](const Factory& factory) {
-    const Guards guards =
-        aggregators::internal::guards_of(Rounds(concatenated(factory), "float32").process);
+    const Guards guards = aggregators::guards_of(Rounds(concatenated(factory), "float32").process);
     return std::tuple(guards.secure, guards.whole_cohort, guards.limits);
   };
   EXPECT_EQ(found(mean()), std::tuple(false, false, false));

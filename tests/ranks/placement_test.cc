@@ -1,4 +1,4 @@
-#include "hansa/runtime/ranks/placement.h"
+#include "hansa/ranks/placement.h"
 
 #include <gmock/gmock.h>
 

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <thread>
 
-#include "hansa/runtime/ranks/transport.h"
+#include "hansa/ranks/job_ranks.h"
 
 namespace hansa::test {
 namespace {
@@ -69,7 +69,7 @@ void on_ranks(int size, const std::function<void(const RanksPtr& ranks)>& body) 
   for (int rank = 0; rank < size; ++rank) {
     threads[rank] = std::jthread([&, rank] {
       const auto ranks =
-          std::make_shared<Ranks>([&] { return std::make_unique<MemoryTransport>(inboxes, rank); });
+          internal::join_ranks([&] { return std::make_unique<MemoryTransport>(inboxes, rank); });
       try {
         body(ranks);
       } catch (const std::exception& error) {

@@ -12,6 +12,7 @@ from hansa.aggregators._compression import (
     HadamardTransformFactory,
     concat_factory,
 )
+from hansa.aggregators._declared import build_aggregator
 from hansa.aggregators._factory import (
     AggregationFactory,
     UnweightedAggregationFactory,
@@ -61,6 +62,7 @@ __all__ = [
     "add_measurements",
     "as_unweighted_aggregator",
     "as_weighted_aggregator",
+    "build_aggregator",
     "clipping_factory",
     "concat_factory",
     "federated_sample",

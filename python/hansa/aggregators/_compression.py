@@ -101,10 +101,14 @@ class HadamardTransformFactory(Unweighted):
         block: int = 0,
     ) -> None:
         super().__init__(
-            lambda to: _native.hadamard_rotated(
+            lambda to: _native.declared(
+                "hadamard",
+                {
+                    "repeats": integer(num_repeats, "num_repeats", 32),
+                    "block": integer(block, "block"),
+                },
                 to.sum(inner_agg_factory, "inner_agg_factory"),
-                integer(num_repeats, "num_repeats", 32),
-                integer(block, "block"),
+                checks_bounds=False,
             )
         )
 

@@ -89,7 +89,7 @@ class MedianFactory(Weighted):
     """
 
     def __init__(self) -> None:
-        super().__init__(lambda _: _native.median())
+        super().__init__(lambda _: _native.declared("median", {}))
 
 
 class TrimmedMeanFactory(Weighted):
@@ -99,7 +99,9 @@ class TrimmedMeanFactory(Weighted):
     """
 
     def __init__(self, fraction: float = 0.2) -> None:
-        super().__init__(lambda _: _native.trimmed_mean(real(fraction, "fraction")))
+        super().__init__(
+            lambda _: _native.declared("trimmed_mean", {"fraction": real(fraction, "fraction")})
+        )
 
 
 class KrumFactory(Weighted):
@@ -111,5 +113,12 @@ class KrumFactory(Weighted):
 
     def __init__(self, byzantine: int, selected: int = 1) -> None:
         super().__init__(
-            lambda _: _native.krum(integer(byzantine, "byzantine"), integer(selected, "selected"))
+            lambda _: _native.declared(
+                "krum",
+                {
+                    "byzantine": integer(byzantine, "byzantine"),
+                    "selected": integer(selected, "selected"),
+                },
+                checks_bounds=False,
+            )
         )

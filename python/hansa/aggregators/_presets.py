@@ -77,7 +77,7 @@ def add_debug_measurements(aggregation_factory: SameKind) -> SameKind:
     `server_update_norm` and `server_update_min`. They are float32, whatever the value's dtypes.
     """
     return _factory.around(
-        aggregation_factory, lambda _, inner: _native.add_debug_measurements(inner)
+        aggregation_factory, lambda _, inner: _native.declared("measure", {}, inner)
     )
 
 

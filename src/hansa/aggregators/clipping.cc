@@ -1,7 +1,9 @@
 #include "hansa/aggregators/clipping.h"
 
+#include "hansa/aggregators/aggregator_defs.h"
 #include "hansa/aggregators/noise_flow.h"
 #include "hansa/aggregators/parts.h"
+#include "hansa/aggregators/presets.h"
 #include "hansa/local/leafwise.h"
 #include "hansa/ops/math.h"
 
@@ -102,6 +104,32 @@ Factory limiting(const Rule& rule, const NormBound& bound, const Factory& inner_
   });
 }
 
+using declared::Values;
+
+declared::Parameter order_parameter() { return declared::choice("order", {"max", "l1", "l2"}); }
+
+Norm order_in(const Values& values) {
+  const std::string& order = values.text("order");
+  if (order == "max") return Norm::kMaximum;
+  return order == "l1" ? Norm::kL1 : Norm::kL2;
+}
+
+std::vector<declared::Parameter> estimate_parameters(const QuantileOptions& defaults) {
+  return {declared::number("initial_estimate", defaults.initial_estimate),
+          declared::number("target_quantile", defaults.target_quantile),
+          declared::number("learning_rate", defaults.learning_rate),
+          declared::number("multiplier", defaults.multiplier),
+          declared::number("increment", defaults.increment)};
+}
+
+EstimationProcess estimate_in(const Values& values) {
+  return quantile_estimation({.initial_estimate = values.number("initial_estimate"),
+                              .target_quantile = values.number("target_quantile"),
+                              .learning_rate = values.number("learning_rate"),
+                              .multiplier = values.number("multiplier"),
+                              .increment = values.number("increment")});
+}
+
 }  // namespace
 
 Factory clipping(const NormBound& bound, const Factory& inner, const Factory& count_sum,
@@ -112,6 +140,56 @@ Factory clipping(const NormBound& bound, const Factory& inner, const Factory& co
 Factory zeroing(const NormBound& bound, const Factory& inner, Norm norm, const Factory& count_sum,
                 PrivateCount count) {
   return limiting({"zeroing", "zeroed_count", norm, false}, bound, inner, count_sum, count);
+}
+
+// Only a run has diagnostics, in which to keep an exact count around noise.
+
+AggregatorDef clip_def() {
+  const auto with = [](PrivateCount count) {
+    return [count](const Values& values, const Factory& inner) {
+      return clipping(values.number("norm"), inner, flag_sum(), count);
+    };
+  };
+  return {
+      .declaration = {"clip", "Scales an update down to that L2 norm", {declared::number("norm")}},
+      .default_inner = "mean",
+      .make = with(PrivateCount::kHidden),
+      .around_private = with(PrivateCount::kDiagnostic)};
+}
+
+AggregatorDef zero_def() {
+  const auto with = [](PrivateCount count) {
+    return [count](const Values& values, const Factory& inner) {
+      return zeroing(values.number("norm"), inner, order_in(values), flag_sum(), count);
+    };
+  };
+  return {.declaration = {"zero",
+                          "Replaces a larger update with zeros, and leaves its weight",
+                          {declared::number("norm"), order_parameter()}},
+          .default_inner = "mean",
+          .make = with(PrivateCount::kHidden),
+          .around_private = with(PrivateCount::kDiagnostic)};
+}
+
+AggregatorDef adaptive_clip_def() {
+  return {.declaration = {"adaptive_clip",
+                          "Clips to `multiplier * estimate + increment`, where the estimate tracks "
+                          "that quantile of the norms",
+                          estimate_parameters(clipping_quantile())},
+          .default_inner = "mean",
+          .make = [](const Values& values, const Factory& inner) {
+            return clipping(estimate_in(values), inner);
+          }};
+}
+
+AggregatorDef adaptive_zero_def() {
+  std::vector<declared::Parameter> parameters = estimate_parameters(zeroing_quantile());
+  parameters.push_back(order_parameter());
+  return {.declaration = {"adaptive_zero", "Zeroes an update above such an estimate", parameters},
+          .default_inner = "mean",
+          .make = [](const Values& values, const Factory& inner) {
+            return zeroing(estimate_in(values), inner, order_in(values));
+          }};
 }
 
 }  // namespace hansa::aggregators

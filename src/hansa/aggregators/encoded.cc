@@ -1,5 +1,6 @@
 #include "hansa/aggregators/encoded.h"
 
+#include "hansa/aggregators/aggregator_defs.h"
 #include "hansa/aggregators/exact_sum.h"
 #include "hansa/aggregators/parts.h"
 #include "hansa/local/leafwise.h"
@@ -106,6 +107,21 @@ Factory::Make make_encoded(const Encoder& encoder, int64_t threshold) {
   };
 }
 
+using declared::Values;
+
+constexpr int kMostBits = 16;
+
+int bits_in(const Values& values) { return static_cast<int>(values.integer("bits")); }
+
+/// The mean through the encoder that `make` gives.
+AggregatorDef encoder_def(declared::Declaration declaration, Encoder (*make)(const Values&)) {
+  declaration.parameters.push_back(declared::integer("threshold", 0).within(0));
+  return {.declaration = std::move(declaration),
+          .make = [make](const Values& values, const Factory&) {
+            return encoded_mean(make(values), values.integer("threshold"));
+          }};
+}
+
 }  // namespace
 
 Factory encoded_sum(const Encoder& encoder, int64_t threshold) {
@@ -114,6 +130,37 @@ Factory encoded_sum(const Encoder& encoder, int64_t threshold) {
 
 Factory encoded_mean(const Encoder& encoder, int64_t threshold) {
   return {.make = make_encoded(encoder, threshold), .weighted = true};
+}
+
+AggregatorDef quantize_def() {
+  return encoder_def(
+      {"quantize",
+       "The mean of updates rounded at random, without bias, to even levels between each tensor's "
+       "extremes. A tensor of `threshold` elements or fewer is sent whole",
+       {declared::integer("bits", 8).within(1, kMostBits)}},
+      [](const Values& values) { return quantize(bits_in(values)); });
+}
+
+AggregatorDef discretize_def() {
+  return encoder_def(
+      {"discretize",
+       "The mean of updates rounded to the nearest multiple of `step` that a signed number of "
+       "`bits` can count",
+       {declared::number("step"), declared::integer("bits", 8).within(1, kMostBits)}},
+      [](const Values& values) { return discretize(values.number("step"), bits_in(values)); });
+}
+
+AggregatorDef top_k_def() {
+  return encoder_def(
+      {"top_k",
+       "The mean of the largest `fraction` of each tensor, quantised if `bits` is set. What is "
+       "dropped is not carried to the next round",
+       {declared::number("fraction"), declared::integer("bits").within(1, kMostBits).or_absent()}},
+      [](const Values& values) {
+        std::optional<Encoder> kept;
+        if (values.has("bits")) kept = quantize(bits_in(values));
+        return keep_top_k(values.number("fraction"), kept);
+      });
 }
 
 }  // namespace hansa::aggregators

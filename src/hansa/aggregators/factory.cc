@@ -1,5 +1,6 @@
 #include "hansa/aggregators/factory.h"
 
+#include "hansa/aggregators/aggregator_defs.h"
 #include "hansa/aggregators/exact_sum.h"
 #include "hansa/aggregators/noise_flow.h"
 #include "hansa/aggregators/parts.h"
@@ -157,6 +158,17 @@ Factory without_weights(const Factory& weighted) {
     });
   };
   return {.make = make, .is_private = weighted.is_private};
+}
+
+AggregatorDef mean_def() {
+  return {.declaration = {"mean", "The weighted mean"},
+          .make = [](const declared::Values&, const Factory&) { return mean(); },
+          .around_private = [](const declared::Values&, const Factory& noisy) { return noisy; }};
+}
+
+AggregatorDef sum_def() {
+  return {.declaration = {"sum", "The sum, without weights. Lower the server's rate to match"},
+          .make = [](const declared::Values&, const Factory&) { return as_weighted(sum()); }};
 }
 
 }  // namespace hansa::aggregators

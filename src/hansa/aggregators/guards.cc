@@ -11,8 +11,16 @@
 #include "hansa/ops/arrays.h"
 #include "hansa/ops/math.h"
 
-namespace hansa::aggregators::internal {
+namespace hansa::aggregators {
 namespace {
+
+using internal::around;
+using internal::cast_leaves;
+using internal::check_floating;
+using internal::make_process;
+using internal::map_local;
+using internal::Round;
+using internal::State;
 
 constexpr DType kFloat64 = DType::kFloat64;
 
@@ -29,7 +37,7 @@ constexpr double kAllowance = 2;
 constexpr double kOutlier = 256;
 
 Symbol to_digits(const Symbol& x) {
-  Symbol rest = minimum(maximum(cast(nan_to_zero(x), kFloat64), -0x1p64), 0x1p64);
+  Symbol rest = minimum(maximum(cast(internal::nan_to_zero(x), kFloat64), -0x1p64), 0x1p64);
   std::vector<Symbol> digits;
   for (const double unit : kDigitUnits) {
     const Symbol digit = round(rest / unit);
@@ -40,24 +48,27 @@ Symbol to_digits(const Symbol& x) {
 }
 
 Symbol from_digits(const Symbol& digits) {
-  Symbol total = constant(digits, kFloat64, 0);
+  Symbol total = internal::constant(digits, kFloat64, 0);
   double place = 0;
   for (const double unit : kDigitUnits)
-    total = total + cast(gather(digits, constant(digits, DType::kInt32, place++)), kFloat64) * unit;
+    total =
+        total +
+        cast(gather(digits, internal::constant(digits, DType::kInt32, place++)), kFloat64) * unit;
   return total;
 }
 
 /// The largest magnitude in each tensor, as a float64 vector.
 Symbol sizes_of(const Symbols& value) {
   std::vector<Symbol> sizes;
-  for (const Symbol& x : value.leaves()) sizes.push_back(maximum(largest(abs(x), kFloat64), 0));
+  for (const Symbol& x : value.leaves())
+    sizes.push_back(maximum(internal::largest(abs(x), kFloat64), 0));
   return stack(sizes);
 }
 
 /// A row for each tensor, with a one at the class of its size if the client has any weight.
 Symbol ballot(const Symbols& value, const Symbol& weight) {
   const Symbol place = ceil(log(sizes_of(value)) * (2 / std::numbers::ln2)) + kClassOfOne;
-  const Symbol known = minimum(maximum(nan_to_zero(place), 0), kClasses - 1);
+  const Symbol known = minimum(maximum(internal::nan_to_zero(place), 0), kClasses - 1);
   return one_hot(cast(known, DType::kInt32), kClasses, DType::kInt32) *
          cast(weight > 0, DType::kInt32);
 }
@@ -87,7 +98,7 @@ Symbols within(const Symbols& value, const Symbols& bounds) {
   const Symbol is_kept = sizes <= bounds["zeroed"].symbol();
   double index = 0;
   return map_leaves(value, [&](const Symbol& x) {
-    const Symbol own = constant(x, DType::kInt32, index++);
+    const Symbol own = internal::constant(x, DType::kInt32, index++);
     return where(gather(is_kept, own), x / cast(gather(excess, own), x.dtype()), scalar_like(x, 0));
   });
 }
@@ -130,7 +141,7 @@ Factory wide_secure_sum() {
     check_floating(type, "a secure sum's value");
     return make_process(State(stateless_initialize()), type, {}, [&](const Round& round) {
       constexpr int64_t kLargest = int64_t{1} << kDigitBits;
-      const Traced totals = sum_of_levels(
+      const Traced totals = internal::sum_of_levels(
           map_local({round.value}, [](const Symbols& mine) { return map_leaves(mine, to_digits); }),
           federated_value(Value::tuple({-kLargest, kLargest}), kServer), {.bits = kDigitBits + 2});
       const Traced result = map_local({totals}, [&](const Symbols& digits) {
@@ -155,4 +166,4 @@ Factory guarded_mean(const Guards& guards) {
   });
 }
 
-}  // namespace hansa::aggregators::internal
+}  // namespace hansa::aggregators

@@ -1,11 +1,11 @@
-// Internal. What a client sends beside its update, such as batch norm's statistics, must be as
+// What a client sends beside its update, such as batch norm's statistics, must be as
 // well protected as the update. It cannot share the update's aggregator, whose bounds and state are
 // for other magnitudes. So it gets one that has the same guards, and needs no state.
 #pragma once
 
 #include "hansa/aggregators/factory.h"
 
-namespace hansa::aggregators::internal {
+namespace hansa::aggregators {
 
 struct Guards {
   /// It has a secure sum.
@@ -34,4 +34,4 @@ Factory wide_secure_sum();
 ///   the clients keep their values.
 Factory guarded_mean(const Guards& guards);
 
-}  // namespace hansa::aggregators::internal
+}  // namespace hansa::aggregators

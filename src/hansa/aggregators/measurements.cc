@@ -1,5 +1,6 @@
 #include "hansa/aggregators/measurements.h"
 
+#include "hansa/aggregators/aggregator_defs.h"
 #include "hansa/aggregators/parts.h"
 #include "hansa/ops/math.h"
 
@@ -91,6 +92,16 @@ Factory add_measurements(const Factory& inner_factory, const Measurers& measurer
 
 Factory add_debug_measurements(const Factory& inner) {
   return add_measurements(inner, {norms_of_clients, extent_of_result});
+}
+
+AggregatorDef measure_def() {
+  return {.declaration = {"measure",
+                          "Adds the mean and spread of the updates' norms, and the norm and "
+                          "extremes of the result"},
+          .default_inner = "mean",
+          .make = [](const declared::Values&, const Factory& inner) {
+            return add_debug_measurements(inner);
+          }};
 }
 
 }  // namespace hansa::aggregators

@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "hansa/aggregators/aggregator_defs.h"
 #include "hansa/aggregators/clipping.h"
 #include "hansa/aggregators/encoded.h"
 #include "hansa/aggregators/secure.h"
@@ -26,6 +27,16 @@ Factory preset_mean(const PresetOptions& options, const Factory& value_sum, bool
   }
   if (options.clipping) factory = adaptive_clipping(factory, secure);
   return options.zeroing ? adaptive_zeroing(factory, secure) : factory;
+}
+
+AggregatorDef preset_def(const char* name, const char* summary,
+                         Factory (*make)(const PresetOptions&)) {
+  return {.declaration = {name,
+                          summary,
+                          {declared::flag("zeroing", true), declared::flag("clipping", true)}},
+          .make = [make](const declared::Values& values, const Factory&) {
+            return make({.zeroing = values.flag("zeroing"), .clipping = values.flag("clipping")});
+          }};
 }
 
 }  // namespace
@@ -75,6 +86,42 @@ Factory compression_aggregator(const PresetOptions& options) {
 
 Factory secure_aggregator(const PresetOptions& options) {
   return preset_mean(options, secure_sum(quantile_estimation(secure_bound_quantile())), true);
+}
+
+AggregatorDef secure_sum_def() {
+  return {
+      .declaration =
+          {"secure_sum",
+           "The mean, by [secure sums](#secure-sums). The bound is on each element of the update "
+           "times its weight, and is estimated if absent. A weight above 2^20 - 1 counts as that",
+           {declared::number("bound").or_absent(),
+            declared::integer("bits", SecureSumOptions().bits).within(1, 32),
+            declared::integer("most_clients").within(1).or_absent()}},
+      .make = [](const declared::Values& values, const Factory&) {
+        SecureSumOptions options{.bits = static_cast<int>(values.integer("bits"))};
+        if (values.has("most_clients")) options.most_clients = values.integer("most_clients");
+        const SecureBound bound = values.has("bound")
+                                      ? SecureBound(values.number("bound"))
+                                      : quantile_estimation(secure_bound_quantile());
+        return secure_mean(secure_sum(bound, std::nullopt, options));
+      }};
+}
+
+AggregatorDef robust_aggregator_def() {
+  return preset_def("robust_aggregator",
+                    "TFF's: `adaptive_zero` around `adaptive_clip` around the mean",
+                    robust_aggregator);
+}
+
+AggregatorDef compression_aggregator_def() {
+  return preset_def("compression_aggregator",
+                    "`robust_aggregator`, with 8 bits for tensors above 20,000 elements",
+                    compression_aggregator);
+}
+
+AggregatorDef secure_aggregator_def() {
+  return preset_def("secure_aggregator", "`robust_aggregator`, with every sum secure",
+                    secure_aggregator);
 }
 
 }  // namespace hansa::aggregators

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "hansa/aggregators/aggregator_defs.h"
 #include "hansa/aggregators/parts.h"
 #include "hansa/base/limits.h"
 #include "hansa/local/leafwise.h"
@@ -184,6 +185,39 @@ Factory krum(int64_t byzantine, int64_t selected) {
                          return krum_of(cohort, static_cast<double>(byzantine),
                                         static_cast<double>(selected));
                        }});
+}
+
+AggregatorDef median_def() {
+  return {.declaration = {"median", "A [robust rule](#robust-rules): the median of each element"},
+          .make = [](const declared::Values&, const Factory&) { return median(); },
+          .is_robust_rule = true};
+}
+
+AggregatorDef trimmed_mean_def() {
+  return {
+      .declaration = {"trimmed_mean",
+                      "The mean of each element without that fraction, rounded down, at each end",
+                      {declared::number("fraction", 0.2)}},
+      .make = [](const declared::Values& values,
+                 const Factory&) { return trimmed_mean(values.number("fraction")); },
+      .is_robust_rule = true};
+}
+
+AggregatorDef krum_def() {
+  return {.declaration = {"krum",
+                          "The mean of the `selected` updates that are closest to their neighbours",
+                          {declared::integer("byzantine").within(0, limits::kClients),
+                           declared::integer("selected", 1).within(1, limits::kClients)}},
+          .make =
+              [](const declared::Values& values, const Factory&) {
+                return krum(values.integer("byzantine"), values.integer("selected"));
+              },
+          .is_robust_rule = true,
+          .fewest_clients =
+              [](const declared::Values& values) {
+                const int64_t byzantine = values.integer("byzantine");
+                return byzantine + std::max(byzantine + 3, values.integer("selected"));
+              }};
 }
 
 }  // namespace hansa::aggregators

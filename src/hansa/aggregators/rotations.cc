@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "hansa/aggregators/aggregator_defs.h"
 #include "hansa/aggregators/noise_flow.h"
 #include "hansa/aggregators/parts.h"
 #include "hansa/aggregators/transforms.h"
@@ -206,6 +207,20 @@ Factory hadamard_rotated(const Factory& inner, int repeats, int64_t block) {
 
 Factory fourier_rotated(const Factory& inner, int repeats) {
   return rotated(fourier(), inner, repeats);
+}
+
+AggregatorDef hadamard_def() {
+  return {.declaration =
+              {"hadamard",
+               "Rotates at random, in blocks of that many elements, so that quantising loses less. "
+               "With `block = 0` a tensor is one block, padded to a power of two",
+               {declared::integer("repeats", 1).within(1, kMostRepeats),
+                declared::integer("block", 4096).within(0)}},
+          .default_inner = "quantize",
+          .make = [](const declared::Values& values, const Factory& inner) {
+            return hadamard_rotated(inner, static_cast<int>(values.integer("repeats")),
+                                    values.integer("block"));
+          }};
 }
 
 }  // namespace hansa::aggregators

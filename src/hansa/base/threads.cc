@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <fstream>
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -16,18 +15,13 @@
 #include "hansa/base/error.h"
 #include "hansa/base/interrupt.h"
 #include "hansa/base/limits.h"
+#include "hansa/base/system.h"
 
 namespace hansa {
 
 int available_cores() {
   int64_t cores = tbb::info::default_concurrency();
-  // A container's limit: "QUOTA PERIOD" in microseconds, or "max PERIOD".
-  std::ifstream limit("/sys/fs/cgroup/cpu.max");
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (limit >> quota >> period && quota > 0 && period > 0) {
-    cores = std::min(cores, (quota + period - 1) / period);
-  }
+  cores = std::min(cores, container_cores().value_or(cores));
   return static_cast<int>(std::min<int64_t>(cores, limits::kThreads));
 }
 

@@ -1,11 +1,10 @@
 #include "hansa/data/source.h"
 
 #include <algorithm>
-#include <array>
 
 #include "hansa/data/cells.h"
-#include "hansa/data/idx_folder.h"
 #include "hansa/data/input.h"
+#include "hansa/data/limits.h"
 #include "hansa/data/readers/readers.h"
 
 namespace hansa::data {
@@ -54,16 +53,11 @@ class LazyClients : public ClientData {
   TablePtr none_;
 };
 
-RawData read_idx_source(const Source& source, const ReadOptions& options) {
-  const Splits splits = read_idx_folder(source.path, options.with_test);
-  return {.train = {splits.train}, .test = {splits.test}};
-}
-
-RawData read_path(const Source& source, const ReadOptions& options) {
-  constexpr std::array kReaders = {read_idx_source,      read_csv_source,    read_npz_source,
-                                   read_leaf_source,     read_sqlite_source, read_hdf5_source,
-                                   read_tfrecord_source, read_cifar_source,  read_text_source};
-  RawData data = kReaders.at(static_cast<size_t>(source.format))(source, options);
+RawData read_path(Source source, const ReadOptions& options) {
+  const FormatDef& def = def_of(source.format);
+  source.options = def.declaration.complete(std::move(source.options));
+  def.declaration.check_bounds(source.options);
+  RawData data = def.read(source, options);
   data.origin = source.path.string();
   data.test_is_named = !source.test_split.empty();
   Roles& roles = data.roles;
@@ -87,6 +81,15 @@ RawData read_path(const Source& source, const ReadOptions& options) {
 }
 
 }  // namespace
+
+declared::Parameter encoding_parameter() {
+  return declared::text("encoding", Source().encoding).or_absent();
+}
+
+declared::Parameter sequence_length_parameter() {
+  return declared::integer("sequence_length", Source().sequence_length)
+      .within(1, limits::kSequenceLength);
+}
 
 const Names& usual_label_names() {
   static const Names names = {"label", "labels", "y", "target"};
@@ -138,8 +141,7 @@ ClientDataPtr lazy_clients(Names ids, ClientReader read, const std::string& orig
 }  // namespace internal
 
 const std::vector<std::string>& format_names() {
-  static const std::vector<std::string> names = {
-      "idx", "csv", "npz", "leaf", "tff_sqlite", "tff_hdf5", "tfrecord", "cifar", "text"};
+  static const std::vector<std::string> names = declared::names_of(internal::format_defs());
   return names;
 }
 

@@ -7,12 +7,13 @@
 #include <string>
 #include <vector>
 
+#include "hansa/base/declaration.h"
 #include "hansa/data/client_data.h"
 #include "hansa/data/fields.h"
 
 namespace hansa::data {
 
-enum class Format { kIdx, kCsv, kNpz, kLeaf, kTffSqlite, kTffHdf5, kTfRecord, kCifar, kText };
+enum class Format { kIdx, kCsv, kNpz, kLeaf, kTffSqlite, kTffHdf5, kTfRecord, kCifar, kText, kRamp };
 
 /// The formats' names in experiment files, in their order.
 const std::vector<std::string>& format_names();
@@ -57,6 +58,9 @@ struct Source {
   /// Of text: whether each file is a client, rather than each speaker; by default, in a folder.
   std::optional<bool> by_file;
   int64_t sequence_length = 80;
+
+  /// The values of any other keys that the format declares. Those left out have their defaults.
+  declared::Values options;
 };
 
 /// The training or the test examples of a source.

@@ -1,4 +1,4 @@
-// Internal. Range checks on hyperparameters. Each throws a `ValueError` that names the setting.
+// Range checks on hyperparameters. Each throws a `ValueError` that names the setting.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,7 @@
 
 #include "hansa/base/error.h"
 
-namespace hansa::learning::internal {
+namespace hansa::learning {
 
 /// That it is a float32 of at least zero.
 inline void check_non_negative(std::string_view name, double value) {
@@ -25,4 +25,4 @@ inline void check_count(std::string_view name, int64_t value) {
   if (value < 1) throw ValueError("{} must be at least 1, got {}", name, value);
 }
 
-}  // namespace hansa::learning::internal
+}  // namespace hansa::learning

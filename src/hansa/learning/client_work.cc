@@ -10,7 +10,6 @@
 #include "hansa/ops/math.h"
 
 namespace hansa::learning {
-namespace internal {
 namespace {
 
 /// What a client sends and keeps, once its update has been found finite or not.
@@ -18,8 +17,8 @@ Symbols screen(const Model& model, const WeightRoles& roles, const TrainingOptio
                const Symbols& weights, const Symbols& memory, const Symbols& passes,
                const Outcome& outcome) {
   const Symbol examples = passes["examples"];
-  const Symbols moved =
-      statistics_change(roles.statistics, weights["non_trainable"], outcome.non_trainable);
+  const Symbols moved = internal::statistics_change(roles.statistics, weights["non_trainable"],
+                                                    outcome.non_trainable);
   const Symbol accepted = leafwise::all_finite(
       examples.graph(),
       Symbols::tuple({outcome.update, moved, outcome.memory, outcome.extra, examples}));
@@ -184,8 +183,6 @@ Symbols ClientRates::start(const GraphBuilder& graph, const Symbols& hparams) co
   return apply(optimizer_.initial_state(graph, trained_), hparams);
 }
 
-}  // namespace internal
-
 LearningProcess compose_training(const Model& model, const ClientWorkProcess& client_work,
                                  const TrainingOptions& options) {
   const aggregators::Factory& factory = options.aggregator;
@@ -194,8 +191,8 @@ LearningProcess compose_training(const Model& model, const ClientWorkProcess& cl
     throw TypeError("an unweighted aggregator cannot weigh clients by examples; weigh them alike");
   const Type& result = client_work.next.type().result()["result"].member();
   const AggregationProcess aggregator =
-      internal::create_aggregator(options, result["update"], result["update_weight"]);
-  if (internal::is_private(factory, aggregator)) {
+      create_aggregator(options, result["update"], result["update_weight"]);
+  if (is_private(factory, aggregator)) {
     if (client_work.has_statistics()) internal::refuse_private_statistics();
     if (by_examples) {
       throw ValueError(

@@ -1,4 +1,4 @@
-// Internal. What the training algorithms' client work shares: screening updates, weighing clients,
+// What the training algorithms' client work shares: screening updates, weighing clients,
 // statistics, metrics and reports. `W` is the model's weights, `S` the process's state, `M` the
 // message that clients get with the weights, and `C` what a client keeps between rounds.
 #pragma once
@@ -8,7 +8,7 @@
 
 #include "hansa/learning/training_options.h"
 
-namespace hansa::learning::internal {
+namespace hansa::learning {
 
 struct Outcome {
   /// For the tensors that are sent.
@@ -93,4 +93,4 @@ class ClientRates {
   Type trained_;
 };
 
-}  // namespace hansa::learning::internal
+}  // namespace hansa::learning

@@ -8,12 +8,10 @@
 namespace hansa::learning {
 namespace {
 
-using internal::compute;
-
 /// Its state is `<<>,totals>`, as TFF's is: that of the sum, and the totals of all rounds.
 AggregationProcess metrics_over_rounds(const Model& model) {
   const Type totals = totals_type(model);
-  const Computation initialize = internal::at_server_from([&](const GraphBuilder& graph) {
+  const Computation initialize = at_server_from([&](const GraphBuilder& graph) {
     return Symbols::tuple({Symbols(), leafwise::zeros(graph, totals)});
   });
   const auto next = [&](const Traced& state, const Traced& values) {
@@ -78,13 +76,13 @@ Computation build_evaluation(const Model& model, const EvaluationOptions& option
   const bool has_local = roles && !roles->local.empty();
   if (has_local) {
     parameter.push_back(
-        {"client_state", at_clients(internal::initial_local_weights(*roles).type().result())});
+        {"client_state", at_clients(initial_local_weights(*roles).type().result())});
   }
   const auto evaluate = [&](const Traced& argument) {
     Traced weights = federated_broadcast(argument["weights"]);
     if (has_local) {
       weights = compute({weights, argument["client_state"]}, [&](const Symbols& in) {
-        return internal::with_local_weights(*roles, in[0], in[1]);
+        return with_local_weights(*roles, in[0], in[1]);
       });
     }
     const Traced totals = federated_map(pass, Traced::tuple({weights, argument["data"]}));

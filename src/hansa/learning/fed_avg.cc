@@ -9,8 +9,6 @@
 namespace hansa::learning {
 namespace {
 
-using internal::compute;
-
 /// Its state is `<optimizer,anchor>`, and it pulls the weights towards the anchor.
 Optimizer proximal(const Optimizer& inner, double strength) {
   return {
@@ -31,7 +29,7 @@ Optimizer proximal(const Optimizer& inner, double strength) {
 ClientWorkProcess local_descent(const Model& model, const TrainingOptions& options,
                                 std::optional<double> strength) {
   const WeightRoles roles = assign_roles(model, options.roles);
-  const internal::ClientRates rates(options, roles.trained.type());
+  const ClientRates rates(options, roles.trained.type());
   const bool has_local = !roles.local.empty();
   const bool pulls = strength.value_or(0) > 0;
   const bool stateless = strength && !options.client_learning_rate;
@@ -39,13 +37,13 @@ ClientWorkProcess local_descent(const Model& model, const TrainingOptions& optio
       model, pulls ? proximal(options.client_optimizer, *strength) : options.client_optimizer,
       roles.trained);
 
-  internal::ClientRule rule{internal::at_server_from(
+  ClientRule rule{at_server_from(
       [&](const GraphBuilder& graph) { return stateless ? Symbols() : rates.initial(graph); })};
   rule.message = [&](const Symbols& state) { return rates.hparams(state); };
   rule.passes = [&](const Traced& weights, const Traced& message, const Traced& batches,
                     const Traced& memory) {
     const Traced own = !has_local ? weights : compute({weights, memory}, [&](const Symbols& in) {
-      return internal::with_local_weights(roles, in[0], in[1]);
+      return with_local_weights(roles, in[0], in[1]);
     });
     const Traced state = compute({own, message}, [&](const Symbols& in) {
       Symbols first = rates.start(in[0].leaves()[0].graph(), in[1]);
@@ -55,21 +53,21 @@ ClientWorkProcess local_descent(const Model& model, const TrainingOptions& optio
     return pass(own, state, batches);
   };
   rule.conclude = [&](const Symbols& weights, const Symbols&, const Symbols& last) {
-    internal::Outcome outcome = internal::change_between(roles, weights, last["weights"]);
-    if (has_local) outcome.memory = internal::keep_local_weights(roles, last["weights"]);
+    Outcome outcome = change_between(roles, weights, last["weights"]);
+    if (has_local) outcome.memory = keep_local_weights(roles, last["weights"]);
     return outcome;
   };
   rule.advance = [&](const Traced& state, const Traced&, const Traced&) {
     return compute({state}, [&](const Symbols& in) { return rates.advance(in[0]); });
   };
-  if (has_local) rule.initial_memory = internal::initial_local_weights(roles);
+  if (has_local) rule.initial_memory = initial_local_weights(roles);
   if (!strength && !options.client_learning_rate) {
     const Type& hparams = rule.initialize.type().result().member();
     rule.hparams = {federated_computation(hparams, [](const Traced& state) { return state; }),
                     federated_computation({{"state", hparams}, {"hparams", hparams}},
                                           [](const Traced&, const Traced& next) { return next; })};
   }
-  return internal::build_client_work(model, roles, options, rule);
+  return build_client_work(model, roles, options, rule);
 }
 
 }  // namespace
@@ -80,7 +78,7 @@ ClientWorkProcess fed_avg_client_work(const Model& model, const TrainingOptions&
 
 ClientWorkProcess fed_prox_client_work(const Model& model, double strength,
                                        const TrainingOptions& options) {
-  internal::check_non_negative("proximal_strength", strength);
+  check_non_negative("proximal_strength", strength);
   return local_descent(model, options, strength);
 }
 

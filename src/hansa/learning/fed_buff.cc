@@ -16,17 +16,14 @@
 namespace hansa::learning {
 namespace {
 
-using internal::compute;
-
 constexpr int64_t kNoVersion = -1;
 
 ClientWorkProcess stale_work(const Model& model, const TrainingOptions& options, double exponent) {
   const ClientWorkProcess fresh = fed_avg_client_work(model, options);
   const WeightRoles roles = assign_roles(model, options.roles);
   const Subset& statistics = roles.statistics;
-  internal::refuse_privacy(options.aggregator,
-                           internal::create_aggregator(options, roles.sent.type()), "fed_buff",
-                           "fast clients take part more often than the accountant allows for");
+  refuse_privacy(options.aggregator, create_aggregator(options, roles.sent.type()), "fed_buff",
+                 "fast clients take part more often than the accountant allows for");
   std::vector<Field> parameter = fresh.next.type().parameter()->fields();
   parameter[2].type = at_clients(Type::structure({{"weights", model.weights},
                                                   {"staleness", DType::kInt32},
@@ -62,7 +59,7 @@ ClientWorkProcess stale_work(const Model& model, const TrainingOptions& options,
 
 LearningProcess build_fed_buff(const Model& model, const TrainingOptions& options,
                                double staleness_exponent) {
-  internal::check_non_negative("staleness_exponent", staleness_exponent);
+  check_non_negative("staleness_exponent", staleness_exponent);
   if (options.distributor)
     throw ValueError("FedBuff cannot use a distributor, since each client brings its own weights");
   return compose_training(model, stale_work(model, options, staleness_exponent), options);

@@ -8,8 +8,6 @@
 namespace hansa::learning {
 namespace {
 
-using internal::compute;
-
 /// Tells a model's global tensors from its local ones.
 class Parts {
  public:
@@ -116,8 +114,8 @@ class Parts {
 Symbols part_of(const Symbols& batches, int64_t epochs, std::optional<int64_t> steps) {
   if (epochs < 0 || steps.value_or(0) < 0)
     throw ValueError("a split cannot have {} epochs or steps", std::min(epochs, steps.value_or(0)));
-  const Symbols all = internal::repeated(batches, epochs);
-  return steps ? internal::first_of(all, *steps) : all;
+  const Symbols all = repeated(batches, epochs);
+  return steps ? first_of(all, *steps) : all;
 }
 
 }  // namespace
@@ -125,7 +123,7 @@ Symbols part_of(const Symbols& batches, int64_t epochs, std::optional<int64_t> s
 Computation split_batches(const Type& batch, const DatasetSplit& split) {
   return local_computation(Type::sequence(batch), [&](const Symbols& batches) {
     const auto half = [&](int64_t parity) {
-      return split.alternate ? internal::every_other(batches, parity) : batches;
+      return split.alternate ? every_other(batches, parity) : batches;
     };
     return Symbols::tuple(
         {part_of(half(0), split.reconstruction_epochs, split.reconstruction_steps),
@@ -145,11 +143,11 @@ LearningProcess build_fed_recon(const Model& model, const TrainingOptions& optio
   const Model global = parts.global_model();
   WeightRoles roles = assign_roles(global, options.roles);
   roles.statistics = parts.global_statistics(whole.statistics);
-  const internal::ClientRates rates(options, trained.type());
+  const ClientRates rates(options, trained.type());
   const Computation reconstruct = parts.reconstruct(reconstruction);
   const Computation train = training_pass(model, options.client_optimizer, trained);
 
-  internal::ClientRule rule{internal::at_server_from([&](const GraphBuilder& graph) {
+  ClientRule rule{at_server_from([&](const GraphBuilder& graph) {
     return options.client_learning_rate ? rates.initial(graph) : Symbols();
   })};
   rule.message = [&](const Symbols& state) { return rates.hparams(state); };
@@ -167,13 +165,12 @@ LearningProcess build_fed_recon(const Model& model, const TrainingOptions& optio
     return Traced{{"weights", last["weights"]}, {"totals", last["totals"]}, {"examples", weight}};
   };
   rule.conclude = [&](const Symbols& weights, const Symbols&, const Symbols& last) {
-    return internal::change_between(roles, weights, parts.global_of(last["weights"]));
+    return change_between(roles, weights, parts.global_of(last["weights"]));
   };
   rule.advance = [&](const Traced& state, const Traced&, const Traced&) {
     return compute({state}, [&](const Symbols& in) { return rates.advance(in[0]); });
   };
-  return compose_training(global, internal::build_client_work(global, roles, options, rule),
-                          options);
+  return compose_training(global, build_client_work(global, roles, options, rule), options);
 }
 
 Computation reconstruct_and_evaluate(const Model& model, const RoleRule& roles,

@@ -9,8 +9,6 @@
 namespace hansa::learning {
 namespace {
 
-using internal::compute;
-
 /// A row for each point and a column for each centroid. Expanding the square would be faster, but
 /// would lose all precision for data far from the origin.
 Symbol squared_distances(const Symbol& centroids, const Symbol& points) {
@@ -124,7 +122,7 @@ FinalizerProcess running_means(const Type& centroids_type, const Type& counts_ty
     const Traced output = compute({weights, centroids, update}, step);
     return measured_output(output["state"], output["result"], output["measurements"]);
   };
-  return {internal::at_server_from(
+  return {at_server_from(
               [&](const GraphBuilder& graph) { return zeros(graph, counts_type.spec()) + 1; }),
           federated_computation({{"state", at_server(counts_type)},
                                  {"centroids", at_server(centroids_type)},
@@ -160,8 +158,8 @@ LearningProcess build_fed_kmeans(int64_t clusters, const Shape& point,
                        {{"dtype", DType::kFloat32}});
   });
   const AggregationProcess sum = options.aggregator.create(Type::tuple({centroids, counts}));
-  internal::refuse_privacy(options.aggregator, sum, "kmeans",
-                           "it needs sums, not means, and its counts would bypass the noise");
+  refuse_privacy(options.aggregator, sum, "kmeans",
+                 "it needs sums, not means, and its counts would bypass the noise");
   return compose_learning_process(
       first, options.distributor ? *options.distributor : build_broadcast_process(centroids),
       client_work(centroids, options.batch.value_or(Type::tensor(DType::kFloat32, point)),

@@ -7,27 +7,25 @@
 
 namespace hansa::learning {
 
-using internal::compute;
-
 // The state is the optimizer's, the gradient aggregator's and, with a schedule, the round.
 ClientWorkProcess mime_lite_client_work(
     const Model& model, const TrainingOptions& options,
     const std::optional<aggregators::Factory>& gradient_aggregator) {
   const WeightRoles roles = assign_roles(model, options.roles);
-  internal::refuse_local(roles, "mime_lite");
+  refuse_local(roles, "mime_lite");
   const Type& trained = roles.trained.type();
   const Optimizer& base = options.client_optimizer;
-  const internal::ClientRates rates(options, trained);
+  const ClientRates rates(options, trained);
   const bool scheduled = static_cast<bool>(options.client_learning_rate);
-  const AggregationProcess updates = internal::create_aggregator(options, trained);
-  internal::refuse_privacy(options.aggregator, updates, "mime_lite",
-                           "its clients' gradients would bypass the noise");
-  const aggregators::Factory factory = gradient_aggregator.value_or(
-      aggregators::internal::guarded_mean(aggregators::internal::guards_of(updates)));
+  const AggregationProcess updates = create_aggregator(options, trained);
+  refuse_privacy(options.aggregator, updates, "mime_lite",
+                 "its clients' gradients would bypass the noise");
+  const aggregators::Factory factory =
+      gradient_aggregator.value_or(aggregators::guarded_mean(aggregators::guards_of(updates)));
   const AggregationProcess mean = (factory.weighted ? factory : aggregators::as_weighted(factory))
                                       .create(trained, DType::kFloat32);
-  internal::refuse_privacy(factory, mean, "mime_lite",
-                           "its clients' updates would bypass the gradients' noise");
+  refuse_privacy(factory, mean, "mime_lite",
+                 "its clients' updates would bypass the gradients' noise");
 
   Optimizer unchanging = base;
   unchanging.next = [&](const Symbols& state, const Symbols& weights, const Symbols& gradients) {
@@ -36,8 +34,8 @@ ClientWorkProcess mime_lite_client_work(
   const Computation train = training_pass(model, unchanging, roles.trained);
   const Computation full_gradient = gradient_pass(model, roles.trained);
 
-  internal::ClientRule rule{federated_computation([&] {
-    std::vector<Traced> state = {internal::at_server_from([&](const GraphBuilder& graph) {
+  ClientRule rule{federated_computation([&] {
+    std::vector<Traced> state = {at_server_from([&](const GraphBuilder& graph) {
                                    return base.initial_state(graph, trained);
                                  })(),
                                  mean.initialize()};
@@ -57,7 +55,7 @@ ClientWorkProcess mime_lite_client_work(
                   {"gradients", full_gradient(weights, batches)["gradients"]}};
   };
   rule.conclude = [&](const Symbols& weights, const Symbols&, const Symbols& last) {
-    internal::Outcome outcome = internal::change_between(roles, weights, last["weights"]);
+    Outcome outcome = change_between(roles, weights, last["weights"]);
     outcome.extra = last["gradients"];
     return outcome;
   };
@@ -73,7 +71,7 @@ ClientWorkProcess mime_lite_client_work(
       return Symbols::tuple(next);
     });
   };
-  return internal::build_client_work(model, roles, options, rule);
+  return build_client_work(model, roles, options, rule);
 }
 
 LearningProcess build_mime_lite(const Model& model, const TrainingOptions& options,

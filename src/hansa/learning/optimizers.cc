@@ -1,8 +1,8 @@
 #include "hansa/learning/optimizers.h"
 
-#include <algorithm>
-
 #include "hansa/learning/checks.h"
+#include "hansa/learning/elementwise_optimizer.h"
+#include "hansa/learning/optimizer_defs.h"
 #include "hansa/local/leafwise.h"
 #include "hansa/ops/arrays.h"
 #include "hansa/ops/math.h"
@@ -10,121 +10,10 @@
 namespace hansa::learning {
 namespace {
 
-using internal::check_fraction;
-using internal::check_non_negative;
-
-/// One field of an optimizer's state.
-struct Part {
-  enum Kind { kHparam, kStep, kPerWeight };
-
-  std::string name;
-  Kind kind;
-  double first = 0;
-};
-
-/// What a rule sees of one tensor of the weights.
-class Slice {
- public:
-  Slice(const Symbols& state, Symbol w, Symbol g)
-      : weight(std::move(w)), gradient(std::move(g)), state_(state) {}
-
-  /// A scalar of the state, in the tensor's dtype.
-  Symbol operator[](std::string_view name) const { return cast(state_[name], weight.dtype()); }
-
-  Symbol weight;
-  Symbol gradient;
-  /// This tensor's share of each part that is kept per weight, in order.
-  std::vector<Symbol> slots;
-
- private:
-  const Symbols& state_;
-};
-
-/// `rule` replaces a slice's weight and slots. It sees the step already advanced.
-Optimizer elementwise_optimizer(const std::vector<Part>& parts,
-                                const std::function<void(Slice&)>& rule) {
-  Optimizer optimizer;
-  optimizer.initial_state = [parts](const GraphBuilder& graph, const Type& weights) {
-    std::vector<NamedSymbols> fields;
-    for (const Part& part : parts) {
-      const auto first = [&](DType dtype) {
-        return graph.constant(Tensor::full(dtype, {}, part.first));
-      };
-      if (part.kind != Part::kPerWeight) {
-        fields.push_back(
-            {part.name, first(part.kind == Part::kStep ? DType::kInt32 : DType::kFloat32)});
-        continue;
-      }
-      std::vector<Symbol> slots;
-      for (const Type& leaf : weights.leaves())
-        slots.push_back(
-            graph.apply("Fill", {shape_constant(graph, leaf.shape()), first(leaf.dtype())}));
-      fields.push_back({part.name, Symbols::from_leaves(slots, weights)});
-    }
-    return Symbols::structure(std::move(fields));
-  };
-  optimizer.next = [parts, rule](const Symbols& old_state, const Symbols& weights,
-                                 const Symbols& gradients) {
-    Symbols state = old_state;
-    std::vector<std::vector<Symbol>> slots;
-    std::vector<std::string> slot_names;
-    for (const Part& part : parts) {
-      if (part.kind == Part::kStep)
-        state = leafwise::with_field(state, part.name, state[part.name] + 1);
-      if (part.kind != Part::kPerWeight) continue;
-      if (state[part.name].leaves().size() != weights.leaves().size()) {
-        throw TypeError("the optimizer's state was made for {}, not for the weights {}",
-                        state[part.name].type(), weights.type());
-      }
-      slots.push_back(state[part.name].leaves());
-      slot_names.push_back(part.name);
-    }
-    size_t index = 0;
-    const Symbols updated = map_leaves(weights, gradients, [&](const Symbol& w, const Symbol& g) {
-      Slice slice(state, w, g);
-      for (const std::vector<Symbol>& slot : slots) slice.slots.push_back(slot[index]);
-      rule(slice);
-      for (size_t slot = 0; slot < slots.size(); ++slot) slots[slot][index] = slice.slots[slot];
-      ++index;
-      return slice.weight;
-    });
-    for (size_t slot = 0; slot < slots.size(); ++slot) {
-      const std::string& name = slot_names[slot];
-      state = leafwise::with_field(state, name, state[name].with_leaves(slots[slot]));
-    }
-    return OptimizerStep{state, updated};
-  };
-
-  std::vector<std::string> names;
-  for (const Part& part : parts) {
-    if (part.kind == Part::kHparam) names.push_back(part.name);
-  }
-  optimizer.get_hparams = [names](const Symbols& state) {
-    std::vector<NamedSymbols> fields;
-    for (const std::string& name : names) fields.push_back({name, state[name]});
-    return Symbols::structure(std::move(fields));
-  };
-  optimizer.set_hparams = [names](const Symbols& state, const Symbols& hparams) {
-    Symbols changed = state;
-    for (const NamedSymbols& field : hparams.fields()) {
-      if (std::ranges::count(names, field.name) == 0)
-        throw ValueError("'{}' is none of the hyperparameters {}", field.name, join(names));
-      changed = leafwise::with_field(changed, field.name, cast(field.value, DType::kFloat32));
-    }
-    return changed;
-  };
-  return optimizer;
-}
-
-Part non_negative(const char* name, double value) {
-  check_non_negative(name, value);
-  return {name, Part::kHparam, value};
-}
-
-Part fraction(const char* name, double value) {
-  check_fraction(name, value);
-  return {name, Part::kHparam, value};
-}
+using elementwise::fraction;
+using elementwise::non_negative;
+using elementwise::Part;
+using elementwise::Slice;
 
 Part preconditioner(double first = 0) {
   check_non_negative("initial_preconditioner", first);
@@ -167,6 +56,20 @@ Optimizer with_gradients(const Optimizer& inner,
   return outer;
 }
 
+/// The parameters that Adam and its kin share.
+template <typename Options>
+std::vector<declared::Parameter> adam_parameters(const Options& defaults) {
+  return {declared::number("learning_rate", defaults.learning_rate),
+          declared::number("beta_1", defaults.beta_1), declared::number("beta_2", defaults.beta_2),
+          declared::number("epsilon", defaults.epsilon)};
+}
+
+template <typename Options>
+Options adam_options(const declared::Values& values) {
+  return {values.number("learning_rate"), values.number("beta_1"), values.number("beta_2"),
+          values.number("epsilon")};
+}
+
 }  // namespace
 
 Optimizer sgd(double learning_rate, double momentum) {
@@ -175,20 +78,20 @@ Optimizer sgd(double learning_rate, double momentum) {
     parts.push_back(fraction("momentum", momentum));
     parts.push_back({"accumulator", Part::kPerWeight});
   }
-  return elementwise_optimizer(parts, [](Slice& s) {
+  return elementwise::optimizer_of(parts, [](Slice& s) {
     if (!s.slots.empty()) s.gradient = s.slots[0] = s["momentum"] * s.slots[0] + s.gradient;
     s.weight = s.weight - s["learning_rate"] * s.gradient;
   });
 }
 
 Optimizer adam(const AdamOptions& options) {
-  return elementwise_optimizer(adam_parts(options), adam_step);
+  return elementwise::optimizer_of(adam_parts(options), adam_step);
 }
 
 Optimizer adamw(const AdamOptions& options, double weight_decay) {
   std::vector<Part> parts = adam_parts(options);
   parts.push_back(non_negative("weight_decay", weight_decay));
-  return elementwise_optimizer(parts, [](Slice& s) {
+  return elementwise::optimizer_of(parts, [](Slice& s) {
     s.weight = s.weight - s["learning_rate"] * s["weight_decay"] * s.weight;
     adam_step(s);
   });
@@ -196,14 +99,15 @@ Optimizer adamw(const AdamOptions& options, double weight_decay) {
 
 Optimizer yogi(const YogiOptions& options) {
   const AdamOptions shared{options.learning_rate, options.beta_1, options.beta_2, options.epsilon};
-  return elementwise_optimizer(adam_parts(shared, options.initial_preconditioner), [](Slice& s) {
-    const Symbol squares = square(s.gradient);
-    adaptive_step(s, s.slots[1] + (1 - s["beta_2"]) * sign(squares - s.slots[1]) * squares);
-  });
+  return elementwise::optimizer_of(
+      adam_parts(shared, options.initial_preconditioner), [](Slice& s) {
+        const Symbol squares = square(s.gradient);
+        adaptive_step(s, s.slots[1] + (1 - s["beta_2"]) * sign(squares - s.slots[1]) * squares);
+      });
 }
 
 Optimizer adagrad(double learning_rate, double initial_preconditioner, double epsilon) {
-  return elementwise_optimizer(
+  return elementwise::optimizer_of(
       {non_negative("learning_rate", learning_rate), non_negative("epsilon", epsilon),
        preconditioner(initial_preconditioner)},
       [](Slice& s) {
@@ -213,7 +117,7 @@ Optimizer adagrad(double learning_rate, double initial_preconditioner, double ep
 }
 
 Optimizer rmsprop(double learning_rate, double decay, double epsilon) {
-  return elementwise_optimizer(
+  return elementwise::optimizer_of(
       {non_negative("learning_rate", learning_rate), fraction("decay", decay),
        non_negative("epsilon", epsilon), preconditioner()},
       [](Slice& s) {
@@ -237,6 +141,65 @@ Optimizer with_gradient_clipping(const Optimizer& inner, double norm) {
   return with_gradients(inner, [norm](const Symbols&, const Symbols& gradients) {
     return leafwise::clip_by_norm(gradients, scalar_like(gradients.leaves().at(0), norm));
   });
+}
+
+OptimizerDef sgd_def() {
+  return {{"sgd",
+           "`a = momentum * a + gradient`, and a step along `a`",
+           {declared::number("learning_rate", 0.01), declared::number("momentum", 0)}},
+          [](const declared::Values& values) {
+            return sgd(values.number("learning_rate"), values.number("momentum"));
+          }};
+}
+
+OptimizerDef adam_def() {
+  return {{"adam", "Kingma and Ba (2015)", adam_parameters(AdamOptions())},
+          [](const declared::Values& values) { return adam(adam_options<AdamOptions>(values)); }};
+}
+
+OptimizerDef adamw_def() {
+  std::vector<declared::Parameter> parameters = adam_parameters(AdamOptions());
+  parameters.push_back(declared::number("weight_decay", 0.004));
+  return {{"adamw", "Adam, which also shrinks the weights by `weight_decay` times the rate",
+           parameters},
+          [](const declared::Values& values) {
+            return adamw(adam_options<AdamOptions>(values), values.number("weight_decay"));
+          }};
+}
+
+OptimizerDef yogi_def() {
+  std::vector<declared::Parameter> parameters = adam_parameters(YogiOptions());
+  parameters.push_back(
+      declared::number("initial_preconditioner_value", YogiOptions().initial_preconditioner));
+  return {{"yogi", "Zaheer et al. (2018), with Adam's bias correction", parameters},
+          [](const declared::Values& values) {
+            auto options = adam_options<YogiOptions>(values);
+            options.initial_preconditioner = values.number("initial_preconditioner_value");
+            return yogi(options);
+          }};
+}
+
+OptimizerDef adagrad_def() {
+  return {
+      {"adagrad",
+       "Divides the gradient by the root of the sum of its squares so far",
+       {declared::number("learning_rate", 0.01),
+        declared::number("initial_preconditioner_value", 0.1), declared::number("epsilon", 1e-7)}},
+      [](const declared::Values& values) {
+        return adagrad(values.number("learning_rate"),
+                       values.number("initial_preconditioner_value"), values.number("epsilon"));
+      }};
+}
+
+OptimizerDef rmsprop_def() {
+  return {{"rmsprop",
+           "Divides the gradient by the root of a moving mean of its squares",
+           {declared::number("learning_rate", 0.001), declared::number("decay", 0.9),
+            declared::number("epsilon", 1e-7)}},
+          [](const declared::Values& values) {
+            return rmsprop(values.number("learning_rate"), values.number("decay"),
+                           values.number("epsilon"));
+          }};
 }
 
 }  // namespace hansa::learning

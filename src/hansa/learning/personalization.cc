@@ -11,20 +11,17 @@
 namespace hansa::learning {
 namespace {
 
-using internal::compute;
-
 Type data_type(const Model& model, std::optional<int64_t> batch_size) {
   if (batch_size.value_or(1) < 1)
     throw ValueError("batch_size: expected at least 1, got {}", *batch_size);
-  return Type::sequence(batch_size ? internal::example_type(model.batch) : model.batch);
+  return Type::sequence(batch_size ? example_type(model.batch) : model.batch);
 }
 
 Traced batches_of(const Model& model, const Traced& data, std::optional<int64_t> batch_size,
                   int64_t epochs = 1) {
   if (!batch_size && epochs == 1) return data;
   return compute({data}, [&](const Symbols& in) {
-    return internal::repeated(
-        batch_size ? internal::batched(in[0], *batch_size, model.batch) : in[0], epochs);
+    return repeated(batch_size ? batched(in[0], *batch_size, model.batch) : in[0], epochs);
   });
 }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "hansa/base/suggest.h"
+#include "hansa/learning/metric_defs.h"
 #include "hansa/learning/model_parts.h"
 #include "hansa/local/leafwise.h"
 #include "hansa/ops/math.h"
@@ -12,41 +12,18 @@
 namespace hansa::learning {
 namespace {
 
-using hansa::internal::CurveAreas;
 using hansa::internal::ScoreCounts;
 
-/// Float64 vectors, with an element for each column of the decisions.
-struct Columns {
-  Symbol hits;
-  Symbol predicted;
-  Symbol actual;
-  /// Set only if a metric ranks.
-  CurveAreas areas;
-};
-
-struct Definition {
-  std::string name;
-  /// Whether it needs the order of the scores.
-  bool ranks;
-  /// NaN for a column that has no value.
-  Symbol (*of_columns)(const Columns&);
-};
-
-const std::vector<Definition>& definitions() {
-  static const std::vector<Definition> all = {
-      {"auroc", true, [](const Columns& c) { return c.areas.roc; }},
-      {"average_precision", true, [](const Columns& c) { return c.areas.average_precision; }},
-      {"precision", false, [](const Columns& c) { return divide_no_nan(c.hits, c.predicted); }},
-      {"recall", false, [](const Columns& c) { return divide_no_nan(c.hits, c.actual); }},
-      {"f1", false,
-       [](const Columns& c) { return divide_no_nan(2 * c.hits, c.predicted + c.actual); }}};
-  return all;
+const MetricDef& def_of(const std::string& name) {
+  return declared::named(metric_defs(), name, "metric");
 }
 
-const Definition& definition_of(const std::string& name) {
-  const auto found = std::ranges::find(definitions(), name, &Definition::name);
-  if (found != definitions().end()) return *found;
-  throw ValueError("there is no metric {:?}{}", name, suggest(name, classification_metric_names()));
+std::string ranking_metrics() {
+  std::string names;
+  for (const MetricDef& def : metric_defs()) {
+    if (def.ranks) names += (names.empty() ? "" : " and ") + def.declaration.name;
+  }
+  return names;
 }
 
 Symbol count_true(const Symbol& matrix, const Axes& axes = {0}) {
@@ -69,23 +46,23 @@ ScoreCounts scores_in(const Symbols& totals) {
   return {totals["scores"]["slots"], totals["scores"]["bins"]};
 }
 
-Symbols finalize(const std::vector<Definition>& metrics, bool is_exclusive, const Symbols& totals) {
+Symbols finalize(const std::vector<MetricDef>& metrics, bool is_exclusive, const Symbols& totals) {
   const auto total = [&](const char* name) {
     return cast(totals["counts"][name], DType::kFloat64);
   };
-  Columns columns{total("hits"), total("predicted"), total("actual")};
-  if (std::ranges::any_of(metrics, &Definition::ranks))
+  ClassTotals columns{total("hits"), total("predicted"), total("actual"), total("counted")};
+  if (std::ranges::any_of(metrics, &MetricDef::ranks))
     columns.areas = hansa::internal::curve_areas(scores_in(totals), columns.hits.shape()[0]);
-  const Symbol occurs = (is_exclusive ? columns.predicted + columns.actual : total("counted")) > 0;
+  const Symbol occurs = (is_exclusive ? columns.predicted + columns.actual : columns.counted) > 0;
   const Symbol undefined = scalar_like(columns.hits, std::numeric_limits<double>::quiet_NaN());
   std::vector<NamedSymbols> values;
-  for (const Definition& metric : metrics) {
-    const Symbol each = metric.of_columns(columns);
+  for (const MetricDef& metric : metrics) {
+    const Symbol each = metric.of_classes(columns);
     const Symbol counts = logical_and(occurs, is_finite(each));
     const Symbol sum = reduce_sum(where(counts, each, scalar_like(each, 0)));
     const Symbol number = reduce_sum(cast(counts, DType::kFloat64));
     const Symbol mean = metric.ranks ? sum / number : divide_no_nan(sum, number);
-    values.push_back({metric.name, where(total("not_numbers") > 0, undefined, mean)});
+    values.push_back({metric.declaration.name, where(total("not_numbers") > 0, undefined, mean)});
   }
   return Symbols::structure(std::move(values));
 }
@@ -108,26 +85,22 @@ Symbols before_count(const Symbols& own, const Symbols& more) {
 }  // namespace
 
 const std::vector<std::string>& classification_metric_names() {
-  static const std::vector<std::string> names = [] {
-    std::vector<std::string> found;
-    for (const Definition& definition : definitions()) found.push_back(definition.name);
-    return found;
-  }();
+  static const std::vector<std::string> names = declared::names_of(metric_defs());
   return names;
 }
 
-void check_classification_metric(const std::string& name) { definition_of(name); }
+void check_classification_metric(const std::string& name) { def_of(name); }
 
 PooledMetrics classification_metrics(const std::vector<std::string>& names, const Type& outputs,
                                      const Type& labels, const Reading& reading) {
-  std::vector<Definition> metrics;
+  std::vector<MetricDef> metrics;
   metrics.reserve(names.size());
-  for (const std::string& name : names) metrics.push_back(definition_of(name));
+  for (const std::string& name : names) metrics.push_back(def_of(name));
   if (!outputs.is_tensor() || !labels.is_tensor()) {
     throw ValueError("the outputs and the labels must be one tensor each, but are {} and {}",
                      outputs, labels);
   }
-  const bool ranks = std::ranges::any_of(metrics, &Definition::ranks);
+  const bool ranks = std::ranges::any_of(metrics, &MetricDef::ranks);
   bool is_exclusive = false;
   const auto like_totals = [&](const Symbols& given, const Symbols& truth) {
     const Decisions batch = read_decisions(given, truth, reading);
@@ -137,9 +110,9 @@ PooledMetrics classification_metrics(const std::vector<std::string>& names, cons
     const int64_t columns = batch.scores.shape()[1];
     if (columns > hansa::internal::kMostRankedColumns) {
       throw ValueError(
-          "auroc and average_precision rank at most {} classes, but the model has {}; the other "
+          "{} rank at most {} classes, but the model has {}; the other "
           "metrics have no limit",
-          hansa::internal::kMostRankedColumns, columns);
+          ranking_metrics(), hansa::internal::kMostRankedColumns, columns);
     }
     return leafwise::with_field(totals, "scores",
                                 named(hansa::internal::no_scores(batch.scores.graph(), columns)));

@@ -10,8 +10,6 @@
 namespace hansa::learning {
 namespace {
 
-using internal::compute;
-
 /// Adds its state's `correction` to the gradients, and keeps their `sum` over `steps`.
 Optimizer corrected(const Optimizer& inner) {
   return {[=](const GraphBuilder& graph, const Type& weights) {
@@ -35,23 +33,22 @@ Optimizer corrected(const Optimizer& inner) {
 
 ClientWorkProcess scaffold_client_work(const Model& model, int64_t population,
                                        const TrainingOptions& options) {
-  internal::check_count("population", population);
+  check_count("population", population);
   const WeightRoles roles = assign_roles(model, options.roles);
-  internal::refuse_local(roles, "scaffold");
+  refuse_local(roles, "scaffold");
   const Type& trained = roles.trained.type();
-  const AggregationProcess updates = internal::create_aggregator(options, trained);
-  internal::refuse_privacy(options.aggregator, updates, "scaffold",
-                           "its control variates would bypass the noise");
+  const AggregationProcess updates = create_aggregator(options, trained);
+  refuse_privacy(options.aggregator, updates, "scaffold",
+                 "its control variates would bypass the noise");
   // Only their true sum keeps the server's variate the mean of the clients', so none is clipped.
   const AggregationProcess adder =
-      (aggregators::internal::guards_of(updates).secure ? aggregators::internal::wide_secure_sum()
-                                                        : aggregators::sum())
+      (aggregators::guards_of(updates).secure ? aggregators::wide_secure_sum() : aggregators::sum())
           .create(trained);
-  const internal::ClientRates rates(options, trained);
+  const ClientRates rates(options, trained);
   const Optimizer optimizer = corrected(options.client_optimizer);
   const Computation pass = training_pass(model, optimizer, roles.trained);
 
-  internal::ClientRule rule{internal::at_server_from([&](const GraphBuilder& graph) {
+  ClientRule rule{at_server_from([&](const GraphBuilder& graph) {
     return Symbols{{"rates", rates.initial(graph)}, {"control", leafwise::zeros(graph, trained)}};
   })};
   rule.initial_memory =
@@ -73,7 +70,7 @@ ClientWorkProcess scaffold_client_work(const Model& model, int64_t population,
     return pass(weights, state, batches);
   };
   rule.conclude = [&](const Symbols& weights, const Symbols& control, const Symbols& last) {
-    internal::Outcome outcome = internal::change_between(roles, weights, last["weights"]);
+    Outcome outcome = change_between(roles, weights, last["weights"]);
     const Symbol steps = last["optimizer"]["steps"];
     outcome.memory =
         leafwise::where(steps > 0, leafwise::scale(last["optimizer"]["sum"], 1 / steps), control);
@@ -92,7 +89,7 @@ ClientWorkProcess scaffold_client_work(const Model& model, int64_t population,
                      {"control", leafwise::where(accepted, fresh, old)}};
     });
   };
-  return internal::build_client_work(model, roles, options, rule);
+  return build_client_work(model, roles, options, rule);
 }
 
 LearningProcess build_scaffold(const Model& model, int64_t population,

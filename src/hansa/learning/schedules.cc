@@ -10,9 +10,6 @@
 namespace hansa::learning {
 namespace {
 
-using internal::check_count;
-using internal::check_non_negative;
-
 /// `factor` takes the round as a float64.
 Schedule scaled_rate(double rate, const std::function<Symbol(const Symbol& round)>& factor) {
   check_non_negative("learning_rate", rate);

@@ -2,7 +2,7 @@
 
 #include "hansa/local/graph_program.h"
 
-namespace hansa::learning::internal {
+namespace hansa::learning {
 namespace {
 
 Symbols transform(std::string_view op, const Symbols& sequence, const std::vector<Tensor>& settings,
@@ -54,4 +54,4 @@ Type example_type(const Type& batch) {
   return Type::tensor(batch.dtype(), batch.shape().slice(1));
 }
 
-}  // namespace hansa::learning::internal
+}  // namespace hansa::learning

@@ -1,11 +1,11 @@
-// Internal. TensorFlow's dataset ops on a sequence in a graph.
+// TensorFlow's dataset ops on a sequence in a graph.
 #pragma once
 
 #include <cstdint>
 
 #include "hansa/local/symbols.h"
 
-namespace hansa::learning::internal {
+namespace hansa::learning {
 
 Symbols repeated(const Symbols& sequence, int64_t times);
 Symbols first_of(const Symbols& sequence, int64_t count);
@@ -17,4 +17,4 @@ Symbols batched(const Symbols& examples, int64_t size, const Type& batch);
 /// `batch` without the first axis of each tensor. Throws a `ValueError` if one has none.
 Type example_type(const Type& batch);
 
-}  // namespace hansa::learning::internal
+}  // namespace hansa::learning

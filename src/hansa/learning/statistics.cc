@@ -82,7 +82,7 @@ Symbols statistics_change(const Subset& statistics, const Symbols& first, const 
 
 Traced average_statistics(const Traced& weights, const Traced& changes, const Traced& weight,
                           const AggregationProcess& aggregator) {
-  const AggregationProcess mean = parts::guarded_mean(parts::guards_of(aggregator))
+  const AggregationProcess mean = aggregators::guarded_mean(aggregators::guards_of(aggregator))
                                       .create(changes.type().member(), weight.type().member());
   return parts::map_local({weights, mean.next(mean.initialize(), changes, weight)["result"]},
                           apply_change);

@@ -5,6 +5,7 @@
 
 #include "hansa/base/random.h"
 #include "hansa/formats/archive.h"
+#include "hansa/data/format_defs.h"
 #include "hansa/program/settings/settings_file.h"
 #include "hansa/program/traced/tracing.h"
 #include "hansa/run/data_survey.h"
@@ -32,8 +33,7 @@ void add_keys(const Setting& setting, Identity& identity) {
 /// A database is read a client at a time, which takes many times as long as reading its bytes.
 std::vector<fs::path> database_files(const Experiment& experiment) {
   const data::Source& source = experiment.data.source;
-  if (source.format != data::Format::kTffSqlite && source.format != data::Format::kTffHdf5)
-    return {};
+  if (!data::internal::def_of(source.format).is_database) return {};
   std::vector<fs::path> files;
   for (const fs::path& path : {source.path, source.test_path}) {
     if (path.empty()) continue;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "hansa/program/traced/given.h"
+#include "hansa/data/format_defs.h"
 #include "hansa/run/run_files.h"
 
 namespace hansa::program {
@@ -101,9 +102,9 @@ void check_run_spares_inputs(const Experiment& experiment, const fs::path& folde
   if (!fs::is_directory(folder)) return;
   for (const Setting& key : paths_in(experiment.settings)) {
     if (names_kept_file(key)) continue;
-    // Of a folder of data, only a reader of CSV files would take the results for examples.
     const bool is_data = key.key() == "data.path" || key.key() == "data.test_path";
-    const bool reads_results = !is_data || experiment.data.source.format == data::Format::kCsv;
+    const bool reads_results =
+        !is_data || data::internal::def_of(experiment.data.source.format).reads_results;
     if (is_runs_own(key.path(), folder) || (reads_results && is_same_file(key.path(), folder))) {
       key.fail(fmt::format("a run in {} would write over this; choose another folder with --out",
                            folder.string()));

@@ -1,6 +1,6 @@
 #include "hansa/run/memory.h"
 
-#include <sys/sysinfo.h>
+#include "hansa/base/system.h"
 
 namespace hansa::program {
 namespace {
@@ -13,10 +13,9 @@ std::string size_text(int64_t bytes) {
 }  // namespace
 
 void check_model_fits(const Setup& setup) {
-  struct sysinfo machine {};
-  if (!setup.model || sysinfo(&machine) != 0) return;
-  const auto memory =
-      static_cast<int64_t>((machine.totalram + machine.totalswap) * machine.mem_unit);
+  const std::optional<MachineMemory> machine = machine_memory();
+  if (!setup.model || !machine) return;
+  const int64_t memory = machine->physical + machine->swap;
   const int64_t bytes = bytes_of(setup.model->weights);
   if (2 * bytes <= memory) return;
   throw LimitError(

@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "hansa/runtime/ranks.h"
-#include "hansa/runtime/ranks/directory.h"
+#include "hansa/runtime/shared_work.h"
 #include "hansa/runtime/spill_file.h"
 
 namespace hansa {
@@ -144,7 +144,7 @@ struct ClientStateStore::State {
   /// More than one only in a forked process, which reads its forebears' and writes the last.
   std::list<SpillFile> files;
   /// Set once the store is spread.
-  std::optional<internal::Directory> directory;
+  std::unique_ptr<internal::StateDirectory> directory;
 };
 
 ClientStateStore::ClientStateStore(Value initial, const ClientStoreOptions& options)
@@ -157,8 +157,8 @@ ClientStateStore::~ClientStateStore() {
 void ClientStateStore::spread(const Ranks& ranks) {
   if (state_->directory) throw ValueError("the store is already spread over the ranks");
   discard();
-  state_->directory.emplace(
-      ranks.job(), [state = state_](const std::string& id) { return state->read(id).value(); });
+  state_->directory = ranks.make_directory(
+      [state = state_](const std::string& id) { return state->read(id).value(); });
   state_->directory->announce(state_->ids_in(state_->committed),
                               [&](const auto& lost) { state_->commit(lost); });
 }

@@ -1,17 +1,20 @@
 // The processes of one job under mpirun or srun. docs/cluster.md says how they work together.
+// This is the interface, and hansa/ranks/ implements it.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "hansa/types/value.h"
 
 namespace hansa {
 
 namespace internal {
-struct Job;
-class Transport;
+struct SharedCall;
+class StateDirectory;
 }  // namespace internal
 
 /// Another rank was interrupted, as by a signal.
@@ -25,39 +28,36 @@ class RankStopped : public ExecutionError {
 /// It then returns on all of them or throws on all of them.
 class Ranks {
  public:
-  /// Internal. Together.
-  explicit Ranks(const std::function<std::unique_ptr<internal::Transport>()>& open);
+  Ranks() = default;
   /// Leaves.
-  ~Ranks();
+  virtual ~Ranks() = default;
   Ranks(const Ranks&) = delete;
   Ranks& operator=(const Ranks&) = delete;
 
   /// From 0.
-  int rank() const;
-  int size() const;
+  virtual int rank() const = 0;
+  virtual int size() const = 0;
 
   /// Together. Rank 0's value, which holds no clients.
-  Value broadcast(const Value& value);
+  virtual Value broadcast(const Value& value) = 0;
 
   // The rest is internal.
 
   /// Together. Calls `body`. If that throws on one rank, then on the others either this throws, or
   /// whatever `body` does together next.
-  void together(const std::function<void()>& body);
+  virtual void together(const std::function<void()>& body) = 0;
   /// Tells the others that this rank is done, and waits until they all are. A rank that still
   /// counts on this one gets an `ExecutionError`.
-  void leave();
+  virtual void leave() = 0;
   /// This rank's part of the cores that it shares with other ranks, and at least 1.
-  int threads() const { return threads_; }
-  const std::shared_ptr<internal::Job>& job() const { return job_; }
+  virtual int threads() const = 0;
   /// Like `fresh_key`, but each rank draws the same ones.
-  uint64_t next_key();
-
- private:
-  std::shared_ptr<internal::Job> job_;
-  int threads_ = 1;
-  uint64_t key_ = 0;
-  uint64_t keys_drawn_ = 0;
+  virtual uint64_t next_key() = 0;
+  /// Together.
+  virtual Value run(const internal::SharedCall& call) = 0;
+  /// `read` gives other ranks a client's state that this one has announced.
+  virtual std::unique_ptr<internal::StateDirectory> make_directory(
+      std::function<std::vector<Tensor>(const std::string& id)> read) const = 0;
 };
 
 /// The number of processes that a launcher has started with this one, or else 1. It loads nothing.

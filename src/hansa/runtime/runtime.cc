@@ -8,7 +8,7 @@
 #include "hansa/compiler/compile.h"
 #include "hansa/runtime/call.h"
 #include "hansa/runtime/ranks.h"
-#include "hansa/runtime/ranks/shared_call.h"
+#include "hansa/runtime/shared_work.h"
 
 namespace hansa {
 namespace {
@@ -84,8 +84,8 @@ Value Runtime::run(const Computation& computation, const std::optional<Value>& a
   if (state_->ranks && options.elsewhere == nullptr &&
       std::ranges::any_of(staged.stages, &compiler::Stage::has_clients)) {
     const auto load = [&](const Expr& wanted) { return state_->load(wanted)->loaded; };
-    return internal::run_on_ranks(*state_->ranks->job(), computation.expr(), load, program->agreed,
-                                  arguments, key, pool, options);
+    return state_->ranks->run(
+        {computation.expr(), load, program->agreed, arguments, key, pool, options});
   }
   internal::Call call(program->loaded, arguments, key, options);
   call.run_stages(&pool, [&](size_t index) {

@@ -1,8 +1,7 @@
 #include "hansa/sites/policy.h"
 
-#include <unistd.h>
-
 #include "hansa/base/suggest.h"
+#include "hansa/base/system.h"
 #include "hansa/graph/census.h"
 #include "hansa/ops/builtin.h"
 #include "hansa/privacy/limits.h"
@@ -80,7 +79,7 @@ void add_ops(const compiler::StagedProgram& program, const compiler::Routine& ro
 Policy read_policy(const Setting& table) {
   table.allow_keys({"ops", "programs", "megabytes", "seconds", "results", "fewest_sites",
                     "noise_multiplier", "noised_results", "delta"});
-  const int64_t machine_megabytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) >> 20;
+  const int64_t machine_megabytes = machine_memory().value_or(MachineMemory()).physical >> 20;
   Policy policy{.memory_bytes = table.get("megabytes", machine_megabytes / 2).integer(1, 1 << 30)
                                 << 20,
                 .seconds = read_seconds(table.get("seconds", 3600))};

@@ -1,12 +1,9 @@
 #include "hansa/sites/runner.h"
 
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <csignal>
-#include <fstream>
-
+#include "hansa/base/system.h"
 #include "hansa/compiler/compile.h"
 #include "hansa/formats/computation_format.h"
 #include "hansa/program/settings/settings_file.h"
@@ -31,13 +28,9 @@ using Tensors = std::vector<Tensor>;
 
 /// So many bytes beyond what the process has now.
 void limit_memory(int64_t bytes) {
-  // The sixth number is the pages of data and stack.
-  std::ifstream counts("/proc/self/statm");
-  int64_t pages = 0;
-  for (int field = 0; field < 6; ++field) counts >> pages;
   rlimit limit{};
   getrlimit(RLIMIT_DATA, &limit);
-  limit.rlim_max = std::min<rlim_t>(limit.rlim_max, pages * sysconf(_SC_PAGESIZE) + bytes);
+  limit.rlim_max = std::min<rlim_t>(limit.rlim_max, data_bytes_in_use() + bytes);
   limit.rlim_cur = limit.rlim_max;
   if (setrlimit(RLIMIT_DATA, &limit) != 0) throw ExecutionError("cannot limit the memory");
 }
@@ -291,8 +284,8 @@ class Runner {
 }  // namespace
 
 void be_runner() {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  prctl(PR_SET_NAME, "hansa-runner");
+  die_with_parent();
+  name_process("hansa-runner");
   const Pipe pipe(STDIN_FILENO);
   wire::RunnerSetup setup;
   const std::optional<std::string> first = pipe.receive();

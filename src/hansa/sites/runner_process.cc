@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "hansa/base/error.h"
+#include "hansa/base/system.h"
 
 namespace hansa::sites {
 
@@ -41,8 +42,8 @@ void RunnerProcess::start() {
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
   std::array<std::string, 2> words = {"hansa", kRunnerCommand};
   const std::array<char*, 3> arguments = {words[0].data(), words[1].data(), nullptr};
-  const int code =
-      posix_spawn(&child_, "/proc/self/exe", &actions, nullptr, arguments.data(), environ);
+  const int code = posix_spawn(&child_, own_program_link().c_str(), &actions, nullptr,
+                               arguments.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   close(ends[1]);
   if (code != 0) {

@@ -1,12 +1,12 @@
 #include "hansa/tensor/block_pool.h"
 
-#include <sys/mman.h>
-
 #include <array>
 #include <bit>
 #include <memory>
 #include <mutex>
 #include <new>
+
+#include "hansa/base/system.h"
 
 namespace hansa::internal {
 namespace {
@@ -22,13 +22,8 @@ constexpr size_t kLargestSmall = size_t{1} << (kSmallClasses - 1);
 
 void* allocate(size_t bytes) {
   void* const block = ::operator new (bytes, std::align_val_t{kBlockAlignment});
-#ifdef MADV_HUGEPAGE
   // Shuffled examples and large weights would otherwise miss the cache of page addresses each time.
-  constexpr size_t kHugePage = size_t{2} << 20;
-  void* start = block;
-  if (size_t left = bytes; bytes >= 2 * kHugePage && std::align(kHugePage, kHugePage, start, left))
-    madvise(start, left / kHugePage * kHugePage, MADV_HUGEPAGE);
-#endif
+  prefer_huge_pages(block, bytes);
   return block;
 }
 

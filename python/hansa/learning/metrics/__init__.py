@@ -20,7 +20,8 @@ from hansa.learning.metrics._keras import (
     create_functional_metric_fns,
     create_keras_metric_finalizer,
 )
-from hansa.learning.metrics._pooled import Pooled, auroc, average_precision, f1, precision, recall
+from hansa.learning.metrics._pooled import BUILT_IN as _BUILT_IN
+from hansa.learning.metrics._pooled import Pooled
 from hansa.learning.metrics._secure import (
     SecureSumFactory,
     create_default_secure_sum_quantization_ranges,
@@ -40,21 +41,19 @@ __all__ = [
     "Pooled",
     "SecureSumFactory",
     "SumThenFinalizeFactory",
-    "auroc",
-    "average_precision",
     "create_default_secure_sum_quantization_ranges",
     "create_functional_metric_fns",
     "create_keras_metric_finalizer",
-    "f1",
     "finalize_then_sample",
-    "precision",
-    "recall",
     "secure_sum_then_finalize",
     "sum_then_finalize",
 ]
+__all__ += list(_BUILT_IN)
 
 
 def __getattr__(name: str) -> Any:
+    if name in _BUILT_IN:
+        return _BUILT_IN[name]
     # These derive from Keras's classes, so they wait until they are asked for.
     if name in ("NumBatchesCounter", "NumExamplesCounter"):
         return getattr(importlib.import_module("hansa.learning.metrics._counters"), name)

@@ -93,11 +93,9 @@ class ClassificationMetric:
         return ClassificationMetric(self.kind, reading)
 
 
-auroc = ClassificationMetric("auroc")
-average_precision = ClassificationMetric("average_precision")
-precision = ClassificationMetric("precision")
-recall = ClassificationMetric("recall")
-f1 = ClassificationMetric("f1")
+BUILT_IN = {
+    name: ClassificationMetric(name) for name in _core.metrics.classification_metric_names()
+}
 
 Metric: TypeAlias = ClassificationMetric | Pooled | Callable[[Any, Any], Any]
 Metrics: TypeAlias = Iterable[Metric | str] | Mapping[str, Metric | str]
@@ -105,7 +103,7 @@ Metrics: TypeAlias = Iterable[Metric | str] | Mapping[str, Metric | str]
 REMEDY = (
     "use hansa.learning.metrics.Pooled(totals, final), where totals(output, y) gives sums over a "
     "batch's examples and final(totals) gives the value; or name a built-in one: "
-    + ", ".join(_core.metrics.classification_metric_names())
+    + ", ".join(BUILT_IN)
 )
 
 

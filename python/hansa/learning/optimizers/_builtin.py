@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -42,16 +42,27 @@ def _filled(spec: Any, value: Any) -> Any:
 
 
 class BuiltinOptimizer(Optimizer[_State, Any, Mapping[str, Any]]):
-    """`settings` are the arguments of `make`, under the names that they have in the state."""
+    """A declared optimizer. `given` are its parameters, under their names in the state."""
 
-    def __init__(self, make: Callable[..., _core.learning.Optimizer], **settings: Any) -> None:
-        for name, value in settings.items():
+    def __init__(self, kind: str, /, **given: Any) -> None:
+        defaults = dict(_core.learning.optimizer_defaults(kind))
+        # Only a real number may be a hyperparameter, and so a tensor.
+        self.settings: dict[str, Any] = {
+            name: given.get(name, default)
+            for name, default in defaults.items()
+            if isinstance(default, float)
+        }
+        for name, value in self.settings.items():
             if not _is_number(value) and not hasattr(value, "dtype"):
                 raise TypeError(f"{name} must be a number or a tensor, got {value!r}")
-        self.make = make
-        self.settings = settings
-        self.is_constant = all(map(_is_number, settings.values()))
-        self.native = make(*(float(x) if _is_number(x) else _STAND_IN for x in settings.values()))
+        self.kind = kind
+        self.options = {name: value for name, value in given.items() if name not in self.settings}
+        self.is_constant = all(map(_is_number, self.settings.values()))
+        reals = {n: float(x) if _is_number(x) else _STAND_IN for n, x in self.settings.items()}
+        self.native = _core.learning.declared_optimizer(kind, self.options | reals)
+        for name, value in self.settings.items():
+            if not _is_number(value) and name not in self._layout:
+                raise TypeError(f"{name} is no part of the state, so it must be a plain number")
         self._steps: dict[StructType, ConcreteComputation] = {}
 
     @functools.cached_property
@@ -119,13 +130,19 @@ class BuiltinOptimizer(Optimizer[_State, Any, Mapping[str, Any]]):
         return collections.OrderedDict({**state, **hparams})
 
     def __repr__(self) -> str:
-        return f"<optimizer {self.make.__name__} {self.settings}>"
+        return f"<optimizer {self.kind} {self.settings | self.options}>"
+
+
+@shows_users_line
+def build_optimizer(kind: str, **parameters: Any) -> Optimizer[Any, Any, Any]:
+    """The optimizer that an experiment file calls `kind`, with the same parameters and defaults."""
+    return BuiltinOptimizer(kind, **parameters)
 
 
 def build_sgdm(learning_rate: Any = 0.01, momentum: Any = None) -> Optimizer[Any, Any, Any]:
     """Gradient descent: `a = momentum * a + gradient`, and `weights -= learning_rate * a`."""
     momentum = 0.0 if momentum is None else momentum
-    return BuiltinOptimizer(_core.learning.sgd, learning_rate=learning_rate, momentum=momentum)
+    return BuiltinOptimizer("sgd", learning_rate=learning_rate, momentum=momentum)
 
 
 def build_adam(
@@ -133,7 +150,7 @@ def build_adam(
 ) -> Optimizer[Any, Any, Any]:
     """Adam (Kingma and Ba 2015), with its bias correction."""
     return BuiltinOptimizer(
-        _core.learning.adam,
+        "adam",
         learning_rate=learning_rate,
         beta_1=beta_1,
         beta_2=beta_2,
@@ -150,7 +167,7 @@ def build_adamw(
 ) -> Optimizer[Any, Any, Any]:
     """Adam with decoupled weight decay (Loshchilov and Hutter 2019)."""
     return BuiltinOptimizer(
-        _core.learning.adamw,
+        "adamw",
         learning_rate=learning_rate,
         beta_1=beta_1,
         beta_2=beta_2,
@@ -168,7 +185,7 @@ def build_yogi(
 ) -> Optimizer[Any, Any, Any]:
     """Yogi (Zaheer et al. 2018), with Adam's bias correction."""
     return BuiltinOptimizer(
-        _core.learning.yogi,
+        "yogi",
         learning_rate=learning_rate,
         beta_1=beta_1,
         beta_2=beta_2,
@@ -182,7 +199,7 @@ def build_adagrad(
 ) -> Optimizer[Any, Any, Any]:
     """Divides the gradient by the root of the sum of its squares so far."""
     return BuiltinOptimizer(
-        _core.learning.adagrad,
+        "adagrad",
         learning_rate=learning_rate,
         initial_preconditioner_value=float(initial_preconditioner_value),
         epsilon=epsilon,
@@ -193,6 +210,4 @@ def build_rmsprop(
     learning_rate: Any, decay: Any = 0.9, epsilon: Any = 1e-7
 ) -> Optimizer[Any, Any, Any]:
     """Divides the gradient by the root of a moving mean of its squares."""
-    return BuiltinOptimizer(
-        _core.learning.rmsprop, learning_rate=learning_rate, decay=decay, epsilon=epsilon
-    )
+    return BuiltinOptimizer("rmsprop", learning_rate=learning_rate, decay=decay, epsilon=epsilon)

@@ -118,7 +118,7 @@ def _other_settings(optimizer: Any, rate: float) -> Any:
     """Its settings but for the learning rate, if that is `rate`; else `None`."""
     is_builtin = isinstance(optimizer, BuiltinOptimizer) and optimizer.is_constant
     if is_builtin or isinstance(optimizer, TorchOptimizer):
-        settings = dict(optimizer.settings)
+        settings = {**optimizer.settings, **(optimizer.options if is_builtin else {})}
     elif _is_keras_optimizer(optimizer):
         settings = {**optimizer.get_config(), "name": None}
     else:

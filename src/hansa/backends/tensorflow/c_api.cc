@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "hansa/base/error.h"
+#include "hansa/base/system.h"
 
 namespace hansa::tensorflow {
 namespace {
@@ -47,7 +48,7 @@ Api open_library(const fs::path& file) {
   throw FileError("cannot load {} in a build with AddressSanitizer", file.string());
 #endif
   // TensorFlow has its own protobuf, RE2 and oneDNN, and must not be bound to Hansa's.
-  void* library = dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL | RTLD_DEEPBIND);
+  void* library = open_isolated_library(file);
   if (library == nullptr) throw FileError("cannot load {}", dlerror());
   const auto find = [&](const char* name) {
     if (void* function = dlsym(library, name)) return function;

@@ -59,8 +59,6 @@ TablePtr read_batches(const std::vector<fs::path>& files, int64_t labels) {
   return parts.size() == 1 ? parts.front().table : concatenate(parts);
 }
 
-}  // namespace
-
 RawData read_cifar_source(const Source& source, const ReadOptions& options) {
   fs::path folder = source.path;
   if (!fs::is_directory(folder)) return {.train = {read_batches({folder}, 0)}};
@@ -102,6 +100,16 @@ RawData read_cifar_source(const Source& source, const ReadOptions& options) {
   if (options.with_test)
     data.test.table = read_batches(find(labels == 1 ? "test_batch" : "test"), labels);
   return data;
+}
+
+}  // namespace
+
+FormatDef cifar_def() {
+  return {.format = Format::kCifar,
+          .declaration = {"cifar", "A folder, or one `.bin` file"},
+          .read = read_cifar_source,
+          .own_test = "Yes",
+          .columns = FormatDef::Columns::kLabel};
 }
 
 }  // namespace hansa::data::internal

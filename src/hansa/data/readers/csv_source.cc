@@ -346,13 +346,25 @@ RawData read_folder(const Source& source, const ReadOptions& options) {
           .text_columns = texts};
 }
 
-}  // namespace
-
 RawData read_csv_source(const Source& source, const ReadOptions& options) {
   RawData data =
       fs::is_directory(source.path) ? read_folder(source, options) : read_file(source, options);
   data.test_fraction = 0.2;
   return data;
+}
+
+}  // namespace
+
+FormatDef csv_def() {
+  return {.format = Format::kCsv,
+          .declaration = {"csv",
+                          "A file, or a folder of `.csv` and `.tsv`",
+                          {encoding_parameter(), declared::text("delimiter").or_absent(),
+                           declared::optional_choice("decimal", {".", ","}),
+                           declared::integer("header_line").within(1).or_absent()}},
+          .read = read_csv_source,
+          .own_clients = "A folder's files",
+          .reads_results = true};
 }
 
 }  // namespace hansa::data::internal

@@ -264,13 +264,21 @@ class File {
   std::vector<Member> clients_;
 };
 
-}  // namespace
-
 RawData read_hdf5_source(const Source& source, const ReadOptions& /*options*/) {
   const auto file = in_file(source.path, [&] { return std::make_shared<File>(source); });
   std::vector<std::string> ids = in_file(source.path, [&] { return file->open(); });
   return {.train = {nullptr, lazy_clients(std::move(ids), std::bind_front(&File::read, file),
                                           source.path.string())}};
+}
+
+}  // namespace
+
+FormatDef tff_hdf5_def() {
+  return {.format = Format::kTffHdf5,
+          .declaration = {"tff_hdf5", "A file", {sequence_length_parameter().or_absent()}},
+          .read = read_hdf5_source,
+          .own_clients = "Yes",
+          .is_database = true};
 }
 
 }  // namespace hansa::data::internal

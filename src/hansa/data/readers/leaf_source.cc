@@ -183,8 +183,6 @@ RawSplit read_split(const fs::path& path) {
   return {table, partitioned(table, std::move(partition), std::move(ids))};
 }
 
-}  // namespace
-
 RawData read_leaf_source(const Source& source, const ReadOptions& options) {
   const fs::path& path = source.path;
   const bool has_splits = fs::is_directory(path / "train");
@@ -194,6 +192,18 @@ RawData read_leaf_source(const Source& source, const ReadOptions& options) {
   if (data.train.batch_type()["x"].dtype() == DType::kString)
     data.text = RawData::Text::kNextCharacter;
   return data;
+}
+
+}  // namespace
+
+FormatDef leaf_def() {
+  return {
+      .format = Format::kLeaf,
+      .declaration = {"leaf", "A folder with `train/` and `test/`, a folder of `.json`, or a file"},
+      .read = read_leaf_source,
+      .own_clients = "Yes",
+      .own_test = "`test/`",
+      .columns = FormatDef::Columns::kNone};
 }
 
 }  // namespace hansa::data::internal

@@ -155,8 +155,6 @@ Roles roles_in(const Archive& archive, Roles roles, bool finds_clients) {
   return roles;
 }
 
-}  // namespace
-
 RawData read_npz_source(const Source& source, const ReadOptions& options) {
   if (!fs::is_directory(source.path)) {
     return in_file(source.path, [&] {
@@ -184,6 +182,16 @@ RawData read_npz_source(const Source& source, const ReadOptions& options) {
     data.test.clients = clients("test");
   }
   return data;
+}
+
+}  // namespace
+
+FormatDef npz_def() {
+  return {.format = Format::kNpz,
+          .declaration = {"npz", "A file, or a folder of `.npz`"},
+          .read = read_npz_source,
+          .own_clients = "An array `client` or `client_id`, or a folder's files",
+          .own_test = "Arrays such as `x_test`"};
 }
 
 }  // namespace hansa::data::internal

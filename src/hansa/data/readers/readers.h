@@ -1,26 +1,19 @@
-// Internal. A reader for each format, and what they share. `read_source` puts them together.
+// Internal. What the formats' readers share. `read_source` puts them together.
 #pragma once
 
 #include <filesystem>
 #include <functional>
 
-#include "hansa/data/source.h"
+#include "hansa/data/format_defs.h"
 
 namespace hansa::data::internal {
 
-// Each reads `source.path`, and the test examples that are kept with it.
+// Parameters that several formats have.
 
-RawData read_cifar_source(const Source& source, const ReadOptions& options);
-RawData read_csv_source(const Source& source, const ReadOptions& options);
-RawData read_hdf5_source(const Source& source, const ReadOptions& options);
-RawData read_leaf_source(const Source& source, const ReadOptions& options);
-RawData read_npz_source(const Source& source, const ReadOptions& options);
-RawData read_sqlite_source(const Source& source, const ReadOptions& options);
-RawData read_text_source(const Source& source, const ReadOptions& options);
-RawData read_tfrecord_source(const Source& source, const ReadOptions& options);
+declared::Parameter encoding_parameter();
+declared::Parameter sequence_length_parameter();
 
-/// Gives TFF's Shakespeare, whose only column is `snippets`, the form that `read_text_source`
-/// gives.
+/// Gives TFF's Shakespeare, whose only column is `snippets`, the form that text files have.
 void read_snippets_as_text(RawData& data, int64_t sequence_length);
 
 /// What the label's column may be called, if the user does not say.

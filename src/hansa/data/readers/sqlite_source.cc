@@ -306,20 +306,6 @@ std::string choose_test_split(const Names& splits, const std::string& given, std
   return std::count(splits.begin(), splits.end(), test) > 0 ? test : "";
 }
 
-}  // namespace
-
-SqliteRecords open_sqlite_records(const fs::path& path, const std::optional<std::string>& split) {
-  return in_file(path, [&] {
-    size_of_file(path);
-    const auto clients = std::make_shared<Split>(Source{.path = path}, split);
-    const Names ids = clients->open(Database(uri_of(path)));
-    const auto read = [=](size_t client) {
-      return in_file(path, [&] { return clients->fetch(client, ids.at(client)); });
-    };
-    return SqliteRecords{ids, read};
-  });
-}
-
 RawData read_sqlite_source(const Source& source, const ReadOptions& options) {
   std::vector<std::pair<std::shared_ptr<Split>, Names>> opened;
   in_file(source.path, [&] {
@@ -344,6 +330,33 @@ RawData read_sqlite_source(const Source& source, const ReadOptions& options) {
         std::move(ids), std::bind_front(&Split::read, split), source.path.string(), split->sizes());
   }
   return data;
+}
+
+}  // namespace
+
+SqliteRecords open_sqlite_records(const fs::path& path, const std::optional<std::string>& split) {
+  return in_file(path, [&] {
+    size_of_file(path);
+    const auto clients = std::make_shared<Split>(Source{.path = path}, split);
+    const Names ids = clients->open(Database(uri_of(path)));
+    const auto read = [=](size_t client) {
+      return in_file(path, [&] { return clients->fetch(client, ids.at(client)); });
+    };
+    return SqliteRecords{ids, read};
+  });
+}
+
+FormatDef tff_sqlite_def() {
+  return {.format = Format::kTffSqlite,
+          .declaration = {"tff_sqlite",
+                          "A file",
+                          {declared::text("split").or_absent(),
+                           declared::text("test_split").or_absent(),
+                           sequence_length_parameter().or_absent()}},
+          .read = read_sqlite_source,
+          .own_clients = "Yes",
+          .own_test = "A split",
+          .is_database = true};
 }
 
 }  // namespace hansa::data::internal

@@ -94,8 +94,6 @@ class Sequences {
   std::vector<std::string> targets_;
 };
 
-}  // namespace
-
 RawData read_text_source(const Source& source, const ReadOptions& /*options*/) {
   Sequences sequences(source.sequence_length);
   std::vector<std::string> ids;
@@ -112,6 +110,21 @@ RawData read_text_source(const Source& source, const ReadOptions& /*options*/) {
           .text = RawData::Text::kNextCharacters,
           .sequence_length = source.sequence_length,
           .test_fraction = 0.2};
+}
+
+}  // namespace
+
+FormatDef text_def() {
+  return {
+      .format = Format::kText,
+      .declaration = {"text",
+                      "A file, or a folder of `.txt`",
+                      {encoding_parameter(), declared::optional_choice("by", {"speaker", "file"}),
+                       sequence_length_parameter()}},
+      .read = read_text_source,
+      .own_clients = "Speakers or files",
+      .columns = FormatDef::Columns::kNone,
+      .has_numbers = false};
 }
 
 void read_snippets_as_text(RawData& data, int64_t sequence_length) {

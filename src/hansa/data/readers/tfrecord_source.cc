@@ -74,6 +74,8 @@ uint32_t masked_crc32c(std::string_view bytes) {
   return std::rotr(~crc, 15) + 0xA282EAD8;
 }
 
+namespace {
+
 RawData read_tfrecord_source(const Source& source, const ReadOptions& /*options*/) {
   const auto read = [roles = source.roles](const fs::path& path) {
     const std::string bytes = read_bytes(path);
@@ -86,6 +88,16 @@ RawData read_tfrecord_source(const Source& source, const ReadOptions& /*options*
   const TablePtr table = in_file(source.path, [&] { return read(source.path); });
   if (!table) throw ValueError("{}: it has no examples", source.path.string());
   return {.train = {table}};
+}
+
+}  // namespace
+
+FormatDef tfrecord_def() {
+  return {
+      .format = Format::kTfRecord,
+      .declaration = {"tfrecord", "A file, or a folder of `.tfrecord`, `.tfrecords` and `.tfrec`"},
+      .read = read_tfrecord_source,
+      .own_clients = "A folder's files"};
 }
 
 }  // namespace hansa::data::internal

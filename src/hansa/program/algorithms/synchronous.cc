@@ -29,10 +29,9 @@ ClientWorkProcess with_scaled_updates(const ClientWorkProcess& honest) {
     std::vector<NamedTraced> fields;
     for (const Field& field : output.type().fields())
       fields.push_back({field.name, output[field.name]});
-    fields[1].value =
-        learning::internal::compute({output["result"], argument[2][1]}, [](const Symbols& in) {
-          return leafwise::with_field(in[0], "update", leafwise::scale(in[0]["update"], in[1]));
-        });
+    fields[1].value = learning::compute({output["result"], argument[2][1]}, [](const Symbols& in) {
+      return leafwise::with_field(in[0], "update", leafwise::scale(in[0]["update"], in[1]));
+    });
     return Traced::structure(fields);
   };
   ClientWorkProcess scaled = honest;

@@ -2,8 +2,10 @@
 
 #include "hansa/base/file.h"
 #include "hansa/base/limits.h"
+#include "hansa/data/format_defs.h"
 #include "hansa/data/limits.h"
 #include "hansa/program/settings/column_settings.h"
+#include "hansa/program/settings/declared_settings.h"
 #include "hansa/program/settings/kinds.h"
 #include "hansa/program/settings/model_settings.h"
 #include "hansa/program/settings/python_data.h"
@@ -12,8 +14,8 @@
 namespace hansa::program {
 namespace {
 
-using data::Format;
 using data::Partitioner;
+using data::internal::FormatDef;
 using Labels = std::span<const int32_t>;
 using Names = std::vector<std::string>;
 
@@ -180,31 +182,32 @@ data::Preparation read_preparation(const Setting& table, const Names& keys, data
 }
 
 /// No format stands for a table in memory.
-Names keys_of(std::optional<Format> format) {
+Names keys_of(const FormatDef* format) {
   Names keys = {"partition", "test_fraction",   "validation_clients", "validation_fraction",
                 "classes",   "public_encoding", "public_test",        "seed"};
   const auto add_if = [&](bool applies, const Names& more) {
     if (applies) keys.insert(keys.end(), more.begin(), more.end());
   };
-  const auto is = [&](auto... formats) { return ((format == formats) || ...); };
-  const bool has_columns = !is(Format::kIdx, Format::kLeaf, Format::kText);
-  add_if(format.has_value(), {"path"});
-  add_if(format && !is(Format::kIdx), {"test_path"});
-  add_if(has_columns, {"label_column"});
-  add_if(has_columns && !is(Format::kCifar),
-         {"client_column", "features", "categorical", "categories", "unknown_categories", "inputs",
-          "weight_column"});
-  add_if(!is(Format::kText), {"standardize", "missing", "shape", "divide_by"});
-  add_if(is(Format::kCsv), {"encoding", "delimiter", "decimal", "header_line"});
-  add_if(is(Format::kTffSqlite), {"split", "test_split"});
-  add_if(is(Format::kText), {"encoding", "by"});
-  add_if(is(Format::kText, Format::kTffSqlite, Format::kTffHdf5), {"sequence_length"});
+  using enum FormatDef::Columns;
+  const FormatDef::Columns columns = format != nullptr ? format->columns : kAll;
+  add_if(format != nullptr, {"path"});
+  add_if(format != nullptr && format->takes_test_path, {"test_path"});
+  add_if(columns != kNone, {"label_column"});
+  add_if(columns == kAll,
+         {"client_column", "features", "categorical", "categories", "unknown_categories", "inputs", "weight_column"});
+  add_if(format == nullptr || format->has_numbers,
+         {"standardize", "missing", "shape", "divide_by"});
+  if (format != nullptr) add_if(true, format->declaration.parameter_names());
   return keys;
 }
 
-void read_file_options(const Setting& table, data::Source& source) {
+data::Source read_file_options(const Setting& table, const FormatDef& format) {
+  data::Source source{.format = format.format};
   source.path = table["path"].path();
   if (const Setting* path = table.find("test_path")) source.test_path = path->path();
+  source.options = read_values(table, format.declaration);
+  // These keys have fields of their own.
+  const declared::Values& values = source.options;
   if (const Setting* encoding = table.find("encoding")) source.encoding = read_name(*encoding);
   if (const Setting* delimiter = table.find("delimiter")) {
     const std::string& text = delimiter->text();
@@ -214,23 +217,18 @@ void read_file_options(const Setting& table, data::Source& source) {
     }
     source.delimiter = text.front();
   }
-  if (const Setting* decimal = table.find("decimal")) {
-    source.decimal = decimal->choice({".", ","}) == 0 ? '.' : ',';
-  }
-  if (const Setting* line = table.find("header_line")) source.header_line = line->integer(1);
+  if (values.has("decimal")) source.decimal = values.text("decimal").front();
+  if (values.has("header_line")) source.header_line = values.integer("header_line");
   if (const Setting* split = table.find("split")) source.split = read_name(*split);
   if (const Setting* split = table.find("test_split")) source.test_split = read_name(*split);
-  if (const Setting* by = table.find("by")) source.by_file = by->choice({"speaker", "file"}) == 1;
-  if (source.format == Format::kText || table.find("sequence_length") != nullptr) {
-    source.sequence_length =
-        table.get("sequence_length", source.sequence_length).integer(1, limits::kSequenceLength);
-  }
+  if (values.has("by")) source.by_file = values.text("by") == "file";
+  if (values.has("sequence_length")) source.sequence_length = values.integer("sequence_length");
+  return source;
 }
 
-DataSettings read_format(const Setting& table, Format format) {
-  data::Source source{.format = format};
-  read_file_options(table, source);
-  const data::Preparation preparation = read_preparation(table, keys_of(format), source.roles);
+DataSettings read_format(const Setting& table, const FormatDef& format) {
+  data::Source source = read_file_options(table, format);
+  const data::Preparation preparation = read_preparation(table, keys_of(&format), source.roles);
   const auto read = [=, place = table["path"].place()](const DataRequest& request) {
     return with_context([&] { return place; },
                         [&] { return data::read_federation(source, preparation, request); });
@@ -242,22 +240,21 @@ DataSettings read_format(const Setting& table, Format format) {
 
 DataSettings read_data_settings(const Setting& table) {
   std::vector<Kind<DataSettings>> kinds;
-  for (const std::string& name : data::format_names()) {
-    const auto format = static_cast<Format>(kinds.size());
-    kinds.push_back(
-        {name, keys_of(format), [=](const Setting& own) { return read_format(own, format); }});
+  for (const FormatDef& format : data::internal::format_defs()) {
+    kinds.push_back({format.declaration.name, keys_of(&format),
+                     [&format](const Setting& own) { return read_format(own, format); }});
   }
   kinds.push_back({kPythonFormat, {"path"}, read_python_format});
   return read_kind(table, kinds, "format");
 }
 
 DataSettings read_data_settings(const Setting& table, data::TablePtr train, data::TablePtr test) {
-  table.allow_keys(keys_of(std::nullopt));
+  table.allow_keys(keys_of(nullptr));
   data::RawData raw{.train = {std::move(train)},
                     .test = {std::move(test)},
                     .test_fraction = 0.2,
                     .origin = "the table"};
-  const data::Preparation preparation = read_preparation(table, keys_of(std::nullopt), raw.roles);
+  const data::Preparation preparation = read_preparation(table, keys_of(nullptr), raw.roles);
   if (raw.test && preparation.test_fraction) {
     table["test_fraction"].fail("the test examples are already given; remove one of the two");
   }

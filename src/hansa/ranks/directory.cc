@@ -1,4 +1,4 @@
-#include "hansa/runtime/ranks/directory.h"
+#include "hansa/ranks/directory.h"
 
 #include "hansa/base/interrupt.h"
 

@@ -6,7 +6,7 @@
 #include <functional>
 #include <mutex>
 
-#include "hansa/runtime/ranks/post.h"
+#include "hansa/ranks/post.h"
 
 namespace hansa::internal {
 

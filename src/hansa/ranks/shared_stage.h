@@ -3,8 +3,8 @@
 
 #include <vector>
 
+#include "hansa/ranks/meeting.h"
 #include "hansa/runtime/bundle.h"
-#include "hansa/runtime/ranks/meeting.h"
 
 namespace hansa::internal {
 

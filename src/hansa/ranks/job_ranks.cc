@@ -1,6 +1,5 @@
-#include "hansa/runtime/ranks.h"
+#include "hansa/ranks/job_ranks.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <array>
@@ -8,32 +7,21 @@
 #include <map>
 
 #include "hansa/base/random.h"
+#include "hansa/base/system.h"
 #include "hansa/base/threads.h"
 #include "hansa/base/version.h"
 #include "hansa/formats/computation_format.h"
-#include "hansa/runtime/ranks/meeting.h"
+#include "hansa/ranks/directory.h"
+#include "hansa/ranks/meeting.h"
+#include "hansa/ranks/shared_call.h"
 
-namespace hansa {
+namespace hansa::internal {
 namespace {
-
-using internal::Meeting;
-using internal::Message;
 
 std::string host_name() {
   std::array<char, 256> name{};
   gethostname(name.data(), name.size() - 1);
   return name.data();
-}
-
-std::vector<int64_t> allowed_cpus() {
-  cpu_set_t mask;
-  CPU_ZERO(&mask);
-  sched_getaffinity(0, sizeof mask, &mask);
-  std::vector<int64_t> cpus;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (CPU_ISSET(cpu, &mask)) cpus.push_back(cpu);
-  }
-  return cpus;
 }
 
 /// For each rank, the most ranks that may run on one of its CPUs.
@@ -52,10 +40,32 @@ std::vector<int64_t> count_sharers(const std::vector<Message>& openings) {
   return sharers;
 }
 
-}  // namespace
+class JobRanks final : public Ranks {
+ public:
+  explicit JobRanks(const std::function<std::unique_ptr<Transport>()>& open);
+  ~JobRanks() override { job_->post.close(); }
 
-Ranks::Ranks(const std::function<std::unique_ptr<internal::Transport>()>& open)
-    : job_(std::make_shared<internal::Job>(open)) {
+  int rank() const override { return job_->post.rank(); }
+  int size() const override { return job_->post.size(); }
+  Value broadcast(const Value& value) override;
+  void together(const std::function<void()>& body) override;
+  void leave() override { job_->post.close(); }
+  int threads() const override { return threads_; }
+  uint64_t next_key() override { return derive_key(key_, keys_drawn_++); }
+  Value run(const SharedCall& call) override { return run_on_ranks(*job_, call); }
+  std::unique_ptr<StateDirectory> make_directory(Post::Service read) const override {
+    return std::make_unique<Directory>(job_, std::move(read));
+  }
+
+ private:
+  std::shared_ptr<Job> job_;
+  int threads_ = 1;
+  uint64_t key_ = 0;
+  std::atomic<uint64_t> keys_drawn_ = 0;
+};
+
+JobRanks::JobRanks(const std::function<std::unique_ptr<Transport>()>& open)
+    : job_(std::make_shared<Job>(open)) {
   const Message verdict = Meeting::hold(*job_, [](Meeting& meeting) {
     const std::vector<Message> openings =
         meeting.open({.text = fmt::format("the start of Hansa {}", version()),
@@ -63,18 +73,11 @@ Ranks::Ranks(const std::function<std::unique_ptr<internal::Transport>()>& open)
                       .tensors = {Tensor::scalar(host_name())}});
     return Message{.numbers = count_sharers(openings), .tensors = {Tensor::scalar(fresh_key())}};
   });
-  threads_ = std::max(available_cores() / static_cast<int>(verdict.numbers[rank()]), 1);
+  threads_ = std::max(available_cores() / static_cast<int>(verdict.numbers[job_->post.rank()]), 1);
   key_ = verdict.tensors[0].item<uint64_t>();
 }
 
-Ranks::~Ranks() { leave(); }
-
-int Ranks::rank() const { return job_->post.rank(); }
-int Ranks::size() const { return job_->post.size(); }
-void Ranks::leave() { job_->post.close(); }
-uint64_t Ranks::next_key() { return derive_key(key_, std::atomic_ref(keys_drawn_)++); }
-
-Value Ranks::broadcast(const Value& value) {
+Value JobRanks::broadcast(const Value& value) {
   const Message verdict = Meeting::hold(*job_, [&](Meeting& meeting) {
     meeting.open({.text = "a broadcast"});
     if (!meeting.leads()) return Message();
@@ -84,7 +87,7 @@ Value Ranks::broadcast(const Value& value) {
   return rank() == 0 ? value : unflatten(verdict.tensors, deserialize_type(verdict.text));
 }
 
-void Ranks::together(const std::function<void()>& body) {
+void JobRanks::together(const std::function<void()>& body) {
   job_->has_failed = false;
   std::exception_ptr failure;
   try {
@@ -101,4 +104,10 @@ void Ranks::together(const std::function<void()>& body) {
   });
 }
 
-}  // namespace hansa
+}  // namespace
+
+std::shared_ptr<Ranks> join_ranks(const std::function<std::unique_ptr<Transport>()>& open) {
+  return std::make_shared<JobRanks>(open);
+}
+
+}  // namespace hansa::internal

@@ -1,4 +1,4 @@
-#include "hansa/runtime/ranks/meeting.h"
+#include "hansa/ranks/meeting.h"
 
 #include "hansa/base/interrupt.h"
 

@@ -7,25 +7,21 @@
 #include <string>
 #include <unordered_map>
 
-#include "hansa/runtime/ranks/meeting.h"
+#include "hansa/ranks/meeting.h"
+#include "hansa/runtime/shared_work.h"
 
 namespace hansa::internal {
 
-class Directory {
+class Directory final : public StateDirectory {
  public:
   /// `read` gives other ranks a state that this one has announced.
   Directory(std::shared_ptr<Job> job, Post::Service read);
-  /// Lets go of `read`, once the other ranks cannot be using it.
-  void retire();
 
-  /// Together: this rank has new states for `ids`. Once no rank reads the old ones, and before any
-  /// reads the new, it calls `commit` with the clients whose new states are on other ranks.
+  void retire() override;
   void announce(const std::vector<std::string>& ids,
-                const std::function<void(const std::vector<std::string>& lost)>& commit);
-
-  /// Nothing unless another rank has it.
-  std::optional<std::vector<Tensor>> fetch(const std::string& id) const;
-  void add_ids(std::vector<std::string>& ids) const;
+                const std::function<void(const std::vector<std::string>& lost)>& commit) override;
+  std::optional<std::vector<Tensor>> fetch(const std::string& id) const override;
+  void add_ids(std::vector<std::string>& ids) const override;
 
  private:
   std::shared_ptr<Job> job_;

@@ -7,8 +7,8 @@
 #include <memory>
 #include <optional>
 
-#include "hansa/runtime/ranks/message.h"
-#include "hansa/runtime/ranks/transport.h"
+#include "hansa/ranks/message.h"
+#include "hansa/ranks/transport.h"
 
 namespace hansa::internal {
 

@@ -1,9 +1,9 @@
-#include "hansa/runtime/ranks/shared_stage.h"
+#include "hansa/ranks/shared_stage.h"
 
 #include <future>
 
 #include "hansa/base/interrupt.h"
-#include "hansa/runtime/ranks/placement.h"
+#include "hansa/ranks/placement.h"
 #include "hansa/runtime/stage_work.h"
 
 namespace hansa::internal {

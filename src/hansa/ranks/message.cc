@@ -1,4 +1,4 @@
-#include "hansa/runtime/ranks/message.h"
+#include "hansa/ranks/message.h"
 
 #include <cstring>
 

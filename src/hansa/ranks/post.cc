@@ -1,4 +1,4 @@
-#include "hansa/runtime/ranks/post.h"
+#include "hansa/ranks/post.h"
 
 #include <unistd.h>
 

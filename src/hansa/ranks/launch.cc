@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <mutex>
 
-#include "hansa/runtime/ranks.h"
-#include "hansa/runtime/ranks/transport.h"
+#include "hansa/base/system.h"
+#include "hansa/ranks/job_ranks.h"
 
 namespace hansa {
 namespace {
@@ -48,7 +48,7 @@ fs::path own_file() {
       std::string_view(info.dli_fname).ends_with(".so")) {
     return fs::canonical(info.dli_fname, ignored);
   }
-  return fs::read_symlink("/proc/self/exe", ignored);
+  return fs::read_symlink(own_program_link(), ignored);
 }
 
 std::string plugin_path() {
@@ -81,8 +81,7 @@ std::shared_ptr<Ranks> join_job(int size) {
   // What a rank starts inherits the launcher's variables, but is no rank.
   setenv(kSwitch, "off", 1);
   const auto open = reinterpret_cast<internal::OpenTransport*>(symbol);
-  auto ranks =
-      std::make_shared<Ranks>([=] { return std::unique_ptr<internal::Transport>(open()); });
+  auto ranks = internal::join_ranks([=] { return std::unique_ptr<internal::Transport>(open()); });
   if (ranks->size() != size) {
     throw ValueError(
         "the launcher has started {} ranks, but MPI finds {}; use the launcher of the MPI that "

@@ -1,11 +1,11 @@
-#include "hansa/runtime/ranks/shared_call.h"
+#include "hansa/ranks/shared_call.h"
 
 #include <bit>
 
 #include "hansa/base/random.h"
 #include "hansa/formats/computation_format.h"
-#include "hansa/runtime/ranks/placement.h"
-#include "hansa/runtime/ranks/shared_stage.h"
+#include "hansa/ranks/placement.h"
+#include "hansa/ranks/shared_stage.h"
 
 namespace hansa::internal {
 namespace {
@@ -97,9 +97,10 @@ void unpack_result(const Message& message, CallState& call) {
 
 }  // namespace
 
-Value run_on_ranks(Job& job, const Expr& computation, const Loader& load, AgreedProgram& agreed,
-                   Arguments& arguments, uint64_t random_key, ThreadPool& pool,
-                   const CallOptions& options) {
+Value run_on_ranks(Job& job, const SharedCall& shared) {
+  Arguments& arguments = shared.arguments;
+  AgreedProgram& agreed = shared.agreed;
+  const CallOptions& options = shared.options;
   // Every rank counts, since rank 0 may want the total.
   Traffic traffic;
   CallOptions counting = options;
@@ -107,15 +108,16 @@ Value run_on_ranks(Job& job, const Expr& computation, const Loader& load, Agreed
   std::optional<Call> call;
   Share share;
   const Message result = Meeting::hold(job, [&](Meeting& meeting) {
-    const uint64_t key =
-        agree(meeting, computation, load, agreed, digest_of(arguments, options), random_key);
+    const uint64_t key = agree(meeting, shared.computation, shared.load, agreed,
+                               digest_of(arguments, options), shared.random_key);
     call.emplace(agreed.loaded, arguments, key, options);
     // One placement serves all stages, so that what a client keeps stays where it is.
     share.in_order = has_fold(agreed.loaded->staged);
     share.owners = place_clients(arguments.client_ids().size(), arguments.client_costs(),
                                  meeting.size(), share.in_order);
-    call->run_stages(meeting.leads() ? &pool : nullptr, [&](size_t index) {
-      run_shared_stage(meeting, share, index, call->sinks_of(index), call->state(), pool, counting);
+    call->run_stages(meeting.leads() ? &shared.pool : nullptr, [&](size_t index) {
+      run_shared_stage(meeting, share, index, call->sinks_of(index), call->state(), shared.pool,
+                       counting);
     });
     return meeting.leads() ? pack_result(call->state(), traffic) : Message();
   });

@@ -1,0 +1,67 @@
+#include "hansa/base/system.h"
+
+#include <dlfcn.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
+#include <memory>
+
+namespace hansa {
+
+std::optional<MachineMemory> machine_memory() {
+  struct sysinfo machine {};
+  if (sysinfo(&machine) != 0) return std::nullopt;
+  return MachineMemory{static_cast<int64_t>(machine.totalram * machine.mem_unit),
+                       static_cast<int64_t>(machine.totalswap * machine.mem_unit)};
+}
+
+int64_t data_bytes_in_use() {
+  // The sixth number is the pages of data and stack.
+  std::ifstream counts("/proc/self/statm");
+  int64_t pages = 0;
+  for (int field = 0; field < 6; ++field) counts >> pages;
+  return pages * sysconf(_SC_PAGESIZE);
+}
+
+void prefer_huge_pages(void* block, size_t bytes) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (bytes >= 2 * kHugePage && std::align(kHugePage, kHugePage, block, bytes))
+    madvise(block, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
+
+std::vector<int64_t> allowed_cpus() {
+  cpu_set_t mask;
+  CPU_ZERO(&mask);
+  sched_getaffinity(0, sizeof mask, &mask);
+  std::vector<int64_t> cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &mask)) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+std::optional<int64_t> container_cores() {
+  // "QUOTA PERIOD" in microseconds, or "max PERIOD".
+  std::ifstream limit("/sys/fs/cgroup/cpu.max");
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (limit >> quota >> period && quota > 0 && period > 0) return (quota + period - 1) / period;
+  return std::nullopt;
+}
+
+std::filesystem::path own_program_link() { return "/proc/self/exe"; }
+
+void die_with_parent() { prctl(PR_SET_PDEATHSIG, SIGKILL); }
+
+void name_process(const char* name) { prctl(PR_SET_NAME, name); }
+
+void* open_isolated_library(const std::filesystem::path& file) {
+  return dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL | RTLD_DEEPBIND);
+}
+
+}  // namespace hansa
