@@ -13,6 +13,7 @@ void add_analyze(CLI::App& app);
 void add_data(CLI::App& app);
 void add_devices(CLI::App& app);
 void add_evaluate(CLI::App& app);
+void add_export(CLI::App& app);
 void add_graph(CLI::App& app);
 void add_inspect(CLI::App& app);
 void add_predict(CLI::App& app);
@@ -26,6 +27,7 @@ void add_train(CLI::App& app);
 void add_rpc_commands(CLI::App& app, char** argv);
 
 void add_tensorflow_option(CLI::App& command, std::string& library);
+/// What `auto` has to say goes to the standard error, once.
 void add_engine_options(CLI::App& command, EngineOptions& options);
 void add_overrides_option(CLI::App& command, std::vector<std::string>& overrides);
 void add_threads_option(CLI::App& command, int& threads);

@@ -1,3 +1,7 @@
+#include <iostream>
+#include <mutex>
+#include <set>
+
 #include "cli/commands.h"
 #include "cli/proto_file.h"
 #include "hansa/engine/registry.h"
@@ -25,6 +29,14 @@ void list_devices(const TensorFlowOptions& options) {
   print(text);
 }
 
+/// A sweep has a runtime for each run.
+void tell_once(const std::string& notice) {
+  static std::mutex mutex;
+  static std::set<std::string> told;
+  const std::lock_guard lock(mutex);
+  if (told.insert(notice).second) std::cerr << "hansa: " << notice << '\n';
+}
+
 }  // namespace
 
 void add_tensorflow_option(CLI::App& command, std::string& library) {
@@ -36,6 +48,7 @@ void add_tensorflow_option(CLI::App& command, std::string& library) {
 }
 
 void add_engine_options(CLI::App& command, EngineOptions& options) {
+  options.on_notice = tell_once;
   std::vector<std::string> names = {EngineKind::kAuto};
   for (const EngineDef& engine : engines()) names.push_back(engine.name);
   const auto choose = [&options](const std::string& name) { options.kind = name; };

@@ -66,6 +66,7 @@ int run(int argc, char** argv) {
   add_report(app);
   add_evaluate(app);
   add_predict(app);
+  add_export(app);
   add_analyze(app);
   add_data(app);
   add_privacy(app);

@@ -44,11 +44,7 @@ std::optional<Value> read_argument(const Arguments& arguments, const std::option
 void run(const Arguments& arguments) {
   if (!arguments.out.empty())
     program::check_output(arguments.out, {arguments.file, arguments.argument});
-  RuntimeOptions options = arguments.runtime;
-  options.engine.on_notice = [](const std::string& text) {
-    std::cerr << "hansa: " << text << '\n';
-  };
-  Runtime runtime(options);
+  Runtime runtime(arguments.runtime);
   const Expr expr = ProtoFile(arguments.file, arguments.read).read(deserialize_computation);
   const Computation computation(expr.type().is_function() ? expr : Expr::lambda({}, expr));
   const Type& type = computation.type();

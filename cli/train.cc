@@ -27,6 +27,7 @@ struct Arguments {
   std::string out;
   std::vector<std::string> overrides;
   int threads = 0;
+  EngineOptions engine;
   bool resume = false;
   bool profile = false;
   std::vector<int64_t> seeds;
@@ -51,7 +52,8 @@ program::RunOptions run_options(const Arguments& arguments, const std::string& s
           .live = isatty(STDOUT_FILENO) != 0 && !launched_ranks(),
           .resume = arguments.resume,
           .should_stop = catch_stop_signals(),
-          .ranks = launched_ranks()};
+          .ranks = launched_ranks(),
+          .engine = arguments.engine};
 }
 
 bool writes(const program::RunOptions& options) {
@@ -100,6 +102,7 @@ void add_experiment_options(CLI::App& command, Arguments& arguments, const std::
   command.add_option("--out", arguments.out, out_help)->type_name("DIR")->check(check_not_empty);
   add_overrides_option(command, arguments.overrides);
   add_threads_option(command, arguments.threads);
+  add_engine_options(command, arguments.engine);
 }
 
 }  // namespace

@@ -38,6 +38,7 @@ bench-parts: shared-folder packages-bench python
 	PYTHONPATH=python $(VENV)/bin/python -m benchmarks.python_overhead
 	python3 -m benchmarks.memory $(EXPERIMENTS)
 	python3 -m benchmarks.privacy $(EXPERIMENTS)
+	python3 -m benchmarks.checkpoints
 	$(VENV)/bin/python -m benchmarks.population
 	build/bin/aggregators_bench
 	build/bin/client_state_bench

@@ -6,7 +6,9 @@
 
 #include "bindings/learning.h"
 #include "bindings/ranks.h"
+#include "hansa/program/checkpoint_model.h"
 #include "hansa/program/outputs.h"
+#include "hansa/program/settings/settings_file.h"
 #include "hansa/program/sweep.h"
 #include "hansa/program/traced/process_algorithm.h"
 #include "hansa/report/report_file.h"
@@ -190,6 +192,10 @@ void bind_run(nb::module_& module) {
   module.def("sweep_points", sweep_points);
   module.def("prepare_for_sites", program::prepare_for_sites, nb::call_guard<Running>());
   module.def("read_model", [](const fs::path& path) { return by_name(program::read_model(path)); });
+  module.def("check_model_is_shared", [](const fs::path& folder) {
+    const Setting top = program::read_settings(folder / program::layout::kExperiment);
+    program::check_model_is_shared(program::read_traits(top["train"]), folder);
+  });
   module.def("tensor_names", program::tensor_names);
 }
 

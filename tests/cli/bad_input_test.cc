@@ -91,6 +91,21 @@ TEST_F(BadInputTest, ModelPastTheMemory) {
             "ulimit -v 2000000");
   EXPECT_EQ(outcome.exit_code, 1);
   EXPECT_THAT(outcome.errors, testing::ContainsRegex("layers.1..units = 10000000: .* 2.8 GB"));
+
+  const auto errors = [&](const char* train) {
+    return hansa({"train", "quarters.toml", "--threads=1", "--set", train}, "ulimit -v 2000000")
+        .errors;
+  };
+  EXPECT_THAT(errors("train={batch_size=100000000,local_steps=1}"),
+              testing::ContainsRegex("train.batch_size = 100000000: .* 26.0 GB"));
+  EXPECT_THAT(errors("train={algorithm='kmeans',clusters=10000000}"),
+              testing::ContainsRegex("train.clusters = 10000000: .* 2.6 GB"));
+  EXPECT_THAT(hansa({"train", "quarters.toml", "--threads=1", "--set=model.layers[1].units=100000",
+                     "--set=train={batch_size=50000,local_steps=1}"},
+                    "ulimit -v 2000000")
+                  .errors,
+              testing::ContainsRegex(
+                  "units = 100000, with train.batch_size = 50000: .*float32.50000,100000"));
 }
 
 TEST_F(BadInputTest, ControlCharactersDoNotReachTheTerminal) {

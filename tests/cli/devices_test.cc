@@ -19,5 +19,20 @@ TEST_F(Devices, AWrongPathToTensorFlowIsAnError) {
   EXPECT_THAT(outcome.errors, testing::HasSubstr("absent.so"));
 }
 
+TEST_F(Devices, ARunAndItsModelTakeAnEngineAndADevice) {
+  for (const Arguments& command : std::vector<Arguments>{{"train", "quarters.toml", "--out=run"},
+                                                         {"sweep", "quarters.toml", "--seeds=1"},
+                                                         {"evaluate", "run"},
+                                                         {"predict", "run", "--data=data"}}) {
+    const auto on = [&](const char* device) {
+      Arguments arguments = command;
+      arguments.insert(arguments.end(), {"--engine=native", "--device", device});
+      return hansa(arguments);
+    };
+    EXPECT_THAT(on("/GPU:0").errors, testing::HasSubstr("the present ones are: /device:CPU:0"));
+    EXPECT_EQ(on("/CPU:0").exit_code, 0) << command.front();
+  }
+}
+
 }  // namespace
 }  // namespace hansa::cli

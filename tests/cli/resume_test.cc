@@ -106,6 +106,22 @@ TEST_F(ResumeTest, AfterAKillWhileAFinishedRunGoesOn) {
   expect_recovery([&](int step) { return run({"--resume"}, fault(SIGKILL, step)); }, 40);
 }
 
+TEST_F(ResumeTest, AfterAKillWithAJournalAndABestModel) {
+  settings_ = {"rounds=17",
+               "checkpoint.every=17",
+               "train.algorithm=scaffold",
+               "train.clients_per_round=1",
+               "data.validation_clients=2",
+               "evaluate.every=8",
+               "evaluate.best={column='validation_loss',goal='highest'}",
+               "evaluate.patience=4"};
+  ASSERT_EQ(run({}).exit_code, 0);
+  fs::rename(folder_ / "run", folder_ / "before");
+  settings_.front() = "rounds=50";
+  expect_recovery([&](int step) { return run({"--resume"}, fault(SIGKILL, step)); }, 40);
+  EXPECT_THAT(read("run/run.json"), HasSubstr(R"("stopped_after": 40)"));
+}
+
 TEST_F(ResumeTest, AKillAtAnyStepLosesNoFileOfTheRunThatMovesAside) {
   ASSERT_EQ(run({"--set=seed=8"}).exit_code, 0);
   const std::string earlier = read("run/model.safetensors") + read("run/metrics.csv");
@@ -230,6 +246,20 @@ TEST_F(ResumeTest, EvaluateAndPredictUseTheRunsFolder) {
   EXPECT_THAT(read("clients.csv"), testing::StartsWith("split,client,loss,accuracy"));
   EXPECT_THAT(hansa({"predict", "run", "--data", "data"}).out,
               testing::StartsWith("example,prediction,probability\n1,0,0."));
+}
+
+TEST_F(ResumeTest, ACheckpointIsEvaluatedAndExported) {
+  ASSERT_EQ(train({"checkpoint={every=1,keep='all'}"}).exit_code, 0);
+  const std::vector<std::string> second = metrics().at(2);
+  const std::string expected =
+      fmt::format("test_loss {}\ntest_accuracy {}\n", second[4], second[5]);
+  EXPECT_EQ(hansa({"evaluate", "run", "--round", "2"}).out, expected);
+  EXPECT_EQ(hansa({"export", "run", "--round=2", "--out", "2.safetensors"}).exit_code, 0);
+  for (const char* model : {"2.safetensors", "run/checkpoints/round-000002.ckpt"})
+    EXPECT_EQ(hansa({"evaluate", "run", "--model", model}).out, expected);
+  EXPECT_EQ(hansa({"predict", "run", "--data=data", "--round=last"}).out,
+            hansa({"predict", "run", "--data=data"}).out);
+  EXPECT_EQ(hansa({"evaluate", "run", "--round=0"}).exit_code, 2);
 }
 
 }  // namespace

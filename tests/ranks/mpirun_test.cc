@@ -133,7 +133,10 @@ grid.train.aggregator = ["robust_aggregator", "quantize", "secure_sum", "median"
 
 TEST_F(Mpirun, TheOtherKindsOfTrainingDoToo) {
   for (const char* settings :
-       {"--set train.algorithm=kmeans",
+       {"--set train.algorithm=kmeans", "--set train.algorithm=local",
+        "--set train.algorithm=central --set train.client_optimizer.momentum=0.5",
+        "--set train.algorithm=scaffold --set rounds=30 --set data.validation_clients=2 --set "
+        "evaluate.best=validation_accuracy --set evaluate.patience=2",
         "--set train.algorithm=fed_recon --set \"train.local=['dense_1']\"",
         "--set \"train.local=['dense_1']\" --set evaluate.personalize={} --set "
         "simulate.dropout=0.3",

@@ -84,6 +84,17 @@ TEST_F(FolderTest, TheSameRunAgainOrALongerOneLeavesNoCopyAndNoOldReport) {
   EXPECT_FALSE(exists("run.earlier-1"));
 }
 
+TEST_F(FolderTest, TheSameExperimentWithAnotherOutcomeIsKept) {
+  const RunOptions other = {.folder = folder_ / "run",
+                            .choose_cohort = [](int64_t, const data::ClientData&) {
+                              return std::vector<std::string>{"0"};
+                            }};
+  run_experiment(read_experiment(file_), other, out_, warnings_);
+  const std::string model = read("run/model.safetensors");
+  run();
+  EXPECT_TRUE(read("run.earlier-1/model.safetensors") == model);
+}
+
 TEST_F(FolderTest, AResultThatSomebodyChangedIsKept) {
   run();
   run({}, {.stop_after = 2});

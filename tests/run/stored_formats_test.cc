@@ -36,7 +36,7 @@ class FormatsTest : public testing::Test {
   const std::string checkpoint_ = "checkpoints/round-000002.ckpt";
 };
 
-TEST_F(FormatsTest, ReadsAndWritesTheFirstVersionOfCheckpoints) {
+TEST_F(FormatsTest, ReadsTheFirstVersionOfCheckpoints) {
   CheckpointReader reader(samples_ / checkpoint_);
   const Checkpoint& checkpoint = reader.checkpoint();
   EXPECT_EQ(checkpoint.identity, (Identity{{"seed", "3"}}));
@@ -49,9 +49,39 @@ TEST_F(FormatsTest, ReadsAndWritesTheFirstVersionOfCheckpoints) {
   reader.read_clients(clients);
   EXPECT_THAT(clients.ids(), ElementsAre("007", "O'Brien"));
   EXPECT_EQ(clients.get("O'Brien").item<float>(), 1.5);
+}
 
-  write_checkpoint(folder_.path(), checkpoint, &clients);
-  EXPECT_TRUE(read_file(folder_ / checkpoint_) == read_file(samples_ / checkpoint_));
+TEST_F(FormatsTest, ReadsAndWritesTheSecondVersionOfCheckpointsAndTheirJournal) {
+  const fs::path stored = samples_ / "version2";
+  History history{.columns = {"seconds", "test_loss"}};
+  for (int round = 1; round <= 18; ++round) {
+    history.cells.insert(history.cells.end(),
+                         {0.5, round % 2 == 0 ? std::optional(1.0 / round) : std::nullopt});
+    history.wall_times.push_back(1000 + round);
+  }
+  const Value kernel = Tensor::vector<float>({1, -2});
+  Journal journal(folder_.path(), history, 17);
+  ClientStateStore clients(Value(0.0F));
+  clients.stage("007", 1.5F);
+  clients.commit();
+  write_checkpoint(folder_.path(),
+                   {{{"seed", "3"}},
+                    journal.take_older(history),
+                    19,
+                    Value::tuple({7, kernel}),
+                    journal.mark(),
+                    Value::structure({{"kernel", kernel}, {"bias", 3.0F}})},
+                   &clients);
+  EXPECT_TRUE(read_file(checkpoint_in(folder_.path(), 18)) == read_file(checkpoint_in(stored, 18)));
+  EXPECT_TRUE(read_file(journal_in(folder_.path())) == read_file(journal_in(stored)));
+
+  const CheckpointReader reader(checkpoint_in(stored, 18));
+  const Checkpoint& checkpoint = reader.checkpoint();
+  EXPECT_EQ(to_string(checkpoint.weights.value()), "<kernel=[1,-2],bias=3>");
+  const History whole =
+      history_from_journal(journal_in(stored), checkpoint.earlier, checkpoint.history).value();
+  EXPECT_EQ(whole.cells, history.cells);
+  EXPECT_EQ(whole.wall_times, history.wall_times);
 }
 
 TEST_F(FormatsTest, ReadsTheFirstVersionOfTheOtherFiles) {
@@ -81,8 +111,8 @@ TEST_F(FormatsTest, AnyChangedByteOrCutIsDamageButANewerVersionIsNot) {
       EXPECT_THROW(ArchiveReader{file_}, DamageError) << at;
     }
   }
-  write_sealed("HANSACKP\2\0\0\0"s);
-  EXPECT_THAT(message_of([&] { ArchiveReader{file_}; }), HasSubstr("has format version 2"));
+  write_sealed("HANSACKP\3\0\0\0"s);
+  EXPECT_THAT(message_of([&] { ArchiveReader{file_}; }), HasSubstr("has format version 3"));
 }
 
 TEST_F(FormatsTest, ASoundChecksumIsNoReasonToTrustTheContent) {

@@ -106,6 +106,7 @@ TEST_F(Masked, NoSiteRepeatsItsUpdateIfOneCannot) {
 TEST_F(Masked, AModelMeasuresTheSameEachTime) {
   set({"train.algorithm=fed_eval", "rounds=3"});
   run_all();
+  EXPECT_FALSE(std::filesystem::exists(folder_ / "run/client_metrics.train.csv"));
   simulate_in_folder();
   const auto expect_the_simulations = [&] {
     EXPECT_EQ(column("train_accuracy"), column("train_accuracy", "alone/metrics.csv"));

@@ -38,6 +38,8 @@ TEST_F(Settings, OfACoordinator) {
            {{noise, "train.algorithm=scaffold"}, "sends more than an update"},
            {{noise, "train.weighting=examples"}, "does not tell its size"},
            {{"train.algorithm=fed_buff"}, "only in simulation"},
+           {{"train.algorithm=local"}, "no coordinator to train alone"},
+           {{"train.algorithm=central"}, "those stay at the sites"},
            {{"train.algorithm=scaffold", "checkpoint.every=5"}, "needs `every = 1`"},
            {{"privacy={clip_norm=1,noise_multiplier=1,seed=1}"}, "every site could remove"},
            {{"simulate={}"}, "remove this table"},

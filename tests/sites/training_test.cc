@@ -47,6 +47,25 @@ TEST_F(TrainingAtSites, GivesTheFilesOfHansaTrain) {
   }
 }
 
+TEST_F(TrainingAtSites, StopsEarlyAndKeepsTheBestModel) {
+  set({"rounds=50", "evaluate.every=1", "evaluate.best=validation_accuracy",
+       "evaluate.patience=2"});
+  run_all();
+  EXPECT_LT(column("round").size(), 50U);
+  ASSERT_EQ(start({"train", folder_ / "run/resolved.toml", "--out", folder_ / "alone", "--set",
+                   "evaluate={}", "--set", fmt::format("rounds={}", column("round").size() - 2)})
+                .exit_code(),
+            0);
+  EXPECT_EQ(test::read_file(folder_ / "run/model.safetensors"),
+            test::read_file(folder_ / "alone/model.safetensors"));
+}
+
+TEST_F(TrainingAtSites, AnEvaluationWithoutMasksHasARowForEachSite) {
+  set({"train.algorithm=fed_eval", "rounds=2"});
+  run_all();
+  EXPECT_EQ(cohorts(), (Cohorts{"abc", "abc"}));
+}
+
 TEST_F(TrainingAtSites, NeedsNoDataAtTheCoordinatorAndSendsLargeTensorsInPieces) {
   set({"rounds=2",
        "model.layers=[{kind='dense',units=700},{kind='dense',units=800},{kind='dense',units=3}]"});

@@ -47,6 +47,7 @@ class TrainResult:
         """The same tensors as a process's `get_model_weights` gives them."""
         if self._layout is None:
             raise ValueError("the run's model did not come from Python; read `weights` by name")
+        _ranks.on_first(lambda: _core.run.check_model_is_shared(self.folder))
         return _nest.pack(self._layout.type, (self.weights[name] for name in self._layout.names))
 
     def assign_weights_to(self, model: Any) -> None:

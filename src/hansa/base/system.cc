@@ -20,6 +20,11 @@ std::optional<MachineMemory> machine_memory() {
                        static_cast<int64_t>(machine.totalswap * machine.mem_unit)};
 }
 
+std::optional<int64_t> container_memory() {
+  if (int64_t limit = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> limit) return limit;
+  return std::nullopt;
+}
+
 int64_t data_bytes_in_use() {
   // The sixth number is the pages of data and stack.
   std::ifstream counts("/proc/self/statm");

@@ -17,6 +17,8 @@ struct MachineMemory {
 
 /// Nothing if the system does not tell.
 std::optional<MachineMemory> machine_memory();
+/// The bytes that this process's container grants, if it has a limit.
+std::optional<int64_t> container_memory();
 /// The bytes of this process that count against `RLIMIT_DATA`, and its stack.
 int64_t data_bytes_in_use();
 /// Asks that a large block be backed by huge pages. It may have no effect.

@@ -13,7 +13,18 @@
 
 namespace hansa::data {
 
-enum class Format { kIdx, kCsv, kNpz, kLeaf, kTffSqlite, kTffHdf5, kTfRecord, kCifar, kText, kRamp };
+enum class Format {
+  kIdx,
+  kCsv,
+  kNpz,
+  kLeaf,
+  kTffSqlite,
+  kTffHdf5,
+  kTfRecord,
+  kCifar,
+  kText,
+  kRamp
+};
 
 /// The formats' names in experiment files, in their order.
 const std::vector<std::string>& format_names();

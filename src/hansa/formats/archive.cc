@@ -128,11 +128,12 @@ ArchiveReader::ArchiveReader(const std::filesystem::path& path) : path_(path), f
                       path.string());
   }
   left_ = size - kTailBytes - magic.size();
-  if (const auto version = number<uint32_t>(); version != kCheckpointVersion) {
+  version_ = number<uint32_t>();
+  if (version_ < 1 || version_ > kCheckpointVersion) {
     throw ValueError(
-        "{}: the checkpoint has format version {}, and this Hansa reads version {}; use the Hansa "
-        "that wrote it",
-        path.string(), version, kCheckpointVersion);
+        "{}: the checkpoint has format version {}, and this Hansa reads up to version {}; use the "
+        "Hansa that wrote it",
+        path.string(), version_, kCheckpointVersion);
   }
 }
 

@@ -21,7 +21,7 @@
 namespace hansa {
 
 /// Raise it when this format changes, or what a checkpoint keeps in it.
-inline constexpr uint32_t kCheckpointVersion = 1;
+inline constexpr uint32_t kCheckpointVersion = 2;
 
 /// A file is cut off, or its bytes are not those that were written.
 class DamageError : public ValueError {
@@ -44,9 +44,10 @@ void write_archive(const std::filesystem::path& path,
 
 class ArchiveReader {
  public:
-  /// Checks the whole file first. Throws a `DamageError`, or a `ValueError` for another version.
+  /// Checks the whole file first. Throws a `DamageError`, or a `ValueError` for a newer version.
   explicit ArchiveReader(const std::filesystem::path& path);
 
+  uint32_t version() const { return version_; }
   bool at_end() const { return left_ == 0; }
   Value next();
 
@@ -62,6 +63,7 @@ class ArchiveReader {
   std::filesystem::path path_;
   InputFile file_;
   uint64_t left_ = 0;
+  uint32_t version_ = 0;
 };
 
 }  // namespace hansa

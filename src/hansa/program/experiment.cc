@@ -20,9 +20,18 @@ PersonalizeSettings read_personalize_settings(const Setting& table) {
   return settings;
 }
 
+BestSettings read_best(const Setting& best) {
+  if (!best.is_table()) return {.column = best.text(), .place = best.place()};
+  best.allow_keys({"column", "goal"});
+  BestSettings settings{.column = best["column"].text(), .place = best.place()};
+  if (const Setting* goal = best.find("goal"))
+    settings.wants_highest = goal->choice({"lowest", "highest"}) == 1;
+  return settings;
+}
+
 EvaluateSettings read_evaluate(const Setting& table, bool is_private) {
-  table.allow_keys(
-      {"every", "per_client", "train_clients", "personalize", "metrics", "threshold", "outputs"});
+  table.allow_keys({"every", "per_client", "train_clients", "personalize", "metrics", "threshold",
+                    "outputs", "best", "patience"});
   EvaluateSettings evaluate{.every = table.get("every", 1).integer(0),
                             .per_client = static_cast<EvaluateSettings::PerClient>(
                                 table.get("per_client", is_private ? "never" : "last")
@@ -31,6 +40,12 @@ EvaluateSettings read_evaluate(const Setting& table, bool is_private) {
     evaluate.train_clients = clients->integer(0);
   if (const Setting* personalize = table.find("personalize"))
     evaluate.personalize = read_personalize_settings(*personalize);
+  if (const Setting* best = table.find("best")) evaluate.best = read_best(*best);
+  if (const Setting* patience = table.find("patience")) {
+    if (!evaluate.best)
+      patience->fail("it needs a column to watch; set evaluate.best, as to \"validation_loss\"");
+    evaluate.best->patience = patience->integer(1);
+  }
   return evaluate;
 }
 
@@ -99,8 +114,9 @@ Experiment read_experiment(const Setting& top, std::optional<DataSettings> data,
     if (const Setting* attack = simulate->find("attack")) experiment.attack = read_attack(*attack);
   }
   const bool is_private = experiment.privacy.has_value();
-  experiment.train = read_train_settings(top.get("train", Setting::Table()),
-                                         {is_private, experiment.attack.has_value()}, tracers);
+  experiment.train = read_train_settings(
+      top.get("train", Setting::Table()),
+      {is_private, experiment.attack.has_value(), top.find("simulate")}, tracers);
   if (experiment.train.has_own_process())
     experiment.train.traits.needs_model = experiment.model.is_set();
   // It is refused here, as missing, unless the algorithm does without one.

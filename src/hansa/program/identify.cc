@@ -4,8 +4,8 @@
 #include <set>
 
 #include "hansa/base/random.h"
-#include "hansa/formats/archive.h"
 #include "hansa/data/format_defs.h"
+#include "hansa/formats/archive.h"
 #include "hansa/program/settings/settings_file.h"
 #include "hansa/program/traced/tracing.h"
 #include "hansa/run/data_survey.h"

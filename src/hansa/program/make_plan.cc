@@ -51,8 +51,9 @@ void find_largest_integer(const Setting& setting, const Setting*& largest) {
 std::string size_key(const Experiment& experiment) {
   const Setting& top = experiment.settings;
   const Setting* model = top.find("model");
-  const Setting* largest = model == nullptr ? experiment.train.table.find("clusters") : nullptr;
-  if (model != nullptr) find_largest_integer(*model, largest);
+  const Setting* largest = experiment.train.table.find("clusters");
+  if (model != nullptr && experiment.train.traits.needs_model)
+    find_largest_integer(*model, largest);
   if (largest != nullptr) return fmt::format("{} = {}", largest->place(), to_toml(*largest));
   return model != nullptr ? model->place() : top.place();
 }
@@ -63,6 +64,12 @@ void note_idle_settings(const TrainSettings& train, Plan& plan) {
     plan.warnings.push_back(
         fmt::format("{}: {} has no client optimizer; the server's takes the only step",
                     optimizer->place(), train.algorithm));
+  }
+  if (!train.traits.has_shared_model) {
+    plan.warnings.push_back(
+        train.table["algorithm"].place() +
+        ": model.safetensors gets only the weights that clients start from; their own models are "
+        "in the checkpoints, for 'hansa evaluate' and 'hansa export --client'");
   }
   if (train.keeps_local_tensors() && plan.data.test && !plan.data.test_has_clients) {
     plan.warnings.push_back(

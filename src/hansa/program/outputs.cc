@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "hansa/program/traced/given.h"
 #include "hansa/data/format_defs.h"
+#include "hansa/program/traced/given.h"
 #include "hansa/run/run_files.h"
 
 namespace hansa::program {

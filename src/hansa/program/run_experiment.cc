@@ -182,8 +182,10 @@ RunEnd lead(const Experiment& experiment, const RunOptions& options, std::ostrea
   Start start = may_resume ? resume(folder, record, training, warnings) : Start();
   if (stored && !start.is_complete && training.rounds_done() == 0) run.load_initial_weights();
   if (agree(options, start.is_complete)) {
-    out << fmt::format("The run in {} has already finished its {} rounds\n", place, record.rounds)
-        << std::flush;
+    const RunRecord finished = read_run_record(folder.path()).value();
+    out << fmt::format("The run in {} has already finished its {} rounds\n", place,
+                       finished.rounds_done())
+        << describe_ending(finished) << std::flush;
     return RunEnd::kFinished;
   }
   training.share_state();
@@ -210,7 +212,9 @@ RunEnd lead(const Experiment& experiment, const RunOptions& options, std::ostrea
     out << fmt::format("Stopped, and saved {} of {} rounds in {}; --resume goes on from there\n",
                        loop.rounds_saved(), record.rounds, place);
   } else {
-    if (const std::optional<fs::path> aside = folder.finish(shown_record(record, run)))
+    const RunRecord finished = loop.with_ending(shown_record(record, run));
+    out << describe_ending(finished);
+    if (const std::optional<fs::path> aside = folder.finish(finished))
       out << fmt::format("Moved the earlier results to {}\n", aside->string());
     out << fmt::format("Wrote metrics.csv and model.safetensors in {}\n", place);
   }

@@ -5,6 +5,7 @@
 
 #include "hansa/base/file.h"
 #include "hansa/data/remote_clients.h"
+#include "hansa/program/checkpoint_model.h"
 #include "hansa/program/identify.h"
 #include "hansa/program/outputs.h"
 #include "hansa/program/predictions.h"
@@ -56,9 +57,9 @@ struct Saved {
       : model(options.model.empty() ? options.source : options.model),
         running{.threads = options.threads, .engine = options.engine},
         experiment(experiment_of(options)),
-        weights(read_model(model)) {
-    if (fs::is_directory(model)) run = model;
-    if (model.filename() == layout::kModel) run = fs::absolute(model).parent_path();
+        weights(read_weights(options, [&] { return experiment; })),
+        run(run_of_model(model)) {
+    experiment.evaluate.best.reset();
     if (run.empty()) return;
     if (const std::optional<StoredRun> stored = read_finished_run(run)) {
       identity = stored->record.identity;
@@ -175,14 +176,16 @@ void check_same_data(const Saved& saved, const data::Federation& data, std::ostr
 }
 
 void load_client_states(const Saved& saved, Training& training, std::ostream& warnings) {
-  if (training.client_states() == nullptr || !saved.experiment.train.table.find("local")) return;
-  const std::vector<fs::path> files =
-      saved.run.empty() ? std::vector<fs::path>() : list_checkpoints(saved.run);
-  if (files.empty()) {
+  const TrainSettings& train = saved.experiment.train;
+  const bool is_shared = train.traits.has_shared_model;
+  if (training.client_states() == nullptr || (is_shared && !train.table.find("local"))) return;
+  if (const std::optional<fs::path> file = checkpoint_of_model(saved.model)) {
+    CheckpointReader(*file).read_clients(*training.client_states());
+  } else if (is_shared) {
     warnings
         << "warning: there is no checkpoint beside the model, so local tensors are untrained\n";
-  } else {
-    CheckpointReader(files.front()).read_clients(*training.client_states());
+  } else if (!saved.run.empty()) {
+    throw ValueError("{}: the checkpoint with its clients' models is gone", saved.run.string());
   }
 }
 
@@ -236,6 +239,7 @@ RoundResult evaluate_model(const SavedModelOptions& options, bool per_client,
 std::string predict_with_model(const SavedModelOptions& options, bool every_class,
                                std::ostream& warnings) {
   Saved saved(options);
+  check_model_is_shared(saved.experiment.train.traits, saved.model);
   const Encoding encoding = saved.find_encoding();
   // The labels of text tell where its padding starts.
   const bool with_labels = encoding.label == Encoding::Label::kCharacters;

@@ -107,6 +107,24 @@ std::string folder_name(std::vector<std::string> assignments) {
   return name == whole ? name : fmt::format("{}-{:012x}", name, derive_key(0, whole) >> 16);
 }
 
+/// Removes the keys that the file has for a sweep's other algorithms, and gives their names.
+std::vector<std::string> drop_idle_keys(Setting& top) {
+  const Setting train = top["train"];
+  const std::vector<std::string> idle = idle_keys(read_traits(train));
+  std::vector<std::string> dropped;
+  Setting::Table kept;
+  for (const auto& [name, entry] : train.entries()) {
+    if (std::ranges::count(idle, name) > 0) {
+      dropped.push_back(entry.key());
+    } else {
+      kept.emplace_back(name, entry);
+    }
+  }
+  top.assign("train", train.origin(),
+             [&](const std::string& key) { return Setting(key, train.origin(), kept); });
+  return dropped;
+}
+
 class Grid {
  public:
   explicit Grid(const Sweep& sweep)
@@ -144,7 +162,7 @@ class Grid {
     return described;
   }
 
-  Experiment experiment(size_t point, size_t seed) const {
+  Experiment experiment(size_t point, size_t seed, std::ostream* notes = nullptr) const {
     Setting top = copy_as("", top_);
     const auto assign = [&](const std::string& key, const Setting& value) {
       top.assign(key, value.origin(),
@@ -153,6 +171,13 @@ class Grid {
     for (size_t axis = 0; axis < axes_.size(); ++axis)
       assign(axes_[axis].key, points_[point][axis]);
     assign("seed", seeds_[seed]);
+    if (std::ranges::count(axes_, "train.algorithm", &Axis::key) > 0) {
+      for (const std::string& key : drop_idle_keys(top)) {
+        if (notes != nullptr)
+          *notes << fmt::format("warning: {} runs without {}, which has no effect on it\n",
+                                describe(point).name, key);
+      }
+    }
     return read_experiment(top, given_);
   }
 
@@ -172,7 +197,7 @@ RunEnd run_sweep(const Sweep& sweep, const RunOptions& options, std::ostream& ou
   std::vector<SweepPoint> points;
   for (size_t point = 0; point < grid.points(); ++point) {
     points.push_back(grid.describe(point));
-    const Experiment experiment = grid.experiment(point, 0);
+    const Experiment experiment = grid.experiment(point, 0, &warnings);
     // A run that has begun may keep other defaults, and checks its own settings.
     read_run_settings(experiment.settings,
                       std::filesystem::exists(options.folder / points.back().folders.front()));

@@ -1,5 +1,7 @@
 #include "hansa/program/training.h"
 
+#include "hansa/program/settings/settings_file.h"
+
 namespace hansa::program {
 namespace {
 
@@ -10,7 +12,15 @@ Plan with_chooser(Plan plan, const CohortChooser& choose_cohort) {
 
 }  // namespace
 
+void omit_default_client_rows(Experiment& experiment) {
+  TrainSettings& train = experiment.train;
+  if (!train.traits.reports_each_client || train.table.find("per_client_metrics")) return;
+  apply_override(experiment.settings, "train.per_client_metrics=false");
+  train.options.report = learning::ClientReport::kRejected;
+}
+
 Experiment with_first_defaults(Experiment experiment) {
+  omit_default_client_rows(experiment);
   experiment.data.read = [read = experiment.data.read](DataRequest request) {
     request.is_private = false;
     return read(request);

@@ -7,6 +7,9 @@
 
 namespace hansa::program {
 
+/// Turns `train.per_client_metrics` off, where it is on only by default.
+void omit_default_client_rows(Experiment& experiment);
+
 /// With the defaults of a run that began with version 1 of run.json.
 Experiment with_first_defaults(Experiment experiment);
 

@@ -240,7 +240,9 @@ function finalCell(group, metric, best) {
   return html("span", { class: last.mean === best && "best" },
     full(last.mean), faint(last.count > 1 ? ` ± ${deviation}` : ""),
     faint(last.count < group.runs ? ` from ${counted(last.count, "seed")}` : ""),
-    faint(last.round < group.rounds ? ` in round ${number(last.round)}` : ""));
+    faint(last.first_round < last.round
+      ? ` in rounds ${number(last.first_round)} to ${number(last.round)}`
+      : last.round < group.rounds ? ` in round ${number(last.round)}` : ""));
 }
 
 function drawRuns() {
@@ -265,6 +267,8 @@ function drawRuns() {
   ]);
   document.getElementById("runs").replaceChildren(card(null,
     table(["Run", "Seeds", "Rounds", ...metrics.map(titleOf), "Time", "Bytes"], rows),
+    ...distinct(groups.map((group) => group.best).filter(Boolean)).map((column) =>
+      note(`A run that kept the model with the best ${column} has that model's figures here.`)),
     groups.length > SHOWN_AT_FIRST
       ? note(`The charts start with the first ${SHOWN_AT_FIRST}. Tick others to add them.`) : null));
 }

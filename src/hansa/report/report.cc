@@ -67,11 +67,20 @@ json settings_of(const Group& group) {
   return settings;
 }
 
+/// That by which its runs chose their models; empty if they did not.
+std::string best_column(const Group& group) {
+  for (const RunResults& run : group.runs) {
+    if (run.best_round()) return run.record->best->column;
+  }
+  return "";
+}
+
 json to_json(const Group& group, size_t most_points) {
   json metrics = json::object();
   for (const std::string& name : metric_names(group)) {
     if (const std::optional<FinalValue> last = final_value(group, name)) {
       metrics[name] = {{"round", last->round},
+                       {"first_round", last->first_round},
                        {"count", last->spread.count},
                        {"mean", last->spread.mean},
                        {"deviation", last->spread.deviation},
@@ -96,6 +105,7 @@ json to_json(const Group& group, size_t most_points) {
                                              return run.is_finished || run.has_diverged;
                                            })},
           {"rounds", rounds},
+          {"best", best_column(group)},
           {"settings", settings_of(group)},
           {"metrics", metrics},
           {"clients", clients}};
@@ -153,7 +163,10 @@ std::string text_summary(const std::vector<Group>& groups) {
     std::string line = fmt::format("{:{}}", group.name, width);
     const bool tested = final_value(group, "test_loss").has_value();
     const std::string split = tested ? "test_" : "train_";
-    for (const std::string& name : {split + "loss", split + "accuracy", std::string("epsilon")}) {
+    const std::string best = best_column(group);
+    std::vector<std::string> names = {split + "loss", split + "accuracy", "epsilon"};
+    if (!best.empty() && std::ranges::count(names, best) == 0) names.insert(names.begin(), best);
+    for (const std::string& name : names) {
       if (const std::optional<FinalValue> last = final_value(group, name)) {
         line += fmt::format("  {} {:#.4g}", name, last->spread.mean);
         if (last->spread.count > 1) line += fmt::format(" ± {:#.2g}", last->spread.deviation);
@@ -161,6 +174,11 @@ std::string text_summary(const std::vector<Group>& groups) {
         if (last->spread.count < std::ssize(group.runs))
           line += fmt::format(" from {}", last->spread.count);
       }
+    }
+    if (const std::optional<FinalValue> kept = final_value(group, best)) {
+      line += kept->first_round == kept->round
+                  ? fmt::format("  best in round {}", kept->round)
+                  : fmt::format("  best in rounds {} to {}", kept->first_round, kept->round);
     }
     text +=
         fmt::format("{}  ({} run{})\n", line, group.runs.size(), group.runs.size() == 1 ? "" : "s");

@@ -79,13 +79,14 @@ void read_metrics(const fs::path& path, RunResults& run) {
   });
 }
 
-ClientScores read_scores(const fs::path& path, bool growing) {
+ClientScores read_scores(const fs::path& path, bool growing, std::optional<int64_t> best_round) {
   ClientScores scores;
   read_rows(path, growing, [&](const Row& header, const Row& row) {
     scores.metric = std::ranges::count(header, "accuracy") > 0 ? "accuracy" : "loss";
     const size_t column = std::ranges::find(header, scores.metric) - header.begin();
     if (column == header.size()) return;
     const int64_t round = round_of(header, row);
+    if (scores.round == best_round && round != best_round) return;
     if (std::exchange(scores.round, round) != round) scores.entries.clear();
     // A client without examples has no score.
     if (const double value = number_in(header, row, column); std::isfinite(value)) {
@@ -109,7 +110,7 @@ std::optional<RunResults> read_run(const fs::path& folder, bool finished) {
   for (const char* split : layout::kSplits) {
     const fs::path file = files / layout::client_metrics(split);
     if (!fs::exists(file)) continue;
-    ClientScores scores = read_scores(file, !finished);
+    ClientScores scores = read_scores(file, !finished, run.best_round());
     if (!scores.entries.empty()) run.clients[split] = std::move(scores);
   }
   return run;
@@ -144,6 +145,11 @@ std::vector<std::string> short_names(const std::vector<fs::path>& folders) {
 }
 
 }  // namespace
+
+std::optional<int64_t> RunResults::best_round() const {
+  if (!record || !record->best) return std::nullopt;
+  return record->best->round;
+}
 
 std::vector<Group> read_results(const std::vector<fs::path>& folders) {
   const std::vector<std::string> names = short_names(folders);

@@ -12,7 +12,8 @@
 
 namespace hansa::report {
 
-/// One metric of each client, in the last round that measured any.
+/// One metric of each client, in the round of the run's best model, or else in the last that
+/// measured any.
 struct ClientScores {
   struct Entry {
     std::string id;
@@ -27,6 +28,9 @@ struct ClientScores {
 
 struct RunResults {
   int64_t rounds() const { return std::ssize(columns.at("round")); }
+
+  /// The round of its best model, if it kept one.
+  std::optional<int64_t> best_round() const;
 
   bool is_finished = false;
   bool has_diverged = false;

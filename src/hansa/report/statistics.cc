@@ -24,6 +24,29 @@ Spread spread_at(const Group& group, const std::string& metric, int64_t round) {
   return spread_of(values);
 }
 
+bool keeps_best(const Group& group) {
+  return std::ranges::any_of(group.runs,
+                             [](const RunResults& run) { return run.best_round().has_value(); });
+}
+
+std::optional<FinalValue> value_of_best_models(const Group& group, const std::string& metric) {
+  FinalValue found{.first_round = most_rounds(group)};
+  std::vector<double> values;
+  for (const RunResults& run : group.runs) {
+    const auto column = run.columns.find(metric);
+    if (column == run.columns.end() || !run.is_finished) continue;
+    const int64_t round =
+        metric == "epsilon" ? run.rounds() : run.best_round().value_or(run.rounds());
+    if (round < 1 || round > run.rounds() || !std::isfinite(column->second[round - 1])) continue;
+    values.push_back(column->second[round - 1]);
+    found.round = std::max(found.round, round);
+    found.first_round = std::min(found.first_round, round);
+  }
+  if (values.empty()) return std::nullopt;
+  found.spread = spread_of(values);
+  return found;
+}
+
 Point merge(std::span<const Point> points) {
   Point merged{.low = points.front().low, .high = points.front().high};
   const double share = 1 / static_cast<double>(points.size());
@@ -77,9 +100,10 @@ std::vector<std::string> metric_names(const Group& group) {
 }
 
 std::optional<FinalValue> final_value(const Group& group, const std::string& metric) {
+  if (keeps_best(group)) return value_of_best_models(group, metric);
   for (int64_t round = most_rounds(group); round > 0; --round) {
     if (const Spread spread = spread_at(group, metric, round); spread.count > 0) {
-      return FinalValue{round, spread};
+      return FinalValue{round, spread, round};
     }
   }
   return std::nullopt;
@@ -103,15 +127,17 @@ std::vector<Point> curve(const Group& group, const std::string& metric, size_t m
 
 std::optional<ClientSpread> client_spread(const Group& group, const std::string& split) {
   constexpr size_t kWorstListed = 5;
+  const bool of_best = keeps_best(group);
   ClientSpread spread;
   std::vector<const ClientScores::Entry*> entries;
   for (const RunResults& run : group.runs) {
     const auto found = run.clients.find(split);
-    if (found == run.clients.end() || found->second.round < spread.round) continue;
+    if (found == run.clients.end()) continue;
     const ClientScores& scores = found->second;
-    if (scores.round > spread.round) entries.clear();
+    if (of_best ? !run.is_finished : scores.round < spread.round) continue;
+    if (!of_best && scores.round > spread.round) entries.clear();
     spread.metric = scores.metric;
-    spread.round = scores.round;
+    spread.round = std::max(spread.round, scores.round);
     for (const ClientScores::Entry& entry : scores.entries) entries.push_back(&entry);
   }
   if (entries.empty()) return std::nullopt;

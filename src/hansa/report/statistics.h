@@ -26,11 +26,14 @@ Spread spread_of(std::span<const double> values);
 std::vector<std::string> metric_names(const Group& group);
 
 struct FinalValue {
+  /// The latest and the earliest round that it comes from.
   int64_t round = 0;
   Spread spread;
+  int64_t first_round = 0;
 };
 
-/// In the last round where any of the runs has the metric, over those that do.
+/// In the last round where any of the runs has the metric, over those that do. If runs kept
+/// their best models, it is in each one's own best round, but for epsilon, which all rounds spend.
 std::optional<FinalValue> final_value(const Group& group, const std::string& metric);
 
 struct Point {
@@ -60,7 +63,8 @@ struct ClientSpread {
   std::vector<ClientScores::Entry> worst;
 };
 
-/// Over the runs that got furthest. Not set if none has scores for that split.
+/// Over the runs that kept their best models, or else got furthest. Not set if none has scores for
+/// that split.
 std::optional<ClientSpread> client_spread(const Group& group, const std::string& split);
 
 }  // namespace hansa::report

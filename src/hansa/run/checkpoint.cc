@@ -3,6 +3,7 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
+#include <charconv>
 
 #include "hansa/run/layout.h"
 
@@ -30,6 +31,60 @@ Identity to_identity(const Value& entries) {
   return identity;
 }
 
+Value to_value(const History::Mark& mark) {
+  return Value::structure({{"bytes", mark.bytes}, {"checksum", mark.checksum}});
+}
+
+History::Mark to_mark(const Value& value) {
+  return {value["bytes"].item<int64_t>(), value["checksum"].item<uint32_t>()};
+}
+
+Value to_value(const JournalMark& mark) {
+  return Value::structure({{"rounds", mark.rounds},
+                           {"journal", to_value(mark.journal)},
+                           {"metrics", to_value(mark.metrics)}});
+}
+
+JournalMark to_journal_mark(const Value& value) {
+  const auto rounds = value["rounds"].item<int64_t>();
+  if (rounds < 0 || rounds > INT64_MAX / 2) throw ValueError("it has done {} rounds", rounds);
+  return {rounds, to_mark(value["journal"]), to_mark(value["metrics"])};
+}
+
+/// Each tensor that the state has too becomes `<int64>`, its place among the state's.
+Value with_references(const Value& weights, const Value& state) {
+  const std::vector<Tensor> leaves = flatten(state, type_of(state));
+  std::vector<std::pair<std::string, Value>> fields;
+  size_t place = 0;
+  for (size_t index = 0; index < weights.size(); ++index) {
+    Value field = weights[index];
+    // The state usually has them in the same order.
+    for (size_t tried = 0; tried < leaves.size(); ++tried, place = (place + 1) % leaves.size()) {
+      if (!identical(leaves[place], weights[index].tensor())) continue;
+      field = Value::tuple({static_cast<int64_t>(place)});
+      break;
+    }
+    fields.emplace_back(weights.name(index), field);
+  }
+  return Value::structure(std::move(fields));
+}
+
+Value without_references(const Value& stored, const Value& state) {
+  const std::vector<Tensor> leaves = flatten(state, type_of(state));
+  std::vector<std::pair<std::string, Value>> fields;
+  for (size_t index = 0; index < stored.size(); ++index) {
+    Value field = stored[index];
+    if (field.kind() == Value::Kind::kStruct) {
+      const auto place = field[size_t{0}].item<int64_t>();
+      if (place < 0 || place >= std::ssize(leaves))
+        throw ValueError("its state has no tensor {}", place);
+      field = leaves[place];
+    }
+    fields.emplace_back(stored.name(index), field);
+  }
+  return Value::structure(std::move(fields));
+}
+
 Value to_value(const History& history) {
   Tensor cells(DType::kFloat64, {std::ssize(history.cells)});
   Tensor measured(DType::kBool, cells.shape());
@@ -38,10 +93,8 @@ Value to_value(const History& history) {
   std::ranges::transform(history.cells, measured.mutable_data<bool>(),
                          [](const std::optional<double>& cell) { return cell.has_value(); });
   std::vector<std::pair<std::string, Value>> marks;
-  for (const auto& [split, mark] : history.client_metrics) {
-    marks.emplace_back(split,
-                       Value::structure({{"bytes", mark.bytes}, {"checksum", mark.checksum}}));
-  }
+  for (const auto& [split, mark] : history.client_metrics)
+    marks.emplace_back(split, to_value(mark));
   return Value::structure({{"columns", Tensor::vector(history.columns)},
                            {"cells", cells},
                            {"measured", measured},
@@ -63,10 +116,8 @@ History to_history(const Value& value) {
     if (measured[index]) history.cells[index] = cells[index];
   }
   const Value& marks = value["client_metrics"];
-  for (size_t index = 0; index < marks.size(); ++index) {
-    history.client_metrics[marks.name(index)] = {marks[index]["bytes"].item<int64_t>(),
-                                                 marks[index]["checksum"].item<uint32_t>()};
-  }
+  for (size_t index = 0; index < marks.size(); ++index)
+    history.client_metrics[marks.name(index)] = to_mark(marks[index]);
   return history;
 }
 
@@ -75,6 +126,21 @@ History to_history(const Value& value) {
 bool is_checkpoint_name(std::string_view name) {
   return name.starts_with(kPrefix) && name.ends_with(kSuffix) &&
          name.find_first_not_of("0123456789", kPrefix.size()) == name.size() - kSuffix.size();
+}
+
+bool is_checkpoint_file(const fs::path& path) {
+  return path.extension() == kSuffix && !fs::is_directory(path);
+}
+
+int64_t round_of_checkpoint(const fs::path& file) {
+  const std::string name = file.filename();
+  int64_t round = 0;
+  std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), round);
+  return round;
+}
+
+fs::path checkpoint_in(const fs::path& folder, int64_t round) {
+  return folder / layout::kCheckpoints / fmt::format("{}{:06}{}", kPrefix, round, kSuffix);
 }
 
 std::vector<fs::path> list_checkpoints(const fs::path& folder) {
@@ -90,24 +156,44 @@ std::vector<fs::path> list_checkpoints(const fs::path& folder) {
 void write_checkpoint(const fs::path& folder, const Checkpoint& checkpoint,
                       const ClientStateStore* clients) {
   make_folder(folder / layout::kCheckpoints);
-  for (const std::string& name : list_folder(folder / layout::kCheckpoints)) {
-    // What a killed process left.
-    if (name.ends_with(".partial")) fs::remove(folder / layout::kCheckpoints / name);
-  }
-  const std::string name = fmt::format("{}{:06}{}", kPrefix, checkpoint.history.rounds(), kSuffix);
-  write_archive(folder / layout::kCheckpoints / name, [&](const AddValue& add) {
-    add(Value::structure({{"identity", to_value(checkpoint.identity)},
-                          {"history", to_value(checkpoint.history)},
-                          {"rounds_spent", checkpoint.rounds_spent},
-                          {"state", checkpoint.state}}));
+  write_archive(checkpoint_in(folder, checkpoint.rounds()), [&](const AddValue& add) {
+    add(Value::structure(
+        {{"identity", to_value(checkpoint.identity)},
+         {"history", to_value(checkpoint.history)},
+         {"rounds_spent", checkpoint.rounds_spent},
+         {"state", checkpoint.state},
+         {"earlier", to_value(checkpoint.earlier)},
+         {"weights", with_references(checkpoint.weights.value(), checkpoint.state)}}));
     if (clients == nullptr) return;
     for (const std::string& id : clients->ids()) add(Value::tuple({id, clients->get(id)}));
   });
 }
 
-void prune_checkpoints(const fs::path& folder, int64_t keep) {
+void remove_torn_checkpoints(const fs::path& folder) {
+  for (const std::string& name : list_folder(folder / layout::kCheckpoints)) {
+    if (name.ends_with(".partial")) fs::remove(folder / layout::kCheckpoints / name);
+  }
+}
+
+void prune_checkpoints(const fs::path& folder, const KeptCheckpoints& kept) {
   const std::vector<fs::path> files = list_checkpoints(folder);
-  for (size_t index = keep; index < files.size(); ++index) fs::remove(files[index]);
+  for (size_t index = kept.newest; index < files.size(); ++index) {
+    if (round_of_checkpoint(files[index]) != kept.round) fs::remove(files[index]);
+  }
+}
+
+void carry_checkpoints(const fs::path& from, const fs::path& to, int64_t round,
+                       const KeptCheckpoints& kept) {
+  int64_t count = 1;
+  for (const fs::path& file : list_checkpoints(from)) {
+    const int64_t own = round_of_checkpoint(file);
+    if (own >= round || (++count > kept.newest && own != kept.round)) continue;
+    make_folder(to / layout::kCheckpoints);
+    // No checkpoint is ever changed in place.
+    std::error_code has_no_links;
+    fs::create_hard_link(file, checkpoint_in(to, own), has_no_links);
+    if (has_no_links) fs::copy_file(file, checkpoint_in(to, own));
+  }
 }
 
 CheckpointReader::CheckpointReader(const fs::path& file) : archive_(file) {
@@ -116,6 +202,9 @@ CheckpointReader::CheckpointReader(const fs::path& file) : archive_(file) {
                [&] {
                  checkpoint_ = {to_identity(head["identity"]), to_history(head["history"]),
                                 head["rounds_spent"].item<int64_t>(), head["state"]};
+                 if (archive_.version() == 1) return;
+                 checkpoint_.earlier = to_journal_mark(head["earlier"]);
+                 checkpoint_.weights = without_references(head["weights"], checkpoint_.state);
                });
 }
 
@@ -125,6 +214,14 @@ void CheckpointReader::read_clients(ClientStateStore& clients) {
     clients.stage(entry[size_t{0}].item<std::string>(), entry[1]);
     clients.commit();
   }
+}
+
+std::optional<Value> CheckpointReader::find_client(const std::string& id) {
+  while (!archive_.at_end()) {
+    const Value entry = archive_.next();
+    if (entry[size_t{0}].item<std::string>() == id) return entry[1];
+  }
+  return std::nullopt;
 }
 
 std::optional<int64_t> read_ledger(const fs::path& folder) {

@@ -12,10 +12,19 @@ namespace {
 constexpr int64_t kFewestFailedRounds = 3;
 constexpr double kFewestFailedUpdates = 5;
 
-std::string describe_failed_rounds(const History& history) {
+std::string describe_loss(double loss, std::optional<double> untrained) {
+  if (!std::isfinite(loss)) return "the last model's loss is not finite";
+  // A regression on large numbers starts with a large loss, so only growth counts.
+  if (!untrained || !(loss > RoundResult::kSuspectLoss * std::max(*untrained, 1.0))) return "";
+  return fmt::format("the loss grew from {:.4g} to {:.4g}", *untrained, loss);
+}
+
+}  // namespace
+
+std::string describe_failed_rounds(const History& history, int64_t rounds) {
   int64_t failed = 0;
   double updates = 0;
-  int64_t round = history.rounds();
+  int64_t round = rounds;
   for (; round > 0; --round) {
     const auto cell = [&](const char* column) { return history.cell(round, column).value_or(0); };
     if (cell("degenerate") == 0) break;
@@ -29,20 +38,16 @@ std::string describe_failed_rounds(const History& history) {
   return fmt::format("no round after round {} gave an update that was finite", round);
 }
 
-std::string describe_loss(double loss, std::optional<double> untrained) {
-  if (!std::isfinite(loss)) return "the last model's loss is not finite";
-  // A regression on large numbers starts with a large loss, so only growth counts.
-  if (!untrained || !(loss > RoundResult::kSuspectLoss * std::max(*untrained, 1.0))) return "";
-  return fmt::format("the loss grew from {:.4g} to {:.4g}", *untrained, loss);
+std::string describe_unsound_model(const RoundResult& result) {
+  std::string cause;
+  if (result.typical_loss) cause = describe_loss(*result.typical_loss, result.untrained_loss);
+  if (cause.empty() && result.weights_overflow) cause = "the last model has weights above 1e19";
+  return cause;
 }
 
-}  // namespace
-
 std::string describe_divergence(const History& history, const RoundResult& last) {
-  std::string cause = describe_failed_rounds(history);
-  if (cause.empty() && last.typical_loss)
-    cause = describe_loss(*last.typical_loss, last.untrained_loss);
-  if (cause.empty() && last.weights_overflow) cause = "the last model has weights above 1e19";
+  std::string cause = describe_failed_rounds(history, history.rounds());
+  if (cause.empty()) cause = describe_unsound_model(last);
   // Without that column, the run is private, and no draw of clients makes its update overflow.
   if (cause.empty() && last.update_refused && !history.cell(1, "degenerate"))
     cause = "the server's last update was not finite";

@@ -17,6 +17,8 @@ inline constexpr const char* kLedger = "privacy.ledger";
 inline constexpr const char* kTracedModel = "traced.model.hansa";
 inline constexpr const char* kTracedProgram = "traced.program.pb";
 inline constexpr const char* kCheckpoints = "checkpoints";
+/// In `kCheckpoints`.
+inline constexpr const char* kJournal = "metrics.journal";
 inline constexpr const char* kDiagnostics = "diagnostics.NOT-PRIVATE.csv";
 
 /// Until a run finishes, its metrics have this name and its other files are in `kUnfinished`.

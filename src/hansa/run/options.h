@@ -44,12 +44,15 @@ class DivergedError : public ExecutionError {
   using ExecutionError::ExecutionError;
 };
 
+inline constexpr int64_t kAllCheckpoints = INT64_MAX;
+
 /// Internal. What a run saves and shows.
 struct RunSettings {
   /// A checkpoint is due after every so many rounds, unless this is zero.
   int64_t checkpoint_every = 0;
   /// It is also due so long after the last. This may be infinite.
   double checkpoint_seconds = 0;
+  /// `kAllCheckpoints` is more than any run has.
   int64_t checkpoints_kept = 0;
   bool tensorboard = false;
   bool label_distribution = false;

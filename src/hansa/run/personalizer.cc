@@ -58,6 +58,10 @@ Personalizer::Personalizer(const Setup& setup, const PersonalizeSettings& settin
   if (!setup.model || !setup.traits.needs_model)
     throw ValueError("{}: this algorithm has no model to fine-tune; remove this key",
                      settings.place);
+  if (!setup.traits.has_shared_model) {
+    throw ValueError("{}: each client already has a model of its own; remove this key",
+                     settings.place);
+  }
   const uint64_t key = derive_key(setup.seed, "personalize");
   batching_ = {.batch_size = settings.batch_size.value_or(setup.work.batch_size),
                .epochs = settings.epochs,

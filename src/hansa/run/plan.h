@@ -33,6 +33,16 @@ struct Traits {
   /// Whether a client's update is all that training needs of it.
   bool sends_only_updates = false;
   bool applies_attack = false;
+  /// Whether the server makes the model from the clients' updates.
+  bool aggregates_updates = true;
+  /// If not, each client has a whole model of its own, and the server's is only their start.
+  bool has_shared_model = true;
+  /// If not, it trains on examples, whoever they belong to.
+  bool samples_clients = true;
+  /// Whether a round gives each client's metrics unless it is told not to.
+  bool reports_each_client = false;
+  /// Why it can never run at sites.
+  const char* never_at_sites = nullptr;
   /// Why it can never be private, if that is known before it is traced.
   const char* never_private = nullptr;
 };
@@ -54,6 +64,17 @@ struct Attack {
   double scale = -1;
 };
 
+/// A run keeps the model of the round in which a column of its evaluation was best.
+struct BestSettings {
+  std::string column;
+  /// If not set, it follows from the metric.
+  std::optional<bool> wants_highest;
+  /// If set, the run ends after so many evaluations in a row that were no better.
+  std::optional<int64_t> patience;
+  /// For messages.
+  std::string place = "evaluate.best";
+};
+
 struct EvaluateSettings {
   enum class PerClient { kLast, kEvery, kNever };
 
@@ -65,6 +86,7 @@ struct EvaluateSettings {
   /// test nor the validation data has clients, as many as a cohort has, up to 100.
   std::optional<int64_t> train_clients;
   std::optional<PersonalizeSettings> personalize;
+  std::optional<BestSettings> best;
 };
 
 /// From the round and the training clients to the ids of some of them.

@@ -54,10 +54,10 @@ void Progress::clients_done(size_t done, size_t total, double elapsed) {
   live_line_at_ = elapsed;
 }
 
-void Progress::round_done(const RoundResult& result, double elapsed) {
+void Progress::round_done(const RoundResult& result, double elapsed, bool stops_early) {
   rounds_done_ = result.round;
   warn(result);
-  const bool last = result.round == rounds_;
+  const bool last = result.round == rounds_ || stops_early;
   const bool due = elapsed - last_line_at_ >= kSecondsBetweenLines;
   const bool evaluated = result.metrics["test_loss"] || result.metrics["validation_loss"];
   if (result.round > rounds_before_ + 1 && !last && !evaluated && !due) return;

@@ -34,7 +34,7 @@ class Progress {
 
   void clients_done(size_t done, size_t total, double elapsed);
   /// Also warns of rejected clients, a refused update and a round without examples.
-  void round_done(const RoundResult& result, double elapsed);
+  void round_done(const RoundResult& result, double elapsed, bool stops_early = false);
 
  private:
   std::string time_left(double rounds_done, double elapsed) const;

@@ -40,13 +40,36 @@ void check_privacy_target(const RunFolder& folder, const RunRecord& before, cons
       folder.path().string(), now.rounds, before.rounds);
 }
 
+struct Opened {
+  CheckpointReader reader;
+  /// Of all its rounds.
+  History history;
+  bool lost_journal = false;
+};
+
+Opened open_checkpoint(const fs::path& file, const fs::path& journal, const fs::path& metrics,
+                       std::ostream& warnings) {
+  CheckpointReader reader(file);
+  const Checkpoint& checkpoint = reader.checkpoint();
+  if (auto history = history_from_journal(journal, checkpoint.earlier, checkpoint.history))
+    return {std::move(reader), *std::move(history)};
+  auto history = history_from_metrics(metrics, checkpoint.earlier, checkpoint.history);
+  if (!history) {
+    throw DamageError("{}: neither {} nor {} has the metrics of its first {} rounds", file.string(),
+                      journal.string(), metrics.string(), checkpoint.earlier.rounds);
+  }
+  warnings << fmt::format("warning: {} is missing or damaged; restoring it from {}\n",
+                          journal.string(), metrics.string());
+  return {std::move(reader), *std::move(history), true};
+}
+
 /// The newest that is sound; those before it in the list are added to `damaged`.
-std::optional<CheckpointReader> open_newest(const fs::path& source, std::vector<fs::path>& damaged,
-                                            std::ostream& warnings) {
+std::optional<Opened> open_newest(const fs::path& source, const fs::path& metrics,
+                                  std::vector<fs::path>& damaged, std::ostream& warnings) {
   const std::vector<fs::path> files = list_checkpoints(source);
   for (const fs::path& file : files) {
     try {
-      return CheckpointReader(file);
+      return open_checkpoint(file, journal_in(source), metrics, warnings);
     } catch (DamageError& error) {
       if (file == files.back()) {
         throw ValueError(
@@ -101,11 +124,15 @@ void check_rounds(const RunFolder& folder, int64_t done, const RunRecord& wanted
                    folder.path().string(), wanted.rounds, done);
 }
 
+bool goes_further(const RunRecord& finished, const RunRecord& wanted) {
+  return wanted.rounds > finished.rounds && !finished.stopped_after;
+}
+
 /// Training it anew would give another model, or spend its privacy again.
 void check_needs_no_checkpoint(const RunFolder& folder, const RunRecord& record,
                                const RunRecord& wanted, const std::string& damage) {
   const auto data = record.identity.find(kWholeData);
-  const std::string need = wanted.rounds > record.rounds
+  const std::string need = goes_further(record, wanted)
                                ? fmt::format("go on after round {}", record.rounds)
                            : !damage.empty() ? fmt::format("restore its results ({})", damage)
                            : data != record.identity.end() && data->second == kHidden
@@ -118,14 +145,15 @@ void check_needs_no_checkpoint(const RunFolder& folder, const RunRecord& record,
       folder.path().string(), need);
 }
 
-void restore(CheckpointReader& reader, const RunFolder& folder, const RunRecord& wanted,
-             Rounds& training, Start& start) {
-  const Checkpoint& checkpoint = reader.checkpoint();
+void restore(Opened& opened, const RunFolder& folder, const RunRecord& wanted, Rounds& training,
+             Start& start) {
+  const Checkpoint& checkpoint = opened.reader.checkpoint();
   check_same(folder, checkpoint.identity, wanted.identity);
-  check_rounds(folder, checkpoint.history.rounds(), wanted);
-  training.restore(checkpoint.history.rounds(), checkpoint.state);
-  if (ClientStateStore* clients = training.client_states()) reader.read_clients(*clients);
-  start.history = checkpoint.history;
+  check_rounds(folder, checkpoint.rounds(), wanted);
+  training.restore(checkpoint.rounds(), checkpoint.state);
+  if (ClientStateStore* clients = training.client_states()) opened.reader.read_clients(*clients);
+  start.history = std::move(opened.history);
+  start.rounds_journaled = checkpoint.earlier.rounds;
   start.rounds_spent = checkpoint.rounds_spent;
 }
 
@@ -154,8 +182,9 @@ Start resume_unfinished(const RunFolder& folder, const RunRecord& record, const 
   check_same(folder, record.identity, wanted.identity);
   check_privacy_target(folder, record, wanted);
   std::vector<fs::path> damaged;
-  if (std::optional<CheckpointReader> reader = open_newest(start.source, damaged, warnings)) {
-    restore(*reader, folder, wanted, training, start);
+  const fs::path metrics = folder.path() / layout::kUnfinishedMetrics;
+  if (std::optional<Opened> opened = open_newest(start.source, metrics, damaged, warnings)) {
+    restore(*opened, folder, wanted, training, start);
     note_version(record, wanted, warnings);
   }
   if (training.is_private())
@@ -170,23 +199,28 @@ Start resume_finished(const RunFolder& folder, const StoredRun& stored, const Ru
   const RunRecord& record = stored.record;
   Start start{.source = folder.path()};
   check_same(folder, record.identity, wanted.identity);
-  check_privacy_target(folder, record, wanted);
-  check_rounds(folder, record.rounds, wanted);
+  // A checkpoint of a run that stopped early does not tell what was planned, but has the noise.
+  if (!stored.lost_record || !record.identity.contains("evaluate.patience"))
+    check_privacy_target(folder, record, wanted);
+  check_rounds(folder, record.rounds_done(), wanted);
   std::string damage = stored.lost_record ? fmt::format("{} is missing or damaged", layout::kRecord)
                                           : describe_damage(start.source, record);
   std::vector<fs::path> damaged;
-  if (std::optional<CheckpointReader> reader = open_newest(start.source, damaged, warnings)) {
-    restore(*reader, folder, wanted, training, start);
+  std::optional<Opened> opened =
+      open_newest(start.source, start.source / layout::kMetrics, damaged, warnings);
+  if (opened) {
+    restore(*opened, folder, wanted, training, start);
   } else {
     check_needs_no_checkpoint(folder, record, wanted, damage);
   }
-  start.extends = training.rounds_done() == record.rounds;
+  start.extends = training.rounds_done() == record.rounds_done();
   if (damage.empty() && record.files.empty() && start.extends && !has_model(start.source, training))
     damage = fmt::format("{} is not as the run wrote it", layout::kModel);
   start.is_damaged = !damage.empty();
   // A damaged checkpoint is made again only where that gives the same model.
-  start.is_complete = wanted.rounds == record.rounds && damage.empty() &&
-                      (damaged.empty() || !training.repeats_exactly());
+  start.is_complete = !goes_further(record, wanted) && damage.empty() &&
+                      (damaged.empty() || !training.repeats_exactly()) &&
+                      !(start.extends && opened && opened->lost_journal);
   if (start.is_complete) return start;
   if (!damage.empty()) {
     warnings << fmt::format("warning: {}: {}; restoring it from the checkpoint\n",

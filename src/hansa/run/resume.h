@@ -16,6 +16,8 @@ struct Start {
   /// The folder with the files of the run that goes on; empty for a new run.
   std::filesystem::path source;
   History history;
+  /// How many of its rounds are in the journal.
+  int64_t rounds_journaled = 0;
   int64_t rounds_spent = 0;
   /// Whether the folder already has all that the run would write.
   bool is_complete = false;

@@ -1,9 +1,10 @@
 #include "hansa/run/round_loop.h"
 
 #include <mutex>
+#include <ostream>
 
 #include "hansa/base/interrupt.h"
-#include "hansa/run/checkpoint.h"
+#include "hansa/run/best_model.h"
 #include "hansa/run/diagnostics.h"
 #include "hansa/run/divergence.h"
 #include "hansa/run/layout.h"
@@ -27,10 +28,16 @@ RoundLoop::RoundLoop(const RunSettings& settings, const RunRecord& record, const
       training_(training),
       rounds_spent_(start.rounds_spent),
       rounds_saved_(start.source == folder.unfinished() ? training.rounds_done() : 0),
+      warnings_(warnings),
+      journal_(folder.unfinished(), start.history, start.rounds_journaled),
       logs_(folder, std::move(start.history), start.source, settings.tensorboard, warnings) {
   folder_.set_diverged(false);
   if (rounds_spent_ > 0) write_ledger(folder_.unfinished(), rounds_spent_);
-  prune_checkpoints(folder_.unfinished(), settings_.checkpoints_kept);
+  remove_torn_checkpoints(folder_.unfinished());
+  if (start.source == folder.path())
+    carry_checkpoints(start.source, folder.unfinished(), training.rounds_done(),
+                      kept_checkpoints());
+  prune();
   if (settings_.withholds && settings_.diagnostics && training_.rounds_done() == 0)
     logs_.add_diagnostics(diagnostics_rows(record_.labels));
   // A finished run that goes on must be whole in its new place before it gets its record.
@@ -41,7 +48,7 @@ RunEnd RoundLoop::train(const RunOptions& options, Progress& progress) {
   if (training_.is_finished()) {
     const RoundResult last = training_.assess();
     if (!settings_.withholds) logs_.add_lost_clients(last);
-    divergence_ = describe_divergence(logs_.history(), last);
+    judge(last);
     fail_if_diverged();
   }
   while (!training_.is_finished()) {
@@ -56,16 +63,34 @@ RunEnd RoundLoop::train(const RunOptions& options, Progress& progress) {
     if (training_.is_private()) write_ledger(folder_.unfinished(), ++rounds_spent_);
     const RoundResult shown = record(result);
     state_ = training_.state();
-    if (training_.is_finished()) divergence_ = describe_divergence(logs_.history(), result);
-    saving_on_failure([&] { progress.round_done(shown, elapsed()); });
+    weights_ = training_.weights();
+    if (training_.is_finished()) judge(result);
+    saving_on_failure([&] { progress.round_done(shown, elapsed(), training_.is_finished()); });
     fail_if_diverged();
-    if (options.on_round) saving_on_failure([&] { options.on_round(shown, training_.weights()); });
+    if (options.on_round) saving_on_failure([&] { options.on_round(shown, weights_); });
     if (checkpoint_is_due()) save();
   }
   save();
-  write_model(folder_.unfinished() / layout::kModel, training_.weights());
+  const BestModel* best = training_.best();
+  if (!late_divergence_.empty()) {
+    warnings_ << fmt::format("warning: the run diverged after its best round: {}\n",
+                             late_divergence_);
+  } else if (best != nullptr && !best->kept()) {
+    warnings_ << fmt::format(
+        "warning: {} never had a finite value, so the model is the last round's\n", best->column());
+  }
+  write_model(folder_.unfinished() / layout::kModel,
+              best != nullptr && best->kept() ? best->kept()->weights : weights_);
   logs_.sync();
   return RunEnd::kFinished;
+}
+
+RunRecord RoundLoop::with_ending(RunRecord record) const {
+  const BestModel* best = training_.best();
+  if (best == nullptr) return record;
+  if (const auto& kept = best->kept()) record.best = {best->column(), kept->round, kept->value};
+  if (best->is_out_of_patience()) record.stopped_after = training_.rounds_done();
+  return record;
 }
 
 /// Whether the clients' states are a round ahead of the logs, as during an evaluation.
@@ -116,6 +141,13 @@ RoundResult RoundLoop::record(const RoundResult& result) {
   return shown;
 }
 
+void RoundLoop::judge(const RoundResult& last) {
+  const BestModel* best = training_.best();
+  const bool has_sound_model = best != nullptr && best->kept() &&
+                               describe_failed_rounds(logs_.history(), best->kept()->round).empty();
+  (has_sound_model ? late_divergence_ : divergence_) = describe_divergence(logs_.history(), last);
+}
+
 void RoundLoop::fail_if_diverged() const {
   if (divergence_.empty()) return;
   folder_.set_diverged(true);
@@ -125,7 +157,20 @@ void RoundLoop::fail_if_diverged() const {
       divergence_, (folder_.path() / layout::kUnfinishedMetrics).string());
 }
 
+/// Only its own checkpoint has the clients' states that go with the best model.
+KeptCheckpoints RoundLoop::kept_checkpoints() const {
+  const bool needs_best = training_.best() != nullptr && training_.client_states() != nullptr;
+  return {settings_.checkpoints_kept, needs_best ? training_.best()->round_to_beat() : 0};
+}
+
+void RoundLoop::prune() const {
+  // Even to list them all would take longer with each round.
+  if (settings_.checkpoints_kept != kAllCheckpoints)
+    prune_checkpoints(folder_.unfinished(), kept_checkpoints());
+}
+
 bool RoundLoop::checkpoint_is_due() const {
+  if (kept_checkpoints().round == training_.rounds_done()) return true;
   const int64_t every = settings_.checkpoint_every;
   return (every > 0 && training_.rounds_done() % every == 0) ||
          elapsed() - saved_at_ >= settings_.checkpoint_seconds;
@@ -144,9 +189,12 @@ void RoundLoop::save() {
   const int64_t rounds = logs_.history().rounds();
   if (rounds == rounds_saved_ || is_torn() || !divergence_.empty()) return;
   logs_.sync_marked_files();
-  write_checkpoint(folder_.unfinished(), {record_.identity, logs_.history(), rounds_spent_, state_},
-                   training_.client_states());
-  prune_checkpoints(folder_.unfinished(), settings_.checkpoints_kept);
+  History latest = journal_.take_older(logs_.history());
+  write_checkpoint(
+      folder_.unfinished(),
+      {record_.identity, std::move(latest), rounds_spent_, state_, journal_.mark(), weights_},
+      training_.client_states());
+  prune();
   rounds_saved_ = rounds;
   saved_at_ = elapsed();
 }

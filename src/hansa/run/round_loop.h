@@ -6,6 +6,7 @@
 #include <functional>
 #include <iosfwd>
 
+#include "hansa/run/checkpoint.h"
 #include "hansa/run/options.h"
 #include "hansa/run/progress.h"
 #include "hansa/run/resume.h"
@@ -23,6 +24,8 @@ class RoundLoop {
   /// If it gives `kFinished`, the folder is ready for `RunFolder::finish`. Throws a `DivergedError`
   /// in place of that.
   RunEnd train(const RunOptions& options, Progress& progress);
+  /// `record`, with how the finished run ended.
+  RunRecord with_ending(RunRecord record) const;
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -32,7 +35,10 @@ class RoundLoop {
   RoundResult run_round(const RunOptions& options, Progress& progress);
   /// Gives what may be shown of it.
   RoundResult record(const RoundResult& result);
+  void judge(const RoundResult& last);
   void fail_if_diverged() const;
+  KeptCheckpoints kept_checkpoints() const;
+  void prune() const;
   bool checkpoint_is_due() const;
   void saving_on_failure(const std::function<void()>& step);
   void save();
@@ -43,14 +49,20 @@ class RoundLoop {
   Rounds& training_;
   int64_t rounds_spent_;
   int64_t rounds_saved_;
+  std::ostream& warnings_;
+  /// It is sound before the logs are written anew, since they may be what it was restored from.
+  Journal journal_;
   RunLogs logs_;
   /// After the last round in the logs.
   Value state_ = training_.state();
+  Value weights_ = training_.weights();
   const Clock::time_point began_ = Clock::now();
   const double began_on_the_wall_ = wall_time();
   double saved_at_ = 0;
   /// As `describe_divergence` gives it. No checkpoint is then saved, so resuming cannot finish it.
   std::string divergence_;
+  /// The same, where an earlier round has left a model that is worth keeping.
+  std::string late_divergence_;
 };
 
 }  // namespace hansa::program

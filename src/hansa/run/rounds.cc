@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <type_traits>
 #include <unordered_map>
 
 #include "hansa/base/profile.h"
 #include "hansa/base/random.h"
 #include "hansa/run/algorithm.h"
+#include "hansa/run/best_model.h"
+#include "hansa/run/divergence.h"
 #include "hansa/run/memory.h"
 #include "hansa/run/personalizer.h"
 #include "hansa/run/remote_rounds.h"
@@ -52,8 +55,9 @@ RuntimeOptions seeded(RuntimeOptions options, uint64_t seed) {
 void check_cohorts_may_be_chosen(const Plan& plan) {
   const char* problem = plan.privacy  ? "a private run's epsilon rests on its own sampling"
                         : plan.remote ? "a round at sites takes those that are there"
-                        : !plan.traits.is_synchronous ? "this algorithm has no cohorts"
-                                                      : nullptr;
+                        : !plan.traits.is_synchronous || !plan.traits.samples_clients
+                            ? "this algorithm has no cohorts"
+                            : nullptr;
   if (problem != nullptr) throw ValueError("the cohorts cannot be chosen, since {}", problem);
 }
 
@@ -112,9 +116,26 @@ struct Rounds::State {
       return setup.make_algorithm(setup);
     };
     algorithm = explaining_memory(
-        setup, [&] { return with_context([&] { return setup.algorithm_place; }, make_algorithm); });
+        [&] { return with_context([&] { return setup.algorithm_place; }, make_algorithm); });
     for (const std::string& name : algorithm->metric_names()) unmeasured.entries.push_back({name});
-    if (!setup.evaluate.personalize) return;
+    if (setup.evaluate.personalize) prepare_personalizer();
+    if (setup.evaluate.best) prepare_best();
+  }
+
+  template <typename Body>
+  std::invoke_result_t<Body> explaining_memory(const Body& body) const {
+    return program::explaining_memory(setup, algorithm.get(), body);
+  }
+
+  void prepare_best() {
+    best.emplace(setup, evaluate(false, false).metrics);
+    if (!best->column().starts_with("test_")) return;
+    setup.warnings.push_back(setup.evaluate.best->place +
+                             ": a model that is chosen on the test examples looks better on them "
+                             "than it is; set data.validation_clients to hold some out");
+  }
+
+  void prepare_personalizer() {
     personalizer.emplace(setup, *setup.evaluate.personalize);
     if (personalizer->uses_training_clients()) {
       setup.warnings.push_back(
@@ -143,7 +164,8 @@ struct Rounds::State {
   /// The training clients whose own metrics an evaluation gives.
   data::ClientDataPtr train_sample() const {
     const data::Federation& data = setup.data;
-    const bool has_others = data.test_has_clients || data.validation;
+    const bool has_others =
+        data.test_has_clients || data.validation || (data.test && !setup.traits.has_shared_model);
     const size_t count = std::min<size_t>(
         data.train->size(),
         setup.evaluate.train_clients.value_or(
@@ -153,26 +175,39 @@ struct Rounds::State {
                                                   derive_key(setup.seed, "evaluate"), 0));
   }
 
-  /// Calls are numbered by their round, so that evaluating does not change what training draws.
-  RoundResult evaluate(bool is_due, bool per_client) {
+  /// Adds the clients to `result`. Calls are numbered by their round, so that evaluating does not
+  /// change what training draws.
+  Metrics measure(const char* split, const data::ClientDataPtr& clients, bool per_client,
+                  RoundResult& result) {
+    Evaluation evaluation = algorithm->evaluate(clients, per_client, {.call_number = rounds_done});
+    for (ClientMetrics& client : evaluation.clients) {
+      client.split = split;
+      result.clients.push_back(std::move(client));
+    }
+    return evaluation.metrics;
+  }
+
+  void measure_own_data(RoundResult& result) {
     const ProfiledSpan span(Profile::Level::kRound, [] { return "evaluation"; });
+    if (const data::ClientDataPtr sample = train_sample())
+      measure("own_data", sample, true, result);
+  }
+
+  /// On all but the training clients' own examples.
+  RoundResult evaluate(bool is_due, bool per_client) {
+    std::optional<ProfiledSpan> span;
+    if (is_due) span.emplace(Profile::Level::kRound, [] { return "evaluation"; });
     RoundResult result{.round = rounds_done};
-    const auto measure = [&](const char* split, const data::ClientDataPtr& clients, bool each) {
-      Evaluation evaluation = algorithm->evaluate(clients, each, {.call_number = rounds_done});
-      for (ClientMetrics& client : evaluation.clients) {
-        client.split = split;
-        result.clients.push_back(std::move(client));
-      }
-      return evaluation.metrics;
-    };
     const data::Federation& data = setup.data;
+    const bool has_test_rows = data.test_has_clients || !setup.traits.has_shared_model;
     result.metrics.append(is_due && data.test
-                              ? measure("test", data.test, per_client && data.test_has_clients)
+                              ? measure("test", data.test, per_client && has_test_rows, result)
                               : unmeasured,
                           "test_");
     mark_public(result.metrics);
     if (data.validation) {
-      Metrics metrics = is_due ? measure("validation", data.validation, per_client) : unmeasured;
+      Metrics metrics =
+          is_due ? measure("validation", data.validation, per_client, result) : unmeasured;
       mark_public(metrics);
       result.metrics.append(metrics, "validation_");
     }
@@ -184,10 +219,45 @@ struct Rounds::State {
       result.metrics.append(own.metrics);
       result.clients.insert(result.clients.end(), own.clients.begin(), own.clients.end());
     }
-    if (is_due && per_client) {
-      if (const data::ClientDataPtr sample = train_sample()) measure("own_data", sample, true);
-    }
     return result;
+  }
+
+  bool is_finished() const {
+    return rounds_done >= setup.rounds || (best && best->is_out_of_patience());
+  }
+
+  /// Gives whether the round's model is the best so far.
+  bool compare_with_best(const Metrics& evaluated, bool update_refused) {
+    std::optional<BestModel::Candidate> better;
+    // Only an overflow makes a private server refuse its update.
+    if (best->is_beaten_by(evaluated) && !(privacy && update_refused)) {
+      RoundResult verdict;
+      assess(evaluated, verdict);
+      if (describe_unsound_model(verdict).empty())
+        better = {rounds_done, *evaluated[best->column()], algorithm->weights()};
+    }
+    best->note_round(rounds_done, better);
+    return better.has_value();
+  }
+
+  /// What is due after the round that was `trained`, which gets the verdict if it is the last.
+  RoundResult evaluate_after(RoundResult& trained) {
+    const EvaluateSettings& settings = setup.evaluate;
+    const bool is_due = settings.every > 0 && (rounds_done % settings.every == 0 || is_finished());
+    // "last" is for the model that the run ends with, and any may turn out to be the best.
+    const bool follows_model = settings.per_client == PerClient::kLast;
+    bool per_client = is_due && (settings.per_client == PerClient::kEvery ||
+                                 (follows_model && (best || is_finished())));
+    RoundResult measured = evaluate(is_due, per_client);
+    if (best && !compare_with_best(measured.metrics, trained.update_refused) && follows_model)
+      per_client = per_client && is_finished() && !best->kept();
+    if (per_client) {
+      measure_own_data(measured);
+    } else {
+      measured.clients.clear();
+    }
+    if (is_finished()) assess(measured.metrics, trained);
+    return measured;
   }
 
   /// Sets `typical_loss` or `weights_overflow`.
@@ -232,6 +302,7 @@ struct Rounds::State {
   std::optional<PrivacyPlan> privacy;
   std::unique_ptr<Algorithm> algorithm;
   std::optional<Personalizer> personalizer;
+  std::optional<BestModel> best;
   /// The metrics of an evaluation, without values.
   Metrics unmeasured;
   int64_t rounds_done = 0;
@@ -245,7 +316,8 @@ Rounds::Rounds(Plan plan, const RuntimeOptions& options)
 Rounds::~Rounds() = default;
 
 int64_t Rounds::rounds_done() const { return state_->rounds_done; }
-bool Rounds::is_finished() const { return state_->rounds_done >= state_->setup.rounds; }
+bool Rounds::is_finished() const { return state_->is_finished(); }
+const BestModel* Rounds::best() const { return state_->best ? &*state_->best : nullptr; }
 Value Rounds::weights() const { return state_->algorithm->weights(); }
 void Rounds::set_weights(const Value& named) { state_->algorithm->set_weights(named); }
 Tensor Rounds::predict(const Tensor& features) { return predict(Value(features)).tensor(); }
@@ -266,7 +338,12 @@ int Rounds::threads() const { return state_->runtime.threads(); }
 
 RoundResult Rounds::evaluate() {
   share_state();
-  return state_->evaluate(true, state_->setup.evaluate.per_client != PerClient::kNever);
+  const bool per_client = state_->setup.evaluate.per_client != PerClient::kNever;
+  return state_->explaining_memory([&] {
+    RoundResult result = state_->evaluate(true, per_client);
+    if (per_client) state_->measure_own_data(result);
+    return result;
+  });
 }
 
 RoundResult Rounds::assess() {
@@ -282,6 +359,7 @@ Value Rounds::state() const {
   std::vector<std::pair<std::string, Value>> fields = {{"algorithm", state_->algorithm->state()},
                                                        {"noise_multiplier", multiplier}};
   if (const auto& remote = state_->setup.remote) fields.emplace_back("sites", remote->state());
+  if (state_->best) fields.emplace_back("best", state_->best->state());
   return Value::structure(std::move(fields));
 }
 
@@ -289,6 +367,7 @@ void Rounds::restore(int64_t rounds_done, const Value& state) {
   if (is_private()) state_->privacy->check_resumed(state["noise_multiplier"].item<double>());
   state_->algorithm->restore(state["algorithm"]);
   if (const auto& remote = state_->setup.remote) remote->restore(state["sites"]);
+  if (state_->best) state_->best->restore(state["best"]);
   state_->rounds_done = rounds_done;
 }
 
@@ -318,7 +397,7 @@ RoundResult Rounds::run_round(const std::function<void(size_t, size_t)>& on_prog
                            .on_progress = on_progress,
                            .traffic = &traffic,
                            .elsewhere = elsewhere};
-    return explaining_memory(state_->setup, [&] { return state_->algorithm->train(round, call); });
+    return state_->explaining_memory([&] { return state_->algorithm->train(round, call); });
   };
   const std::shared_ptr<RemoteRounds>& remote = state_->setup.remote;
   RoundResult result =
@@ -328,18 +407,10 @@ RoundResult Rounds::run_round(const std::function<void(size_t, size_t)>& on_prog
   result.seconds = std::chrono::duration<double>(Clock::now() - start).count();
   state_->rounds_done = round;
 
-  const EvaluateSettings& settings = state_->setup.evaluate;
-  const bool is_due = settings.every > 0 && (round % settings.every == 0 || is_finished());
-  const bool per_client = settings.per_client == PerClient::kEvery ||
-                          (settings.per_client == PerClient::kLast && is_finished());
-  const auto evaluate = [&] {
-    RoundResult measured = state_->evaluate(is_due, per_client);
-    if (is_finished()) state_->assess(measured.metrics, result);
-    return measured;
-  };
+  const auto evaluate = [&] { return state_->evaluate_after(result); };
   RoundResult evaluated =
       with_context([&] { return fmt::format("evaluation after round {}", round); },
-                   [&] { return explaining_memory(state_->setup, evaluate); });
+                   [&] { return state_->explaining_memory(evaluate); });
   result.clients.insert(result.clients.end(), evaluated.clients.begin(), evaluated.clients.end());
 
   std::vector<Metric>& columns = result.metrics.entries;

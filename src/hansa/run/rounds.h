@@ -13,6 +13,8 @@
 
 namespace hansa::program {
 
+class BestModel;
+
 class Rounds {
  public:
   /// Makes the algorithm and its first weights. The plan's seed takes the place of the options'.
@@ -21,6 +23,7 @@ class Rounds {
   ~Rounds();
 
   int64_t rounds_done() const;
+  /// Whether it has done its rounds, or run out of patience.
   bool is_finished() const;
   /// Trains the next round, and evaluates if that is due. `on_progress` is as in `CallOptions`. If
   /// training throws, as `on_progress` may, the state is as it was.
@@ -28,6 +31,8 @@ class Rounds {
 
   /// The server's model: a flat struct of named tensors.
   Value weights() const;
+  /// Internal. Null unless the plan asks for the best model.
+  const BestModel* best() const;
   /// Throws a `ValueError` that names the tensor, unless the names and shapes are the model's.
   void set_weights(const Value& named);
   /// The metrics of the server's model on the test and validation data, as a round has them.

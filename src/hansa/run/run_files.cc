@@ -46,6 +46,7 @@ std::vector<fs::path> list_run_files(const fs::path& folder) {
   std::vector<fs::path> files;
   for (const fs::path& file : list_checkpoints(folder))
     files.push_back(layout::kCheckpoints / file.filename());
+  if (fs::exists(journal_in(folder))) files.push_back(journal_in(""));
   for (const std::string& name : list_folder(folder)) {
     if (is_run_file_name(name) && name != layout::kRecord) files.emplace_back(name);
   }

@@ -33,6 +33,14 @@ void set_flag(const fs::path& file, bool is_set) {
   }
 }
 
+/// The same rounds of one experiment give another model on another engine, or another kind of CPU.
+bool has_other_model(const fs::path& folder, const RunRecord& record) {
+  const std::optional<StoredRun> earlier = read_finished_run(folder);
+  return earlier && earlier->record.rounds_done() == record.rounds_done() &&
+         earlier->record.files.contains(layout::kModel) &&
+         earlier->record.files.at(layout::kModel) != record.files.at(layout::kModel);
+}
+
 [[noreturn]] void fail_on_foreign(const fs::path& file) {
   throw FileError(
       "{}: this is not from a run of Hansa's, and a run here would replace it; move it, or choose "
@@ -152,7 +160,7 @@ std::optional<fs::path> RunFolder::finish(RunRecord record) const {
   make_folder(path_ / layout::kCheckpoints);
   std::optional<fs::path> aside;
   fs::remove(unfinished() / kAside);
-  if (keeps_earlier_results()) {
+  if (keeps_earlier_results() || has_other_model(path_, record)) {
     aside = free_path(kEarlier);
     make_folder(*aside);
     write_atomically(unfinished() / kAside, aside->filename().string());

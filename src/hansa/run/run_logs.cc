@@ -19,28 +19,47 @@ std::string name_of_marked_file(const std::string& key) {
   return key == kDiagnosticsKey ? layout::kDiagnostics : layout::client_metrics(key);
 }
 
-bool starts_as_marked(const fs::path& path, const History::Mark& mark) {
-  if (!fs::exists(path)) return false;
-  InputFile file(path);
-  if (file.size() < mark.bytes) return false;
-  uint32_t checksum = 0;
-  file.stream(mark.bytes,
-              [&](std::string_view piece) { checksum = extend_checksum(checksum, piece); });
-  return checksum == mark.checksum;
+}  // namespace
+
+History::Mark History::Mark::extended(std::string_view more) const {
+  return {bytes + std::ssize(more), extend_checksum(checksum, more)};
 }
 
-}  // namespace
+bool History::Mark::is_start_of(const fs::path& file) const {
+  if (bytes < 0 || !fs::exists(file)) return false;
+  InputFile input(file);
+  if (input.size() < bytes) return false;
+  Mark found;
+  input.stream(bytes, [&](std::string_view piece) { found = found.extended(piece); });
+  return found.checksum == checksum;
+}
 
 std::optional<double> History::cell(int64_t round, std::string_view column) const {
   const size_t index = std::ranges::find(columns, column) - columns.begin();
   return index == columns.size() ? std::nullopt : cells[(round - 1) * columns.size() + index];
 }
 
+std::string History::csv_header() const {
+  std::string text = "round";
+  for (const std::string& column : columns) text += "," + header_cell(column);
+  return text + "\n";
+}
+
+std::string History::csv_row(int64_t round) const {
+  std::string text = std::to_string(round);
+  for (size_t column = 0; column < columns.size(); ++column) {
+    const std::optional<double>& cell = cells[(round - 1) * columns.size() + column];
+    text += columns[column] == "seconds" ? fmt::format(",{:.6f}", cell.value_or(0))
+                                         : "," + number_cell(cell);
+  }
+  return text + "\n";
+}
+
 RunLogs::RunLogs(const RunFolder& folder, History history, const fs::path& source, bool with_events,
                  std::ostream& warnings)
     : unfinished_(folder.unfinished()), history_(std::move(history)) {
-  std::string text = history_.rounds() > 0 ? header() : "";
-  for (int64_t round = 1; round <= history_.rounds(); ++round) text += row(round);
+  std::string text = history_.rounds() > 0 ? history_.csv_header() : "";
+  for (int64_t round = 1; round <= history_.rounds(); ++round) text += history_.csv_row(round);
   write_atomically(folder.path() / layout::kUnfinishedMetrics, text);
   metrics_.emplace(folder.path() / layout::kUnfinishedMetrics, OutputFile::kAppend);
 
@@ -56,7 +75,7 @@ void RunLogs::restore_marked_files(const RunFolder& folder, const fs::path& sour
                                    std::ostream& warnings) {
   std::erase_if(history_.client_metrics, [&](const auto& entry) {
     const fs::path file = source / name_of_marked_file(entry.first);
-    if (starts_as_marked(file, entry.second)) return false;
+    if (entry.second.is_start_of(file)) return false;
     lost_.insert(entry.first);
     warnings << fmt::format(
         "warning: {} is not as the run left it, and no checkpoint has its rows, so a new one "
@@ -87,23 +106,6 @@ void RunLogs::restore_marked_files(const RunFolder& folder, const fs::path& sour
   }
 }
 
-std::string RunLogs::header() const {
-  std::string text = "round";
-  for (const std::string& column : history_.columns) text += "," + header_cell(column);
-  return text + "\n";
-}
-
-std::string RunLogs::row(int64_t round) const {
-  const size_t width = history_.columns.size();
-  std::string text = std::to_string(round);
-  for (size_t column = 0; column < width; ++column) {
-    const std::optional<double>& cell = history_.cells[(round - 1) * width + column];
-    text += history_.columns[column] == "seconds" ? fmt::format(",{:.6f}", cell.value_or(0))
-                                                  : "," + number_cell(cell);
-  }
-  return text + "\n";
-}
-
 void RunLogs::write_event(int64_t round) {
   if (!events_) return;
   Event event{.wall_time = history_.wall_times[round - 1], .step = round};
@@ -129,7 +131,8 @@ void RunLogs::record(const RoundResult& result, double wall_time) {
   for (const Metric& metric : result.metrics.entries) history_.cells.push_back(metric.value);
   history_.wall_times.push_back(wall_time);
 
-  metrics_->write((result.round == 1 ? header() : "") + row(result.round));
+  metrics_->write((result.round == 1 ? history_.csv_header() : "") +
+                  history_.csv_row(result.round));
   write_event(result.round);
   record_clients(result);
 }
@@ -165,7 +168,7 @@ void RunLogs::append(const std::string& key, std::string_view header, std::strin
   if (is_new) rows.insert(0, header);
   file->second.write(rows);
   History::Mark& mark = history_.client_metrics[key];
-  mark = {mark.bytes + std::ssize(rows), extend_checksum(mark.checksum, rows)};
+  mark = mark.extended(rows);
 }
 
 void RunLogs::sync_marked_files() {

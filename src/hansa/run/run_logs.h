@@ -18,11 +18,14 @@
 
 namespace hansa::program {
 
-/// What a checkpoint keeps of the logs. The metrics and the events are written anew from it, so it
+/// What checkpoints keep of the logs. The metrics and the events are written anew from it, so it
 /// does not matter what a crash or a spreadsheet did to them.
 struct History {
   /// The start of a file that is too large to keep.
   struct Mark {
+    Mark extended(std::string_view more) const;
+    bool is_start_of(const std::filesystem::path& file) const;
+
     int64_t bytes = 0;
     uint32_t checksum = 0;
   };
@@ -30,6 +33,9 @@ struct History {
   int64_t rounds() const { return std::ssize(wall_times); }
   /// Not set if there is no such column, or that round has no value in it.
   std::optional<double> cell(int64_t round, std::string_view column) const;
+  /// The lines of metrics.csv.
+  std::string csv_header() const;
+  std::string csv_row(int64_t round) const;
 
   /// The columns of metrics.csv after `round`.
   std::vector<std::string> columns;
@@ -59,8 +65,6 @@ class RunLogs {
   void sync();
 
  private:
-  std::string header() const;
-  std::string row(int64_t round) const;
   void write_event(int64_t round);
   void restore_marked_files(const RunFolder& folder, const std::filesystem::path& source,
                             std::ostream& warnings);

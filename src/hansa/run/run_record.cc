@@ -9,6 +9,7 @@ namespace hansa::program {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LabelSurvey::Client, id, examples, counts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LabelSurvey, population, labels, clients)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunRecord, hansa_version, rounds, identity, labels, files)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BestRound, column, round, value)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SweepPoint, name, folders)
 
 namespace {
@@ -43,16 +44,36 @@ void write_document(const fs::path& file, int version, const char* key, const T&
 
 }  // namespace
 
+std::string describe_ending(const RunRecord& record) {
+  std::string text;
+  if (record.rounds_done() < record.rounds) {
+    text = fmt::format("Stopped early after round {} of {}, since evaluate.patience ran out\n",
+                       record.rounds_done(), record.rounds);
+  }
+  if (const std::optional<BestRound>& best = record.best) {
+    text += fmt::format("Kept the model of round {}, which had the best {}: {:.4g}\n", best->round,
+                        best->column, best->value);
+  }
+  return text;
+}
+
 std::optional<RunRecord> read_run_record(const fs::path& folder) {
-  return read_document<RunRecord>(folder / layout::kRecord, kRunVersion,
-                                  [](nlohmann::json& document, int version) {
-                                    if (version == 1) document.at("run")["files"] = Checksums();
-                                    return document.at("run").get<RunRecord>();
-                                  });
+  const auto read = [](nlohmann::json& document, int version) {
+    nlohmann::json& run = document.at("run");
+    if (version == 1) run["files"] = Checksums();
+    auto record = run.get<RunRecord>();
+    if (run.contains("best")) record.best = run["best"].get<BestRound>();
+    if (run.contains("stopped_after")) record.stopped_after = run["stopped_after"].get<int64_t>();
+    return record;
+  };
+  return read_document<RunRecord>(folder / layout::kRecord, kRunVersion, read);
 }
 
 void write_run_record(const fs::path& folder, const RunRecord& record) {
-  write_document(folder / layout::kRecord, kRunVersion, "run", record);
+  nlohmann::json run = record;
+  if (record.best) run["best"] = *record.best;
+  if (record.stopped_after) run["stopped_after"] = *record.stopped_after;
+  write_document(folder / layout::kRecord, kRunVersion, "run", run);
 }
 
 std::optional<std::vector<SweepPoint>> read_sweep_record(const fs::path& folder) {

@@ -16,14 +16,32 @@ namespace hansa::program {
 /// By the file's name.
 using Checksums = std::map<std::string, std::string>;
 
+/// The round that `evaluate.best` chose.
+struct BestRound {
+  std::string column;
+  int64_t round = 0;
+  double value = 0;
+};
+
 struct RunRecord {
+  /// Of a run that has finished.
+  int64_t rounds_done() const { return stopped_after.value_or(rounds); }
+
   std::string hansa_version;
   int64_t rounds = 0;
   Identity identity;
   LabelSurvey labels;
   /// Of the results, once the run has finished. Version 1 has none.
   Checksums files;
+  /// Once it has finished: if set, the model is that round's, and not the last's.
+  std::optional<BestRound> best;
+  /// The round in which its patience ran out.
+  std::optional<int64_t> stopped_after;
 };
+
+/// Lines that tell whether a finished run stopped early, and which model it kept; none if it had no
+/// such choice.
+std::string describe_ending(const RunRecord& record);
 
 /// Not set if the folder has no such file.
 std::optional<RunRecord> read_run_record(const std::filesystem::path& folder);

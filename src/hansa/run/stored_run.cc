@@ -13,8 +13,7 @@ std::optional<StoredRun> read_checkpointed_run(const fs::path& folder) {
     try {
       const CheckpointReader reader(file);
       const Checkpoint& checkpoint = reader.checkpoint();
-      return StoredRun{{std::string(version()), checkpoint.history.rounds(), checkpoint.identity},
-                       true};
+      return StoredRun{{std::string(version()), checkpoint.rounds(), checkpoint.identity}, true};
     } catch (const DamageError&) {
       // An earlier one may be sound.
     } catch (const FileError&) {

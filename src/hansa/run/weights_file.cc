@@ -1,6 +1,7 @@
 #include "hansa/run/weights_file.h"
 
 #include "hansa/formats/safetensors.h"
+#include "hansa/run/checkpoint.h"
 #include "hansa/run/layout.h"
 #include "hansa/run/run_files.h"
 #include "hansa/run/stored_run.h"
@@ -18,7 +19,8 @@ fs::path file_of_run(const fs::path& folder, const char* name) {
   if (fs::exists(folder / name)) return folder / name;
   throw ValueError("{}: the folder has no {}; {}", folder.string(), name,
                    fs::exists(folder / layout::kUnfinished)
-                       ? "finish its run first, with 'hansa train --resume'"
+                       ? "finish its run first, with 'hansa train --resume', or name a checkpoint, "
+                         "as with --round last"
                    : fs::exists(folder / layout::kModel)
                        ? "name the experiment's file, and the folder with --model"
                        : "expected one that 'hansa train' wrote");
@@ -54,6 +56,14 @@ void write_model(const fs::path& file, const Value& weights) {
 }
 
 Value read_model(const fs::path& path) {
+  if (is_checkpoint_file(path)) {
+    const CheckpointReader reader(path);
+    if (reader.checkpoint().weights) return *reader.checkpoint().weights;
+    throw ValueError(
+        "{}: a checkpoint of version 1 does not name its weights; 'hansa export' writes them to a "
+        "file that does",
+        path.string());
+  }
   const fs::path file = fs::is_directory(path) ? sound_file_of_run(path, layout::kModel) : path;
   const Safetensors content = read_safetensors(file);
   const auto version = content.metadata.find(kVersionKey);

@@ -4,6 +4,7 @@
 
 #include "hansa/data/remote_clients.h"
 #include "hansa/program/settings/settings_file.h"
+#include "hansa/program/training.h"
 #include "hansa/rpc/masks.h"
 #include "hansa/run/stored_run.h"
 #include "hansa/sites/coordinator.h"
@@ -71,6 +72,10 @@ void refuse_simulations(const Experiment& experiment) {
   const Setting& top = experiment.settings;
   if (const Setting* simulate = top.find("simulate"))
     simulate->fail("real sites bring their own dropouts and delays; remove this table");
+  if (const char* reason = experiment.train.traits.never_at_sites) {
+    top["train"]["algorithm"].fail(
+        fmt::format("{} runs only in simulation: {}", experiment.train.algorithm, reason));
+  }
   if (!experiment.train.traits.is_synchronous) {
     top["train"]["algorithm"].fail(experiment.train.algorithm +
                                    " runs only in simulation; sites train in rounds");
@@ -153,7 +158,7 @@ void check_masks(const Experiment& experiment, const ServeSettings& settings, bo
 }
 
 /// Returns whether sites are to mask what they send.
-bool check(const Experiment& experiment, const ServeSettings& settings, bool has_tls,
+bool check(Experiment& experiment, const ServeSettings& settings, bool has_tls,
            const program::RunOptions& options) {
   refuse_simulations(experiment);
   if (settings.noise) check_noise(experiment, settings.table["noise"]);
@@ -161,7 +166,10 @@ bool check(const Experiment& experiment, const ServeSettings& settings, bool has
       is_masked(experiment, settings,
                 has_tls && settings.names.size() >= rpc::kFewestMaskedSites &&
                     !(options.resume && program::keeps_first_defaults(options.folder)));
-  if (masked) check_masks(experiment, settings, has_tls);
+  if (masked) {
+    program::omit_default_client_rows(experiment);
+    check_masks(experiment, settings, has_tls);
+  }
   const Setting* every = find(experiment.settings, "checkpoint", "every");
   if (experiment.train.keeps_client_state() && (every == nullptr || every->integer(0) != 1)) {
     experiment.settings["checkpoint"].fail(

@@ -1,10 +1,14 @@
 #include "hansa/program/algorithms/algorithms.h"
 
 // An algorithm defines `NAME_def`, and has one line here.
-#define HANSA_ALGORITHMS(ALGORITHM)                                               \
-  ALGORITHM(fed_avg)                                                              \
-  ALGORITHM(fed_prox) ALGORITHM(fed_sgd) ALGORITHM(mime_lite) ALGORITHM(scaffold) \
-      ALGORITHM(fed_buff) ALGORITHM(fed_recon) ALGORITHM(kmeans) ALGORITHM(fed_eval)
+#define HANSA_ALGORITHMS(ALGORITHM) \
+  ALGORITHM(fed_avg)                \
+  ALGORITHM(fed_prox)               \
+  ALGORITHM(fed_sgd)                \
+  ALGORITHM(mime_lite)              \
+  ALGORITHM(scaffold)               \
+  ALGORITHM(fed_buff)               \
+  ALGORITHM(fed_recon) ALGORITHM(kmeans) ALGORITHM(fed_eval) ALGORITHM(local) ALGORITHM(central)
 
 namespace hansa::program {
 

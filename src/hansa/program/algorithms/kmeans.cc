@@ -4,6 +4,7 @@
 #include "hansa/base/random.h"
 #include "hansa/learning/kmeans.h"
 #include "hansa/program/algorithms/algorithms.h"
+#include "hansa/run/memory.h"
 #include "hansa/run/model_algorithm.h"
 #include "hansa/run/running_process.h"
 
@@ -17,7 +18,8 @@ struct Settings {
   bool starts_from_examples = false;
 };
 
-Type centroids_type(const data::Federation& data, std::optional<int64_t> clusters) {
+Type centroids_type(const Setup& setup, std::optional<int64_t> clusters) {
+  const data::Federation& data = setup.data;
   const Type& features = data.train->batch_type()[0];
   if (data.train->batch_type().size() > 2)
     throw ValueError("kmeans counts each example once, so it cannot use the data's weights");
@@ -26,7 +28,9 @@ Type centroids_type(const data::Federation& data, std::optional<int64_t> cluster
   if (!clusters && data.classes.empty())
     throw ValueError("kmeans needs train.clusters, since the data has no classes to count");
   const Shape shape = features.shape().with_dim(0, clusters.value_or(std::ssize(data.classes)));
-  check_tensor_size(DType::kFloat32, shape);
+  with_context([&] { return setup.size_place; },
+               [&] { check_tensor_size(DType::kFloat32, shape); });
+  check_weights_fit(setup, bytes_of(Type::tensor(DType::kFloat32, shape)));
   return Type::tensor(DType::kFloat32, shape);
 }
 
@@ -53,7 +57,7 @@ class KMeans : public Algorithm {
  public:
   KMeans(const Setup& setup, const Settings& settings)
       : setup_(setup),
-        centroids_(centroids_type(setup.data, settings.clusters)),
+        centroids_(centroids_type(setup, settings.clusters)),
         // A batch's differences from all centroids should stay in the cache.
         batching_{.batch_size =
                       std::clamp<int64_t>((1 << 17) / centroids_.shape().elements(), 1, 256)},

@@ -193,8 +193,8 @@ Names keys_of(const FormatDef* format) {
   add_if(format != nullptr, {"path"});
   add_if(format != nullptr && format->takes_test_path, {"test_path"});
   add_if(columns != kNone, {"label_column"});
-  add_if(columns == kAll,
-         {"client_column", "features", "categorical", "categories", "unknown_categories", "inputs", "weight_column"});
+  add_if(columns == kAll, {"client_column", "features", "categorical", "categories",
+                           "unknown_categories", "inputs", "weight_column"});
   add_if(format == nullptr || format->has_numbers,
          {"standardize", "missing", "shape", "divide_by"});
   if (format != nullptr) add_if(true, format->declaration.parameter_names());

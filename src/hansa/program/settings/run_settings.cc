@@ -17,6 +17,14 @@ void check_rows_have_a_place(const Setting& top, const RunSettings& settings) {
   check("evaluate", "per_client", [](const Setting& when) { return when.text() != "never"; });
 }
 
+int64_t read_kept(const Setting& keep) {
+  // The second is what a damaged one falls back to.
+  if (!std::holds_alternative<std::string>(keep.content())) return keep.integer(2);
+  if (keep.text() != "all")
+    keep.fail(fmt::format("expected a whole number or \"all\", got {:?}", keep.text()));
+  return kAllCheckpoints;
+}
+
 }  // namespace
 
 void check_may_tell_of_clients(const RunSettings& settings, std::string_view what) {
@@ -40,8 +48,7 @@ RunSettings read_run_settings(const Setting& top, bool first_defaults) {
       seconds.fail(fmt::format("expected more than 0, got {}", seconds.number()));
     }
   }
-  // The second is what a damaged one falls back to.
-  settings.checkpoints_kept = checkpoint.get("keep", 2).integer(2);
+  settings.checkpoints_kept = read_kept(checkpoint.get("keep", 2));
 
   const Setting output = top.get("output", Setting::Table());
   output.allow_keys({"tensorboard", "label_distribution"});

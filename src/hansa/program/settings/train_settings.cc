@@ -79,12 +79,16 @@ data::Batching read_batching(const Setting& table) {
   return batching;
 }
 
-learning::TrainingOptions read_options(const Setting& table, bool is_private) {
+learning::TrainingOptions read_options(const Setting& table, const Traits& traits,
+                                       bool is_private) {
   const OptimizerSettings client =
       read_optimizer(table.get("client_optimizer", Setting::Table()), 0.01);
+  // The defaults of keys that would be refused stay out of the resolved settings.
+  const Setting of_server = traits.aggregates_updates ? table : Setting();
+  const Setting of_clients = traits.samples_clients ? table : Setting();
   const OptimizerSettings server =
-      read_optimizer(table.get("server_optimizer", Setting::Table()), 1.0);
-  const Setting weighting = table.get("weighting", is_private ? "uniform" : "examples");
+      read_optimizer(of_server.get("server_optimizer", Setting::Table()), 1.0);
+  const Setting weighting = of_server.get("weighting", is_private ? "uniform" : "examples");
   const bool by_examples = weighting.choice({"examples", "uniform"}) == 0;
   if (is_private && by_examples) {
     weighting.fail(
@@ -97,7 +101,7 @@ learning::TrainingOptions read_options(const Setting& table, bool is_private) {
                                   : server.optimizer,
           .client_learning_rate = client.schedule,
           .weighting = by_examples ? ClientWeighting::kExamples : ClientWeighting::kUniform,
-          .report = table.get("per_client_metrics", false).boolean()
+          .report = of_clients.get("per_client_metrics", traits.reports_each_client).boolean()
                         ? learning::ClientReport::kMetrics
                         : learning::ClientReport::kRejected};
 }
@@ -106,6 +110,13 @@ learning::TrainingOptions read_options(const Setting& table, bool is_private) {
 
 Traits read_traits(const Setting& table) {
   return choose_algorithm(table, Tracing::of(table, {})).traits;
+}
+
+std::vector<std::string> idle_keys(const Traits& traits) {
+  std::vector<std::string> keys;
+  if (!traits.aggregates_updates) keys = {"server_optimizer", "aggregator", "weighting", "local"};
+  if (!traits.samples_clients) keys.insert(keys.end(), {"sampling", "per_client_metrics"});
+  return keys;
 }
 
 bool TrainSettings::has_own_process() const { return tracing && tracing->has_process(); }
@@ -122,15 +133,27 @@ TrainSettings read_train_settings(const Setting& table, const Demands& demands,
   if (demands.attack && !kind.traits.applies_attack)
     (table.find("algorithm") != nullptr ? table["algorithm"] : table)
         .fail(fmt::format("{} cannot go with simulate.attack", kind.name));
+  if (demands.simulate != nullptr && !kind.traits.samples_clients)
+    demands.simulate->fail(fmt::format("{} has no clients to lose; remove this table", kind.name));
+  for (const std::string& key : idle_keys(kind.traits)) {
+    if (const Setting* setting = table.find(key)) {
+      setting->fail(
+          fmt::format("this has no effect on {}, whose only steps are those of "
+                      "train.client_optimizer; remove this key",
+                      kind.name));
+    }
+  }
 
   TrainSettings train{.table = table,
                       .algorithm = kind.name,
                       .traits = kind.traits,
                       .make_algorithm = kind.read(table),
-                      .sampling = read_sampling(table.get("sampling", "uniform")),
+                      .sampling = kind.traits.samples_clients
+                                      ? read_sampling(table.get("sampling", "uniform"))
+                                      : Sampling::kUniform,
                       .batching = read_batching(table),
                       .tracing = tracing};
-  if (!train.has_own_process()) train.options = read_options(table, demands.privacy);
+  if (!train.has_own_process()) train.options = read_options(table, kind.traits, demands.privacy);
   if (const Setting* cohort = table.find("clients_per_round"))
     train.clients_per_round = cohort->integer(1);
   if (const Setting* aggregator = table.find("aggregator"))

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "hansa/data/batches.h"
 #include "hansa/learning/training_options.h"
@@ -47,10 +48,15 @@ struct TrainSettings {
 struct Demands {
   bool privacy = false;
   bool attack = false;
+  /// The table `[simulate]`, if there is one.
+  const Setting* simulate = nullptr;
 };
 
 /// Those of the algorithm that the table names.
 Traits read_traits(const Setting& table);
+
+/// The keys of `[train]` that an algorithm with these traits refuses, since they would do nothing.
+std::vector<std::string> idle_keys(const Traits& traits);
 
 TrainSettings read_train_settings(const Setting& table, const Demands& demands,
                                   const Tracers& tracers);

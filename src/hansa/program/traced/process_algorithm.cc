@@ -137,7 +137,7 @@ class WithoutModel : public OnProcess<Algorithm> {
   void set_weights(const Value& named) override {
     process_.set_weights(weights_from_named(named, weights_type_, names_));
   }
-  Tensor predict(const Tensor& /*features*/) override {
+  Value predict(const Value& /*features*/) override {
     throw ValueError("the run has an algorithm and no model, so it cannot predict");
   }
 

@@ -1,0 +1,177 @@
+#include "hansa/program/checkpoint_model.h"
+
+#include <algorithm>
+#include <map>
+#include <vector>
+
+#include "hansa/program/outputs.h"
+#include "hansa/program/settings/settings_file.h"
+#include "hansa/program/training.h"
+#include "hansa/run/checkpoint.h"
+#include "hansa/run/layout.h"
+#include "hansa/run/stored_run.h"
+
+namespace hansa::program {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string describe_rounds(const std::map<int64_t, fs::path>& checkpoints) {
+  constexpr size_t kMostListed = 12;
+  std::vector<std::string> rounds;
+  rounds.reserve(checkpoints.size());
+  for (const auto& entry : checkpoints) rounds.push_back(std::to_string(entry.first));
+  if (rounds.size() > kMostListed) {
+    rounds.erase(rounds.begin() + 3, rounds.end() - 3);
+    rounds.insert(rounds.begin() + 3, "...");
+  }
+  return join(rounds);
+}
+
+fs::path find_checkpoint(const fs::path& folder, int64_t round) {
+  const fs::path unfinished = folder / layout::kUnfinished;
+  const std::optional<StoredRun> finished = read_finished_run(folder);
+  const std::optional<RunRecord> begun = read_run_record(unfinished);
+  const bool is_other = finished && begun && finished->record.identity != begun->identity;
+  std::map<int64_t, fs::path> checkpoints;
+  for (const fs::path& run : {folder, begun && !is_other ? unfinished : folder}) {
+    for (const fs::path& file : list_checkpoints(run))
+      checkpoints.emplace(round_of_checkpoint(file), file);
+  }
+  if (round == kNewestRound && !checkpoints.empty()) return checkpoints.rbegin()->second;
+  if (checkpoints.contains(round)) return checkpoints.at(round);
+  throw ValueError(
+      "{}: {}{}", folder.string(),
+      checkpoints.empty()
+          ? "the folder has no checkpoints"
+          : fmt::format("there is no checkpoint of round {}, only of {}; checkpoint.every and "
+                        "checkpoint.keep = \"all\" have a run keep more",
+                        round, describe_rounds(checkpoints)),
+      is_other ? fmt::format(". For its unfinished run, name {}", unfinished.string()) : "");
+}
+
+const fs::path& model_of(const SavedModelOptions& options) {
+  return options.model.empty() ? options.source : options.model;
+}
+
+/// Only the algorithm knows where in its state the weights are.
+Value weights_in_state(const Checkpoint& checkpoint, Experiment experiment,
+                       const SavedModelOptions& options) {
+  if (is_first_version(checkpoint.identity))
+    experiment = with_first_defaults(std::move(experiment));
+  Training training(experiment, RunOptions{.threads = options.threads, .engine = options.engine});
+  // No round follows, so the noise need not be the same.
+  const Value state =
+      Value::structure({{"algorithm", checkpoint.state["algorithm"]},
+                        {"noise_multiplier", training.state()["noise_multiplier"]}});
+  training.restore(checkpoint.rounds(), state);
+  return training.weights();
+}
+
+Value with_own_weights(const Value& weights, const fs::path& model, const std::string& client) {
+  const std::optional<fs::path> file = checkpoint_of_model(model);
+  if (!file)
+    throw ValueError("{}: the checkpoint with its clients' models is gone", model.string());
+  const std::optional<Value> state = CheckpointReader(*file).find_client(client);
+  if (!state) {
+    throw ValueError("{}: no client {:?} has trained a model of its own by this round",
+                     file->string(), client);
+  }
+  std::map<std::string, Value> tensors;
+  for (size_t index = 0; index < weights.size(); ++index)
+    tensors.emplace(weights.name(index), weights[index]);
+  const Value& own = (*state)["own_weights"];
+  for (size_t index = 0; index < own.size(); ++index) tensors[own.name(index)] = own[index];
+  return Value::structure({tensors.begin(), tensors.end()});
+}
+
+}  // namespace
+
+SavedModelOptions at_round(SavedModelOptions options, std::optional<int64_t> round) {
+  if (round) {
+    if (!fs::is_directory(model_of(options))) {
+      throw ValueError("{}: --round chooses among the checkpoints of a run; name its folder",
+                       model_of(options).string());
+    }
+    options.model = find_checkpoint(model_of(options), *round);
+  }
+  // An unfinished run has its own settings and encoding.
+  if (const fs::path unfinished = options.source / layout::kUnfinished;
+      is_same_file(run_of_model(options.model), unfinished)) {
+    options.source = unfinished;
+  }
+  return options;
+}
+
+void export_model(const SavedModelOptions& options, const std::optional<std::string>& client,
+                  const fs::path& file) {
+  const fs::path& model = model_of(options);
+  const fs::path run = run_of_model(model);
+  const bool names_experiment = options.source != model && !fs::is_directory(options.source);
+  const auto settings = [&] {
+    if (!names_experiment && run.empty()) {
+      throw ValueError(
+          "{}: it is not in its run's folder; name the experiment's file, and this "
+          "one with --model",
+          model.string());
+    }
+    return read_settings(
+        names_experiment ? options.source : sound_file_of_run(run, layout::kExperiment),
+        options.overrides);
+  };
+  if (file.extension() != ".safetensors")
+    throw ValueError("{}: expected a name that ends in .safetensors", file.string());
+  check_output(file, {options.source, model});
+  const Value weights = read_weights(options, [&] { return read_experiment(settings()); });
+  const Traits traits = names_experiment || (!run.empty() && fs::exists(run / layout::kExperiment))
+                            ? read_traits(settings().get("train", Setting::Table()))
+                            : Traits();
+  if (!client) {
+    check_model_is_shared(traits, model);
+  } else if (traits.has_shared_model) {
+    throw ValueError("--client: the clients of this run share one model; leave this option out");
+  }
+  write_model(file, client ? with_own_weights(weights, model, *client) : weights);
+}
+
+Value read_weights(const SavedModelOptions& options,
+                   const std::function<Experiment()>& experiment) {
+  const fs::path& model = model_of(options);
+  if (!is_checkpoint_file(model)) return read_model(model);
+  const CheckpointReader reader(model);
+  if (reader.checkpoint().weights) return *reader.checkpoint().weights;
+  return with_context(
+      [&] { return model.string() + ", whose version 1 is read with its experiment and data"; },
+      [&] { return weights_in_state(reader.checkpoint(), experiment(), options); });
+}
+
+fs::path run_of_model(const fs::path& model) {
+  if (model.empty() || fs::is_directory(model)) return model;
+  fs::path folder = fs::absolute(model).lexically_normal().parent_path();
+  if (model.filename() == layout::kModel) return folder;
+  return is_checkpoint_file(model) && folder.filename() == layout::kCheckpoints
+             ? folder.parent_path()
+             : fs::path();
+}
+
+std::optional<fs::path> checkpoint_of_model(const fs::path& model) {
+  if (is_checkpoint_file(model)) return model;
+  const fs::path run = run_of_model(model);
+  const std::optional<StoredRun> stored = run.empty() ? std::nullopt : read_finished_run(run);
+  if (!stored) return std::nullopt;
+  const RunRecord& record = stored->record;
+  const fs::path file = checkpoint_in(run, record.best ? record.best->round : record.rounds_done());
+  return fs::exists(file) ? std::optional(file) : std::nullopt;
+}
+
+void check_model_is_shared(const Traits& traits, const fs::path& model) {
+  if (traits.has_shared_model || (run_of_model(model).empty() && !is_checkpoint_file(model)))
+    return;
+  throw ValueError(
+      "{}: each client of this run has a model of its own. 'hansa export --client ID' writes one "
+      "to "
+      "a file, which --model takes",
+      model.string());
+}
+
+}  // namespace hansa::program
