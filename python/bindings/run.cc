@@ -12,6 +12,7 @@
 #include "hansa/program/sweep.h"
 #include "hansa/program/traced/process_algorithm.h"
 #include "hansa/report/report_file.h"
+#include "hansa/run/run_record.h"
 #include "hansa/run/weights_file.h"
 
 namespace hansa::python {
@@ -164,8 +165,8 @@ void sweep(const Setting& settings, const Given& given, const RunOptions& option
 
 std::vector<std::pair<std::string, std::vector<std::string>>> sweep_points(const fs::path& folder) {
   std::vector<std::pair<std::string, std::vector<std::string>>> points;
-  for (const program::SweepPoint& point : program::read_sweep_record(folder).value())
-    points.emplace_back(point.name, point.folders);
+  const std::vector<program::SweepPoint> record = program::read_sweep_record(folder).value();
+  for (const program::SweepPoint& point : record) points.emplace_back(point.name, point.folders);
   return points;
 }
 

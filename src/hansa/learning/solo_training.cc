@@ -8,8 +8,6 @@
 namespace hansa::learning {
 namespace {
 
-using internal::compute;
-
 /// The tensors that training changes, by name.
 class OwnWeights {
  public:
@@ -50,12 +48,11 @@ class OwnWeights {
 /// With `own`, clients keep their weights and send no update.
 ClientWorkProcess unbroken_descent(const Model& model, const TrainingOptions& options,
                                    WeightRoles roles, const std::optional<OwnWeights>& own) {
-  internal::refuse_local(roles, "training alone");
-  const internal::ClientRates rates(options, roles.trained.type());
+  refuse_local(roles, "training alone");
+  const ClientRates rates(options, roles.trained.type());
   const Computation pass = training_pass(model, options.client_optimizer, roles.trained);
 
-  internal::ClientRule rule{
-      internal::at_server_from([&](const GraphBuilder& graph) { return rates.initial(graph); })};
+  ClientRule rule{at_server_from([&](const GraphBuilder& graph) { return rates.initial(graph); })};
   rule.initial_memory = local_computation([&](const GraphBuilder& graph) {
     return Symbols{
         {"trained", graph.constant(Tensor::scalar(false))},
@@ -72,8 +69,8 @@ ClientWorkProcess unbroken_descent(const Model& model, const TrainingOptions& op
     return pass(start[0], start[1], batches);
   };
   rule.conclude = [&](const Symbols& weights, const Symbols&, const Symbols& last) {
-    internal::Outcome outcome = own ? internal::Outcome{.non_trainable = weights["non_trainable"]}
-                                    : internal::change_between(roles, weights, last["weights"]);
+    Outcome outcome = own ? Outcome{.non_trainable = weights["non_trainable"]}
+                          : change_between(roles, weights, last["weights"]);
     outcome.memory = {{"trained", weights.leaves()[0].graph().constant(Tensor::scalar(true))},
                       {"optimizer", last["optimizer"]},
                       {"own_weights", own ? own->of(last["weights"]) : Symbols()}};
@@ -86,7 +83,7 @@ ClientWorkProcess unbroken_descent(const Model& model, const TrainingOptions& op
     const Type& statistics = model.weights["non_trainable"];
     roles.statistics = {statistics, std::vector(statistics.leaf_count(), false)};
   }
-  return internal::build_client_work(model, roles, options, rule);
+  return build_client_work(model, roles, options, rule);
 }
 
 FinalizerProcess idle_finalizer(const Type& weights_type) {

@@ -7,6 +7,7 @@
 #include "hansa/learning/model_parts.h"
 #include "hansa/local/arithmetic.h"
 #include "hansa/local/leafwise.h"
+#include "hansa/ops/arrays.h"
 #include "hansa/ops/math.h"
 
 namespace hansa::program {
