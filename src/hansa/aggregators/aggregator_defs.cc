@@ -22,7 +22,6 @@ const std::vector<AggregatorDef>& aggregator_defs() {
       HANSA_DECLARED(AggregatorDef, robust_aggregator),
       HANSA_DECLARED(AggregatorDef, compression_aggregator),
       HANSA_DECLARED(AggregatorDef, secure_aggregator),
-      HANSA_DECLARED(AggregatorDef, midhinge),
   };
   return defs;
 }

@@ -10,7 +10,7 @@ const std::vector<FormatDef>& format_defs() {
       HANSA_DECLARED(FormatDef, npz),        HANSA_DECLARED(FormatDef, leaf),
       HANSA_DECLARED(FormatDef, tff_sqlite), HANSA_DECLARED(FormatDef, tff_hdf5),
       HANSA_DECLARED(FormatDef, tfrecord),   HANSA_DECLARED(FormatDef, cifar),
-      HANSA_DECLARED(FormatDef, text),       HANSA_DECLARED(FormatDef, ramp),
+      HANSA_DECLARED(FormatDef, text),
   };
   return defs;
 }

@@ -13,18 +13,7 @@
 
 namespace hansa::data {
 
-enum class Format {
-  kIdx,
-  kCsv,
-  kNpz,
-  kLeaf,
-  kTffSqlite,
-  kTffHdf5,
-  kTfRecord,
-  kCifar,
-  kText,
-  kRamp
-};
+enum class Format { kIdx, kCsv, kNpz, kLeaf, kTffSqlite, kTffHdf5, kTfRecord, kCifar, kText };
 
 /// The formats' names in experiment files, in their order.
 const std::vector<std::string>& format_names();

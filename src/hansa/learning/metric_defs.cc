@@ -24,12 +24,6 @@ const std::vector<MetricDef>& metric_defs() {
        .of_classes = [](Totals t) { return divide_no_nan(t.hits, t.actual); }},
       {.declaration = {"f1", "The harmonic mean of precision and recall, or 0 if both are"},
        .of_classes = [](Totals t) { return divide_no_nan(2 * t.hits, t.predicted + t.actual); }},
-      {.declaration = {"specificity", "THROWAWAY"},
-       .of_classes =
-           [](Totals t) {
-             return divide_no_nan(t.counted - t.actual - t.predicted + t.hits,
-                                  t.counted - t.actual);
-           }},
   };
   return defs;
 }

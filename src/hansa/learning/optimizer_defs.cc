@@ -7,7 +7,6 @@ const std::vector<OptimizerDef>& optimizer_defs() {
       HANSA_DECLARED(OptimizerDef, sgd),     HANSA_DECLARED(OptimizerDef, adam),
       HANSA_DECLARED(OptimizerDef, adamw),   HANSA_DECLARED(OptimizerDef, yogi),
       HANSA_DECLARED(OptimizerDef, adagrad), HANSA_DECLARED(OptimizerDef, rmsprop),
-      HANSA_DECLARED(OptimizerDef, lion),
   };
   return defs;
 }
