@@ -162,7 +162,7 @@ class Request:
 
     def options(self) -> _core.run.Options:
         """For a run in this process."""
-        get = self.arguments.get
+        get: Callable[..., Any] = self.arguments.get
         where = get("engine", "auto"), get("device", ""), _execution.tensorflow_folder()
         options = _core.run.Options(self.folder, get("resume", False), get("threads", 0), *where)
         if (cohort := get("cohort")) is not None:

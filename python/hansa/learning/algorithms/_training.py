@@ -237,7 +237,11 @@ def build_fed_sgd(
         metrics_aggregator,
         extras,
     )
-    return _build(_core.learning.fed_sgd, training, training.options(_core.learning.sgd(0, 0)))
+    return _build(
+        _core.learning.fed_sgd,
+        training,
+        training.options(_core.learning.declared_optimizer("sgd", {})),
+    )
 
 
 @shows_users_line

@@ -104,7 +104,7 @@ class Training:
         metrics = aggregate_metrics(self.model, metrics_aggregator, rejects=True)
         roles, average = extras.get("roles"), extras.get("average_statistics", True)
         self.rule = role_rule(self.model, roles, average)
-        server = _core.learning.sgd(1.0, 0.0)
+        server = _core.learning.declared_optimizer("sgd", {"learning_rate": 1.0})
         if server_optimizer is not None:
             target = Target(self.model, self.rule, ["averaged"], lasts=True)
             server = self.optimizer(server_optimizer, "the server's optimizer", target)
