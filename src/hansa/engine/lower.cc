@@ -6,6 +6,7 @@
 #include "hansa/engine/rewrite_switches.h"
 #include "hansa/engine/survey.h"
 #include "hansa/graph/function_graph.h"
+#include "hansa/local/transparent_splice.h"
 #include "hansa/ops/variable.h"
 
 namespace hansa::engine {
@@ -73,7 +74,12 @@ struct Scope {
   uint64_t key = 0;
   bool in_init = false;
 
-  uint64_t key_of(const Node& node) const { return derive_key(key, node.name) & ~uint64_t{1}; }
+  uint64_t key_of(const Node& node) const {
+    std::string_view name = node.name;
+    if (name.starts_with(internal::kTransparentScope))
+      name.remove_prefix(internal::kTransparentScope.size());
+    return derive_key(key, name) & ~uint64_t{1};
+  }
 };
 
 /// Makes one program.

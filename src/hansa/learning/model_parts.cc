@@ -4,6 +4,7 @@
 
 #include "hansa/local/leafwise.h"
 #include "hansa/local/splice.h"
+#include "hansa/local/transparent_splice.h"
 
 namespace hansa::learning {
 namespace {
@@ -43,15 +44,22 @@ Type constrained_type(const Model& model, const std::string& name) {
 
 Model assemble_model(const ModelParts& parts) {
   Model model{parts.initial_weights.type().result(), parts.weight_names, parts.batch};
-  model.initial_weights = [first = parts.initial_weights](const GraphBuilder& graph) {
-    return splice(first, std::nullopt, graph);
+  const auto draw = [keeps = parts.keeps_draws](const Computation& function,
+                                                const std::optional<Symbols>& argument,
+                                                const GraphBuilder& graph) {
+    return keeps ? hansa::internal::splice_transparently(function.expr(), argument, graph)
+                 : splice(function, argument, graph);
+  };
+  model.initial_weights = [draw, first = parts.initial_weights](const GraphBuilder& graph) {
+    return draw(first, std::nullopt, graph);
   };
   model.initial_totals = [first = parts.initial_totals](const GraphBuilder& graph) {
     return splice(first, std::nullopt, graph);
   };
-  model.forward = [step = parts.step](const Symbols& weights, const Symbols& totals,
-                                      const Symbols& batch, bool training) {
-    const Symbols made = splice(step(training), Symbols::tuple({weights, totals, batch}));
+  model.forward = [draw, step = parts.step](const Symbols& weights, const Symbols& totals,
+                                            const Symbols& batch, bool training) {
+    const Symbols made = draw(step(training), Symbols::tuple({weights, totals, batch}),
+                              batch.leaves().at(0).graph());
     BatchOutput output{made["loss"], made["examples"], made["totals"], made["non_trainable"]};
     if (training) output.gradients = made["gradients"];
     if (std::ranges::count(made.fields(), "trainable", &NamedSymbols::name) > 0)

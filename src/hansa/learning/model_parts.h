@@ -30,6 +30,8 @@ struct ModelParts {
   // As in `Model`.
   std::function<std::set<std::string>()> unreached;
   std::optional<int64_t> ignored_label;
+  /// Whether the first weights and the steps draw as in the model that was taken apart.
+  bool keeps_draws = false;
 };
 
 /// Throws if a constraint does not fit a trainable weight.

@@ -1,6 +1,7 @@
 #include "hansa/local/splice.h"
 
 #include "hansa/local/inspect.h"
+#include "hansa/local/transparent_splice.h"
 
 namespace hansa {
 namespace {
@@ -83,6 +84,17 @@ SplicedCall deserialize_and_call_tf_computation(const Expr& computation,
       splice_subgraph(program->subgraph(), bind_argument(program->type(), argument), graph,
                       "subcomputation", order);
   return {std::move(spliced.init_op), bind_result(program->type().result(), spliced.outputs)};
+}
+
+Symbols internal::splice_transparently(const Expr& computation,
+                                       const std::optional<Symbols>& argument,
+                                       const GraphBuilder& graph) {
+  const GraphProgramPtr program = require_graph_program(computation, "a model's part");
+  const std::string scope(kTransparentScope.substr(0, kTransparentScope.size() - 1));
+  return bind_result(program->type().result(),
+                     splice_subgraph(program->subgraph(), bind_argument(program->type(), argument),
+                                     graph, scope, InitOrder::kSeparateRun)
+                         .outputs);
 }
 
 }  // namespace hansa

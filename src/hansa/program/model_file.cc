@@ -117,6 +117,8 @@ learning::Model take_model(std::string_view left, uint32_t version) {
     parts.predict = [predict = Computation(deserialize_computation(bytes))] { return predict; };
   if (version >= 2) take_rules(left, parts);
   while (!left.empty()) parts.weight_names.emplace_back(take_text(left));
+  // Runs on a file of version 1 go on with the draws that they had.
+  parts.keeps_draws = version >= 2;
   learning::Model model = learning::assemble_model(parts);
   check_model(model);
   return model;

@@ -32,7 +32,7 @@ def smoothed(model, aggregator, lr=0.1, keeps_state=True, leaks=False):
         weights = hansa.federated_map(plain.get_model_weights, plain.initialize())
         return hansa.federated_zip({"weights": weights, "mean": mean.initialize()})
 
-    def step(state, data, memory=None):
+    def step(state, data, memory):
         done = work.next(work.initialize(), hansa.federated_broadcast(state["weights"]), data)
         sent = done.result.update
         if keeps_state:
@@ -48,16 +48,18 @@ def smoothed(model, aggregator, lr=0.1, keeps_state=True, leaks=False):
         return templates.LearningProcessOutput(state, done.measurements)
 
     state_type = initialize.type_signature.result
-    parameter = {"state": state_type, "data": work.next.type_signature.parameter[2]}
+    types = state_type, work.next.type_signature.parameter[2]
     zeros = None
     if keeps_state:
-        parameter["memory"] = hansa.type_at_clients(update_type)
+        next_fn = hansa.federated_computation(step, *types, hansa.type_at_clients(update_type))
         fields = hansa.structure.to_elements(update_type)
         zeros = {name: np.zeros(leaf.shape, leaf.dtype) for name, leaf in fields}
+    else:
+        next_fn = hansa.federated_computation(lambda state, data: step(state, data, None), *types)
     weights_type = state_type.member["weights"]
     return templates.LearningProcess(
         initialize,
-        hansa.federated_computation(step, *parameter.values()),
+        next_fn,
         hansa.federated_computation(lambda state: state["weights"], state_type.member),
         hansa.federated_computation(
             lambda state, weights: {"weights": weights, "mean": state["mean"]},

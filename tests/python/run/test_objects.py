@@ -73,7 +73,7 @@ def test_another_algorithm_does_not_resume_a_run(clients, model):
 
 
 def test_the_runs_aggregator_reaches_a_builder_or_the_run_is_refused(clients, model):
-    clipped = {"train.aggregator": {"kind": "clipping", "norm": 1e-9}}
+    clipped = {"train.aggregator": {"kind": "clip", "norm": 1e-9}}
     weights = [
         hansa.train(
             RUN, clipped | {"rounds": rounds}, model=model, algorithm=fed_avg, **clients
@@ -87,7 +87,7 @@ def test_the_runs_aggregator_reaches_a_builder_or_the_run_is_refused(clients, mo
 
 def test_a_function_takes_the_experiments_own_model_and_the_population(clients):
     def scaffold(model, population):
-        return algorithms.build_scaffold(model, optimizers.build_sgdm(0.01), population=population)
+        return algorithms.build_scaffold(model, population, optimizers.build_sgdm(0.01))
 
     experiment = {**RUN, "data": FILE, "model": {"layers": LAYERS}}
     hansa.train(experiment, {"train.algorithm": "scaffold"}, out="toml")

@@ -1,15 +1,19 @@
-"""The program in docs/pytorch.md prints what its comments say, and the example learns."""
+"""The PyTorch programs in the docs print what their comments say, and the example learns."""
 
 import pathlib
 import re
 import runpy
 import sys
 
+import pytest
+
 ROOT = pathlib.Path(__file__).parents[3]
 
 
-def test_first_program(capsys):
-    page = (ROOT / "docs" / "pytorch.md").read_text(encoding="utf-8")
+@pytest.mark.parametrize("name", ["pytorch.md", "tutorial.md"])
+def test_first_program(name, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs" / name).read_text(encoding="utf-8")
     program = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0]
     exec(program, {})
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", program)

@@ -44,7 +44,7 @@ CLIENTS = {name: examples(seed) for seed, name in enumerate("abc")}
 
 def objects(seed=0):
     torch.manual_seed(seed)
-    model = models.from_torch_module(TwoInputs(), examples(0), nn.CrossEntropyLoss(), ["accuracy"])
+    model = models.from_torch_module(TwoInputs(), examples(0), nn.CrossEntropyLoss(), ["auroc"])
     return {"model": model, "algorithm": smoothed, "test": examples(9), "verbose": False}
 
 

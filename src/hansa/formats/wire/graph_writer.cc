@@ -192,6 +192,8 @@ std::string serialize_as(const Part& part, Encoding encoding) {
 
 void check_no_graph_seed(const std::vector<Node>& nodes) {
   for (const Node& node : nodes) {
+    // Its `seed` is its own, for a replay.
+    if (node.op == "HansaAddNoise") continue;
     const auto number = [&](std::string_view name) {
       const auto found = node.attrs.find(name);
       const int64_t* value = found == node.attrs.end() ? nullptr : found->second.get_if<int64_t>();
