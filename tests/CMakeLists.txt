@@ -85,3 +85,6 @@ add_test(NAME package COMMAND ${CMAKE_COMMAND}
   -D BUILD=${PROJECT_BINARY_DIR} -D SCRATCH=${CMAKE_CURRENT_BINARY_DIR}/outside
   -D GENERATOR=${CMAKE_GENERATOR} -D COMPILER=${CMAKE_CXX_COMPILER} -D FLAGS=${CMAKE_CXX_FLAGS}
   -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check.cmake)
+# Builds what is installed, and runs that test alone.
+add_custom_target(check_package COMMAND ${CMAKE_CTEST_COMMAND} --output-on-failure -R "^package$"
+  DEPENDS hansa_cli VERBATIM)
