@@ -97,7 +97,7 @@ except KeyboardInterrupt:
     assert "tensorflow" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=300)
-    assert len(list(pathlib.Path("long/run.partial/checkpoints").iterdir())) == 1
+    assert len(list(pathlib.Path("long/run.partial/checkpoints").glob("*.ckpt"))) == 1
 
 
 def test_bad_input_names_its_key(experiment):
