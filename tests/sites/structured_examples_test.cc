@@ -20,8 +20,8 @@ TEST_F(StructuredAtSites, GiveASimulationsModel) {
 
 TEST_F(StructuredAtSites, AnApprovalNamesEveryColumnAndMissesTheWeights) {
   Process& coordinator = serve();
-  join('a');
-  ASSERT_TRUE(coordinator.says("hash is "));
+  for (Process* party : {&join('a'), &join('b'), &join('c'), &coordinator})
+    ASSERT_EQ(party->exit_code(), 0);
   const std::string hash =
       coordinator.output().substr(coordinator.output().find("hash is ") + 8, 64);
   const auto describe = [&] {

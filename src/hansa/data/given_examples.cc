@@ -229,6 +229,13 @@ Federation federate(const PooledExamples& train, const std::optional<PooledExamp
 
   const Names names = usual_columns(batch);
   const bool as_given = request.model_batch.has_value();
+  const Type& labels = batch["y"];
+  if (request.keeps_secrets() && !request.encoding && !as_given && labels.is_tensor() &&
+      labels.dtype() == DType::kString) {
+    throw ValueError(
+        "data: a private run takes no names of classes from its clients; give y as their numbers, "
+        "or list the `classes` in hansa.data.from_table");
+  }
   size_t next = 0;
   const auto grouping = [&](const Type& type) {
     Grouping made{type};

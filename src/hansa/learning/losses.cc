@@ -89,8 +89,10 @@ void check_classes(const Shape& output, const Type& labels) {
         "an example has labels of shape {}, so the last layer must give logits for each, but "
         "gives the shape {}; {}",
         target, output,
-        target.elements() == 1 ? "give y the shape [?], with no further axis"
-                               : "set return_sequences on recurrent layers");
+        target.elements() == 1
+            ? "give y the shape [?], with no further axis"
+            : "set return_sequences on recurrent layers, or store a one-hot label as its class's "
+              "number, or use binary_cross_entropy for several labels");
   }
 }
 

@@ -125,6 +125,13 @@ def test_a_private_run_does_not_test_on_its_clients():
     assert read(clients, {"c": plain(2)}, PLAIN, private=True).test.ids == ("c",)
 
 
+def test_a_private_run_learns_no_names_of_classes():
+    clients = {"a": (np.zeros((2, 1)), ["ill", "well"])}
+    assert read(clients).classes == ["ill", "well"]
+    with pytest.raises(ValueError, match="give y as their numbers"):
+        read(clients, private=True)
+
+
 TABLE = {"v": np.arange(20.0), "label": ["no", "yes"] * 10, "who": ["a"] * 10 + ["b"] * 10}
 
 

@@ -1,4 +1,4 @@
-"""`hansa evaluate` and `hansa predict` on runs of layers whose examples came from Python."""
+"""`hansa evaluate` and `hansa predict` on runs whose examples came from Python."""
 
 import csv
 import json
@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import hansa
+from hansa.learning import layers, models
 from tests.python.run.commands import command, model_bytes
 
 X = np.random.default_rng(0).normal(size=(16, 2)).astype(np.float32)
@@ -25,8 +26,9 @@ def experiment(loss, units):
 def train(loss, units, *labels):
     """The outputs of the trained model."""
     data = {"a": (X, *labels)}
-    kernel, bias = hansa.train(experiment(loss, units), data=data, out="out", verbose=False).weights.values()
-    return X @ kernel + bias if kernel.ndim == 2 else X @ bias + kernel
+    result = hansa.train(experiment(loss, units), data=data, out="out", verbose=False)
+    kernel, bias = sorted(result.weights.values(), key=np.ndim, reverse=True)
+    return X @ kernel + bias
 
 
 def write_csv(**columns):
@@ -79,9 +81,28 @@ def test_weighted_targets_are_as_those_of_a_file():
     data = {"format": "npz", "path": "new.npz", "weight_column": "w"}
     hansa.train({**experiment("mean_absolute_error", 2), "data": data}, out="file", verbose=False)
     assert model_bytes("file") == model_bytes("out")
-    ours, theirs = (json.loads(pathlib.Path(run, "run.json").read_text()) for run in ("out", "file"))
+    ours, theirs = (
+        json.loads(pathlib.Path(run, "run.json").read_text()) for run in ("out", "file")
+    )
     for digest in ("the training data", "the test data"):
-        assert ours["identity"][digest] == theirs["identity"][digest]
+        assert ours["run"]["identity"][digest] == theirs["run"]["identity"][digest]
+
+
+def test_a_csv_file_holds_a_models_arrays_in_a_row():
+    batch = {"x": (np.float32, [None, 2, 1]), "y": (np.int64, [None, 2])}
+    model = models.sequential_model([layers.dense(3)], batch)
+    y = np.arange(32).reshape(16, 2) % 3
+    data = {"a": (X[:, :, None], y)}
+    result = hansa.train(
+        {"rounds": 2}, model=model, data=data, test=data["a"], out="out", verbose=False
+    )
+    write_csv(y_0=y[:, 0], y_1=y[:, 1], client=["p", "q"] * 8)
+    assert loss_on("new.csv") == pytest.approx(result.metrics["test_loss"][-1], 1e-5)
+    kernel, bias = sorted(result.weights.values(), key=np.ndim, reverse=True)
+    columns = predict()
+    assert columns["client"] == ["p", "q"] * 8
+    best = (X[:, :, None] @ kernel + bias).argmax(2)
+    np.testing.assert_array_equal(np.array(columns["prediction_1"], int), best[:, 1])
 
 
 def test_the_command_line_says_what_to_give_for_the_data():
