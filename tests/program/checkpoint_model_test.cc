@@ -60,7 +60,8 @@ TEST_F(CheckpointModelTest, AFileIsUsedWhereverItIs) {
   EXPECT_EQ(predictions({folder_ / "run", file}), expected);
   EXPECT_EQ(predictions({file_, copy}), expected);
   EXPECT_TRUE(exported({copy}) == read("short/model.safetensors"));
-  EXPECT_TRUE(to_string(read_model(copy)) == to_string(read_model(folder_ / "short")));
+  write_model(folder_ / "again", read_model(copy));
+  EXPECT_TRUE(read("again") == read("short/model.safetensors"));
 }
 
 TEST_F(CheckpointModelTest, ClientsHaveTheLocalTensorsOfThatRound) {

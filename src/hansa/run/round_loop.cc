@@ -18,6 +18,12 @@ namespace {
 /// Thrown through a round to drop it. It is no `Error`, so that nothing adds context to it.
 struct Stop {};
 
+/// The round is in the logs by then, and cannot be saved without them.
+Value weights_without_stopping(const Rounds& training) {
+  const Interruption never([] {});
+  return training.weights();
+}
+
 }  // namespace
 
 RoundLoop::RoundLoop(const RunSettings& settings, const RunRecord& record, const RunFolder& folder,
@@ -63,7 +69,7 @@ RunEnd RoundLoop::train(const RunOptions& options, Progress& progress) {
     if (training_.is_private()) write_ledger(folder_.unfinished(), ++rounds_spent_);
     const RoundResult shown = record(result);
     state_ = training_.state();
-    weights_ = training_.weights();
+    weights_ = weights_without_stopping(training_);
     if (training_.is_finished()) judge(result);
     saving_on_failure([&] { progress.round_done(shown, elapsed(), training_.is_finished()); });
     fail_if_diverged();

@@ -114,11 +114,10 @@ TEST_F(BaselinesTest, CentralIsGradientDescentOnAllExamples) {
 
 TEST_F(BaselinesTest, ALocalOptimizerKeepsItsState) {
   write_opposites("b");
-  const Overrides adam = {"train.batch_size=full",
-                          "train.client_optimizer={kind='adam',learning_rate=0.1}"};
-  run(adam + Overrides{"train.algorithm=local"});
+  const Overrides momentum = {"train.batch_size=full", "train.client_optimizer.momentum=0.9"};
+  run(momentum + Overrides{"train.algorithm=local"});
   export_model({folder_ / "run"}, "b", folder_ / "b.safetensors");
-  expect_near(weights_after(adam + Overrides{"rounds=1", "train.local_epochs=3"}),
+  expect_near(weights_after(momentum + Overrides{"rounds=1", "train.local_epochs=3"}),
               read_model(folder_ / "b.safetensors"));
 }
 
