@@ -11,6 +11,7 @@
 #include "hansa/base/limits.h"
 #include "hansa/program/outputs.h"
 #include "hansa/program/run_experiment.h"
+#include "hansa/program/stored_experiment.h"
 #include "hansa/program/sweep.h"
 #include "hansa/report/report_file.h"
 #include "hansa/runtime/ranks.h"

@@ -4,7 +4,7 @@
 
 #include "cli/rpc/commands.h"
 #include "cli/signals.h"
-#include "hansa/program/traced/given.h"
+#include "hansa/program/stored_experiment.h"
 #include "hansa/rpc/transport.h"
 #include "hansa/sites/stream.h"
 

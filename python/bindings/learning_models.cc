@@ -196,6 +196,7 @@ void bind_learning_models(nb::module_& m) {
                                   {"x", model.batch[features_and_labels(model.batch).first]}},
                                  model.predict);
       });
+  m.def("features_and_labels", features_and_labels, "Their places in a batch.");
   m.def("traced_model", traced_model, "batch"_a, "weight_names"_a, "initial_weights"_a,
         "initial_totals"_a, "step"_a, "finalize"_a, "predict"_a.none(), "constraints"_a,
         "unreached"_a, "ignored_label"_a.none());

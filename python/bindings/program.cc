@@ -7,7 +7,7 @@
 #include "hansa/formats/value_format.h"
 #include "hansa/program/model_file.h"
 #include "hansa/program/settings/settings_file.h"
-#include "hansa/program/traced/given.h"
+#include "hansa/program/stored_experiment.h"
 #include "hansa/run/csv_cells.h"
 #include "hansa/run/event_file.h"
 #include "hansa/run/sampling.h"

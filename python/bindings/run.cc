@@ -176,6 +176,7 @@ void bind_run(nb::module_& module) {
   nb::class_<Given>(module, "Given")
       .def(nb::init<>())
       .def("set_data", [](Given& given, const program::DataSettings& data) { given.data = data; })
+      .def_rw("data_file", &Given::data_file)
       .def("set_model", [](Given& given, const fs::path& file) { given.model = file; })
       .def("set_algorithm", set_algorithm)
       .def("set_aggregator",

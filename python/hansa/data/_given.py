@@ -64,12 +64,9 @@ def _leaf_counts(batch: _core.Type | None) -> tuple[int, int]:
         is_struct = spec.kind == _core.TypeKind.STRUCT
         return sum(count(field) for _, field in spec.fields) if is_struct else 1
 
-    if batch is None or batch.kind != _core.TypeKind.STRUCT or len(batch.fields) < 2:
+    if batch is None or batch.kind != _core.TypeKind.STRUCT or len(batch.fields) not in (2, 3):
         return 1, 1
-    named = dict(batch.fields)
-    x, y = (
-        (named["x"], named["y"]) if {"x", "y"} <= set(named) else (f for _, f in batch.fields[:2])
-    )
+    x, y = (batch.fields[place][1] for place in _core.learning.features_and_labels(batch))
     return count(x), count(y)
 
 

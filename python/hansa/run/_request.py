@@ -72,6 +72,10 @@ def _usual_folder(experiment: Experiment, suffix: str) -> pathlib.Path:
 
 def _save(data: _core.data.DataSettings, file: pathlib.Path) -> None:
     """An earlier run may need what the file has."""
+    if file.suffix.lower() in (".npz", ".csv"):
+        raise ValueError(
+            f"save_data: the file is in Hansa's own format; do not name it {file.suffix}"
+        )
     file.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
         new = pathlib.Path(scratch, file.name)
@@ -145,11 +149,10 @@ class Request:
                     )
             return
         settings = data_settings(data, test, self.batch_type)
-        if file is None:
-            self.given.set_data(settings)
-            return
-        _ranks.on_first(lambda: _save(settings, pathlib.Path(file)))
-        self.settings.override("data", {"format": "python", "path": os.fspath(file)})
+        self.given.set_data(settings)
+        if file is not None:
+            _ranks.on_first(lambda: _save(settings, pathlib.Path(file)))
+            self.given.data_file = pathlib.Path(file)
 
     @property
     def layout(self) -> WeightsLayout | None:

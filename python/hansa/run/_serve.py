@@ -43,10 +43,11 @@ def _coordinator() -> str:
 
 
 def _blank_example(batch: Type) -> Any:
-    """It tells the sites what the model takes."""
+    """It tells the sites what the model takes. Weights are asked of none."""
+    parts = list(batch.children())
     return tuple(
-        _nest.map_leaves(lambda leaf: np.zeros([1, *leaf.shape[1:]], leaf.dtype), part)
-        for part in batch.children()
+        _nest.map_leaves(lambda leaf: np.zeros([1, *leaf.shape[1:]], leaf.dtype), parts[place])
+        for place in _core.learning.features_and_labels(batch._native)
     )
 
 

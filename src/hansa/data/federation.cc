@@ -10,6 +10,7 @@
 #include "hansa/data/cells.h"
 #include "hansa/data/fitting.h"
 #include "hansa/data/given_encoding.h"
+#include "hansa/data/given_examples.h"
 #include "hansa/data/grouping.h"
 #include "hansa/data/private_clients.h"
 
@@ -372,6 +373,16 @@ Federation split_and_encode(const RawData& raw, const Preparation& preparation,
 
 ClientDataPtr internal::as_test(const ClientDataPtr& clients, const Examples& pool) {
   return clients ? without_empty_clients(clients) : in_pieces(pool);
+}
+
+void hold_out_validation(Federation& federation, const Preparation& preparation, uint64_t seed) {
+  const auto is_fitted = [](const Feature& feature) {
+    return !feature.mean.empty() || !feature.fill.empty();
+  };
+  if (federation.validation || std::ranges::any_of(federation.encoding.features, is_fitted))
+    throw ValueError(
+        "this Federation is already split or scaled; give the key to the function that made it");
+  federation.validation = hold_out(federation.train, preparation, derive_key(seed, "validation"));
 }
 
 Federation federate(const RawData& raw, const Preparation& preparation,

@@ -16,7 +16,7 @@ std::optional<size_t> find_field(const Type& type, const std::string& name) {
 Type refill(const Type& type, std::span<const Type>& leaves) {
   if (!type.is_struct()) {
     HANSA_CHECK(!leaves.empty());
-    const Type leaf = leaves.front();
+    Type leaf = leaves.front();
     leaves = leaves.subspan(1);
     return leaf;
   }

@@ -52,6 +52,10 @@ class PooledExamples {
 Federation federate(const PooledExamples& train, const std::optional<PooledExamples>& test,
                     const DataRequest& request);
 
+/// Holds clients of a federation out, as `federate` would have. Throws a `ValueError` if it has
+/// some already, or if its encoding has figures from them.
+void hold_out_validation(Federation& federation, const Preparation& preparation, uint64_t seed);
+
 /// Puts `test`, which is encoded already, in the place of the federation's own test examples.
 void replace_test(Federation& federation, const PooledExamples& test, const DataRequest& request);
 

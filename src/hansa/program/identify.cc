@@ -6,6 +6,7 @@
 #include "hansa/base/random.h"
 #include "hansa/data/format_defs.h"
 #include "hansa/formats/archive.h"
+#include "hansa/program/settings/python_data.h"
 #include "hansa/program/settings/settings_file.h"
 #include "hansa/program/traced/tracing.h"
 #include "hansa/run/data_survey.h"
@@ -73,6 +74,9 @@ Identity identify_by_sample(const Experiment& experiment, const Setting& resolve
     if (!free.contains(name)) add_keys(entry, identity);
   }
   identity.erase("privacy.diagnostics");
+  // It says only that the examples are not in files. Their digests tell the rest.
+  if (identity.contains("data.format") && resolved["data"]["format"].text() == kPythonFormat)
+    identity.erase("data.format");
   if (const std::optional<ModelFile>& file = experiment.model.file)
     identity[kModelFile] = identify_model_file(*file);
   const auto sample = [&](const data::ClientDataPtr& clients) {

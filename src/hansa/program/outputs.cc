@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "hansa/data/format_defs.h"
-#include "hansa/program/traced/given.h"
+#include "hansa/program/stored_experiment.h"
 #include "hansa/run/run_files.h"
 
 namespace hansa::program {

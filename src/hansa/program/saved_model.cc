@@ -9,6 +9,9 @@
 #include "hansa/program/identify.h"
 #include "hansa/program/outputs.h"
 #include "hansa/program/predictions.h"
+#include "hansa/program/settings/python_data.h"
+#include "hansa/program/settings/setting_edits.h"
+#include "hansa/program/settings/settings_file.h"
 #include "hansa/program/training.h"
 #include "hansa/run/checkpoint.h"
 #include "hansa/run/csv_cells.h"
@@ -29,9 +32,13 @@ Experiment experiment_of(const SavedModelOptions& options) {
     throw ValueError("{}: expected a run's folder, or an experiment file and --model",
                      options.source.string());
   }
-  return read_experiment(
+  Setting top = read_settings(
       is_run ? sound_file_of_run(options.source, layout::kExperiment) : options.source,
       options.overrides);
+  // A coordinator with only an encoding has no format, so the file's ending tells it.
+  if (top.find("data") == nullptr && top.find("sites") != nullptr)
+    set_text(top, "data.format", kPythonFormat, "the run");
+  return read_experiment(top);
 }
 
 /// For a run whose data was in no file. Clients are in a column or an array called "client".

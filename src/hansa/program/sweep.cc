@@ -9,6 +9,7 @@
 #include "hansa/base/random.h"
 #include "hansa/program/settings/run_settings.h"
 #include "hansa/program/settings/settings_file.h"
+#include "hansa/program/stored_experiment.h"
 #include "hansa/run/run_files.h"
 #include "hansa/run/run_record.h"
 #include "hansa/runtime/ranks.h"
@@ -135,6 +136,7 @@ class Grid {
     table.allow_keys({"seeds", "grid"});
     add_axes(table.get("grid", Setting::Table()), "", axes_);
     for (const std::string& text : sweep.grid) add_typed_axis(text, axes_);
+    for (const Axis& axis : axes_) check_not_replaced(axis.key, axis.values.front(), given_);
     const Setting* seeds = table.find("seeds");
     if (seeds == nullptr && axes_.empty()) {
       top_.fail("there is nothing to sweep; give --seeds or --grid, or add a [sweep] table");

@@ -2,8 +2,10 @@
 
 #include <ostream>
 
-#include "hansa/data/remote_clients.h"
+#include "hansa/program/settings/setting_edits.h"
 #include "hansa/program/settings/settings_file.h"
+#include "hansa/program/site_clients.h"
+#include "hansa/program/traced/tracing.h"
 #include "hansa/program/training.h"
 #include "hansa/rpc/masks.h"
 #include "hansa/run/stored_run.h"
@@ -16,56 +18,24 @@ namespace {
 using program::Experiment;
 using program::Setting;
 
-/// Null if the table or the key is absent.
-const Setting* find(const Setting& top, std::string_view table, std::string_view key) {
-  const Setting* found = top.find(table);
-  return found == nullptr ? nullptr : found->find(key);
-}
-
 /// Where a coordinator differs from a simulation.
 void set_defaults(Setting& top) {
-  if (!find(top, "checkpoint", "every") && !find(top, "checkpoint", "seconds"))
+  if (!find_in(top, "checkpoint", "every") && !find_in(top, "checkpoint", "seconds"))
     program::apply_override(top, "checkpoint.every=1");
-  if (!find(top, "output", "label_distribution"))
+  if (!find_in(top, "output", "label_distribution"))
     program::apply_override(top, "output.label_distribution=false");
 }
 
-data::Federation read_encoding(const Setting& key) {
-  const data::Encoding encoding =
-      with_context([&] { return key.place(); }, [&] { return program::read_encoding(key.path()); });
-  return {.classes = encoding.classes, .encoding = encoding};
-}
-
-/// The encoding and the examples to evaluate on are the coordinator's, and the sites take the place
-/// of the training clients.
 program::DataSettings with_sites(const Setting& top, const ServeSettings& settings) {
-  const Setting* own = top.find("data");
-  if (own != nullptr && settings.encoding)
-    settings.table["encoding"].fail("the encoding is already given by [data]; remove one of them");
-  if (own == nullptr && !settings.encoding) {
-    settings.table.fail(
-        "all sites must encode their examples alike; add a [data] table with a sample of them, or "
-        "set `encoding` to the encoding.json of a run on such a sample");
-  }
-  program::DataSettings data = own ? program::read_data_settings(*own) : program::DataSettings();
   // Otherwise sites may be added or removed when a run resumes.
   const bool population_matters =
       top.find("privacy") != nullptr ||
       program::read_traits(top.get("train", Setting::Table())).depends_on_population;
-  data.read = [=, read = data.read](const data::DataRequest& request) {
-    data::Federation federation = read ? read(request) : read_encoding(settings.table["encoding"]);
+  return program::with_sites(top, settings.names, [=](const data::Encoding& encoding) {
     Digest digest("hansa sites 1: data");
-    digest.add(to_json(federation.encoding)).add(population_matters ? join(settings.names) : "");
-    federation.train = std::make_shared<data::internal::RemoteClients>(
-        settings.names, federation.encoding.batch_type(), digest.hex());
-    const Setting* personalize = find(top, "evaluate", "personalize");
-    if (personalize != nullptr && !federation.validation && !federation.test_has_clients) {
-      personalize->fail(
-          "it needs clients whose examples the coordinator has; set data.validation_clients");
-    }
-    return federation;
-  };
-  return data;
+    digest.add(to_json(encoding)).add(population_matters ? join(settings.names) : "");
+    return digest.hex();
+  });
 }
 
 void refuse_simulations(const Experiment& experiment) {
@@ -84,11 +54,11 @@ void refuse_simulations(const Experiment& experiment) {
     top["evaluate"]["train_clients"].fail(
         "sites only train; for their own metrics, set train.per_client_metrics");
   }
-  if (const Setting* seed = find(top, "privacy", "seed"))
+  if (const Setting* seed = find_in(top, "privacy", "seed"))
     seed->fail("it is part of the program, so every site could remove the noise; remove this key");
-  const Setting* survey = find(top, "output", "label_distribution");
+  const Setting* survey = find_in(top, "output", "label_distribution");
   if (survey->boolean()) survey->fail("the labels stay at the sites; remove this key");
-  const Setting* centroids = find(top, "train", "initial_centroids");
+  const Setting* centroids = find_in(top, "train", "initial_centroids");
   if (centroids != nullptr && centroids->text() == "examples")
     centroids->fail("the examples stay at the sites; use \"normal\"");
 }
@@ -101,6 +71,8 @@ void check_noise(const Experiment& experiment, const Setting& noise) {
                            train.algorithm));
   if (const Setting* aggregator = train.table.find("aggregator"))
     aggregator->fail("noised updates go into an ordinary mean; remove this key");
+  if (train.tracing)
+    noise.fail("noised updates go into an ordinary mean; leave the aggregator out");
   if (train.options.report == learning::ClientReport::kMetrics) {
     train.table["per_client_metrics"].fail(
         "a site that noises its results sends no metrics of its own; remove this key");
@@ -114,9 +86,10 @@ void check_noise(const Experiment& experiment, const Setting& noise) {
 bool is_masked(const Experiment& experiment, const ServeSettings& settings, bool by_default) {
   const auto& aggregator = experiment.train.aggregator;
   const bool has_secure_sum =
-      aggregator && std::ranges::any_of(aggregator->steps, [](const auto& step) {
-        return step.kind == "secure_sum" || step.kind == "secure_aggregator";
-      });
+      (experiment.train.tracing && experiment.train.tracing->has_secure_sum()) ||
+      (aggregator && std::ranges::any_of(aggregator->steps, [](const auto& step) {
+         return step.kind == "secure_sum" || step.kind == "secure_aggregator";
+       }));
   if (has_secure_sum && settings.secure == false)
     settings.table["secure"].fail("the aggregator has a secure sum, which is always masked");
   return settings.table.get("secure", has_secure_sum || by_default).boolean();
@@ -170,7 +143,7 @@ bool check(Experiment& experiment, const ServeSettings& settings, bool has_tls,
     program::omit_default_client_rows(experiment);
     check_masks(experiment, settings, has_tls);
   }
-  const Setting* every = find(experiment.settings, "checkpoint", "every");
+  const Setting* every = find_in(experiment.settings, "checkpoint", "every");
   if (experiment.train.keeps_client_state() && (every == nullptr || every->integer(0) != 1)) {
     experiment.settings["checkpoint"].fail(
         "sites keep only their last few states, so this needs `every = 1`");

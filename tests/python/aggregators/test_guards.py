@@ -130,7 +130,7 @@ def test_a_process_written_by_hand_keeps_nothing_exact_beside_noise():
         state = hansa.federated_zip((noisy, hansa.federated_sum(data)))
         return templates.LearningProcessOutput(state, noisy)
 
-    with pytest.raises(ValueError, match="state would bypass"):
+    with pytest.raises(ValueError, match=r"state\[1\] would bypass"):
         templates.LearningProcess(
             hansa.federated_computation(lambda: hansa.federated_value((0.0, 0.0), hansa.SERVER)),
             hansa.federated_computation(

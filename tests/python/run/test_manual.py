@@ -1,9 +1,11 @@
-"""The program in docs/python-runs.md, and the commands of the tutorial, do what the pages say."""
+"""The programs in docs/python-runs.md, and the commands of the tutorial, do what the pages say."""
 
 import os
 import pathlib
 import re
 import subprocess
+
+import pytest
 
 from tests.python.run.commands import HANSA, ROOT
 
@@ -13,9 +15,9 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
-def test_runs_from_python(tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("program", blocks("python-runs.md", "python"), ids=["builder", "by hand"])
+def test_runs_from_python(program, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    (program,) = blocks("python-runs.md", "python")
     exec(program, {})
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", program)
 

@@ -48,6 +48,7 @@ def test_the_command_line_goes_on_without_python(clients, model, given):
     hansa.train(RUN, {"rounds": 2}, model=model, out="begun", save_data="kept", **given, **clients)
     shutil.move("begun", "moved")
     command("train", "moved", "--resume", "--set", "rounds=4")
+    assert not pathlib.Path("moved.earlier-1").exists()
     command("train", "moved/resolved.toml", "--out", "again")
     assert model_bytes("moved") == model_bytes("again") == model_bytes("whole")
     loss = float(command("evaluate", "whole", "--data", "data.npz").split()[1])
@@ -120,6 +121,63 @@ def test_what_a_process_lacks_is_named_before_any_file_is_touched(clients, model
         with pytest.raises(error, match=text):
             hansa.train(RUN, overrides, model=model, algorithm=algorithm, **clients)
     assert not pathlib.Path("out").exists()
+
+
+def test_no_key_is_lost_to_an_object(clients, model):
+    for key, value in [("data.standardize", True), ("model.loss", "huber")]:
+        for experiment in (RUN, {**RUN, "data": FILE, "model": {"layers": LAYERS}}):
+            with pytest.raises(ValueError, match="takes the place of this key"):
+                hansa.train(experiment, {key: value}, model=model, **clients)
+        with pytest.raises(ValueError, match="takes the place of this key"):
+            hansa.sweep(RUN, grid={key: [value]}, model=model, **clients)
+
+
+def test_clients_from_python_are_held_out_as_those_of_a_file(clients, model):
+    best = {"data.validation_clients": 1, "evaluate.best": "validation_loss"}
+    hansa.train({**RUN, "data": FILE, "model": {"layers": LAYERS}}, best, out="toml")
+    hansa.train(RUN, best, model=model, out="python", save_data="kept", **clients)
+    command("train", "python", "--out", "again")
+    assert model_bytes("python") == model_bytes("again") == model_bytes("toml")
+
+
+def test_no_part_of_a_stored_program_goes_unasked(clients, model):
+    mean = aggregators.MeanFactory()
+    hansa.train(RUN, model=model, algorithm=fed_avg, out="a", **clients)
+    hansa.train(RUN, model=model, aggregator=mean, out="b", **clients)
+    with pytest.raises(ValueError, match="give algorithm= too"):
+        hansa.train("a", aggregator=mean, out="c", **clients)
+    with pytest.raises(ValueError, match="give aggregator= too"):
+        hansa.train("b", algorithm=fed_avg, out="c", **clients)
+
+
+@needs_sites
+def test_sites_drop_nothing_of_an_aggregator(clients, model):
+    secure = hansa.learning.secure_aggregator()
+    noise = {"sites.noise": {"clip_norm": 1, "multiplier": 1}}
+    for aggregator, more, text in [(secure, {}, "use --certs"), (secure, noise, "ordinary mean")]:
+        with pytest.raises(hansa.ExecutionError, match=text):
+            hansa.serve(
+                RUN,
+                {"sites.names": list("abc"), **more},
+                model=model,
+                aggregator=aggregator,
+                listen="127.0.0.1:0",
+                insecure=True,
+            )
+
+
+@needs_sites
+def test_the_command_line_goes_on_with_a_run_that_python_served(clients, model):
+    hansa.train(RUN, model=model, out="simulated", **clients)
+    with sites("abc", "sites") as address:
+        begin = {"sites.names": list("abc"), "rounds": 2}
+        hansa.serve(RUN, begin, model=model, listen=address, insecure=True, out="served")
+    with sites("abc", "sites") as address:
+        told = command(
+            "serve", "served", "--resume", "--set", "rounds=4", "--listen", address, "--insecure"
+        )
+    assert "Resuming after round 2" in told
+    assert model_bytes("served") == model_bytes("simulated")
 
 
 def test_clients_drop_out_of_a_users_process(clients, model):
@@ -195,3 +253,4 @@ def test_a_simulated_runs_folder_is_served(clients, model):
             "served",
         )
     assert model_bytes("served") == model_bytes("simulated")
+    assert "test_loss" in command("evaluate", "served", "--data", "a.npz")

@@ -68,7 +68,7 @@ Layout plan_columns(const Names& names, const Source& source, const ReadOptions&
   // The columns that are no features, by their own names and by those of their arrays.
   std::set<std::string> taken;
   const auto take = [&](const std::string& wanted, Plan::Use use) {
-    const std::string name = layout.arrays.find(names, wanted);
+    std::string name = layout.arrays.find(names, wanted);
     for (const std::string& member : layout.arrays.members(name)) {
       if (taken.insert(member).second) roles_columns.push_back({member, use});
     }

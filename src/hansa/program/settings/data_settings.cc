@@ -238,13 +238,30 @@ DataSettings read_format(const Setting& table, const FormatDef& format) {
 
 }  // namespace
 
+DataSettings with_validation(DataSettings settings, const Setting& table) {
+  const Setting* key = table.find("validation_clients");
+  if (key == nullptr) key = table.find("validation_fraction");
+  if (key == nullptr) return settings;
+  data::Preparation preparation;
+  read_held_out(table, preparation);
+  settings.read = [read = settings.read, preparation,
+                   place = key->place()](const DataRequest& request) {
+    data::Federation federation = read(request);
+    with_context([&] { return place; },
+                 [&] { hold_out_validation(federation, preparation, request.seed); });
+    return federation;
+  };
+  return settings;
+}
+
 DataSettings read_data_settings(const Setting& table) {
   std::vector<Kind<DataSettings>> kinds;
   for (const FormatDef& format : data::internal::format_defs()) {
     kinds.push_back({format.declaration.name, keys_of(&format),
                      [&format](const Setting& own) { return read_format(own, format); }});
   }
-  kinds.push_back({kPythonFormat, {"path"}, read_python_format});
+  kinds.push_back(
+      {kPythonFormat, {"path", "validation_clients", "validation_fraction"}, read_python_format});
   return read_kind(table, kinds, "format");
 }
 

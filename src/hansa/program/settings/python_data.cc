@@ -16,17 +16,6 @@ using Fields = std::vector<std::pair<std::string, Value>>;
 
 constexpr int64_t kVersion = 1;
 
-Setting under_key(const Setting& setting, const std::string& key) {
-  Setting::Content content = setting.content();
-  if (auto* table = std::get_if<Setting::Table>(&content)) {
-    for (auto& [name, entry] : *table) entry = under_key(entry, Setting::child_key(key, name));
-  } else if (auto* array = std::get_if<Setting::Array>(&content)) {
-    for (size_t index = 0; index < array->size(); ++index)
-      (*array)[index] = under_key((*array)[index], Setting::child_key(key, index));
-  }
-  return {key, setting.origin(), std::move(content)};
-}
-
 /// Whether reading again for `request` would give the same.
 bool serves(const data::Federation& loaded, const DataRequest& request) {
   const data::Encoding& encoding = loaded.encoding;
@@ -132,7 +121,7 @@ DataSettings python_data_settings(PythonData data) {
       .python = shared};
   if (shared->recipe && !shared->recipe->table && !shared->test) {
     settings.source =
-        read_data_settings(settings.table.emplace(under_key(shared->recipe->keys, "data"))).source;
+        read_data_settings(settings.table.emplace(copy_as("data", shared->recipe->keys))).source;
   } else {
     settings.table =
         parse_setting("data", fmt::format("{{ format = {:?} }}", kPythonFormat), {"data", {}});
@@ -163,10 +152,11 @@ void save_python_data(const DataSettings& settings, uint64_t seed,
 
 DataSettings read_python_format(const Setting& table) {
   if (const Setting* key = table.find("path")) {
-    return {[path = key->path(), place = key->place()](const DataRequest& request) {
+    const auto read = [path = key->path(), place = key->place()](const DataRequest& request) {
       return with_context([&] { return place; },
                           [&] { return read_data(read_file(path), request); });
-    }};
+    };
+    return with_validation({read}, table);
   }
   return {[format = table["format"]](const DataRequest&) -> data::Federation {
     format.fail(

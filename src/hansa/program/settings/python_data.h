@@ -48,6 +48,9 @@ DataSettings python_data_settings(PythonData data);
 void save_python_data(const DataSettings& settings, uint64_t seed,
                       const std::filesystem::path& path);
 
+/// `settings`, less the validation clients that `table` asks for, if it does.
+DataSettings with_validation(DataSettings settings, const Setting& table);
+
 /// A table with `format = "python"`. Without a `path`, reading the data fails, and says what to do.
 DataSettings read_python_format(const Setting& table);
 

@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "hansa/program/experiment.h"
 #include "hansa/program/traced/tracing.h"
@@ -14,6 +13,8 @@ namespace hansa::program {
 /// Each takes the place of the keys that would say the same.
 struct Given {
   std::optional<DataSettings> data;
+  /// If set, it holds `data`, as `save_python_data` writes it.
+  std::filesystem::path data_file;
   /// A model file that is named `layout::kTracedModel`. The run keeps a copy.
   std::filesystem::path model;
   Tracers tracers;
@@ -23,33 +24,13 @@ struct Given {
 
 Experiment read_experiment(const Setting& top, const Given& given);
 
-/// For a run at these sites, in another process: the text of an experiment file that needs no
-/// objects, once the files that it names are in its folder. It writes the program there.
+/// Internal. Throws a `ValueError` if an object takes the place of the setting at `key`, which the
+/// user has set on purpose: in an override, or as a sweep's axis.
+void check_not_replaced(const std::string& key, const Setting& setting, const Given& given);
+
+/// Internal. For a run at sites, in another process: the text of an experiment file that needs no
+/// objects. It writes the program in `folder`.
 std::string prepare_for_sites(const Setting& top, const Given& given,
                               const std::filesystem::path& folder);
-
-/// As `read_settings`. Of a run's folder, those of its unfinished run, or else of its finished one.
-Setting read_experiment_settings(const std::filesystem::path& path,
-                                 const std::vector<std::string>& overrides);
-/// The same. Of a simulated run, with its encoding in place of its data, unless an override gives
-/// data.
-Setting read_settings_to_serve(const std::filesystem::path& path,
-                               const std::vector<std::string>& overrides);
-
-/// Internal. What a run's folder keeps so that the command line can do without Python.
-struct KeptFile {
-  /// The setting that names it.
-  const char* key;
-  const char* name;
-  std::string bytes;
-};
-/// Call it once the experiment's algorithm has been made.
-std::vector<KeptFile> kept_files(const Experiment& experiment);
-/// Whether the setting names one, which the run reads whole before it touches its folder.
-bool names_kept_file(const Setting& path);
-
-/// Internal. The settings as they have been read, with their defaults and absolute paths, but with
-/// `kept` beside the file.
-Setting resolve(const Experiment& experiment, const std::vector<KeptFile>& kept);
 
 }  // namespace hansa::program

@@ -5,6 +5,7 @@
 #include "hansa/aggregators/noise_flow.h"
 #include "hansa/base/file.h"
 #include "hansa/base/limits.h"
+#include "hansa/ir/traversal.h"
 #include "hansa/program/identify.h"
 #include "hansa/program/settings/settings_file.h"
 #include "hansa/program/traced/process_algorithm.h"
@@ -22,7 +23,8 @@ Identity settings_in_process(const Experiment& experiment) {
   for (const auto& [table, key] : {std::pair{"train", "aggregator"},
                                    {"train", "arguments"},
                                    {"model", "layers"},
-                                   {"model", "loss"}}) {
+                                   {"model", "loss"},
+                                   {"model", "huber_delta"}}) {
     const Setting* setting = top.find(table) != nullptr ? top[table].find(key) : nullptr;
     if (setting != nullptr) settings[setting->key()] = to_toml(*setting);
   }
@@ -74,6 +76,21 @@ Traits Tracing::traits() const {
           .depends_on_population = program_.traced_for.contains(kPopulation)};
 }
 
+bool Tracing::has_secure_sum() const {
+  bool found = false;
+  const auto look = [&](const Expr& part) {
+    using enum Intrinsic;
+    if (part.kind() != Expr::Kind::kIntrinsic) return;
+    const Intrinsic which = part.which_intrinsic();
+    found =
+        found || which == kSecureSum || which == kSecureSumBitwidth || which == kSecureModularSum;
+  };
+  if (program_.process) visit_preorder(program_.process->next.expr(), look);
+  for (const AggregationProcess& each : program_.aggregations)
+    visit_preorder(each.next.expr(), look);
+  return found;
+}
+
 aggregators::Factory Tracing::aggregator() {
   const auto make = [self = shared_from_this()](const Type& value,
                                                 const std::optional<Type>& weight) {
@@ -101,7 +118,16 @@ void Tracing::apply(const Experiment& experiment, Plan& plan) {
   if (brings_aggregator) {
     plan.options.aggregator = aggregator();
     // The check of the stages tells whether it has the run's noise.
-    plan.around_private = [own = plan.options.aggregator](const aggregators::Factory&) {
+    plan.around_private = [own = plan.options.aggregator,
+                           given = tracers_.aggregator](const aggregators::Factory&) {
+      const Type number = DType::kFloat32;
+      if (given && !aggregators::internal::adds_noise(given->create(
+                       number, given->weighted ? std::optional(number) : std::nullopt))) {
+        throw ValueError(
+            "aggregator= takes the place of the private mean, and so would bypass the privacy "
+            "noise; "
+            "leave it out, or name fixed clipping or zeroing in train.aggregator");
+      }
       return own;
     };
   }
@@ -130,6 +156,7 @@ std::unique_ptr<Algorithm> Tracing::make_algorithm(const Setup& setup,
     program_.traced_for = settings_;
     bytes_.clear();
   }
+  if (is_stored_ && setup.privacy) check_fits();
   // A stored one was checked when it was traced, for what `check_fits` compares.
   std::unique_ptr<Algorithm> algorithm =
       program_.process ? make_process_algorithm(setup, *program_.process, is_stored_)

@@ -41,6 +41,8 @@ class Tracing : public std::enable_shared_from_this<Tracing> {
   bool has_process() const { return tracers_.algorithm || program_.process; }
   /// Those of the process. All are known only if it was read from a file.
   Traits traits() const;
+  /// Likewise.
+  bool has_secure_sum() const;
 
   /// Puts the algorithm or the aggregator into the experiment's plan.
   void apply(const Experiment& experiment, Plan& plan);
