@@ -69,13 +69,18 @@ TEST_F(DivergenceTest, ALossMayBeLargeButMayNotExplode) {
 TEST_F(DivergenceTest, NorMayItExplodeWithinTheFirstRound) {
   write_table();
   EXPECT_THAT(message_of<DivergedError>([&] {
-                run({"train.server_optimizer.learning_rate=1e7", "rounds=1"});
+                run({"train.server_optimizer.learning_rate=1e9", "rounds=1"});
               }),
               HasSubstr("the loss grew from"));
   EXPECT_THAT(message_of<DivergedError>([&] {
                 run({"train.client_optimizer.learning_rate=2", "train.batch_size=2", "rounds=1"});
               }),
               HasSubstr("the loss grew from"));
+}
+
+TEST_F(DivergenceTest, OneRoundMayOvershoot) {
+  write_table();
+  EXPECT_EQ(run({"train.server_optimizer.learning_rate=1e6", "rounds=1"}), RunEnd::kFinished);
 }
 
 TEST_F(DivergenceTest, ItDoesNotStandInTheWayOfTheFinishedRun) {

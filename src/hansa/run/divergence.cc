@@ -12,10 +12,12 @@ namespace {
 constexpr int64_t kFewestFailedRounds = 3;
 constexpr double kFewestFailedUpdates = 5;
 
-std::string describe_loss(double loss, std::optional<double> untrained) {
+std::string describe_loss(double loss, std::optional<double> untrained, int64_t rounds) {
   if (!std::isfinite(loss)) return "the last model's loss is not finite";
   // A regression on large numbers starts with a large loss, so only growth counts.
-  if (!untrained || !(loss > RoundResult::kSuspectLoss * std::max(*untrained, 1.0))) return "";
+  // A first round on data that is not scaled may merely overshoot.
+  const double most = std::pow(RoundResult::kSuspectLoss, rounds > 1 ? 1 : 2);
+  if (!untrained || !(loss > most * std::max(*untrained, 1.0))) return "";
   return fmt::format("the loss grew from {:.4g} to {:.4g}", *untrained, loss);
 }
 
@@ -40,7 +42,8 @@ std::string describe_failed_rounds(const History& history, int64_t rounds) {
 
 std::string describe_unsound_model(const RoundResult& result) {
   std::string cause;
-  if (result.typical_loss) cause = describe_loss(*result.typical_loss, result.untrained_loss);
+  if (result.typical_loss)
+    cause = describe_loss(*result.typical_loss, result.untrained_loss, result.round);
   if (cause.empty() && result.weights_overflow) cause = "the last model has weights above 1e19";
   return cause;
 }

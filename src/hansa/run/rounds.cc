@@ -231,7 +231,7 @@ struct Rounds::State {
     std::optional<BestModel::Candidate> better;
     // Only an overflow makes a private server refuse its update.
     if (best->is_beaten_by(evaluated) && !(privacy && update_refused)) {
-      RoundResult verdict;
+      RoundResult verdict{.round = rounds_done};
       assess(evaluated, verdict);
       if (describe_unsound_model(verdict).empty())
         better = {rounds_done, *evaluated[best->column()], algorithm->weights()};

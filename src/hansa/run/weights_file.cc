@@ -18,7 +18,8 @@ constexpr const char* kModelFormatVersion = "1";
 fs::path file_of_run(const fs::path& folder, const char* name) {
   if (fs::exists(folder / name)) return folder / name;
   throw ValueError("{}: the folder has no {}; {}", folder.string(), name,
-                   fs::exists(folder / layout::kUnfinished)
+                   has_diverged(folder) ? "its run diverged, and left no model"
+                   : fs::exists(folder / layout::kUnfinished)
                        ? "finish its run first, with 'hansa train --resume', or name a checkpoint, "
                          "as with --round last"
                    : fs::exists(folder / layout::kModel)
