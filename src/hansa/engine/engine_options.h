@@ -14,6 +14,15 @@ struct TensorFlowOptions {
   bool allow_io = false;
 };
 
+struct XlaOptions {
+  /// A PJRT plugin's library, or its folder. If empty, an installed one that has the device.
+  std::string plugin;
+  /// The most clients that step together. Zero leaves it to the device's memory.
+  int group_size = 0;
+  /// Sends even the graphs that are quicker on the host to the device.
+  bool every_graph = false;
+};
+
 /// `kAuto`, or the name of one of `engines()`.
 struct EngineKind {
   /// The native engine, but another for a graph with an op that the native engine lacks, and for
@@ -21,6 +30,7 @@ struct EngineKind {
   static constexpr const char* kAuto = "auto";
   static constexpr const char* kNative = "native";
   static constexpr const char* kTensorFlow = "tensorflow";
+  static constexpr const char* kXla = "xla";
 
   EngineKind(const char* engine) : name(engine) {}
   EngineKind(std::string engine) : name(std::move(engine)) {}
@@ -36,6 +46,7 @@ struct EngineOptions {
   TensorFlowOptions tensorflow;
   /// Told why `kAuto` turned to another engine. No op is named twice.
   std::function<void(const std::string& notice)> on_notice;
+  XlaOptions xla;
 };
 
 }  // namespace hansa

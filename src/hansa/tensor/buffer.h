@@ -16,8 +16,10 @@ namespace hansa {
 class BufferOwner {
  public:
   virtual ~BufferOwner() = default;
-  /// If not, only the engine that made it may touch the elements.
+  /// If not, its tensors have no address until something reads them, which calls `fetch`.
   virtual bool is_host() const { return true; }
+  /// A copy of the elements on the host, which lives as long as this does. Threads may ask at once.
+  virtual const void* fetch() const { return nullptr; }
 };
 
 }  // namespace hansa

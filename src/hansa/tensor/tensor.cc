@@ -82,7 +82,8 @@ Tensor Tensor::rows(int64_t begin, int64_t count) const {
   }
   Tensor view = *this;
   view.shape_ = shape_.with_dim(0, count);
-  if (begin > 0) view.data_ = static_cast<std::byte*>(data_) + bytes() / shape_[0] * begin;
+  view.data_ = const_cast<void*>(raw());
+  if (begin > 0) view.data_ = static_cast<std::byte*>(view.data_) + bytes() / shape_[0] * begin;
   return view;
 }
 
@@ -97,6 +98,8 @@ Tensor Tensor::clone() const {
   copy_elements(*this, 0, copy, 0, size());
   return copy;
 }
+
+const void* Tensor::fetched() const { return owner() == nullptr ? nullptr : owner()->fetch(); }
 
 void Tensor::check_handle(DType wanted) const {
   if (wanted == DType::kVariant && dtype_ == DType::kResource) return;

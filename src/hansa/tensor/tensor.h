@@ -64,7 +64,7 @@ class Tensor {
   static Tensor borrow(DType dtype, const Shape& shape, void* data);
 
   /// A tensor of numbers or booleans over `data`, which `owner` keeps alive and unchanged. Hansa
-  /// never writes to it.
+  /// never writes to it. `data` is null if the owner's memory is a device's.
   static Tensor over(DType dtype, const Shape& shape, const void* data,
                      std::shared_ptr<const BufferOwner> owner);
 
@@ -83,14 +83,15 @@ class Tensor {
   const BufferOwner* owner() const { return buffer_.owner(); }
   bool is_host() const { return owner() == nullptr || owner()->is_host(); }
 
-  const void* raw() const { return data_; }
+  /// Reading a tensor that is on a device copies it to the host, once.
+  const void* raw() const { return data_ != nullptr ? data_ : fetched(); }
   void* mutable_raw() { return data_; }
 
   /// The typed accessors throw a `TypeError` unless `T` is the tensor's element type.
   template <Element T>
   const T* data() const {
     check_element(kDTypeOf<T>);
-    return static_cast<const T*>(data_);
+    return static_cast<const T*>(raw());
   }
   template <Element T>
   T* mutable_data() {
@@ -139,6 +140,7 @@ class Tensor {
   void check_element(DType wanted) const {
     if (wanted != dtype_) check_handle(wanted);
   }
+  const void* fetched() const;
   void check_handle(DType wanted) const;
   void check_size(size_t count) const;
 
