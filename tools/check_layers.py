@@ -23,7 +23,7 @@ ROWS = [
     ["local"],
     ["engine", "language"],
     ["compiler", "formats", "templates"],
-    ["backends/cpu", "backends/tensorflow"],
+    ["backends/cpu", "backends/tensorflow", "backends/xla"],
     ["backends"],
     ["data", "runtime"],
     ["aggregators", "ranks"],

@@ -1,0 +1,7 @@
+#include "hansa/backends/xla/lowerings/lowering.h"
+
+namespace hansa::xla {
+
+void add_reduction_lowerings(Lowerings& /*table*/) {}
+
+}  // namespace hansa::xla
