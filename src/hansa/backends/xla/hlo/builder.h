@@ -12,8 +12,8 @@ namespace hansa::xla {
 
 class Builder;
 
-/// An array as one client sees it. A stacked one differs between clients, and so has a further first
-/// axis in the program, which `dims` leaves out. Padding holds any value, NaN included.
+/// An array as one client sees it. A stacked one differs between clients, and so has a further
+/// first axis in the program, which `dims` leaves out. Padding holds any value, NaN included.
 struct Val {
   Builder* builder = nullptr;
   int id = -1;
@@ -40,8 +40,9 @@ class Builder {
   /// The items that count, as a scalar.
   Val size(Dim dim, DType dtype = DType::kInt32);
 
-  /// Repeats `step` while `goes_on` gives true. Clients may stop at different times. The state keeps
-  /// its dtypes and dims. Both functions may use any earlier value, and may be called several times.
+  /// Repeats `step` while `goes_on` gives true. Clients may stop at different times. The state
+  /// keeps its dtypes and dims. Both functions may use any earlier value, and may be called several
+  /// times.
   Vals loop(Vals state, const std::function<Val(const Vals&)>& goes_on,
             const std::function<Vals(const Vals&)>& step);
   /// `step` also gets the number of steps so far, as an int32. `count` is an integer scalar.

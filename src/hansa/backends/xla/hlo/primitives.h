@@ -24,9 +24,9 @@ Val bitcast(const Val& x, DType dtype);
 /// A scalar of the dtype of `like`.
 Val scalar_like(const Val& like, double value);
 
-#define HANSA_BINARY(name, formula)                                                   \
-  inline Val name(const Val& a, const Val& b) { return formula; }                     \
-  inline Val name(const Val& a, double b) { return name(a, scalar_like(a, b)); }      \
+#define HANSA_BINARY(name, formula)                                              \
+  inline Val name(const Val& a, const Val& b) { return formula; }                \
+  inline Val name(const Val& a, double b) { return name(a, scalar_like(a, b)); } \
   inline Val name(double a, const Val& b) { return name(scalar_like(b, a), b); }
 HANSA_BINARY(operator+, apply("add", {a, b}))
 HANSA_BINARY(operator-, apply("subtract", {a, b}))
@@ -109,8 +109,8 @@ struct Window {
   Axes input_dilation, window_dilation;
 };
 /// As StableHLO's `convolution`, for images `[batch, spatial..., channels]` and a filter
-/// `[spatial..., channels / feature_groups, outputs]`. The gradients are this with transposes around
-/// it, so the channels may be padded, as the batch may.
+/// `[spatial..., channels / feature_groups, outputs]`. The gradients are this with transposes
+/// around it, so the channels may be padded, as the batch may.
 Val convolve(const Val& images, const Val& filter, const Window& window, int64_t feature_groups = 1,
              int64_t batch_groups = 1);
 /// `sizes` and `window` have an entry for every axis of `x`.
