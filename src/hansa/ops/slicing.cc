@@ -111,10 +111,10 @@ Slicing::Slicing(Shape whole, std::span<const TensorInfo> bounds, const Attrs& m
         dims.push_back(axes_.emplace_back(AxisSlice{0, 1, next_size()}).count);
     } else if (item.is_new_axis) {
       dims.push_back(1);
-    } else if (item.is_index) {
-      axes_.push_back(pick(item, next_size()));
     } else {
-      dims.push_back(axes_.emplace_back(span_of(item, next_size())).count);
+      axes_.push_back((item.is_index ? pick : span_of)(item, next_size()));
+      axes_.back().entry = &item - items->data();
+      if (!item.is_index) dims.push_back(axes_.back().count);
     }
   }
   shape_ = Shape(dims);

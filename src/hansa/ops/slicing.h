@@ -13,6 +13,8 @@ struct AxisSlice {
   int64_t begin = 0;
   int64_t step = 1;
   int64_t count = kUnknown;
+  /// Which entry of a strided slice's bounds speaks of this axis, if one does.
+  std::optional<size_t> entry;
 };
 
 /// The attributes of a strided slice, all zero.
@@ -30,6 +32,9 @@ class Slicing {
 
   /// As far as it is known.
   const Shape& shape() const { return shape_; }
+
+  /// One per axis of the whole, if its rank and the number of bounds are known.
+  const std::vector<AxisSlice>& axes() const { return axes_; }
 
   /// These need all to be known. They give a kernel's way to copy out of the whole, or into it.
   std::function<void(const Tensor& whole, Tensor& part)> reader() const;

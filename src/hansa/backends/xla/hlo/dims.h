@@ -42,6 +42,11 @@ using Axes = std::vector<int64_t>;
 
 Dims dims_of(const Shape& shape);
 Shape bounds_of(const Dims& dims);
+inline bool is_empty(const Dims& dims) { return bounds_of(dims).elements() == 0; }
+inline Dims with_dim(Dims dims, int64_t axis, Dim dim) {
+  dims[axis] = dim;
+  return dims;
+}
 Dim product(std::span<const Dim> dims);
 /// Under NumPy's rules.
 Dims broadcast_dims(const Dims& a, const Dims& b);

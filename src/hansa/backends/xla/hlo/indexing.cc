@@ -4,11 +4,6 @@
 namespace hansa::xla {
 namespace {
 
-Val as_signed(const Val& indices) {
-  const bool fits = size_of(indices.dtype) < 4 || indices.dtype == DType::kInt32;
-  return convert(indices, fits ? DType::kInt32 : DType::kInt64);
-}
-
 /// Puts each index vector's own place along the first `count` axes before it.
 Val with_own_places(const Val& indices, int64_t count) {
   Dims dims = indices.dims;
@@ -32,6 +27,11 @@ Val clamped(const Val& start, Dim last) {
 }
 
 }  // namespace
+
+Val as_signed(const Val& indices) {
+  const bool fits = size_of(indices.dtype) < 4 || indices.dtype == DType::kInt32;
+  return convert(indices, fits ? DType::kInt32 : DType::kInt64);
+}
 
 Val dynamic_slice(const Val& x, int64_t axis, const Val& start, Dim size) {
   const Val first = clamped(start, x.dims[axis] - size);

@@ -41,11 +41,6 @@ Val repack(const Val& x, const Dims& dims) {
   return take(reshape_as_stored(x, {stride}), stored);
 }
 
-Dims with_dim(Dims dims, int64_t axis, Dim dim) {
-  dims[axis] = dim;
-  return dims;
-}
-
 }  // namespace
 
 Val reshape(const Val& x, const Dims& dims) {

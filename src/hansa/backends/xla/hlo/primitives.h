@@ -71,6 +71,8 @@ Val pad(const Val& x, const Val& value, const Dims& low, const Dims& high,
 
 enum class Reduction { kSum, kProduct, kMax, kMin, kAll, kAny, kReplace };
 
+/// As int32, or as int64 if that cannot hold them.
+Val as_signed(const Val& indices);
 /// `size` items along `axis`, from the scalar `start`, which is clamped so that they fit.
 Val dynamic_slice(const Val& x, int64_t axis, const Val& start, Dim size);
 Val dynamic_update(const Val& x, const Val& update, int64_t axis, const Val& start);

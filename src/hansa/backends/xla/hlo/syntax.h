@@ -24,8 +24,6 @@ inline Axes per_axis(const Val& x, Axes values, int64_t usual) {
   return values;
 }
 
-inline bool is_empty(const Dims& dims) { return bounds_of(dims).elements() == 0; }
-
 /// A result's type, for `Builder::emit`.
 inline Val shaped(Val like, Dims dims) {
   like.dims = std::move(dims);

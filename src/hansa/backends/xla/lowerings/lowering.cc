@@ -15,6 +15,8 @@
   FAMILY(random)                        \
   FAMILY(reduction)                     \
   FAMILY(search)                        \
+  FAMILY(slice)                         \
+  FAMILY(transcendental)                \
   FAMILY(window)
 
 namespace hansa::xla {
