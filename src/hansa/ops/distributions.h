@@ -28,6 +28,12 @@ class RandomWords {
 /// The blocks that TensorFlow sets aside per element, whatever it then uses.
 inline constexpr uint64_t kBlocksPerElement = 256;
 
+/// The values of an op's input `alg` that mean Philox.
+inline constexpr int32_t kPhilox = 1;
+inline constexpr int32_t kAutomatic = 3;
+/// Under this key, a stateless op's two seeds become its own key and counter.
+inline constexpr uint64_t kScramblingKey = 0x02461e293ec8f720;
+
 /// Each fills `out`, and throws a `TypeError` for a dtype that it does not draw.
 void draw_uniform(Philox philox, Tensor& out);
 void draw_normal(Philox philox, Tensor& out);

@@ -138,24 +138,26 @@ Symbol input_gradient(const GradientContext& c, const Equation& equation, size_t
 
 }  // namespace
 
+Contraction resolve_einsum(const OpCall& call) {
+  return resolve(call, parse_equation(call.attrs, call.inputs.size()));
+}
+
 void register_einsum_ops(OpRegistry& ops) {
-  ops.add("Einsum(inputs: N*T) -> (output: T)",
-          {.accepts = is_numeric,
-           .infer = infer_einsum,
-           .prepare =
-               [](const OpCall& call) {
-                 return plan_contraction(
-                     call.dtype(0), resolve(call, parse_equation(call.attrs, call.inputs.size())));
-               },
-           .gradient =
-               [](const GradientContext& c) {
-                 const Equation equation = parse_equation(c.attrs, c.inputs.size());
-                 std::vector<Symbol> grads(c.inputs.size());
-                 for (size_t input = 0; input < grads.size(); ++input) {
-                   if (c.wanted[input]) grads[input] = input_gradient(c, equation, input);
-                 }
-                 return grads;
-               }});
+  ops.add(
+      "Einsum(inputs: N*T) -> (output: T)",
+      {.accepts = is_numeric,
+       .infer = infer_einsum,
+       .prepare =
+           [](const OpCall& call) { return plan_contraction(call.dtype(0), resolve_einsum(call)); },
+       .gradient =
+           [](const GradientContext& c) {
+             const Equation equation = parse_equation(c.attrs, c.inputs.size());
+             std::vector<Symbol> grads(c.inputs.size());
+             for (size_t input = 0; input < grads.size(); ++input) {
+               if (c.wanted[input]) grads[input] = input_gradient(c, equation, input);
+             }
+             return grads;
+           }});
 }
 
 }  // namespace hansa::internal

@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "hansa/graph/kernel.h"
+#include "hansa/graph/op.h"
 
 namespace hansa::internal {
 
@@ -19,6 +19,10 @@ struct Contraction {
 
   Shape shape(const Labels& labels) const;
 };
+
+/// Of an Einsum whose inputs have ranks. An input has no label for an axis of its ellipsis that has
+/// the size 1.
+Contraction resolve_einsum(const OpCall& call);
 
 /// Every size is known.
 Kernel plan_contraction(DType dtype, Contraction contraction);

@@ -1,15 +1,15 @@
 // The ops that update a variable and its optimizer's slots in place.
-#include <cmath>
-
 #include "hansa/backends/cpu/kernels/adam.h"
+#include "hansa/ops/core/update_rules.h"
 #include "hansa/ops/variable.h"
 #include "hansa/tensor/dispatch.h"
 
 namespace hansa::internal {
 namespace {
 
+using namespace update_rules;
+
 constexpr size_t kMostVariables = 4;
-constexpr size_t kMostScalars = 6;
 
 /// One run of one op. Variables and scalars are in the order of its signature.
 struct Step {
@@ -21,69 +21,6 @@ struct Step {
   bool flag = false;
 };
 using StepLoop = void (*)(const Step& step);
-
-// A rule updates one element `x` of each variable, given its gradient and the scalars `s`.
-
-template <typename S>
-auto adam_rate(const S& s) {
-  return s[2] * std::sqrt(1 - s[1]) / (1 - s[0]);
-}
-
-constexpr auto kAdam = [](auto& x, auto g, const auto& s, bool nesterov) {
-  auto& [var, m, v] = x;
-  m += (g - m) * (1 - s[3]);
-  v += (g * g - v) * (1 - s[4]);
-  var -= (nesterov ? g * (1 - s[3]) + s[3] * m : m) * adam_rate(s) / (std::sqrt(v) + s[5]);
-};
-constexpr auto kAmsgrad = [](auto& x, auto g, const auto& s, bool /*flag*/) {
-  auto& [var, m, v, most] = x;
-  m += (g - m) * (1 - s[3]);
-  v += (g * g - v) * (1 - s[4]);
-  most = std::max(most, v);
-  var -= m * adam_rate(s) / (std::sqrt(most) + s[5]);
-};
-constexpr auto kAdaMax = [](auto& x, auto g, const auto& s, bool /*flag*/) {
-  auto& [var, m, v] = x;
-  m += (g - m) * (1 - s[2]);
-  v = std::max(s[3] * v, std::abs(g));
-  var -= s[1] / (1 - s[0]) * (m / (v + s[4]));
-};
-constexpr auto kMomentum = [](auto& x, auto g, const auto& s, bool nesterov) {
-  auto& [var, accum] = x;
-  accum = accum * s[1] + g;
-  var -= nesterov ? g * s[0] + accum * s[1] * s[0] : accum * s[0];
-};
-constexpr auto kKerasMomentum = [](auto& x, auto g, const auto& s, bool nesterov) {
-  auto& [var, accum] = x;
-  accum = accum * s[1] - g * s[0];
-  var += nesterov ? accum * s[1] - g * s[0] : accum;
-};
-// The first version has no epsilon, which leaves that scalar zero.
-constexpr auto kAdagrad = [](auto& x, auto g, const auto& s, bool update_slots) {
-  auto& [var, accum] = x;
-  if (update_slots) accum += g * g;
-  var -= g * s[0] / (std::sqrt(accum) + s[1]);
-};
-constexpr auto kAdadelta = [](auto& x, auto g, const auto& s, bool /*flag*/) {
-  auto& [var, accum, accum_update] = x;
-  accum = accum * s[1] + g * g * (1 - s[1]);
-  const auto update = std::sqrt(accum_update + s[2]) / std::sqrt(accum + s[2]) * g;
-  var -= update * s[0];
-  accum_update = accum_update * s[1] + update * update * (1 - s[1]);
-};
-constexpr auto kRmsProp = [](auto& x, auto g, const auto& s, bool /*flag*/) {
-  auto& [var, square, mom] = x;
-  square += (g * g - square) * (1 - s[1]);
-  mom = mom * s[2] + g * s[0] / std::sqrt(square + s[3]);
-  var -= mom;
-};
-constexpr auto kCenteredRmsProp = [](auto& x, auto g, const auto& s, bool /*flag*/) {
-  auto& [var, mean, square, mom] = x;
-  square += (g * g - square) * (1 - s[1]);
-  mean += (g - mean) * (1 - s[1]);
-  mom = mom * s[2] + g * s[0] / std::sqrt(square - mean * mean + s[3]);
-  var -= mom;
-};
 
 template <typename T, size_t kVariables, typename Rule>
 void step_loop(const Step& given) {
@@ -195,41 +132,19 @@ void add_optimizer(OpRegistry& ops, std::string_view name, const std::vector<std
 }
 
 template <size_t kVariables, const auto& kRule>
-void add(OpRegistry& ops, std::string_view name, const std::vector<std::string>& inputs,
-         const Attrs& flag = {}) {
+void add(OpRegistry& ops, const UpdateOp<kVariables, kRule>& op) {
   using Rule = std::remove_reference_t<decltype(kRule)>;
   const auto find_loop = [](DType dtype) {
     return dispatch(kFloatingTypes, dtype,
                     []<typename T>() -> StepLoop { return step_loop<T, kVariables, Rule>; });
   };
-  add_optimizer(ops, name, inputs, kVariables, find_loop, flag);
+  add_optimizer(ops, op.name, op.inputs, kVariables, find_loop, op.flag);
 }
 
 }  // namespace
 
 void register_optimizer_ops(OpRegistry& ops) {
-  const Attrs nesterov = {{"use_nesterov", false}};
-  const Attrs slots = {{"update_slots", true}};
-  add<3, kAdam>(
-      ops, "Adam",
-      {"var", "m", "v", "beta1_power", "beta2_power", "lr", "beta1", "beta2", "epsilon", "grad"},
-      nesterov);
-  add<4, kAmsgrad>(ops, "AdamWithAmsgrad",
-                   {"var", "m", "v", "vhat", "beta1_power", "beta2_power", "lr", "beta1", "beta2",
-                    "epsilon", "grad"});
-  add<3, kAdaMax>(ops, "AdaMax",
-                  {"var", "m", "v", "beta1_power", "lr", "beta1", "beta2", "epsilon", "grad"});
-  add<2, kMomentum>(ops, "Momentum", {"var", "accum", "lr", "grad", "momentum"}, nesterov);
-  add<2, kKerasMomentum>(ops, "KerasMomentum", {"var", "accum", "lr", "grad", "momentum"},
-                         nesterov);
-  add<2, kAdagrad>(ops, "Adagrad", {"var", "accum", "lr", "grad"}, slots);
-  add<2, kAdagrad>(ops, "AdagradV2", {"var", "accum", "lr", "epsilon", "grad"}, slots);
-  add<3, kAdadelta>(ops, "Adadelta",
-                    {"var", "accum", "accum_update", "lr", "rho", "epsilon", "grad"});
-  add<3, kRmsProp>(ops, "RMSProp",
-                   {"var", "ms", "mom", "lr", "rho", "momentum", "epsilon", "grad"});
-  add<4, kCenteredRmsProp>(ops, "CenteredRMSProp",
-                           {"var", "mg", "ms", "mom", "lr", "rho", "momentum", "epsilon", "grad"});
+  for_each_update_op([&](const auto& op) { add(ops, op); });
 }
 
 }  // namespace hansa::internal

@@ -9,9 +9,6 @@
 namespace hansa::internal {
 namespace {
 
-constexpr int32_t kPhilox = 1;
-constexpr int32_t kAutomatic = 3;
-
 /// What an op draws, whichever way it is seeded. Its first input gives the shape, or the data.
 struct Distribution {
   void (*infer)(const OpCall&);
@@ -103,7 +100,6 @@ OpDef stateful_op(const Distribution& distribution, Attrs defaults = {}) {
 
 /// The key, and the high half of the counter, that a stateless op makes of its two seeds.
 std::pair<uint64_t, uint64_t> scramble(const Tensor& seed) {
-  constexpr uint64_t kScramblingKey = 0x02461e293ec8f720;
   const std::vector<int64_t> seeds = seed.to_integers();
   const Philox::Block mix = Philox(kScramblingKey, seeds[1], seeds[0]).next();
   return {uint64_t{mix[1]} << 32 | mix[0], uint64_t{mix[3]} << 32 | mix[2]};
