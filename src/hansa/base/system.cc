@@ -59,6 +59,18 @@ std::optional<int64_t> container_cores() {
   return std::nullopt;
 }
 
+std::string cpu_identity() {
+  std::ifstream info("/proc/cpuinfo");
+  std::string identity;
+  // An empty line ends the first processor's entry.
+  for (std::string line; std::getline(info, line) && !line.empty();) {
+    for (const char* key : {"vendor_id", "cpu family", "model", "flags", "Features", "CPU "}) {
+      if (line.starts_with(key)) identity += line + '\n';
+    }
+  }
+  return identity;
+}
+
 std::filesystem::path own_program_link() { return "/proc/self/exe"; }
 
 void die_with_parent() { prctl(PR_SET_PDEATHSIG, SIGKILL); }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <vector>
 
 namespace hansa {
@@ -28,6 +29,8 @@ void prefer_huge_pages(void* block, size_t bytes);
 std::vector<int64_t> allowed_cpus();
 /// The cores' worth of time that this process's container grants, rounded up, if it has a limit.
 std::optional<int64_t> container_cores();
+/// The processor's model and features, as text that differs wherever machine code might.
+std::string cpu_identity();
 
 /// A link to the running program. It can be started even after the program's file is replaced.
 std::filesystem::path own_program_link();

@@ -2,11 +2,11 @@
 
 #include <dlfcn.h>
 
-#include <cstdio>
 #include <map>
 #include <mutex>
 
 #include "hansa/base/error.h"
+#include "hansa/base/python_packages.h"
 #include "hansa/base/system.h"
 
 namespace hansa::tensorflow {
@@ -14,23 +14,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Importing the package would take seconds. The current folder is no place to load code from.
-constexpr const char* kAskPython =
-    "python3 -c 'import sys; sys.path = [folder for folder in sys.path if folder]; "
-    "from importlib.util import find_spec; "
-    "print(find_spec(\"tensorflow\").submodule_search_locations[0], end=\"\")' 2>/dev/null";
-
 fs::path installed_package() {
-  std::string folder;
-  if (FILE* python = popen(kAskPython, "r")) {
-    for (int letter = 0; (letter = std::fgetc(python)) != EOF;) folder += static_cast<char>(letter);
-    pclose(python);
-  }
-  if (folder.empty()) {
+  const std::vector<fs::path> folders = find_python_package("tensorflow");
+  if (folders.empty()) {
     throw FileError(
         "python3 has no tensorflow package; install one, or give its folder with --tensorflow");
   }
-  return folder;
+  return folders.front();
 }
 
 fs::path find_library(const fs::path& path) {

@@ -1,0 +1,15 @@
+// Internal.
+#pragma once
+
+#include <cstdlib>
+#include <string>
+
+namespace hansa::xla {
+
+/// Empty if it is not set.
+inline std::string environment_variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+}  // namespace hansa::xla
