@@ -57,7 +57,7 @@ set_source_files_properties(src/hansa/base/version.cc
   PROPERTIES COMPILE_DEFINITIONS HANSA_VERSION="${PROJECT_VERSION}" SKIP_PRECOMPILE_HEADERS ON)
 # This code runs once a round at most, so it is built for a short compile.
 set(setup_sources ${library_sources})
-list(FILTER setup_sources INCLUDE REGEX "/src/hansa/(aggregators|analytics|learning|program|report|run|tff)/")
+list(FILTER setup_sources INCLUDE REGEX "/src/hansa/(aggregators|analytics|backends/xla/(hlo|lowerings|tracing)|learning|program|report|run|tff)/")
 set_source_files_properties(${setup_sources} PROPERTIES COMPILE_OPTIONS -O1)
 include(cmake/protos.cmake)
 include(cmake/report-page.cmake)

@@ -23,7 +23,9 @@ ROWS = [
     ["local"],
     ["engine", "language"],
     ["compiler", "formats", "templates"],
-    ["backends/cpu", "backends/tensorflow", "backends/xla"],
+    ["backends/cpu", "backends/tensorflow"],
+    # It leaves to the native engine what a device cannot do.
+    ["backends/xla"],
     ["backends"],
     ["data", "runtime"],
     ["aggregators", "ranks"],

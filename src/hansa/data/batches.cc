@@ -6,6 +6,7 @@
 #include "hansa/base/random.h"
 #include "hansa/data/fields.h"
 #include "hansa/tensor/random_dataset.h"
+#include "hansa/tensor/row_dataset.h"
 
 namespace hansa::data {
 namespace {
@@ -56,12 +57,14 @@ struct Images {
   explicit Images(const Shape& batch) {
     const bool channels_first =
         (batch[1] == 1 || batch[1] == 3) && std::min(batch[2], batch[3]) > 4;
+    height_axis = channels_first ? 2 : 1;
     planes = channels_first ? batch[1] : 1;
-    height = batch[channels_first ? 2 : 1];
-    width = batch[channels_first ? 3 : 2];
+    height = batch[height_axis];
+    width = batch[height_axis + 1];
     channels = channels_first ? 1 : batch[3];
   }
 
+  int height_axis;
   int64_t planes;
   int64_t height;
   int64_t width;
@@ -93,20 +96,25 @@ size_t find_images(const Type& batch_type) {
   throw ValueError("crops and flips need images, float32[?,height,width,channels], but x is {}", x);
 }
 
+/// An image's shifts down and right, and 1 if it flips.
+std::array<int32_t, 3> draw_move(const Augmentation& augmentation, Random& random) {
+  const auto shift = [&] {
+    return static_cast<int32_t>(random.below(2 * augmentation.crop + 1) - augmentation.crop);
+  };
+  return {shift(), shift(), augmentation.flip && random.below(2) == 1 ? 1 : 0};
+}
+
 /// Shifts and flips each image of `batch` by draws from `random`.
 Tensor augment(const Tensor& batch, const Augmentation& augmentation, Random& random) {
   const Images images(batch.shape());
   const int64_t height = images.height;
   const int64_t width = images.width;
   const int64_t channels = images.channels;
-  const int64_t crop = augmentation.crop;
   Tensor result = Tensor::zeros(batch.dtype(), batch.shape());
   const float* from = batch.data<float>();
   float* to = result.mutable_data<float>();
   for (int64_t image = 0; image < batch.shape()[0]; ++image) {
-    const int64_t down = static_cast<int64_t>(random.below(2 * crop + 1)) - crop;
-    const int64_t right = static_cast<int64_t>(random.below(2 * crop + 1)) - crop;
-    const bool flip = augmentation.flip && random.below(2) == 1;
+    const auto [down, right, flip] = draw_move(augmentation, random);
     for (int64_t plane = image * images.planes; plane < (image + 1) * images.planes; ++plane) {
       const auto pixel = [&](int64_t y, int64_t x) {
         return ((plane * height + y) * width + x) * channels;
@@ -114,7 +122,7 @@ Tensor augment(const Tensor& batch, const Augmentation& augmentation, Random& ra
       for (int64_t y = std::max<int64_t>(0, -down); y < std::min(height, height - down); ++y) {
         for (int64_t x = std::max<int64_t>(0, -right); x < std::min(width, width - right); ++x) {
           std::copy_n(from + pixel(y + down, x + right), channels,
-                      to + pixel(y, flip ? width - 1 - x : x));
+                      to + pixel(y, flip != 0 ? width - 1 - x : x));
         }
       }
     }
@@ -143,19 +151,41 @@ class BatchIterator : public Iterator {
   bool next(std::vector<Tensor>& element) override {
     // Letting go of the last batch first lets this one have its memory, which is still in cache.
     element.clear();
+    return next_rows([&](Rows rows, size_t count) { make_batch(rows, count, element); });
+  }
+
+  hansa::internal::RowBatches row_batches() && {
+    hansa::internal::RowBatches all{examples_.table};
+    for (const Column& column : examples_.table->columns())
+      all.columns.push_back({column.values, column.divisor});
+    const auto add = [&](Rows rows, size_t count) {
+      all.sizes.push_back(static_cast<int64_t>(count));
+      std::ranges::copy(rows.first(count), std::back_inserter(all.rows));
+    };
+    while (next_rows(add)) continue;
+    if (!images_) return all;
+    all.columns[*images_].height_axis = Images(all.columns[*images_].values.shape()).height_axis;
+    for (size_t row = 0; row < all.rows.size(); ++row)
+      std::ranges::copy(draw_move(batching_.augmentation, random_), std::back_inserter(all.moves));
+    return all;
+  }
+
+ private:
+  /// Gives `use` the next batch's count of rows, which are the first of those that it gets.
+  template <typename Use>
+  bool next_rows(const Use& use) {
     if (batching_.steps && step_++ >= *batching_.steps) return false;
     if (pending_.empty() && !start_epoch()) return false;
     if (batching_.steps && pending_.size() < batch_size_) {
-      make_batch(span_epochs().values<int64_t>(), batch_size_, element);
+      use(span_epochs().values<int64_t>(), batch_size_);
     } else {
       const size_t count = std::min(batch_size_, pending_.size());
-      make_batch(pending_, count, element);
+      use(pending_, count);
       pending_ = pending_.subspan(count);
     }
     return true;
   }
 
- private:
   void make_batch(Rows rows, size_t count, std::vector<Tensor>& element) {
     const bool consecutive = are_consecutive(rows.first(count));
     for (const Column& column : examples_.table->columns()) {
@@ -210,13 +240,16 @@ class BatchIterator : public Iterator {
   Rows pending_;
 };
 
-class BatchDataset : public Dataset {
+class BatchDataset : public Dataset, public hansa::internal::RowDataset {
  public:
   BatchDataset(Examples examples, const Batching& batching)
       : examples_(std::move(examples)), batching_(batching) {}
 
   std::unique_ptr<Iterator> iterate() const override {
     return std::make_unique<BatchIterator>(examples_, batching_);
+  }
+  hansa::internal::RowBatches row_batches() const override {
+    return BatchIterator(examples_, batching_).row_batches();
   }
 
  protected:

@@ -16,6 +16,9 @@ class EngineChooser {
   /// throws a `ValueError` that lists the missing ops of them all.
   std::vector<CallablePtr> load(std::span<const GraphProgramPtr> programs);
 
+  /// The engine that is tried first.
+  const Engine& chosen() const { return *chosen_; }
+
  private:
   void choose_by_device();
   void hand_over(std::span<const GraphProgramPtr> programs, std::vector<CallablePtr>& callables,

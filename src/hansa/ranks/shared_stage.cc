@@ -94,7 +94,7 @@ class SharedStage {
 
   /// What is no `Error` is no client's fault, and is thrown at once.
   Failure run_own_subtrees() {
-    pool_.run(workers_, [&] { work_->work(); });
+    work_->run(pool_);
     try {
       work_->queue().rethrow();
     } catch (const Error&) {

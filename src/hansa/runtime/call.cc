@@ -1,6 +1,7 @@
 #include "hansa/runtime/call.h"
 
 #include "hansa/base/profile.h"
+#include "hansa/runtime/device_plan.h"
 #include "hansa/tensor/random_dataset.h"
 
 namespace hansa::internal {
@@ -9,6 +10,15 @@ namespace {
 using compiler::ValueId;
 
 void run_server_stage(const compiler::Stage& stage, CallState& call) {
+  if (call.program.device) {
+    std::vector<Tensor> arguments;
+    for (const ValueId id : stage.server.captured) arguments.push_back(call.store.server[id]);
+    std::vector<Tensor> results = call.program.device->server(stage).run_alone(
+        {call.random_key, &call.arguments}, std::move(arguments));
+    auto result = results.begin();
+    for (const ValueId id : stage.server_outputs) call.store.server[id] = std::move(*result++);
+    return;
+  }
   RoutineRunner runner(call.program, stage.server);
   auto parameter = runner.parameters().begin();
   for (const ValueId id : stage.server.captured) *parameter++ = call.store.server[id];

@@ -8,7 +8,7 @@ void run_client_stage(const compiler::Stage& stage, const StageSinks& sinks, Cal
                       ThreadPool& pool, const CallOptions& options) {
   const size_t workers = std::clamp<size_t>(call.arguments.client_ids().size(), 1, pool.size());
   StageWork run(stage, sinks, call, workers, options);
-  pool.run(static_cast<int>(workers), [&] { run.work(); });
+  run.run(pool);
   run.queue().rethrow();
   run.finish();
 }

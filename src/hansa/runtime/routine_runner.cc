@@ -2,6 +2,7 @@
 
 #include "hansa/base/interrupt.h"
 #include "hansa/base/random.h"
+#include "hansa/runtime/device_plan.h"
 #include "hansa/runtime/integer_inputs.h"
 #include "hansa/tensor/random_dataset.h"
 
@@ -103,6 +104,10 @@ LoadedProgram::LoadedProgram(compiler::StagedProgram program, EngineChooser& eng
   const std::vector<CallablePtr> loaded = engines.load(graphs);
   auto callable = loaded.begin();
   for (const size_t index : called) callables[index] = *callable++;
+  const auto* engine = dynamic_cast<const compiler::AcceleratingEngine*>(&engines.chosen());
+  if (engine == nullptr) return;
+  device = std::make_shared<DevicePlan>(
+      *this, engine->accelerate(staged, std::vector(called.begin(), called.end())));
 }
 
 RoutineRunner::RoutineRunner(const LoadedProgram& program, const Routine& routine)

@@ -11,6 +11,8 @@
 
 namespace hansa::internal {
 
+class DevicePlan;
+
 /// A staged program with its graphs loaded into an engine.
 struct LoadedProgram : std::enable_shared_from_this<LoadedProgram> {
   /// Loads the graphs that the stages call, so a missing op is an error before anything runs.
@@ -18,6 +20,8 @@ struct LoadedProgram : std::enable_shared_from_this<LoadedProgram> {
 
   compiler::StagedProgram staged;
   std::vector<CallablePtr> callables;
+  /// Null unless the engine runs whole routines on a device.
+  std::shared_ptr<const DevicePlan> device;
 };
 
 /// Who is running a routine.

@@ -2,6 +2,7 @@
 
 #include "hansa/base/profile.h"
 #include "hansa/base/random.h"
+#include "hansa/runtime/stage_waves.h"
 
 namespace hansa::internal {
 namespace {
@@ -27,6 +28,8 @@ StageWork::StageWork(const compiler::Stage& stage, const StageSinks& sinks, Call
       call_(call),
       ids_(call.arguments.client_ids()),
       options_(options),
+      workers_(static_cast<int>(workers)),
+      elsewhere_(elsewhere),
       clients_here_(ids_.size() - elsewhere.size()),
       trees_(stage, Aggregation::Kind::kTree),
       folds_(stage, Aggregation::Kind::kFold),
@@ -41,12 +44,22 @@ StageWork::StageWork(const compiler::Stage& stage, const StageSinks& sinks, Call
   }
 }
 
+void StageWork::run(ThreadPool& pool) {
+  if (call_.program.device && call_.program.device->clients(stage_).uses_device())
+    return StageWaves(*this, pool).run();
+  pool.run(workers_, [&] { work(); });
+}
+
+/// An empty list stands for clients whose share is in another node.
+void StageWork::merge(std::vector<RoutineRunner>& runners, Tensors& left, Tensors& right) const {
+  if (left.empty()) left.swap(right);
+  if (!right.empty()) trees_.combine(runners, left, right, call_.store, 0);
+}
+
 void StageWork::work() {
   RoutineRunner runner(call_.program, stage_.client);
   std::vector<RoutineRunner> tree_runners = trees_.make_runners(call_.program);
-  const auto merge = [&](Tensors& left, Tensors& right) {
-    trees_.combine(tree_runners, left, right, call_.store, 0);
-  };
+  const auto merge = [&](Tensors& left, Tensors& right) { this->merge(tree_runners, left, right); };
   // The finished subtrees of the current run, largest first, as the bits of a binary counter.
   std::vector<Tensors> subtrees;
   int64_t sent = 0;
@@ -107,9 +120,8 @@ void StageWork::add_in_order(size_t position, Tensors inputs) {
 
 void StageWork::add_subtree(size_t first, size_t size, Tensors sums) {
   if (subtree_runners_.empty()) subtree_runners_ = trees_.make_runners(call_.program);
-  tree_.add(first, size, std::move(sums), [&](Tensors& left, Tensors& right) {
-    trees_.combine(subtree_runners_, left, right, call_.store, 0);
-  });
+  tree_.add(first, size, std::move(sums),
+            [&](Tensors& left, Tensors& right) { merge(subtree_runners_, left, right); });
 }
 
 uint64_t StageWork::key_of(size_t position) const {
@@ -129,6 +141,11 @@ std::span<Tensor> StageWork::run_client(RoutineRunner& runner, size_t position, 
                    [&] {
                      return runner.run({key_of(position), &call_.arguments, position});
                    });
+  return deliver(results, position, sent);
+}
+
+std::span<Tensor> StageWork::deliver(std::span<Tensor> results, size_t position, int64_t& sent) {
+  Store& store = call_.store;
   const std::span<Tensor> kept = results.last(stage_.kept.size());
   const std::span<Tensor> inputs = results.first(results.size() - kept.size());
   if (options_.traffic != nullptr) {

@@ -17,12 +17,12 @@ class StageWork {
   StageWork(const compiler::Stage& stage, const StageSinks& sinks, CallState& call, size_t workers,
             const CallOptions& options, const std::vector<size_t>& elsewhere = {});
 
-  /// What each worker does. A client's failure is left in `queue`.
-  void work();
+  /// Runs this process's clients. A client's failure is left in `queue`.
+  void run(ThreadPool& pool);
   /// Once every position is in, stores the aggregations' results and counts the traffic.
   void finish();
 
-  // The parts of `work`, for a stage whose clients are spread over processes.
+  // The parts of `run`, for a stage whose clients are spread over processes.
 
   CohortQueue& queue() { return queue_; }
   /// Runs a client, and gives its inputs to all the aggregations.
@@ -38,9 +38,16 @@ class StageWork {
   std::atomic<int64_t>& sent() { return sent_; }
 
  private:
+  friend class StageWaves;
+
+  /// What each worker does.
+  void work();
+  void merge(std::vector<RoutineRunner>& runners, Tensors& left, Tensors& right) const;
   uint64_t key_of(size_t position) const;
   /// Feeds the sinks and stores what is kept. The result is the inputs of the aggregations.
   std::span<Tensor> run_client(RoutineRunner& runner, size_t position, int64_t& sent);
+  /// The same, for a client whose routine has given these results.
+  std::span<Tensor> deliver(std::span<Tensor> results, size_t position, int64_t& sent);
   void fold_in_order(size_t position, std::span<Tensor> inputs);
   void fold(size_t position, Tensors& inputs);
   void report(size_t finished);
@@ -50,6 +57,8 @@ class StageWork {
   CallState& call_;
   const std::vector<std::string>& ids_;
   const CallOptions& options_;
+  int workers_;
+  std::vector<size_t> elsewhere_;
   size_t clients_here_;
   Bundle trees_;
   Bundle folds_;

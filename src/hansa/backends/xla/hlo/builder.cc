@@ -39,18 +39,23 @@ std::string elements_text(const Tensor& tensor) {
 
 }  // namespace
 
+bool is_uniform(const Tensor& tensor) {
+  const auto* bytes = static_cast<const char*>(tensor.raw());
+  const size_t width = size_of(tensor.dtype());
+  return tensor.size() < 2 || std::memcmp(bytes, bytes + width, tensor.bytes() - width) == 0;
+}
+
 Val Builder::constant(const Tensor& value) {
   element_type(value.dtype());
   const Dims dims = dims_of(value.shape());
   if (value.size() == 0) return full(value.dtype(), dims, 0);
   if (value.rank() > 0) {
-    const auto* bytes = static_cast<const char*>(value.raw());
-    const size_t width = size_of(value.dtype());
-    if (std::memcmp(bytes, bytes + width, value.bytes() - width) == 0)
+    if (is_uniform(value))
       return broadcast(constant(value.reshaped({value.shape().elements()}).row(0)), dims, {});
-    if (value.dtype() == DType::kBool)
-      return not_equal(
-          constant(Tensor::borrow(DType::kUInt8, value.shape(), const_cast<char*>(bytes))), 0);
+    if (value.dtype() == DType::kBool) {
+      void* bytes = const_cast<void*>(value.raw());
+      return not_equal(constant(Tensor::borrow(DType::kUInt8, value.shape(), bytes)), 0);
+    }
   }
   const Val like{.dtype = value.dtype(), .dims = dims};
   const std::string type = type_of(like);

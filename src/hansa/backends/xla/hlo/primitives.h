@@ -91,6 +91,7 @@ Vals sort(const Vals& operands, int64_t axis, bool descending = false);
 
 /// The scalar that changes nothing: zero for a sum, and minus infinity for a maximum of floats.
 Val neutral(Builder& builder, Reduction how, DType dtype);
+Tensor neutral_tensor(Reduction how, DType dtype, const Shape& shape);
 Val reduce(Reduction how, const Val& x, const Axes& axes);
 Val reduce_all(Reduction how, const Val& x);
 /// Each element with all before it along `axis`.

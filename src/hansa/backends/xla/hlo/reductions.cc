@@ -23,16 +23,22 @@ std::string combiner(Builder& builder, Reduction how, DType dtype) {
   });
 }
 
-Val neutral(Builder& builder, Reduction how, DType dtype) {
+Tensor neutral_tensor(Reduction how, DType dtype, const Shape& shape) {
   const bool is_lowest = how == Reduction::kMax;
   if (!is_lowest && how != Reduction::kMin)
-    return builder.scalar(dtype, how == Reduction::kProduct || how == Reduction::kAll ? 1 : 0);
-  if (dtype == DType::kBool) return builder.scalar(dtype, is_lowest ? 0 : 1);
-  if (!is_integer(dtype)) return builder.scalar(dtype, is_lowest ? -INFINITY : INFINITY);
-  return builder.constant(dispatch(kIntegerTypes, dtype, [&]<typename T>() {
-    return Tensor::scalar(is_lowest ? std::numeric_limits<T>::min()
-                                    : std::numeric_limits<T>::max());
-  }));
+    return Tensor::full(dtype, shape, how == Reduction::kProduct || how == Reduction::kAll ? 1 : 0);
+  if (dtype == DType::kBool) return Tensor::full(dtype, shape, is_lowest ? 0 : 1);
+  if (!is_integer(dtype)) return Tensor::full(dtype, shape, is_lowest ? -INFINITY : INFINITY);
+  Tensor limits(dtype, shape);
+  dispatch(kIntegerTypes, dtype, [&]<typename T>() {
+    std::ranges::fill(limits.mutable_values<T>(),
+                      is_lowest ? std::numeric_limits<T>::min() : std::numeric_limits<T>::max());
+  });
+  return limits;
+}
+
+Val neutral(Builder& builder, Reduction how, DType dtype) {
+  return builder.constant(neutral_tensor(how, dtype, {}));
 }
 
 Val reduce(Reduction how, const Val& x, const Axes& axes) {
