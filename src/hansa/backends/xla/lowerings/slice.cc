@@ -196,18 +196,27 @@ Vals assign_slice(Use& use) {
   return {};
 }
 
-/// A count of -1 takes the rest of its axis.
+/// Where a `Slice` begins, unless that is left to run time.
+std::optional<Dims> fixed_firsts(const Use& use, const Dims& counts) {
+  if (!use.is_known(1) && std::ranges::count(counts, Dim(-1)) == 0) return std::nullopt;
+  try {
+    return use.sizes(1);
+  } catch (const Unlowerable&) {
+    return std::nullopt;
+  }
+}
+
+/// A count of -1 takes the rest of its axis, which must be all of it if the start is computed.
 Val plain_slice(Use& use) {
   const Val x = use[0];
   const Dims counts = use.sizes(2);
-  const bool is_computed = !use.is_known(1) && std::ranges::count(counts, Dim(-1)) == 0;
-  const Dims firsts = is_computed ? Dims(x.rank()) : use.sizes(1);
+  const std::optional<Dims> firsts = fixed_firsts(use, counts);
   std::vector<Cut> cuts;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Dim size = x.dims[axis];
-    Cut& cut = cuts.emplace_back(Cut{firsts[axis], counts[axis]});
+    Cut& cut = cuts.emplace_back(Cut{firsts ? (*firsts)[axis] : 0, counts[axis]});
     if (cut.count == -1) cut.count = size - cut.first;
-    if (is_computed) {
+    if (!firsts) {
       const Val shift = entry_of(use[1], axis);
       use.require(is_below(shift, size - cut.count + 1));
       if (cut.count != size) cut.shift = shift;
