@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/printers/profile_report.h"
 #include "cli/signals.h"
+#include "hansa/backends/xla/pjrt/client.h"
 #include "hansa/base/file.h"
 #include "hansa/base/limits.h"
 #include "hansa/program/outputs.h"
@@ -61,6 +62,22 @@ bool writes(const program::RunOptions& options) {
   return !options.ranks || options.ranks->rank() == 0;
 }
 
+/// Empty unless XLA has run something.
+std::string describe_xla(EngineOptions options) {
+  const xla::Counts counts = xla::counts();
+  if (counts.runs == 0) return "";
+  options.on_notice = nullptr;
+  if (options.kind != EngineKind::kXla && options.device.empty() && options.xla.plugin.empty() &&
+      options.xla.group_size == 0) {
+    options.device = "CPU";
+  }
+  return fmt::format(
+      "XLA on {}: {} programs compiled, {} from the cache, {} runs, {} bytes to the device, {} "
+      "back\n",
+      xla::open_client(options)->description(), counts.compiled, counts.loaded, counts.runs,
+      counts.bytes_to_device, counts.bytes_to_host);
+}
+
 void train(const Arguments& arguments) {
   const program::RunOptions options = run_options(arguments, "");
   const program::Experiment experiment = program::read_experiment(
@@ -79,7 +96,8 @@ void train(const Arguments& arguments) {
   if (profile && !profile->spans().empty()) {
     const fs::path trace = options.folder / layout::kTrace.name;
     write_whole_file(trace, chrome_trace(*profile));
-    std::cout << describe_profile(*profile) << "Wrote " << trace.string() << '\n';
+    std::cout << describe_profile(*profile) << describe_xla(options.engine) << "Wrote "
+              << trace.string() << '\n';
   }
   if (end == program::RunEnd::kStopped) throw signalled();
 }

@@ -178,10 +178,11 @@ void bind_compiled(nb::module_& module) {
           "argument"_a.none());
   module.def(
       "embed",
-      [](const Expr& expr, const std::optional<Type>& type, std::string_view device) {
-        return embed_tensorflow_computation(expr, type, device);
+      [](const Expr& expr, const std::optional<Type>& type, std::string_view device,
+         const XlaOptions& xla) {
+        return embed_tensorflow_computation(expr, type, device, {}, xla);
       },
-      "expr"_a, "type"_a.none(), "device"_a);
+      "expr"_a, "type"_a.none(), "device"_a, "xla"_a);
 }
 
 }  // namespace

@@ -128,12 +128,13 @@ void set_on_round(RunOptions& options, nb::callable see) {
 
 void make_options(RunOptions* self, const fs::path& folder, bool resume, int threads,
                   const std::string& engine, const std::string& device,
-                  const std::string& tensorflow) {
-  new (self) RunOptions{.folder = folder,
-                        .threads = threads,
-                        .resume = resume,
-                        .ranks = current_ranks(),
-                        .engine = {.kind = engine, .device = device, .tensorflow = {tensorflow}}};
+                  const std::string& tensorflow, const XlaOptions& xla) {
+  new (self) RunOptions{
+      .folder = folder,
+      .threads = threads,
+      .resume = resume,
+      .ranks = current_ranks(),
+      .engine = {.kind = engine, .device = device, .tensorflow = {tensorflow}, .xla = xla}};
 }
 
 RunOptions telling(RunOptions options, Console& console) {

@@ -6,6 +6,7 @@ import importlib.util
 import operator
 import os
 import random
+import sys
 import warnings
 import weakref
 from collections.abc import Callable
@@ -24,6 +25,16 @@ def tensorflow_folder() -> str:
     return next(iter(spec.submodule_search_locations or ()), "") if spec else ""
 
 
+def xla_options(
+    plugin: str | os.PathLike[str] | None = None, group_size: int | None = None
+) -> _core.XlaOptions:
+    """Also has the search for plugins look at this interpreter's packages."""
+    if group_size is not None and not 0 < operator.index(group_size) < 2**31:
+        raise ValueError(f"group_size must be from 1 to 2**31 - 1, got {group_size}")
+    _core.set_python_path([folder for folder in sys.path if isinstance(folder, str)])
+    return _core.XlaOptions("" if plugin is None else os.fspath(plugin), group_size or 0)
+
+
 def _warn(notice: str) -> None:
     warnings.warn(notice, stacklevel=2)
 
@@ -36,9 +47,11 @@ class ExecutionContext(_context.SyncContext):
         threads: Zero means the cores that the process may use. Results do not depend on it.
         seed: Keys the random ops, shuffles and crops that have no seed of their own. By default
             the system does.
-        engine: "native", "tensorflow", or "auto", which warns and turns to TensorFlow for a graph
-            with an op that the native engine lacks.
-        device: Such as "CPU:0"; empty for the engine's default.
+        engine: "native", "xla", "tensorflow", or "auto", which takes XLA for a GPU, and warns and
+            turns to TensorFlow for a graph with an op that the native engine lacks.
+        device: Such as "GPU:0"; empty for the engine's default.
+        xla_plugin: A PJRT plugin's library or folder. By default an installed one.
+        group_size: The most clients that XLA steps together. By default as many as fit.
         allow_io: Lets graphs on the TensorFlow engine use files and the network.
     """
 
@@ -50,6 +63,8 @@ class ExecutionContext(_context.SyncContext):
         seed: int | None = None,
         engine: str = "auto",
         device: str = "",
+        xla_plugin: str | os.PathLike[str] | None = None,
+        group_size: int | None = None,
         allow_io: bool = False,
     ) -> None:
         if operator.index(default_num_clients) < 0:
@@ -60,8 +75,9 @@ class ExecutionContext(_context.SyncContext):
             raise ValueError(f"seed must be from 0 to 2**64 - 1, got {seed}")
         self._default_num_clients = default_num_clients
         self._keys = random.SystemRandom() if seed is None else random.Random(operator.index(seed))
+        xla = xla_options(xla_plugin, group_size)
         self._start: Callable[[int], _core.Runtime] = lambda threads: _core.Runtime(
-            threads, seed, engine, device, tensorflow_folder(), allow_io, _warn
+            threads, seed, engine, device, tensorflow_folder(), allow_io, xla, _warn
         )
         self._runtime: _core.Runtime | None = self._start(1 if _forked else threads)
         _contexts.add(self)

@@ -10,7 +10,9 @@ using Devices = ProgramTest;
 TEST_F(Devices, AreListedEvenWithoutTensorFlow) {
   const Outcome outcome = hansa({"devices"}, "PATH=.");
   EXPECT_EQ(outcome.exit_code, 0) << outcome.errors;
-  EXPECT_THAT(outcome.out, testing::StartsWith("native      /device:CPU:0\ntensorflow  none: "));
+  EXPECT_THAT(outcome.out, testing::StartsWith("native      /device:CPU:0\nxla         none: "));
+  EXPECT_THAT(outcome.out, testing::HasSubstr("pip install xla-cpu-pjrt"));
+  EXPECT_THAT(outcome.out, testing::HasSubstr("\ntensorflow  none: "));
 }
 
 TEST_F(Devices, AWrongPathToTensorFlowIsAnError) {

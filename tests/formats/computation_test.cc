@@ -143,11 +143,11 @@ TEST(ComputationFormat, EqualGraphsShareOneProgram) {
   EXPECT_EQ(both.elements()[0].program(), both.elements()[1].program());
 }
 
-TEST(ComputationFormat, CarriesXlaAndRefusesToRunIt) {
+TEST(ComputationFormat, CarriesAnXlaModuleThatItCannotRead) {
   const Expr expr = reread(read(R"(`( -> int32)` xla { hlo_module { type_url: "a/b" value: "hlo" }
                                                       result { tensor { index: 0 } } })"));
   EXPECT_THAT(serialize_computation(expr), HasSubstr("hlo"));
-  EXPECT_THAT(message_of<TypeError>([&] { result_of(expr, ""); }), HasSubstr("xla"));
+  EXPECT_THAT(message_of([&] { result_of(expr, ""); }), HasSubstr("xla.HloModuleProto"));
 }
 
 TEST(ComputationFormat, TurnsAFunctionLeafIntoAGraph) {

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from hansa import _arguments, _computation, _core, _errors, _types, _values
+from hansa import _arguments, _computation, _core, _errors, _execution, _types, _values
 from hansa._blocks import serialized
 from hansa._struct import Struct
 from hansa._types import StructType, TensorType, Type
@@ -47,9 +48,13 @@ def _result(unpacked: Any, spec: Type, device: str) -> Any:
 
 
 def embed_tensorflow_computation(
-    comp: object, type_spec: object = None, device: Any = None
+    comp: object,
+    type_spec: object = None,
+    device: Any = None,
+    *,
+    xla_plugin: str | os.PathLike[str] | None = None,
 ) -> Callable[..., Any]:
-    """Loads a serialized local computation on the native engine, and gives a function that runs it.
+    """Loads a serialized local computation, and gives a function that runs it.
 
     A result's tensors are arrays that also have `.numpy()` and `.device`, and its structs are
     `Struct`s. Variables start afresh on each call.
@@ -57,12 +62,19 @@ def embed_tensorflow_computation(
     Args:
         comp: The serialized computation.
         type_spec: If given, the type that it must have.
-        device: A name such as "/CPU:0", or one of TensorFlow's logical devices.
+        device: A name such as "/GPU:0", or one of TensorFlow's logical devices. The native engine
+            has the CPU, and XLA the others.
+        xla_plugin: A PJRT plugin's library or folder, which then runs it even on the CPU.
     """
     native = serialized.to_native(comp)
     expected = None if type_spec is None else _types.to_type(type_spec)._native
     name = "" if device is None else getattr(device, "name", device)
-    embedded = _core.framework.embed(native, expected, _arguments.instance(name, str, "device"))
+    embedded = _core.framework.embed(
+        native,
+        expected,
+        _arguments.instance(name, str, "device"),
+        _execution.xla_options(xla_plugin),
+    )
     signature = _computation.wrap(native).type_signature
 
     @_errors.shows_users_line

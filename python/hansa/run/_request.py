@@ -41,6 +41,8 @@ class Arguments(TypedDict, total=False):
     threads: int
     engine: str
     device: str
+    xla_plugin: Path | None
+    group_size: int | None
     verbose: bool
 
 
@@ -166,7 +168,8 @@ class Request:
     def options(self) -> _core.run.Options:
         """For a run in this process."""
         get: Callable[..., Any] = self.arguments.get
-        where = get("engine", "auto"), get("device", ""), _execution.tensorflow_folder()
+        xla = _execution.xla_options(get("xla_plugin"), get("group_size"))
+        where = get("engine", "auto"), get("device", ""), _execution.tensorflow_folder(), xla
         options = _core.run.Options(self.folder, get("resume", False), get("threads", 0), *where)
         if (cohort := get("cohort")) is not None:
             options.set_cohort(_in_bytes(cohort))

@@ -91,10 +91,12 @@ def serve(
         listen: Where sites dial, as HOST:PORT.
         certs: The coordinator's folder from `hansa certs`.
         insecure: Go without TLS, on loopback only.
-        **arguments: As in `train`, but for `cohort`, `on_round`, `engine` and `device`. The sites
+        **arguments: As in `train`, but for `cohort`, `on_round` and those of the engine. The sites
             have the training examples, so `data` is only a public sample, and may be left out.
     """
-    for name in {"cohort", "on_round", "engine", "device"} & set(arguments):
+    for name in {"cohort", "on_round", "engine", "device", "xla_plugin", "group_size"} & set(
+        arguments
+    ):
         raise TypeError(f"{name}= does not go with sites, whose coordinator is another process")
     if (certs is not None) == insecure:
         raise TypeError("give either certs=, or on loopback insecure=True")

@@ -46,7 +46,9 @@ def train(
         resume: Whether to go on from the folder's newest checkpoint, if it has one.
         threads: Zero means the cores that the process may use. Results do not depend on it.
         engine: As `--engine`.
-        device: As `--device`.
+        device: As `--device`, such as "/GPU:0".
+        xla_plugin: As `--xla-plugin`.
+        group_size: As `--group-size`.
         verbose: Whether to print progress. Warnings always go to standard error.
     """
     with tempfile.TemporaryDirectory(prefix="hansa-") as scratch:

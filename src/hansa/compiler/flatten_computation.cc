@@ -5,6 +5,7 @@
 #include "hansa/compiler/lower_intrinsic.h"
 #include "hansa/ir/environment.h"
 #include "hansa/ir/verify.h"
+#include "hansa/local/xla_program.h"
 
 namespace hansa::compiler {
 namespace {
@@ -152,9 +153,9 @@ class Flattener {
     if (expr.kind() == Expr::Kind::kIntrinsic)
       return nest(apply_intrinsic(expr, *argument, site), expr.type().result());
     if (expr.kind() == Expr::Kind::kCompiled) {
-      return nest(
-          emitter_.call(graph_program_of(expr), argument ? argument->leaves() : ValueIds(), site),
-          expr.type().result());
+      return nest(emitter_.call(runnable_program_of(expr),
+                                argument ? argument->leaves() : ValueIds(), site),
+                  expr.type().result());
     }
     const size_t before = environments_.size();
     Environment& scope = environments_.emplace_back(Environment{function.environment});

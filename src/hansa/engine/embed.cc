@@ -1,6 +1,8 @@
 #include "hansa/engine/embed.h"
 
 #include "hansa/base/random.h"
+#include "hansa/engine/engine_chooser.h"
+#include "hansa/local/xla_program.h"
 #include "hansa/ops/builtin.h"
 
 namespace hansa {
@@ -20,6 +22,24 @@ void check_bound_outputs(const Graph& graph, const Binding& binding, std::string
   }
 }
 
+/// `wanted` is for XLA, which has what the native engine cannot take.
+std::shared_ptr<const Engine> engine_for(const GraphProgram& program, EngineOptions wanted,
+                                         const NativeOptions& native) {
+  const auto xla = [&] { return engine_named(EngineKind::kXla).make(wanted, native); };
+  if (!wanted.xla.plugin.empty()) return xla();
+  try {
+    find_device(wanted.device);
+  } catch (const ValueError& absent) {
+    try {
+      return xla();
+    } catch (const Error& error) {
+      throw ValueError("{}; XLA may have more, but {}", absent.what(), error.what());
+    }
+  }
+  wanted.device = "CPU";
+  return is_xla_module(program) ? xla() : native_engine(native);
+}
+
 }  // namespace
 
 DeviceValue EmbeddedComputation::call(const Value* argument) const {
@@ -37,8 +57,9 @@ DeviceValue EmbeddedComputation::call(const Value* argument) const {
 EmbeddedComputation embed_tensorflow_computation(const Expr& computation,
                                                  const std::optional<Type>& type,
                                                  std::string_view device,
-                                                 const NativeOptions& options) {
-  const GraphProgramPtr program = graph_program_of(computation);
+                                                 const NativeOptions& options,
+                                                 const XlaOptions& xla) {
+  const GraphProgramPtr program = runnable_program_of(computation);
   if (type && !type->is_equivalent_to(program->type())) {
     throw TypeError("expected a computation of type {}, got one of type {}", *type,
                     program->type());
@@ -49,8 +70,11 @@ EmbeddedComputation embed_tensorflow_computation(const Expr& computation,
   check_bound_outputs(program->graph(), program->parts().result, "result", ops);
   EmbeddedComputation embedded;
   embedded.type_ = program->type();
-  embedded.device_ = find_device(device);
-  embedded.callable_ = native_engine(options)->load_program(*program);
+  EngineOptions wanted{.kind = EngineKind::kXla, .device = std::string(device), .xla = xla};
+  wanted.xla.every_graph = true;
+  const std::shared_ptr<const Engine> engine = engine_for(*program, std::move(wanted), options);
+  embedded.device_ = find_device(device, engine->devices());
+  embedded.callable_ = engine->load_program(*program);
   return embedded;
 }
 

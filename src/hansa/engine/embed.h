@@ -6,6 +6,7 @@
 
 #include "hansa/engine/devices.h"
 #include "hansa/engine/engine.h"
+#include "hansa/engine/engine_options.h"
 #include "hansa/types/value.h"
 
 namespace hansa {
@@ -30,7 +31,8 @@ class EmbeddedComputation {
 
  private:
   friend EmbeddedComputation embed_tensorflow_computation(const Expr&, const std::optional<Type>&,
-                                                          std::string_view, const NativeOptions&);
+                                                          std::string_view, const NativeOptions&,
+                                                          const XlaOptions&);
   EmbeddedComputation() = default;
   DeviceValue call(const Value* argument) const;
 
@@ -39,12 +41,14 @@ class EmbeddedComputation {
   Device device_;
 };
 
-/// Loads `computation` on the native engine; nothing runs yet. `device` is as for `find_device`.
-/// Throws a `TypeError` unless it is a compiled tensor graph, of a type equivalent to `type`, whose
+/// Loads `computation`; nothing runs yet. `device` is as for `find_device`. The native engine has
+/// the CPU. XLA has the other devices, XLA computations, and everything if `xla` names a plugin.
+/// Throws a `TypeError` unless it is a local computation, of a type equivalent to `type`, whose
 /// bindings all name tensors. Throws a `ValueError` for an absent device or a missing op.
 EmbeddedComputation embed_tensorflow_computation(const Expr& computation,
                                                  const std::optional<Type>& type = std::nullopt,
                                                  std::string_view device = {},
-                                                 const NativeOptions& options = {});
+                                                 const NativeOptions& options = {},
+                                                 const XlaOptions& xla = {});
 
 }  // namespace hansa

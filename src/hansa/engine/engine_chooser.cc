@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "hansa/local/xla_program.h"
+
 namespace hansa {
 namespace {
 
@@ -17,19 +19,29 @@ void check_ops(const Engine& engine, std::span<const GraphProgramPtr> programs,
 
 }  // namespace
 
-EngineChooser::EngineChooser(EngineOptions options, const NativeOptions& native)
-    : options_(std::move(options)), native_(native) {
-  if (options_.kind == EngineKind::kAuto) {
-    choose_by_device();
-    return;
-  }
+EngineDef engine_named(std::string_view name) {
   std::vector<std::string> names = {EngineKind::kAuto};
   for (const EngineDef& engine : engines()) {
-    if (engine.name == options_.kind.name) chosen_ = engine.make(options_, native_);
+    if (engine.name == name) return engine;
     names.push_back(engine.name);
   }
-  if (!chosen_)
-    throw ValueError("engine must be one of {}, got {:?}", join(names), options_.kind.name);
+  throw ValueError("engine must be one of {}, got {:?}", join(names), name);
+}
+
+EngineChooser::EngineChooser(EngineOptions options, const NativeOptions& native)
+    : options_(std::move(options)), native_(native) {
+  if (!options_.xla.plugin.empty() || options_.xla.group_size != 0) {
+    if (options_.kind == EngineKind::kAuto) options_.kind = EngineKind::kXla;
+    if (options_.kind != EngineKind::kXla) {
+      throw ValueError("an XLA plugin and a group size are for the engine xla, not for {}",
+                       options_.kind.name);
+    }
+  }
+  if (options_.kind == EngineKind::kAuto) {
+    choose_by_device();
+  } else {
+    chosen_ = engine_named(options_.kind.name).make(options_, native_);
+  }
 }
 
 void EngineChooser::choose_by_device() {
@@ -45,7 +57,9 @@ void EngineChooser::choose_by_device() {
       absent = error.what();
       continue;
     }
-    if (engine.name != EngineKind::kNative) {
+    if (engine.name == EngineKind::kXla) {
+      xla_ = chosen_;
+    } else if (engine.name != EngineKind::kNative) {
       notify(fmt::format("running on {}, since only it has the device {:?}", engine.title,
                          options_.device));
     }
@@ -56,11 +70,16 @@ void EngineChooser::choose_by_device() {
 
 std::vector<CallablePtr> EngineChooser::load(std::span<const GraphProgramPtr> programs) {
   std::vector<CallablePtr> callables(programs.size());
+  for (size_t index = 0; index < programs.size(); ++index) {
+    if (is_xla_module(*programs[index])) {
+      callables[index] = engine_for_modules().load_program(*programs[index]);
+    }
+  }
   check_ops(*chosen_, programs, callables);
   std::set<std::string> missing;
   for (size_t index = 0; index < programs.size(); ++index) {
     try {
-      callables[index] = chosen_->load_program(*programs[index]);
+      if (!callables[index]) callables[index] = chosen_->load_program(*programs[index]);
     } catch (const MissingOpsError& error) {
       missing.insert(error.ops().begin(), error.ops().end());
     }
@@ -69,6 +88,23 @@ std::vector<CallablePtr> EngineChooser::load(std::span<const GraphProgramPtr> pr
   if (options_.kind != EngineKind::kAuto) throw MissingOpsError(missing);
   hand_over(programs, callables, std::move(missing));
   return callables;
+}
+
+const Engine& EngineChooser::engine_for_modules() {
+  if (options_.kind == EngineKind::kXla) return *chosen_;
+  if (options_.kind == EngineKind::kNative) {
+    throw ValueError(
+        "an XLA computation is compiled to machine code, which neither the engine native nor a "
+        "site "
+        "allows; if you trust it, run it in a simulation on the engine auto or xla");
+  }
+  if (!xla_) {
+    EngineOptions options = options_;
+    if (options.device.empty()) options.device = "CPU";
+    xla_ = with_context([] { return "cannot run an XLA computation"; },
+                        [&] { return engine_named(EngineKind::kXla).make(options, native_); });
+  }
+  return *xla_;
 }
 
 /// Loads the programs that have no callable yet.

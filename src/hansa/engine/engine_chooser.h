@@ -5,6 +5,9 @@
 
 namespace hansa {
 
+/// Throws a `ValueError` that lists the names if there is none.
+EngineDef engine_named(std::string_view name);
+
 /// It loads an engine only once that is needed. It is for one thread at a time.
 class EngineChooser {
  public:
@@ -21,6 +24,7 @@ class EngineChooser {
 
  private:
   void choose_by_device();
+  const Engine& engine_for_modules();
   void hand_over(std::span<const GraphProgramPtr> programs, std::vector<CallablePtr>& callables,
                  std::set<std::string> missing);
   void notify(const std::string& notice) const;
@@ -30,6 +34,8 @@ class EngineChooser {
   std::shared_ptr<const Engine> chosen_;
   /// For the ops that the native engine lacks.
   std::shared_ptr<const Engine> spare_;
+  /// For XLA computations.
+  std::shared_ptr<const Engine> xla_;
   std::set<std::string> announced_;
 };
 

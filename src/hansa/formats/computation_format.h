@@ -10,7 +10,7 @@
 namespace hansa {
 
 /// A closed `Computation`, with each declared type checked against its body. Equal graphs share one
-/// `GraphProgram`. An XLA computation prints as `comp#xla` and is written back, but cannot run.
+/// `GraphProgram`. An XLA computation prints as `comp#xla` and is written back as it was.
 Expr deserialize_computation(std::string_view bytes, const ReadOptions& options = {});
 
 /// Variables keep their names, unless a name is empty or another variable would capture it. Throws

@@ -7,6 +7,7 @@
 #include "hansa/ir/environment.h"
 #include "hansa/ir/verify.h"
 #include "hansa/local/arithmetic.h"
+#include "hansa/local/xla_program.h"
 #include "hansa/runtime/plain_value.h"
 #include "hansa/tensor/random_dataset.h"
 
@@ -90,7 +91,7 @@ class Evaluator {
   Plain::Function function_of(const Expr& expr, const Environment* environment) {
     if (expr.kind() == Expr::Kind::kCompiled) {
       Plain::Function& loaded = loaded_[expr.program().get()];
-      if (!loaded) loaded = context_.load(*graph_program_of(expr));
+      if (!loaded) loaded = context_.load(*runnable_program_of(expr));
       return loaded;
     }
     return [this, &expr, environment](const Plain& argument, Keys keys) {

@@ -1,5 +1,6 @@
 #include "hansa/backends/xla/xla_engine.h"
 
+#include "hansa/backends/xla/module_op.h"
 #include "hansa/backends/xla/routines.h"
 #include "hansa/engine/registry.h"
 
@@ -9,7 +10,9 @@ namespace {
 class XlaEngine : public Engine, public compiler::AcceleratingEngine {
  public:
   XlaEngine(const EngineOptions& options, const NativeOptions& native)
-      : session_(std::make_shared<Session>(options)), native_(native) {}
+      : session_(std::make_shared<Session>(options)), native_(native) {
+    if (native_.ops == nullptr) native_.ops = &ops_with_modules(session_->client());
+  }
 
   const std::vector<Device>& devices() const override { return session_->client().devices(); }
 

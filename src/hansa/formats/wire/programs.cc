@@ -1,19 +1,21 @@
 #include "hansa/formats/wire/programs.h"
 
+#include <mutex>
+
 #include "hansa/base/random.h"
 #include "hansa/formats/graph_format.h"
 #include "hansa/formats/wire/graphs.h"
 #include "hansa/formats/wire/message.h"
-#include "hansa/local/graph_program.h"
+#include "hansa/formats/wire/xla_modules.h"
+#include "hansa/local/xla_program.h"
 
 namespace hansa::wire {
 namespace {
 
-/// Carried from file to file, and never run.
-class XlaProgram : public LocalProgram {
+/// Written back as it was read. Nothing looks into the module until it is to run.
+class StoredXla : public XlaProgram {
  public:
-  XlaProgram(hansa::Type type, Computation::Xla xla)
-      : type_(std::move(type)), xla_(std::move(xla)) {
+  StoredXla(hansa::Type type, Computation::Xla xla) : type_(std::move(type)), xla_(std::move(xla)) {
     if (!type_.is_function()) throw TypeError("an XLA computation is a function, got {}", type_);
   }
 
@@ -21,9 +23,17 @@ class XlaProgram : public LocalProgram {
   uint64_t fingerprint() const override { return derive_key(0, serialize(xla_)); }
   const Computation::Xla& xla() const { return xla_; }
 
+  GraphProgramPtr as_graph() const override {
+    const std::lock_guard lock(mutex_);
+    if (!graph_) graph_ = graph_of_module(type_, flat_module(xla_, type_));
+    return graph_;
+  }
+
  private:
   hansa::Type type_;
   Computation::Xla xla_;
+  mutable std::mutex mutex_;
+  mutable GraphProgramPtr graph_;
 };
 
 Binding read_binding(const Computation::Binding& binding) {
@@ -117,7 +127,7 @@ GraphProgram::Parts read_parts(const Computation::TensorFlowFunction& program,
 }  // namespace
 
 Expr read_program(const Computation& node, const hansa::Type& type, PaddingBudget& budget) {
-  if (node.has_xla()) return Expr::compiled(std::make_shared<XlaProgram>(type, node.xla()), "xla");
+  if (node.has_xla()) return Expr::compiled(std::make_shared<StoredXla>(type, node.xla()), "xla");
   GraphProgram::Parts parts = node.has_tensorflow()
                                   ? read_parts(node.tensorflow(), budget)
                                   : read_parts(node.tensorflow_function(), budget);
@@ -126,7 +136,7 @@ Expr read_program(const Computation& node, const hansa::Type& type, PaddingBudge
 }
 
 void write_program(const Expr& compiled, Computation& out) {
-  if (const auto* foreign = dynamic_cast<const XlaProgram*>(compiled.program().get())) {
+  if (const auto* foreign = dynamic_cast<const StoredXla*>(compiled.program().get())) {
     *out.mutable_xla() = foreign->xla();
     return;
   }

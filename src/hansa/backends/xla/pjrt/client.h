@@ -46,7 +46,7 @@ class Client {
   virtual ~Client() = default;
 
   virtual const Device& device() const = 0;
-  /// All of the plugin's.
+  /// All of the plugin's, from this one on.
   virtual const std::vector<Device>& devices() const = 0;
   /// Such as the name of the card.
   virtual std::string description() const = 0;

@@ -149,7 +149,9 @@ std::shared_ptr<const Client> Platform::client(std::string_view device_name) {
   }
   std::shared_ptr<const Client>& client = clients_[device.index];
   if (!client) {
-    client = make_client({plugin_.get(), client_, handle->second}, device, devices_, cuda_folder_);
+    std::vector<Device> all = devices_;
+    std::ranges::rotate(all, std::ranges::find(all, device));
+    client = make_client({plugin_.get(), client_, handle->second}, device, all, cuda_folder_);
   }
   return client;
 }

@@ -17,7 +17,6 @@ class Platform {
   /// the GPU that `device_name` gives it, since starting one takes some of its memory.
   Platform(const std::filesystem::path& file, std::string_view device_name);
 
-  const std::vector<Device>& devices() const { return devices_; }
   /// Where the name leaves a choice, a rank takes the device of its number on the machine. Throws a
   /// `ValueError` if there is no such device.
   std::shared_ptr<const Client> client(std::string_view device_name);

@@ -12,9 +12,9 @@
 namespace hansa::xla {
 namespace {
 
-/// From here on, plugins take structs that are longer than their own, and tell their StableHLO.
-constexpr int kOldestMinor = 54;
-/// The first with batching dimensions in `gather` and `scatter`, and with `tan`.
+/// It put the table of functions in the order that has held since.
+constexpr int kOldestMinor = 57;
+/// The first with `tan`. All else that Hansa writes is older.
 constexpr std::array<int64_t, 3> kOldestStableHlo = {1, 4, 0};
 constexpr const char* kUpgrade = "upgrade its package with `pip install --upgrade`";
 
