@@ -23,12 +23,18 @@ case.py has the options. Use `d.rarely(bad, good)` for errors: what TensorFlow r
 Each trial runs with the passes off, with them on and shapes unknown, and with constant inputs. An
 `op` case also checks that misshapen inputs do not crash Hansa, and that its gradient, built in
 Hansa, is the same natively, exported to TensorFlow, and from TensorFlow's own rule.
+
+With `--xla`, as in `make test-xla`, the same cases compare the XLA engine with the native one:
+for one client, for three that are stacked, and for three of which two are padded. What the native
+engine refuses, the device must leave to the host. Each trial compiles a program, so a run takes the
+first dtype in every form, and a few of the others; `--trials 14` reaches them all.
 """
 
 import os
 
 os.environ.update(
     NO_GCE_CHECK="true",
+    HANSA_XLA_CACHE="",
     CUDA_VISIBLE_DEVICES="",
     OMP_NUM_THREADS="1",
     TF_CPP_MIN_LOG_LEVEL="3",

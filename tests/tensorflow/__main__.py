@@ -14,6 +14,8 @@ import tests.tensorflow
 from tests.tensorflow import cases
 from tests.tensorflow.case import CASES
 from tests.tensorflow.compare import Comparison
+from tests.tensorflow.device import DeviceComparison
+from tests.tensorflow.device_coverage import coverage_faults
 from tests.tensorflow.driver import Driver
 from tests.tensorflow.registry import signature_faults
 
@@ -26,29 +28,61 @@ def parse_arguments():
     add("only", nargs="*", help="families, ops or cases, or fed_avg (default: all, and coverage)")
     add("--driver", type=Path, default="build/bin/compare_driver")
     add("--seed", type=int, default=0)
-    add("--trials", type=int, default=32, help="for an op; a graph gets an eighth as many")
+    add("--trials", type=int, help="for an op: 32, or with --xla 2 beyond those of each form")
+    add("--xla", action="store_true", help="compare the XLA engine with the native one")
+    add("--xla-plugin", default="", help="a PJRT plugin's library or folder")
+    add("--device", default="", help="for --xla, such as /GPU:0")
     add("--show", type=int, default=2, help="the most differences to print for a case")
     add("--verbose", action="store_true", help="print each trial first, in case TensorFlow aborts")
     return parser.parse_args()
+
+
+def choose_cases(only):
+    for module in pkgutil.iter_modules(cases.__path__):
+        importlib.import_module(f"{cases.__name__}.{module.name}")
+    known = {name for case in CASES for name in (case.family, case.name)}
+    if unknown := only - known - {"fed_avg"}:
+        sys.exit(f"No family or case is named {', '.join(sorted(unknown))}")
+    return [case for case in CASES if not only or only & {case.family, case.name}]
+
+
+def conclude_for_tensorflow(comparison, report, in_full):
+    """Makes the last checks, and says what the cases reached."""
+    for name, (signature, defaults, _) in comparison.ops.items():
+        if in_full or name in comparison.covered:
+            report(f"the signature of {name}", signature_faults(signature, defaults))
+    if in_full and (bare := sorted(comparison.ops.keys() - comparison.covered)):
+        report("coverage", [f"{len(bare)} ops have no case: {' '.join(bare)}"])
+    return f"{len(comparison.covered & comparison.ops.keys())} of {len(comparison.ops)} ops"
+
+
+def conclude_for_xla(comparison, report, in_full):
+    for name, reasons in comparison.declined.items():
+        for goal, reason in reasons.items():
+            print(f"Left to the host: {name}, {goal}: {reason}")
+    for fault in coverage_faults(comparison) if in_full else ():
+        report("coverage", [fault])
+    reached = (
+        f"{len(ops & comparison.lowered)} {form}" for form, ops in comparison.covered.items()
+    )
+    return f"{', '.join(reached)} of {len(comparison.lowered)} ops"
 
 
 def main():
     arguments = parse_arguments()
     np.seterr(all="ignore")
     tf.get_logger().setLevel("ERROR")
-    for module in pkgutil.iter_modules(cases.__path__):
-        importlib.import_module(f"{cases.__name__}.{module.name}")
     only = set(arguments.only)
-    if (
-        unknown := only
-        - {name for case in CASES for name in (case.family, case.name)}
-        - {"fed_avg"}
-    ):
-        sys.exit(f"No family or case is named {', '.join(sorted(unknown))}")
-    chosen = [case for case in CASES if not only or only & {case.family, case.name}]
-
-    driver = Driver(arguments.driver.resolve())
-    comparison = Comparison(driver, arguments.seed, arguments.trials, arguments.verbose)
+    chosen = [case for case in choose_cases(only) if arguments.xla or not case.xla_only]
+    title, kind, trials, conclude = (
+        ("XLA", DeviceComparison, 2, conclude_for_xla)
+        if arguments.xla
+        else (f"TensorFlow {tf.__version__}", Comparison, 32, conclude_for_tensorflow)
+    )
+    if arguments.trials is not None:
+        trials = arguments.trials
+    driver = Driver(arguments.driver.resolve(), arguments.xla_plugin, arguments.device)
+    comparison = kind(driver, arguments.seed, trials, arguments.verbose)
     failed = []
 
     def report(name, faults):
@@ -66,18 +100,12 @@ def main():
         report(f"{case.family}/{case.name}", comparison.faults(case))
     if not only or "fed_avg" in only:
         report("fed_avg", comparison.fed_avg_faults())
-    for name, (signature, defaults, _) in comparison.ops.items():
-        if not only or name in comparison.covered:
-            report(f"the signature of {name}", signature_faults(signature, defaults))
-    if not only and (bare := sorted(comparison.ops.keys() - comparison.covered)):
-        report("coverage", [f"{len(bare)} ops have no case: {' '.join(bare)}"])
+    reached = conclude(comparison, report, not only)
     if status := driver.close():
         report("the driver", [f"it ended with status {status}"])
 
     counts = ", ".join(f"{count} {what}" for what, count in comparison.counts.items())
-    covered = len(comparison.covered & comparison.ops.keys())
-    print(f"TensorFlow {tf.__version__}: {len(chosen)} cases reach {covered}", end=" ")
-    print(f"of {len(comparison.ops)} ops; compared {counts}; {len(failed)} failed")
+    print(f"{title}: {len(chosen)} cases reach {reached}; compared {counts}; {len(failed)} failed")
     return 1 if failed else 0
 
 

@@ -22,6 +22,8 @@ class Case:
     fails: bool = False
     # False where TensorFlow's own gradient rule is no reference.
     gradient: bool = True
+    # True where TensorFlow has no such kernel, so that only Hansa's engines are compared.
+    xla_only: bool = False
 
     @property
     def family(self):

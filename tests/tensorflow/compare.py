@@ -69,6 +69,16 @@ def is_differentiable(value):
     return value.dtype in (np.float32, np.float64)
 
 
+def fed_avg_jobs(driver, seed):
+    for number, job in enumerate(driver.fed_avg()):
+        draw = Draw(f"{seed} fed_avg {number}", tf.float32)
+        for name, zeros in job.feeds.items():
+            low, high = (0.01, 0.3) if zeros.ndim == 0 else (-0.3, 0.3)
+            bounds = (low, high) if is_differentiable(zeros) else (0, 2)
+            job.feeds[name] = draw.tensor(zeros.shape, zeros.dtype, *bounds)
+        yield job
+
+
 class Comparison:
     def __init__(self, driver, seed, trials, verbose):
         self.driver = driver
@@ -101,12 +111,7 @@ class Comparison:
             yield f"TensorFlow refused every trial: {brief(self._refusal, 600)}"
 
     def fed_avg_faults(self):
-        for number, job in enumerate(self.driver.fed_avg()):
-            draw = Draw(f"{self.seed} fed_avg {number}", tf.float32)
-            for name, zeros in job.feeds.items():
-                low, high = (0.01, 0.3) if zeros.ndim == 0 else (-0.3, 0.3)
-                bounds = (low, high) if is_differentiable(zeros) else (0, 2)
-                job.feeds[name] = draw.tensor(zeros.shape, zeros.dtype, *bounds)
+        for number, job in enumerate(fed_avg_jobs(self.driver, self.seed)):
             try:
                 # The float64 totals are sums of float32 losses.
                 self._check_exported(job, 10, at_most=np.float32)

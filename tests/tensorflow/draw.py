@@ -26,10 +26,19 @@ class Draw:
         # In a plain trial nothing is rare or special, so that gradients are defined.
         self.plain = plain
         self.feeds = {}
+        self._open_batch = False
         self.random = random.Random(seed)
         self.rng = np.random.default_rng(self.random.getrandbits(64))
         # The dtype of indices, axes and sizes, for ops that take either.
         self.index = self.choice(tf.int32, tf.int64)
+
+    def become_client(self, number, *, open_batch):
+        """Clients get the same shapes and attributes, but other elements.
+
+        With `open_batch`, the first axis of a feed may have any size.
+        """
+        self.rng = self.rng.spawn(number + 1)[number]
+        self._open_batch = open_batch
 
     def choice(self, *options):
         return self.random.choice(options)
@@ -103,8 +112,9 @@ class Draw:
     def feed(self, value):
         """In a `function` or a `graph`: a tensor that is fed with this NumPy value."""
         value = tf.make_ndarray(tf.make_tensor_proto(value))
+        shape = [None, *value.shape[1:]] if self._open_batch and value.ndim else value.shape
         with tf.init_scope():
-            placeholder = tf.compat.v1.placeholder(tf.as_dtype(value.dtype), value.shape)
+            placeholder = tf.compat.v1.placeholder(tf.as_dtype(value.dtype), shape)
         self.feeds[placeholder.name] = value
         return placeholder
 

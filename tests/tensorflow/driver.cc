@@ -1,18 +1,23 @@
 // Runs graphs for the comparison with TensorFlow, until its input ends.
 //
 // A request or a reply is a count of parts, then each part's size and bytes. A request starts with
-// its name, and a reply with "ok" or "error". A job is a `GraphDef`, the names of its inputs, those
-// of its outputs, its init op, and a `TensorProto` for each input.
+// its name, and a reply with "ok", "error", or "declined" if the XLA engine leaves a job to the
+// host. A job is a `GraphDef`, the names of its inputs, those of its outputs, its init op, and a
+// `TensorProto` for each input. The program's two arguments are a PJRT plugin and a device.
 #include <iostream>
+#include <numeric>
 #include <sstream>
 
 #include "hansa/autodiff/gradients.h"
+#include "hansa/backends/xla/graph.h"
+#include "hansa/backends/xla/xla_engine.h"
 #include "hansa/compiler/compile.h"
 #include "hansa/engine/engine.h"
 #include "hansa/formats/graph_format.h"
 #include "hansa/learning/algorithms.h"
 #include "hansa/learning/sequential.h"
 #include "hansa/ops/builtin.h"
+#include "hansa/ops/families.h"
 #include "hansa/ops/math.h"
 
 namespace hansa {
@@ -62,23 +67,28 @@ std::string write_names(const std::vector<Endpoint>& endpoints) {
   return text;
 }
 
-/// A request whose parts are its name, a mode and a job.
+/// A request whose parts are its name, a number, a mode and a job.
 struct Job {
   explicit Job(const Parts& request)
-      : optimize(request.at(1).find("optimize") != std::string::npos),
-        subgraph{.graph = deserialize_graph(request.at(2)),
-                 .inputs = read_names(request.at(3)),
-                 .outputs = read_names(request.at(4)),
-                 .init_op = request.at(5)} {
-    const bool shapes = request[1].find("shapes") != std::string::npos;
-    for (const std::string& part : std::span(request).subspan(6)) {
-      const Tensor& tensor = arguments.emplace_back(deserialize_tensor(part));
-      subgraph.input_specs.push_back(
-          {tensor.dtype(), shapes ? tensor.shape() : Shape::unknown_rank()});
+      : number(std::stoull(request.at(1))),
+        subgraph{.graph = deserialize_graph(request.at(3)),
+                 .inputs = read_names(request.at(4)),
+                 .outputs = read_names(request.at(5)),
+                 .init_op = request.at(6)} {
+    const auto asks = [&](const char* word) { return request[2].find(word) != std::string::npos; };
+    optimize = asks("optimize");
+    for (const std::string& part : std::span(request).subspan(7))
+      arguments.push_back(deserialize_tensor(part));
+    for (const Tensor& tensor : std::span(arguments).first(subgraph.inputs.size())) {
+      Shape shape = asks("shapes") ? tensor.shape() : Shape::unknown_rank();
+      if (asks("open_batch") && shape.rank() > 0) shape = shape.with_dim(0, kUnknown);
+      subgraph.input_specs.push_back({tensor.dtype(), shape});
     }
   }
 
-  bool optimize;
+  /// The random key. For `run_together`, the number of clients, whose arguments come in turn.
+  uint64_t number;
+  bool optimize = false;
   Subgraph subgraph;
   std::vector<Tensor> arguments;
 };
@@ -97,14 +107,53 @@ Parts list_ops() {
   return reply;
 }
 
+/// Each family's name, followed by its ops.
+Parts list_families() {
+  Parts reply;
+  for (const internal::OpFamily& family : internal::op_families()) {
+    OpRegistry ops;
+    family.add_to(ops);
+    reply.push_back(fmt::format("{} {}", family.name, join(ops.names(), " ")));
+  }
+  return reply;
+}
+
+Parts list_lowered_ops() {
+  Parts names = builtin_ops().names();
+  std::erase_if(
+      names, [](const std::string& name) { return !xla::runs_on_device(builtin_ops().at(name)); });
+  return names;
+}
+
 Parts run(Job job) {
   std::vector<Tensor> results;
-  Invocation invocation;
+  Invocation invocation{.random_key = job.number};
   native_engine({.optimize = job.optimize})
       ->load(job.subgraph)
       ->call(job.arguments, results, invocation);
   Parts reply;
   for (const Tensor& result : results) reply.push_back(serialize_tensor(result));
+  return reply;
+}
+
+/// An argument that is the same for all clients is shared. The results come client by client.
+Parts run_together(const Job& job, const EngineOptions& options) {
+  std::vector<compiler::Column> columns(job.subgraph.inputs.size());
+  for (size_t index = 0; index < job.arguments.size(); ++index)
+    columns[index % columns.size()].push_back(job.arguments[index]);
+  for (compiler::Column& column : columns) {
+    if (std::ranges::all_of(column, [&](const Tensor& x) { return identical(x, column[0]); }))
+      column.resize(1);
+  }
+  std::vector<uint64_t> keys(job.number);
+  std::iota(keys.begin(), keys.end(), 0);
+  const auto results = xla::run_together(options, job.subgraph, keys, columns);
+  if (!results) throw xla::Unlowerable("a check failed on the device");
+  Parts reply;
+  for (size_t client = 0; client < keys.size(); ++client) {
+    for (const compiler::Column& column : *results)
+      reply.push_back(serialize_tensor(compiler::member(column, client)));
+  }
   return reply;
 }
 
@@ -114,7 +163,7 @@ Parts differentiate(const Job& job) {
   std::vector<Symbol> sources;
   for (size_t index = 0; index < job.arguments.size(); ++index)
     sources.push_back(
-        graph.placeholder(job.arguments[index].spec(), job.subgraph.inputs[index].node));
+        graph.placeholder(job.subgraph.input_specs[index], job.subgraph.inputs[index].node));
   for (const Node& node : job.subgraph.graph.nodes()) {
     if (node.op == "Placeholder") continue;
     std::vector<Symbol> inputs;
@@ -151,9 +200,12 @@ Parts export_fed_avg() {
   return reply;
 }
 
-Parts answer(const Parts& request) {
+Parts answer(const Parts& request, const EngineOptions& options) {
   if (request[0] == "ops") return list_ops();
+  if (request[0] == "families") return list_families();
+  if (request[0] == "lowered_ops") return list_lowered_ops();
   if (request[0] == "run") return run(Job(request));
+  if (request[0] == "run_together") return run_together(Job(request), options);
   if (request[0] == "gradient") return differentiate(Job(request));
   if (request[0] == "fed_avg") return export_fed_avg();
   throw ValueError("there is no request named '{}'", request[0]);
@@ -163,11 +215,15 @@ Parts answer(const Parts& request) {
 }  // namespace hansa
 
 // Any exception but Hansa's own is a fault, and ends the program.
-int main() {
+int main(int count, char** words) {
   using namespace hansa;
+  const EngineOptions options{.device = count > 2 ? words[2] : "",
+                              .xla = {.plugin = count > 1 ? words[1] : "", .group_size = 16}};
   for (Parts request = read_parts(); !request.empty(); request = read_parts()) {
     try {
-      write_parts("ok", answer(request));
+      write_parts("ok", answer(request, options));
+    } catch (const xla::Unlowerable& error) {
+      write_parts("declined", {error.what()});
     } catch (const Error& error) {
       write_parts("error", {error.what()});
     }

@@ -89,9 +89,18 @@ def as_tensors(op, arguments):
     return arguments
 
 
-def op_job(op, arguments, output_count):
+def _output_count(node):
+    def count(arg):
+        if arg.type_list_attr:
+            return len(node.attr[arg.type_list_attr].list.type)
+        return node.attr[arg.number_attr].i if arg.number_attr else 1
+
+    return sum(map(count, op_def_registry.get(node.op).output_arg))
+
+
+def op_job(op, arguments, output_count=None):
     """The node is written by hand, so that Hansa also sees those that TensorFlow would refuse."""
-    job = Job(v1.GraphDef(), {}, [f"op:{index}" for index in range(output_count)])
+    job = Job(v1.GraphDef(), {}, [])
     job.graph.versions.producer = tf.version.GRAPH_DEF_VERSION
     node = v1.NodeDef(name="op", op=op)
     attrs = dict(arguments)
@@ -115,6 +124,8 @@ def op_job(op, arguments, output_count):
             value = op_def_library.value_to_attr_value(attrs[attr.name], attr.type, attr.name)
             node.attr[attr.name].CopyFrom(value)
     job.graph.node.append(node)
+    count = _output_count(node) if output_count is None else output_count
+    job.outputs = [f"op:{index}" for index in range(count)]
     return job
 
 

@@ -1,5 +1,7 @@
 #include "hansa/ops/builtin.h"
 
+#include "hansa/ops/families.h"
+
 // A family is one file, `NAME_ops.cc`, that defines `register_NAME_ops`, and one line here.
 #define HANSA_OP_FAMILIES(FAMILY) \
   FAMILY(activation)              \
@@ -72,14 +74,19 @@ namespace internal {
 #define HANSA_DECLARE(name) void register_##name##_ops(OpRegistry& ops);
 HANSA_OP_FAMILIES(HANSA_DECLARE)
 #undef HANSA_DECLARE
+
+std::span<const OpFamily> op_families() {
+#define HANSA_LIST(name) {#name, register_##name##_ops},
+  static constexpr OpFamily kFamilies[] = {HANSA_OP_FAMILIES(HANSA_LIST)};
+#undef HANSA_LIST
+  return kFamilies;
+}
 }  // namespace internal
 
 const OpRegistry& builtin_ops() {
   static const OpRegistry registry = [] {
     OpRegistry ops;
-#define HANSA_REGISTER(name) internal::register_##name##_ops(ops);
-    HANSA_OP_FAMILIES(HANSA_REGISTER)
-#undef HANSA_REGISTER
+    for (const internal::OpFamily& family : internal::op_families()) family.add_to(ops);
     return ops;
   }();
   return registry;

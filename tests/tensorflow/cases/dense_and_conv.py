@@ -80,3 +80,33 @@ def _(d):
     attrs |= {"padding": d.choice("SAME", "VALID"), "explicit_paddings": None}
     pooled = tf.cast(tf.raw_ops.MaxPool(input=images.astype("float64"), **attrs), d.dtype)
     return attrs | {"orig_input": images, "orig_output": pooled, "grad": d.tensor(pooled.shape)}
+
+
+@op("MaxPool MaxPoolGrad AvgPool AvgPoolGrad", dtypes=[tf.float32], tolerance=4)
+def _(d):
+    """Windows that lie side by side or cover the images, and ties in them."""
+    images = d.tensor([d.int(1, 3), d.int(4, 9), d.int(4, 9), d.choice(1, 3)]).round()
+    sizes = [1, d.int(1, 4), d.int(1, 4), 1]
+    attrs = {"ksize": sizes, "strides": sizes, "padding": d.choice("SAME", "VALID")}
+    attrs |= d.rarely({"ksize": [1, 40, 11, 1], "padding": "SAME"}, {})
+    if not d.op.endswith("Grad"):
+        return attrs | {"input" if d.op == "MaxPool" else "value": images}
+    pooled = tf.raw_ops.MaxPool(input=images, **attrs)
+    attrs["grad"] = d.tensor(pooled.shape)
+    if d.op == "AvgPoolGrad":
+        return attrs | {"orig_input_shape": images.shape}
+    return attrs | {"orig_input": images, "orig_output": pooled}
+
+
+@op("Conv2DBackpropInput Conv2DBackpropFilter", dtypes=FLOATS, tolerance=16, xla_only=True)
+def _(d):
+    """With groups."""
+    groups, depth = d.int(2, 3), d.int(1, 2)
+    x = d.tensor([d.int(1, 3), 6, 5, groups * depth], low=-1, high=1)
+    w = d.tensor([2, 3, depth, groups * d.int(1, 2)], low=-1, high=1)
+    attrs = window(d) | {"dilations": d.choice(None, [1, 2, 1, 1])}
+    shape = tf.raw_ops.Conv2D(input=tf.zeros(x.shape), filter=tf.zeros(w.shape), **attrs).shape
+    attrs["out_backprop"] = d.tensor(shape, low=-1, high=1)
+    if d.op == "Conv2DBackpropInput":
+        return attrs | {"input_sizes": x.shape, "filter": w}
+    return attrs | {"input": x, "filter_sizes": w.shape}
