@@ -55,6 +55,7 @@ EXTRA_accounting = dp-accounting==0.6.0
 EXTRA_jax = jax
 EXTRA_plots = matplotlib
 EXTRA_wheel = auditwheel build patchelf pip==26.3.1 scikit-build-core==1.2.1
+EXTRA_xla = xla-cpu-pjrt==0.0.1
 
 $(VENV)/with-%: $(VENV)/ready make/environments.mk
 	$(PIP_INSTALL) --constraint tools/requirements.txt $(EXTRA_$*)

@@ -3,6 +3,7 @@
 ##   make test-python        only the second of those
 ##   make test-python-tensorflow  Python's tests with TensorFlow, and the examples' short forms
 ##   make test-python-torch  the tests and the example of PyTorch's models
+##   make test-xla           the tests that need XLA's CPU plugin or JAX
 ##   make test-pytorch-version  the same on PYTORCH_VERSION, such as 2.9
 ##   make examples           examples/python/ in full, but for PyTorch's; EXAMPLE_FLAGS=--short for less
 ##   make conformance        the checks against the reference material in SHARED
@@ -12,7 +13,7 @@ PYTORCH_VERSION ?= 2.9
 EXAMPLE_FLAGS ?=
 
 .PHONY: test test-python test-python-tensorflow test-python-torch test-pytorch-version
-.PHONY: examples conformance
+.PHONY: test-xla examples conformance
 
 test: build/build.ninja
 	$(BUILD) --target test_programs
@@ -20,11 +21,18 @@ test: build/build.ninja
 	$(MAKE) test-python
 
 test-python: python
-	$(VENV)/bin/python -m pytest --quiet --ignore tests/python/tensorflow --ignore tests/python/torch
+	$(VENV)/bin/python -m pytest --quiet --ignore tests/python/tensorflow --ignore tests/python/torch \
+	  --ignore tests/python/jax --ignore tests/python/xla
 
 test-python-tensorflow: python $(TENSORFLOW_READY)
 	"$(TENSORFLOW_PYTHON)" -m pytest --quiet tests/python/tensorflow
 	$(MAKE) examples EXAMPLE_FLAGS=--short
+
+# The programs find the plugin through the python3 in PATH.
+test-xla: python $(VENV)/with-xla $(VENV)/with-jax
+	$(BUILD) --target hansa_cli xla_checks
+	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" HANSA_XLA_CACHE= build/bin/xla_checks
+	HANSA_XLA_CACHE= $(VENV)/bin/python -m pytest --quiet tests/xla tests/python/xla tests/python/jax
 
 PYTORCH_TESTS = -m pytest --quiet -p no:logging --numprocesses $(JOBS) --maxprocesses 4 \
   tests/python/torch tests/python/test_process.py::test_pytorch_in_either_order

@@ -81,6 +81,19 @@ target_link_libraries(compare_driver PRIVATE hansa)
 add_executable(engine_checks EXCLUDE_FROM_ALL tensorflow/engine_checks.cc)
 target_link_libraries(engine_checks PRIVATE test_support GTest::gtest_main)
 
+# These need XLA's CPU plugin. The mock stands in for a GPU's plugin and for its driver.
+file(GLOB xla_sources CONFIGURE_DEPENDS xla/*.cc)
+add_executable(xla_checks EXCLUDE_FROM_ALL ${xla_sources})
+target_link_libraries(xla_checks PRIVATE test_support GTest::gtest_main)
+target_precompile_headers(xla_checks REUSE_FROM test_support)
+target_compile_options(xla_checks PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
+add_library(mock_plugin MODULE EXCLUDE_FROM_ALL support/plugin/mock_plugin.cc)
+target_include_directories(mock_plugin PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_options(mock_plugin PRIVATE LINKER:-soname,libcuda.so.1)
+add_dependencies(backends_test mock_plugin)
+set_source_files_properties(backends/xla/pjrt/open_client_test.cc
+  PROPERTIES COMPILE_DEFINITIONS HANSA_MOCK_PLUGIN="$<TARGET_FILE:mock_plugin>")
+
 add_test(NAME package COMMAND ${CMAKE_COMMAND}
   -D BUILD=${PROJECT_BINARY_DIR} -D SCRATCH=${CMAKE_CURRENT_BINARY_DIR}/outside
   -D GENERATOR=${CMAKE_GENERATOR} -D COMPILER=${CMAKE_CXX_COMPILER} -D FLAGS=${CMAKE_CXX_FLAGS}

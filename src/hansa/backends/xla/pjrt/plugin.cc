@@ -7,6 +7,7 @@
 #include <span>
 
 #include "hansa/backends/xla/pjrt/client.h"
+#include "hansa/backends/xla/pjrt/installed.h"
 #include "hansa/base/system.h"
 
 namespace hansa::xla {
@@ -106,6 +107,12 @@ void Plugin::check(pjrt::Fault* fault) const {
       message.find("RESOURCE_EXHAUSTED") != std::string_view::npos ||
       message.find("Out of memory") != std::string_view::npos) {
     throw OutOfDeviceMemory("the device is out of memory: {}", message);
+  }
+  // A plugin starts without its vendor's libraries, and misses them only when it compiles.
+  for (const char* part : {"DNN library", "BLAS support", "ptxas", "libdevice"}) {
+    if (message.find(part) == std::string_view::npos) continue;
+    throw ExecutionError("XLA: {}; if CUDA's libraries are missing or too old, {} brings them",
+                         message, how_to_install("GPU"));
   }
   throw ExecutionError("XLA: {}", message);
 }
