@@ -16,7 +16,7 @@ ROWS = [
     ["core"],
     # The front ends.
     ["arrays", "tensorflow"],
-    ["_torch"],
+    ["_torch", "jax"],
     ["aggregators"],
     ["data", "learning"],
     ["run"],

@@ -18,15 +18,18 @@ Attr to_attr(nb::handle value) {
   return dtype_from_python(value);
 }
 
-std::vector<Symbol> add(const GraphBuilder& graph, std::string_view op,
-                        const std::vector<Symbol>& inputs, const nb::dict& settings) {
-  Attrs attrs;
-  for (const auto [name, value] : settings) attrs[nb::cast<std::string>(name)] = to_attr(value);
-  const BuiltNode& node = graph.add(op, inputs, std::move(attrs));
+std::vector<Symbol> outputs_of(const GraphBuilder& graph, const BuiltNode& node) {
   std::vector<Symbol> outputs;
   for (int index = 0; index < std::ssize(node.outputs); ++index)
     outputs.push_back(graph.output(node, index));
   return outputs;
+}
+
+std::vector<Symbol> add(const GraphBuilder& graph, std::string_view op,
+                        const std::vector<Symbol>& inputs, const nb::dict& settings) {
+  Attrs attrs;
+  for (const auto [name, value] : settings) attrs[nb::cast<std::string>(name)] = to_attr(value);
+  return outputs_of(graph, graph.add(op, inputs, std::move(attrs)));
 }
 
 /// Makes a function of the nodes from `first` on that `outputs` need. The earlier tensors that
@@ -63,6 +66,12 @@ std::vector<DType> dtypes_of(const std::vector<Symbol>& symbols) {
   return dtypes;
 }
 
+std::vector<Shape> shapes_of(const std::vector<Symbol>& symbols) {
+  std::vector<Shape> shapes;
+  for (const Symbol& symbol : symbols) shapes.push_back(symbol.shape());
+  return shapes;
+}
+
 using Step = std::function<Symbols(Symbols state, Symbols element)>;
 
 /// The step is traced in the same graph, so that it may use any tensor there.
@@ -91,8 +100,7 @@ Symbols reduce(const Symbols& sequence, const Symbols& zero, const Step& step) {
   const FunctionRef function = outline(graph, first, arguments, outputs, captured);
 
   std::vector<Symbol> inputs = zero.leaves();
-  std::vector<Shape> shapes;
-  for (const Symbol& input : inputs) shapes.push_back(input.shape());
+  const std::vector<Shape> shapes = shapes_of(inputs);
   inputs.insert(inputs.begin(), sequence.symbol());
   inputs.insert(inputs.end(), captured.begin(), captured.end());
   const BuiltNode& node = graph.add("ReduceDataset", inputs,
@@ -101,9 +109,48 @@ Symbols reduce(const Symbols& sequence, const Symbols& zero, const Step& step) {
                                      {"Targuments", dtypes_of(captured)},
                                      {"output_types", dtypes_of(outputs)},
                                      {"output_shapes", shapes}});
-  for (int index = 0; index < std::ssize(outputs); ++index)
-    outputs[index] = graph.output(node, index);
-  return Symbols::from_leaves(outputs, state_type);
+  return Symbols::from_leaves(outputs_of(graph, node), state_type);
+}
+
+/// It may use no tensor but its arguments.
+using Body = std::function<std::vector<Symbol>(std::vector<Symbol>)>;
+
+/// Traces `body` for arguments such as `examples`. `results` get what it gave.
+FunctionRef closed_function(const GraphBuilder& graph, const std::vector<Symbol>& examples,
+                            const Body& body, std::vector<Symbol>& results) {
+  const size_t first = graph.size();
+  std::vector<Symbol> arguments;
+  for (const Symbol& example : examples)
+    arguments.push_back(graph.placeholder(example.info().spec()));
+  results = body(arguments);
+  for (Symbol& result : results) result = graph.apply("Identity", {result});
+  std::vector<Symbol> captured;
+  FunctionRef function = outline(graph, first, arguments, results, captured);
+  if (!captured.empty()) throw ValueError("a loop or a branch uses a tensor from outside");
+  return function;
+}
+
+std::vector<Symbol> loop(const GraphBuilder& graph, const std::vector<Symbol>& state,
+                         const Body& goes_on, const Body& step) {
+  std::vector<Symbol> results;
+  Attrs attrs = {{"output_shapes", shapes_of(state)}};
+  attrs["cond"] = closed_function(graph, state, goes_on, results);
+  attrs["body"] = closed_function(graph, state, step, results);
+  return outputs_of(graph, graph.add("While", state, std::move(attrs)));
+}
+
+std::vector<Symbol> branch(const Symbol& index, std::vector<Symbol> arguments,
+                           const std::vector<Body>& bodies) {
+  const GraphBuilder& graph = index.graph();
+  std::vector<Symbol> results;
+  AttrList branches;
+  for (const Body& body : bodies)
+    branches.functions.push_back(closed_function(graph, arguments, body, results));
+  arguments.insert(arguments.begin(), index);
+  return outputs_of(graph, graph.add("Case", arguments,
+                                     {{"branches", branches},
+                                      {"Tout", dtypes_of(results)},
+                                      {"output_shapes", shapes_of(results)}}));
 }
 
 Expr trace(const std::optional<Type>& parameter,
@@ -124,6 +171,8 @@ void bind_local(nb::module_& module) {
   module.def("add", add, "Adds a node, and gives its outputs.");
   module.def("only_if", hansa::internal::only_if);
   module.def("reduce", reduce);
+  module.def("loop", loop, "Repeats `step` on the state while `goes_on` gives true.");
+  module.def("branch", branch, "Calls the body of that index.");
   module.def("gradients", [](const Symbol& y, const Symbols& xs) { return gradients(y, xs); });
   module.def("refine_shape", &Symbol::refine_shape);
   module.def("is_compiled", [](const Expr& expr) { return expr.kind() == Expr::Kind::kCompiled; });

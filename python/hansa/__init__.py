@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from hansa import data as data
     from hansa import framework as framework
     from hansa import graph as graph
+    from hansa import jax as jax
     from hansa import learning as learning
     from hansa import privacy as privacy
     from hansa import program as program
@@ -135,6 +136,7 @@ _SUBMODULES = (
     "data",
     "framework",
     "graph",
+    "jax",
     "learning",
     "privacy",
     "program",

@@ -85,7 +85,8 @@ def _is_users(frame: FrameType) -> bool:
     if "__autograph_generated_file" in frame.f_code.co_filename:
         return False  # TensorFlow's rewrite of the user's function, whose line it names itself.
     package = str(frame.f_globals.get("__name__")).partition(".")[0]
-    libraries = {"hansa", "numpy", "tensorflow", "keras", "tf_keras", "contextlib", "functools"}
+    libraries = {"hansa", "numpy", "tensorflow", "keras", "tf_keras", "jax"}
+    libraries |= {"contextlib", "functools"}
     return package not in libraries
 
 

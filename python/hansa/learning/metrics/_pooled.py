@@ -14,8 +14,8 @@ from hansa._types import Type
 class Pooled:
     """A metric of your own that is not a mean over examples.
 
-    Both functions work on tensors for `from_torch_module`, and on NumPy's functions for
-    `sequential_model`.
+    Both functions work on tensors for `from_torch_module`, on JAX's arrays for `from_jax`, and on
+    NumPy's functions for `sequential_model`.
 
     Attributes:
         totals: From a batch's `(output, y)` to a tensor, or a tuple or dict of them. Each is a sum

@@ -1,8 +1,9 @@
-"""The models that the learning algorithms train: Keras's, PyTorch's, your own or Hansa's."""
+"""The models that the learning algorithms train: Keras's, PyTorch's, JAX's, your own or Hansa's."""
 
 from hansa.learning.models._conversions import model_from_functional, weights_type_from_model
 from hansa.learning.models._file import save_model_file
 from hansa.learning.models._functional import FunctionalModel
+from hansa.learning.models._jax import JaxModel, from_jax
 from hansa.learning.models._keras import from_keras_model, functional_model_from_keras
 from hansa.learning.models._reconstruction import ReconstructionDatasetSplitFn, ReconstructionModel
 from hansa.learning.models._sequential import SequentialModel, sequential_model
@@ -13,12 +14,14 @@ from hansa.learning.models._weights import ModelWeights
 __all__ = [
     "BatchOutput",
     "FunctionalModel",
+    "JaxModel",
     "ModelWeights",
     "ReconstructionDatasetSplitFn",
     "ReconstructionModel",
     "SequentialModel",
     "TorchModel",
     "VariableModel",
+    "from_jax",
     "from_keras_model",
     "from_torch_module",
     "functional_model_from_keras",

@@ -11,7 +11,7 @@ from hansa._types import StructWithPythonType
 from hansa.learning._keras_objects import is_keras
 from hansa.learning.models._functional import FunctionalModel
 from hansa.learning.models._sequential import SequentialModel
-from hansa.learning.models._torch import TorchModel
+from hansa.learning.models._translated import TranslatedModel
 from hansa.learning.models._variable import VariableModel
 from hansa.learning.models._weights import ModelWeights, type_of
 
@@ -28,7 +28,7 @@ def model_from_functional(
 def weights_type_from_model(model: Callable[[], VariableModel] | Any) -> StructWithPythonType:
     """The type of a model's `ModelWeights`. It takes a model, or a function that makes one."""
     model = model() if callable(model) and not is_keras(model, "Model") else model
-    if isinstance(model, (SequentialModel, TorchModel)):
+    if isinstance(model, (SequentialModel, TranslatedModel)):
         return model.weights_type
     if isinstance(model, FunctionalModel):
         weights = ModelWeights(*(tuple(map(np.asarray, part)) for part in model.initial_weights))

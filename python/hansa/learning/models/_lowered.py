@@ -10,7 +10,7 @@ from hansa.learning._keras_objects import is_keras
 from hansa.learning.models._functional import FunctionalModel
 from hansa.learning.models._lowered_model import LoweredModel
 from hansa.learning.models._sequential import SequentialModel
-from hansa.learning.models._torch import TorchModel
+from hansa.learning.models._translated import TranslatedModel
 from hansa.learning.models._variable import VariableModel
 from hansa.tensorflow._keras_names import fresh_keras_names
 
@@ -26,7 +26,7 @@ def lower_model(model_fn: Any, training: bool = True) -> LoweredModel:
             model = model_fn()
     if is_module(model):
         raise TypeError("convert a torch.nn.Module with hansa.learning.models.from_torch_module")
-    if isinstance(model, (SequentialModel, TorchModel)):
+    if isinstance(model, (SequentialModel, TranslatedModel)):
         finalize = _computation.wrap(model._native.finalize())
         totals, metrics = finalize.type_signature.parameter, finalize.type_signature.result
         assert totals is not None
@@ -34,8 +34,9 @@ def lower_model(model_fn: Any, training: bool = True) -> LoweredModel:
         return LoweredModel(model._native, model, *types, finalize)
     if not isinstance(model, (FunctionalModel, VariableModel)):
         raise TypeError(
-            "model_fn must be a FunctionalModel, a SequentialModel, a TorchModel, or a function "
-            f"that makes a VariableModel as from_keras_model does; got {type(model).__name__}"
+            "model_fn must be a FunctionalModel, a SequentialModel, a TorchModel, a JaxModel, or a "
+            "function that makes a VariableModel as from_keras_model does; got "
+            f"{type(model).__name__}"
         )
     from hansa.learning.models import _steps
 

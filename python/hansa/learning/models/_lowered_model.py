@@ -10,7 +10,7 @@ from hansa import _core
 from hansa._types import Type
 from hansa.learning.models._functional import FunctionalModel
 from hansa.learning.models._sequential import SequentialModel
-from hansa.learning.models._torch import TorchModel
+from hansa.learning.models._translated import TranslatedModel
 from hansa.learning.models._variable import VariableModel
 
 
@@ -19,7 +19,7 @@ class LoweredModel:
     """A C++ model, and the Python containers of its values."""
 
     native: _core.learning.Model
-    source: VariableModel | FunctionalModel | SequentialModel | TorchModel
+    source: VariableModel | FunctionalModel | SequentialModel | TranslatedModel
     weights_type: Type
     batch_type: Type
     totals_type: Type
@@ -34,7 +34,7 @@ class LoweredModel:
     @property
     def on_arrays(self) -> bool:
         """Whether the functions that come with it are written for Hansa's arrays."""
-        return isinstance(self.source, (SequentialModel, TorchModel))
+        return isinstance(self.source, (SequentialModel, TranslatedModel))
 
     def report(self, totals: Any) -> Any:
         """The unfinalized metrics in the totals, or in their type."""

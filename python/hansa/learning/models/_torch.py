@@ -5,32 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from hansa import _core
 from hansa._errors import shows_users_line
 from hansa._torch.datasets import is_module
-from hansa._types import StructWithPythonType, Type
+from hansa._types import StructWithPythonType
 from hansa.learning.metrics._pooled import Metrics, named
+from hansa.learning.models._translated import TranslatedModel
 
 
-class TorchModel:
+class TorchModel(TranslatedModel):
     """What `from_torch_module` gives. Each builder takes one in place of a `model_fn`."""
-
-    def __init__(
-        self, native: _core.learning.Model, input_spec: Type, weights_type: StructWithPythonType
-    ) -> None:
-        self._native = native
-        self._input_spec = input_spec
-        self._weights_type = weights_type
-
-    @property
-    def input_spec(self) -> Type:
-        """The type of a batch."""
-        return self._input_spec
-
-    @property
-    def weights_type(self) -> StructWithPythonType:
-        """The type of its `ModelWeights`: the trainable parameters, and the buffers that change."""
-        return self._weights_type
 
 
 @shows_users_line
