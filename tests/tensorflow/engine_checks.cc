@@ -147,7 +147,8 @@ TEST(TensorFlowEngine, ReadsAFileOnlyIfAllowed) {
 
 TEST(TensorFlowEngine, AnAbsentDeviceListsThePresentOnes) {
   EXPECT_THAT(message_of([] { Runtime({.engine = {.device = "/GPU:99"}}).threads(); }),
-              testing::ContainsRegex("the present ones are: /device:CPU:0[^;]*$"));
+              testing::AllOf(testing::HasSubstr("the present ones are: /device:CPU:0"),
+                             testing::Not(testing::HasSubstr("TensorFlow may have more"))));
 }
 
 }  // namespace

@@ -59,6 +59,7 @@ def test_a_profile_shows_that_a_second_run_compiles_nothing():
     [
         (["--device=/GPU:0"], "jax-cuda13-plugin"),
         (["--engine=xla", "--device=/CPU:1"], "the present ones are: /device:CPU:0"),
+        (["--device=/CPU:1"], "on XLA, there is no device"),
         (["--xla-plugin=absent.so"], "absent.so: there is no XLA plugin"),
         (["--engine=native", "--group-size=2"], "are for the engine xla"),
     ],

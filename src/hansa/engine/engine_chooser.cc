@@ -54,7 +54,12 @@ void EngineChooser::choose_by_device() {
       unloaded += fmt::format("; {} may have more, but {}", engine.title, error.what());
       continue;
     } catch (const ValueError& error) {
-      absent = error.what();
+      // A plugin's devices are not among those that the other engines list.
+      if (engine.name == EngineKind::kXla) {
+        unloaded += fmt::format("; on XLA, {}", error.what());
+      } else {
+        absent = error.what();
+      }
       continue;
     }
     if (engine.name == EngineKind::kXla) {
