@@ -105,17 +105,17 @@ Tensor GroupProgram::member(const std::vector<Tensor>& outputs, size_t index, in
 std::vector<Tensor> GroupProgram::send(Session& session, const Packing& packing,
                                        const std::vector<Tensor>& totals) {
   std::vector<Tensor> sent;
-  const auto add = [&](const Tensor& tensor, bool may_recur) {
+  const auto add = [&](const Tensor& tensor, bool may_recur, bool may_be_lent = false) {
     if (mirrors_.size() == sent.size()) mirrors_.emplace_back();
     auto& mirror = mirrors_[sent.size()];
     if (!may_recur || !tensor.is_host()) {
       sent.push_back(session.client().upload(tensor));
     } else {
-      sent.push_back((mirror = session.mirror(tensor))->device);
+      sent.push_back((mirror = session.mirror(tensor, may_be_lent))->device);
     }
   };
   for (const std::vector<Packed>& part : packing) {
-    for (const auto& [tensor, per_client] : part) add(tensor, !per_client);
+    for (const auto& [tensor, per_client] : part) add(tensor, !per_client, true);
   }
   for (const Tensor& constant : std::span(constants_).first(constants_.size() - totals.size()))
     add(constant, true);

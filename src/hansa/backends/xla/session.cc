@@ -11,11 +11,14 @@ Tensor with_rows(const Tensor& tensor, int64_t rows) {
   return longer;
 }
 
-std::shared_ptr<const Session::Mirror> Session::mirror(const Tensor& tensor) {
+std::shared_ptr<const Session::Mirror> Session::mirror(const Tensor& tensor, bool may_be_lent) {
   const std::lock_guard lock(mutex_);
   std::shared_ptr<const Mirror> found = mirrors_[tensor.raw()].lock();
-  if (found && found->host.spec() == tensor.spec()) return found;
-  found = std::make_shared<const Mirror>(Mirror{tensor, client_->upload(tensor)});
+  if (found && found->host.spec() == tensor.spec() &&
+      (found->host.raw() == tensor.raw() || identical(found->host, tensor)))
+    return found;
+  const Tensor kept = may_be_lent && tensor.owner() == nullptr ? tensor.clone() : tensor;
+  found = std::make_shared<const Mirror>(Mirror{kept, client_->upload(kept)});
   std::erase_if(mirrors_, [](const auto& entry) { return entry.second.expired(); });
   mirrors_[tensor.raw()] = found;
   return found;

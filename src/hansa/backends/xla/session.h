@@ -24,8 +24,9 @@ class Session {
     Tensor host;
     Tensor device;
   };
-  /// A tensor is not sent again for as long as somebody holds its mirror.
-  std::shared_ptr<const Mirror> mirror(const Tensor& tensor);
+  /// A tensor is not sent again for as long as somebody holds its mirror. One that `may_be_lent`,
+  /// as a caller's array is, can change or be freed under its address, so its bytes are compared.
+  std::shared_ptr<const Mirror> mirror(const Tensor& tensor, bool may_be_lent);
 
   /// The table's columns on the device, where they stay until the table is gone. Nothing if they do
   /// not fit. Rows are added to make `rows`.
