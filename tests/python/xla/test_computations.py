@@ -116,3 +116,12 @@ def test_an_embedded_graph_runs_on_the_device():
     assert since(before)["runs"] == 1
     np.testing.assert_array_equal(result, [2, 4])
     assert result.device == f"/job:localhost/replica:0/task:0/device:{DEVICE.removeprefix('/')}"
+
+
+def test_an_array_that_changes_between_calls_is_sent_again():
+    total = hansa.local_computation(lambda x: x.sum(), (np.float32, [20_000]))
+    x = np.zeros(20_000, np.float32)
+    with running(engine="xla"):
+        assert total(x) == 0
+        x += 1
+        assert total(x) == 20_000

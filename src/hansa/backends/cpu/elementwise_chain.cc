@@ -36,7 +36,7 @@ struct Chain : Opaque {
     size_t count = 0;
     for (const auto& tensors : {c.inputs, c.outputs}) {
       for (Tensor* tensor : tensors) {
-        operands[count] = {kinds[count], static_cast<float*>(tensor->mutable_raw())};
+        operands[count] = {kinds[count], static_cast<float*>(const_cast<void*>(tensor->raw()))};
         ++count;
       }
     }
