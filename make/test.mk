@@ -29,10 +29,12 @@ test-python-tensorflow: python $(TENSORFLOW_READY)
 	$(MAKE) examples EXAMPLE_FLAGS=--short
 
 # The programs find the plugin through the python3 in PATH.
-test-xla: python $(VENV)/with-xla $(VENV)/with-jax
-	$(BUILD) --target hansa_cli xla_checks
+test-xla: python $(VENV)/with-xla $(VENV)/with-jax $(TENSORFLOW_READY)
+	$(BUILD) --target hansa_cli xla_checks compare_driver
 	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" HANSA_XLA_CACHE= build/bin/xla_checks
 	HANSA_XLA_CACHE= $(VENV)/bin/python -m pytest --quiet tests/xla tests/python/xla tests/python/jax
+	"$(TENSORFLOW_PYTHON)" -m tests.tensorflow --xla $(COMPARE_FLAGS) \
+	  --xla-plugin $(VENV)/lib/python*/site-packages/xla_plugins/xla_cpu_pjrt
 
 PYTORCH_TESTS = -m pytest --quiet -p no:logging --numprocesses $(JOBS) --maxprocesses 4 \
   tests/python/torch tests/python/test_process.py::test_pytorch_in_either_order

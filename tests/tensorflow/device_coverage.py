@@ -8,6 +8,7 @@ CORE = Path(__file__).parents[2] / "src/hansa/ops/core"
 
 ON_THE_HOST = {
     "HansaAddNoise": "privacy noise comes from the host's secret stream",
+    "HansaCurveAreas": "it decodes a table of counts entry by entry, once for a whole cohort",
     "Timestamp": "a device has no clock",
 }
 

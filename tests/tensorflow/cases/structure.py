@@ -16,6 +16,7 @@ op(
     "Squeeze",
     lambda d: {"input": d.tensor([1, d.int(0, 2), 1]), "axis": d.choice(None, [d.axis(3)])},
 )
+op("Squeeze", lambda d: {"input": d.tensor([d.int(1, 5), 1, 3]), "axis": [1]})
 op(
     "BroadcastGradientArgs",
     lambda d: dict(zip(("s0", "s1"), map(d.array, d.broadcast_shapes()), strict=True)),

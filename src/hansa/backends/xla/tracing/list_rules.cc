@@ -77,13 +77,19 @@ Traced get(const Visit& node, const List& list, int64_t index) {
 }
 
 Traceds stack(const Visit& node, const List& list, const Axes& indices) {
-  const Dims item = item_dims(node, list);
+  // As on the host, only the items that are taken can tell their shape.
+  List taken{list.dtype, list.item_shape};
+  for (const int64_t index : indices) {
+    check(index >= 0 && index < std::ssize(list.items));
+    taken.items.push_back(list.items[index]);
+  }
+  const Dims item = item_dims(node, taken);
   Dims dims = item;
   dims.insert(dims.begin(), indices.empty() ? 0 : 1);
   if (indices.empty()) return {traced(node.tracer.builder().full(list.dtype, dims, 0))};
   Vals rows;
-  for (const int64_t index : indices) {
-    const Val row = node.tracer.val(get(node, list, index));
+  for (int64_t index = 0; index < std::ssize(indices); ++index) {
+    const Val row = node.tracer.val(get(node, taken, index));
     check(row.dims == item);
     rows.push_back(reshape(row, dims));
   }
