@@ -29,10 +29,20 @@ Val apply(std::string_view op, const Vals& operands, DType result, std::string_v
   return operands[0].builder->emit(op, alike, {like}, attrs)[0];
 }
 
+bool is_unsigned(DType dtype) {
+  return dtype == DType::kUInt8 || dtype == DType::kUInt16 || dtype == DType::kUInt32 ||
+         dtype == DType::kUInt64;
+}
+
 Val compare(std::string_view direction, const Val& a, const Val& b) {
-  return apply(
-      "compare", {a, b}, DType::kBool,
-      fmt::format("comparison_direction = #stablehlo<comparison_direction {}>", direction));
+  // The type is optional, but without it a plugin folds two constants as if they had no sign.
+  const char* type = a.dtype == DType::kBool || is_unsigned(a.dtype) ? "UNSIGNED"
+                     : is_integer(a.dtype)                           ? "SIGNED"
+                                                                     : "FLOAT";
+  return apply("compare", {a, b}, DType::kBool,
+               fmt::format("comparison_direction = #stablehlo<comparison_direction {}>, "
+                           "compare_type = #stablehlo<comparison_type {}>",
+                           direction, type));
 }
 
 Val select(const Val& condition, const Val& a, const Val& b) {

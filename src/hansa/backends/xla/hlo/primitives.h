@@ -14,6 +14,7 @@ namespace hansa::xla {
 /// the last operand's dtype unless one is given.
 Val apply(std::string_view op, const Vals& operands, DType result = DType::kInvalid,
           std::string_view attrs = {});
+bool is_unsigned(DType dtype);
 /// `direction` is "EQ", "NE", "LT", "LE", "GT" or "GE".
 Val compare(std::string_view direction, const Val& a, const Val& b);
 Val select(const Val& condition, const Val& a, const Val& b);
@@ -81,7 +82,7 @@ Val take(const Val& x, const Val& indices, int64_t axis = 0, int64_t batch_dims 
 /// As `GatherNd`, likewise. The first `batch_dims` axes of both operands pair up.
 Val gather(const Val& x, const Val& indices, int64_t batch_dims = 0);
 /// As `TensorScatterAdd` and its kin, but an index out of range is skipped. Of several updates that
-/// replace one place, any may win.
+/// replace one place, the last wins.
 Val scatter(Reduction how, const Val& x, const Val& indices, const Val& updates,
             int64_t batch_dims = 0);
 /// A stable sort of all the operands, which have the same dims, by the first. NaN is the largest.
@@ -92,6 +93,7 @@ Vals sort(const Vals& operands, int64_t axis, bool descending = false);
 /// The scalar that changes nothing: zero for a sum, and minus infinity for a maximum of floats.
 Val neutral(Builder& builder, Reduction how, DType dtype);
 Tensor neutral_tensor(Reduction how, DType dtype, const Shape& shape);
+Val combine(Reduction how, const Val& a, const Val& b);
 Val reduce(Reduction how, const Val& x, const Axes& axes);
 Val reduce_all(Reduction how, const Val& x);
 /// Each element with all before it along `axis`.

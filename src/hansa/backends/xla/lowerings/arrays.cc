@@ -40,11 +40,6 @@ Val or_zero(const Val& condition, const Val& x) { return select(condition, x, sc
 
 Val is_finite(const Val& x) { return apply("is_finite", {x}, DType::kBool); }
 
-bool is_unsigned(DType dtype) {
-  return dtype == DType::kUInt8 || dtype == DType::kUInt16 || dtype == DType::kUInt32 ||
-         dtype == DType::kUInt64;
-}
-
 Val exact_quotient(const Val& a, const Val& b) {
   return a / apply("optimization_barrier", {broadcast_to(b, broadcast_dims(a.dims, b.dims))});
 }
@@ -134,7 +129,14 @@ void require_divisor(Use& use, size_t input) {
 
 void require_natural(Use& use, Dim size) {
   if (size.bound < 0) throw Unlowerable("it reaches past the end of an axis");
-  if (size.slope > 0) use.require(use.builder().size(size) >= 0);
+  Builder& builder = use.builder();
+  if (size.slope > 0 && size.bound < size.slope * builder.variables()[size.variable].first)
+    use.require(builder.size(size) >= 0);
+}
+
+Dims require_natural(Use& use, Dims sizes) {
+  for (const Dim& size : sizes) require_natural(use, size);
+  return sizes;
 }
 
 }  // namespace hansa::xla

@@ -13,7 +13,6 @@ Val cast(const Val& x, DType dtype);
 /// `x` where the condition holds, and zero elsewhere.
 Val or_zero(const Val& condition, const Val& x);
 Val is_finite(const Val& x);
-bool is_unsigned(DType dtype);
 /// As `a / b` for floats, rounded once. XLA would multiply by a constant's inverse instead.
 Val exact_quotient(const Val& a, const Val& b);
 /// The dtype of a complex number's parts, or else `dtype` itself.
@@ -55,5 +54,7 @@ void require_below(Use& use, size_t input, Dim limit);
 void require_divisor(Use& use, size_t input);
 /// That a size, which may be padded, is not negative.
 void require_natural(Use& use, Dim size);
+/// Likewise for each, and gives them back.
+Dims require_natural(Use& use, Dims sizes);
 
 }  // namespace hansa::xla

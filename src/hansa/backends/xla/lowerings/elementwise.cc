@@ -25,8 +25,11 @@ Val integer_power(X base, X exponent) {
 Val power(Use& use) {
   const Val base = use[0];
   const Val exponent = use[1];
-  if (!is_integer(base.dtype))
+  if (is_floating(base.dtype))
     return convert(apply("power", {widened(base), widened(exponent)}), base.dtype);
+  // XLA gives NaN for zero to a power that is not real.
+  if (is_complex(base.dtype))
+    return or_zero(~(equal(base, 0) & (real_part(exponent) > 0)), apply("power", {base, exponent}));
   Val result = integer_power(base, exponent);
   use.require(broadcast_to(exponent >= 0, result.dims));
   return result;

@@ -50,7 +50,7 @@ void add_shapes(Lowerings& table) {
 /// Each axis of the result is two: which copy, and where in it.
 Val tile(Use& use) {
   const Val x = use[0];
-  const Dims copies = use.sizes(1);
+  const Dims copies = require_natural(use, use.sizes(1));
   Dims dims;
   Axes places;
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -62,7 +62,7 @@ Val tile(Use& use) {
 }
 
 Val range(Use& use) {
-  const Dims dims = use.output_dims();
+  const Dims dims = require_natural(use, use.output_dims());
   const Val start = widened(use[0]);
   const Val steps = convert(positions(use.builder(), dims[0]), start.dtype);
   return convert(start + steps * widened(use[2]), use.output_dtype());
@@ -72,13 +72,16 @@ Val range(Use& use) {
 Val one_hot(Use& use) {
   const Val indices = as_signed(use[0]);
   const int axis = normalize_axis(use.attr<int64_t>("axis"), indices.rank() + 1);
-  const Val places = use.builder().iota(indices.dtype, use.output_dims(), axis);
+  const Val places =
+      use.builder().iota(indices.dtype, require_natural(use, use.output_dims()), axis);
   return select(equal(expanded(indices, axis), places), use[2], use[3]);
 }
 
 void add_fills(Lowerings& table) {
-  table.add("Fill", [](Use& use) { return broadcast_to(use[1], use.output_dims()); });
-  table.add("BroadcastTo", [](Use& use) { return broadcast_to(use[0], use.output_dims()); });
+  table.add("Fill",
+            [](Use& use) { return broadcast_to(use[1], require_natural(use, use.output_dims())); });
+  table.add("BroadcastTo",
+            [](Use& use) { return broadcast_to(use[0], require_natural(use, use.output_dims())); });
   table.add("ZerosLike", [](Use& use) { return zero_output(use); });
   table.add("OnesLike",
             [](Use& use) { return use.builder().full(use.output_dtype(), use.output_dims(), 1); });
@@ -93,13 +96,15 @@ Axes named_axes(const Use& use, size_t input) {
   return axes;
 }
 
-Vals split(const Use& use, const Val& whole, size_t axis_input) {
+Vals split(Use& use, const Val& whole, size_t axis_input) {
   const int64_t axis = named_axis(use, axis_input, whole.rank());
   Vals parts;
   Dim start = 0;
   for (size_t part = 0; part < use.output_count(); ++part) {
-    parts.push_back(slice_axis(whole, axis, start, use.output_dims(part)[axis]));
-    start = start + parts.back().dims[axis];
+    const Dim size = use.output_dims(part)[axis];
+    require_natural(use, size);
+    parts.push_back(slice_axis(whole, axis, start, size));
+    start = start + size;
   }
   return parts;
 }
@@ -144,7 +149,7 @@ void add_rearrangements(Lowerings& table) {
 
 Val pad_with_constant(Use& use) {
   const Val x = use[0];
-  const Dims paddings = use.sizes(1);
+  const Dims paddings = require_natural(use, use.sizes(1));
   std::array<Dims, 2> sides;
   for (size_t at = 0; at < paddings.size(); ++at) sides[at % 2].push_back(paddings[at]);
   return pad(x, use.input_count() > 2 ? use[2] : scalar_like(x, 0), sides[0], sides[1]);

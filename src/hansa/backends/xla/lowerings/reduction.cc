@@ -51,8 +51,8 @@ Val place_of_extreme(Use& use, Reduction how) {
 
 Val scan(Use& use, Reduction how) {
   Val x = widened(use[0]);
-  if (is_empty(x.dims)) return use[0];
   const int64_t axis = named_axis(use, 1, x.rank());
+  if (is_empty(x.dims)) return use[0];
   const Axes backwards = use.attr<bool>("reverse") ? Axes{axis} : Axes{};
   x = accumulate(how, reverse(x, backwards), axis);
   if (use.attr<bool>("exclusive")) {

@@ -101,8 +101,8 @@ class Strided {
   /// The slice as it is when nothing is missing.
   internal::Slicing at_most() const {
     const Tensor steps = use_.known(3);
-    std::array bounds = {TensorInfo{steps.dtype(), use_shape(1)},
-                         TensorInfo{steps.dtype(), use_shape(2)}, TensorInfo::of(steps)};
+    std::array bounds = {TensorInfo{steps.dtype(), shape_of_input(1)},
+                         TensorInfo{steps.dtype(), shape_of_input(2)}, TensorInfo::of(steps)};
     for (const size_t side : {0, 1}) {
       if (!ends_[side]) continue;
       Axes numbers;
@@ -121,7 +121,7 @@ class Strided {
   }
 
  private:
-  Shape use_shape(size_t input) const { return bounds_of(use_[input].dims); }
+  Shape shape_of_input(size_t input) const { return bounds_of(use_[input].dims); }
 
   bool has(std::string_view mask, const internal::AxisSlice& slice) const {
     return slice.entry && (use_.attr<int64_t>(mask) >> *slice.entry & 1) != 0;
@@ -144,7 +144,7 @@ class Strided {
     if (slice.step != 1) throw Unlowerable("it takes strides along an axis whose size varies");
     const Dim first = begin ? place(*begin, size) : 0;
     const Dim count = (end ? place(*end, size) : size) - first;
-    if (count != size) require_natural(use_, count);
+    require_natural(use_, count);
     return {first, count};
   }
 
@@ -156,16 +156,15 @@ class Strided {
     return {.count = 1, .shift = index};
   }
 
-  /// Where an end of a span lies. It must be held to the axis as it is when nothing is missing.
+  /// Where an end of a span lies. Its sign, and whether it is clamped, must not change with
+  /// padding.
   Dim place(Dim end, Dim size) const {
     if (end == 0 || end == size) return end;
     const Dim at = end.bound < 0 ? end + size : end;
-    if (end.bound >= 0) require_natural(use_, end);
-    if (end.bound < 0) require_natural(use_, Dim(-1) - end);
+    require_natural(use_, end.bound < 0 ? Dim(-1) - end : end);
     if (at.bound <= 0 && at.slope >= 0) return 0;
     if (at.bound >= size.bound && at.slope <= size.slope) return size;
-    require_natural(use_, at);
-    require_natural(use_, size - at);
+    require_natural(use_, Dims{at, size - at});
     return at;
   }
 
@@ -220,9 +219,8 @@ Val plain_slice(Use& use) {
       const Val shift = entry_of(use[1], axis);
       use.require(is_below(shift, size - cut.count + 1));
       if (cut.count != size) cut.shift = shift;
-    } else if (cut.first != 0 || cut.count != size) {
-      for (const Dim length : {cut.first, cut.count, size - cut.first - cut.count})
-        require_natural(use, length);
+    } else {
+      require_natural(use, Dims{cut.first, cut.count, size - cut.first - cut.count});
     }
   }
   return Part(x.dims, std::move(cuts)).read(x);
