@@ -93,13 +93,14 @@ TEST_F(XlaStages, ClientsThatCannotBeStackedRunAloneAndThatIsTold) {
 }
 
 TEST_F(XlaStages, OpsWithNoLoweringAreAllListedBeforeAnyClientRuns) {
-  const Computation round = summed("complex64[2,2]", [](const Symbols& x) {
+  const Computation round = summed("float32[2,2]", [](const Symbols& x) {
     const GraphBuilder& graph = x.symbol().graph();
-    return graph.apply("IFFT2D", {graph.apply("FFT", {x.symbol()})});
+    const Symbol now = cast(graph.apply("Timestamp", {}), DType::kFloat32);
+    return graph.output(graph.add("Qr", {x.symbol()}), 0) + now;
   });
   const Value clients = Value::clients({"a"}, [&](size_t) {
-    EXPECT_THAT(notices_, testing::ElementsAre(testing::EndsWith("FFT, IFFT2D")));
-    return Tensor::full(DType::kComplex64, {2, 2}, 1);
+    EXPECT_THAT(notices_, testing::ElementsAre(testing::EndsWith("Qr, Timestamp")));
+    return Tensor::full(DType::kFloat32, {2, 2}, 1);
   });
   xla_.run(round, clients);
 }

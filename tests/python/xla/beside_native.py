@@ -65,7 +65,7 @@ def compare(capfd, run, *overrides, group_size=4, tolerance=2e-5, **objects):
     native = hansa.train(run, *overrides, engine="native", out="native", **objects)
     before = counts()
     ours = on_xla(run, *overrides, out="xla", group_size=group_size, **objects)
-    assert "XLA cannot" not in capfd.readouterr().err
+    assert not [line for line in capfd.readouterr().err.splitlines() if "XLA cannot" in line]
     assert since(before)["runs"] >= run["rounds"]
     assert_alike(ours, native, tolerance)
     return ours

@@ -66,10 +66,7 @@ GroupProgram::GroupProgram(const Function& function, const Feeds& feeds, const P
     for (const Dim& dim : own.dims) dim.fixed();
     builder.count_memory(own);
     const Val before = builder.parameter(own.dtype, own.dims, false);
-    const Val all = over_group(how, own, taken);
-    sources_[index].output = add_output(how == Reduction::kSum   ? before + all
-                                        : how == Reduction::kMax ? maximum(before, all)
-                                                                 : minimum(before, all));
+    sources_[index].output = add_output(combine(how, before, over_group(how, own, taken)));
     constants_.push_back(neutral_tensor(how, own.dtype, bounds_of(own.dims)));
   }
   client_bytes_ = builder.client_bytes();

@@ -4,17 +4,6 @@
 namespace hansa::xla {
 namespace {
 
-/// Puts each index vector's own place along the first `count` axes before it.
-Val with_own_places(const Val& indices, int64_t count) {
-  Dims dims = indices.dims;
-  dims.back() = 1;
-  Vals parts;
-  for (int64_t axis = 0; axis < count; ++axis)
-    parts.push_back(indices.builder->iota(indices.dtype, dims, axis));
-  parts.push_back(indices);
-  return concatenate(parts, indices.rank() - 1);
-}
-
 /// As many as `x` has axes in the program, with `start` for `axis`.
 void add_starts(Vals& operands, const Val& x, int64_t axis, const Val& start) {
   for (int64_t each = x.stacked ? -1 : 0; each < x.rank(); ++each)
@@ -27,6 +16,16 @@ Val clamped(const Val& start, Dim last) {
 }
 
 }  // namespace
+
+Val with_own_places(const Val& indices, int64_t count) {
+  Dims dims = indices.dims;
+  dims.back() = 1;
+  Vals parts;
+  for (int64_t axis = 0; axis < count; ++axis)
+    parts.push_back(indices.builder->iota(indices.dtype, dims, axis));
+  parts.push_back(indices);
+  return concatenate(parts, indices.rank() - 1);
+}
 
 Val as_signed(const Val& indices) {
   const bool fits = size_of(indices.dtype) < 4 || indices.dtype == DType::kInt32;
@@ -92,35 +91,6 @@ Val gather(const Val& x, const Val& indices, int64_t batch_dims) {
                   "slice_sizes = {3}",
                   join(axes_from(outer, std::ssize(dims))), join(axes_from(0, depth)), outer,
                   array_text(sizes)))[0];
-}
-
-Val scatter(Reduction how, const Val& x, const Val& indices, const Val& updates,
-            int64_t batch_dims) {
-  if (is_empty(x.dims) || is_empty(updates.dims)) return x;
-  Val places = with_own_places(as_signed(indices), batch_dims);
-  const int64_t depth = places.dims.back().fixed();
-  const int64_t outer = places.rank() - 1;
-  if (depth == 0) {
-    Dims dims = places.dims;
-    dims.back() = 1;
-    Dims one_row = x.dims;
-    one_row.insert(one_row.begin(), 1);
-    const Val first = x.builder->full(places.dtype, dims, 0);
-    return reshape(scatter(how, reshape(x, one_row), first, updates), x.dims);
-  }
-  places = masked(places, axes_from(0, outer), scalar_like(places, -1));
-  if (x.stacked || places.stacked || updates.stacked) {
-    // The padding is dealt with, and its masks would be stacked once more.
-    const Val all = unstacked(relabelled(places, dims_of(bounds_of(places.dims))));
-    return restacked(scatter(how, unstacked(x), all, unstacked(updates), 1));
-  }
-  return x.builder->emit(
-      "scatter", {x, places, updates}, {x},
-      fmt::format("scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [{0}], "
-                  "inserted_window_dims = [{1}], scatter_dims_to_operand_dims = [{1}], "
-                  "index_vector_dim = {2}>",
-                  join(axes_from(outer, updates.rank())), join(axes_from(0, depth)), outer),
-      combiner(*x.builder, how, x.dtype))[0];
 }
 
 Vals sort(const Vals& operands, int64_t axis, bool descending) {

@@ -22,8 +22,6 @@ Val moved(const Val& x, int64_t from, int64_t to) {
   return transpose(x, order);
 }
 
-Val as_stored(const Val& x) { return relabelled(x, dims_of(bounds_of(x.dims))); }
-
 /// The clients one after another along `axis`, and back.
 Val merge_clients(const Val& x, int64_t axis) {
   Dims dims = x.dims;

@@ -5,22 +5,15 @@
 #include "hansa/tensor/dispatch.h"
 
 namespace hansa::xla {
-namespace {
 
-std::string window_text(const Val& x, const Axes& sizes, const Window& window) {
-  return fmt::format("window_dimensions = {}, window_strides = {}, padding = {}",
-                     array_text(per_axis(x, sizes, 1)), array_text(per_axis(x, window.strides, 1)),
-                     padding_text(per_axis(x, window.low, 0), per_axis(x, window.high, 0)));
+Val combine(Reduction how, const Val& a, const Val& b) {
+  constexpr std::array kOps = {"add", "multiply", "maximum", "minimum", "and", "or"};
+  return how == Reduction::kReplace ? b : xla::apply(kOps[static_cast<int>(how)], {a, b});
 }
 
-}  // namespace
-
 std::string combiner(Builder& builder, Reduction how, DType dtype) {
-  constexpr std::array kOps = {"add", "multiply", "maximum", "minimum", "and", "or"};
-  return builder.region(Vals(2, {.dtype = dtype}), [&](const Vals& pair) {
-    return Vals{how == Reduction::kReplace ? pair[1]
-                                           : xla::apply(kOps[static_cast<int>(how)], pair)};
-  });
+  return builder.region(Vals(2, {.dtype = dtype}),
+                        [&](const Vals& pair) { return Vals{combine(how, pair[0], pair[1])}; });
 }
 
 Tensor neutral_tensor(Reduction how, DType dtype, const Shape& shape) {
@@ -63,8 +56,7 @@ Val accumulate(Reduction how, const Val& x, int64_t axis) {
   sizes[axis] = x.dims[axis].bound;
   low[axis] = sizes[axis] - 1;
   // No element that counts has padding before it.
-  const Val stored = relabelled(x, dims_of(bounds_of(x.dims)));
-  return relabelled(reduce_window(how, stored, sizes, {.low = low}), x.dims);
+  return relabelled(reduce_window(how, as_stored(x), sizes, {.low = low}), x.dims);
 }
 
 Val reduce_window(Reduction how, const Val& x, const Axes& sizes, const Window& window) {
@@ -74,24 +66,13 @@ Val reduce_window(Reduction how, const Val& x, const Axes& sizes, const Window& 
   if (is_empty(dims)) return x.builder->full(x.dtype, dims, 0);
   return x.builder->emit(
       "reduce_window", {x, neutral(*x.builder, how, x.dtype)}, {shaped(x, dims)},
-      fmt::format("{}, base_dilations = {}, window_dilations = {}", window_text(x, sizes, window),
+      fmt::format("window_dimensions = {}, window_strides = {}, padding = {}, "
+                  "base_dilations = {}, window_dilations = {}",
+                  array_text(per_axis(x, sizes, 1)), array_text(per_axis(x, window.strides, 1)),
+                  padding_text(per_axis(x, window.low, 0), per_axis(x, window.high, 0)),
                   array_text(per_axis(x, window.input_dilation, 1)),
                   array_text(per_axis(x, window.window_dilation, 1))),
       combiner(*x.builder, how, x.dtype))[0];
-}
-
-Val scatter_to_maxima(const Val& x, const Val& gradient, const Axes& sizes, const Window& window) {
-  Builder& builder = *x.builder;
-  if (is_empty(gradient.dims)) return builder.full(x.dtype, x.dims, 0);
-  for (int axis = 0; axis < x.rank(); ++axis)
-    HANSA_CHECK(window_count(x.dims[axis], sizes[axis], window, axis) == gradient.dims[axis]);
-  const Val images = gradient.stacked ? stacked(x) : x;
-  const std::string choice = builder.region(
-      Vals(2, {.dtype = x.dtype}), [](const Vals& pair) { return Vals{pair[0] >= pair[1]}; });
-  return builder.emit("select_and_scatter",
-                      {images, x.stacked ? stacked(gradient) : gradient, scalar_like(x, 0)},
-                      {images}, window_text(images, sizes, window),
-                      choice + ", " + combiner(builder, Reduction::kSum, x.dtype))[0];
 }
 
 }  // namespace hansa::xla

@@ -34,6 +34,12 @@ std::string padding_text(const Axes& low, const Axes& high);
 /// The places of a window of `size` along `axis`.
 Dim window_count(Dim input, int64_t size, const Window& window, int axis);
 
+/// With its padding taken for items.
+inline Val as_stored(const Val& x) { return relabelled(x, dims_of(bounds_of(x.dims))); }
+
+/// Puts each index vector's own place along the first `count` axes before it.
+Val with_own_places(const Val& indices, int64_t count);
+
 /// The region that joins two scalars.
 std::string combiner(Builder& builder, Reduction how, DType dtype);
 

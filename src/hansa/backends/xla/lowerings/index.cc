@@ -52,23 +52,10 @@ Val gather_slices(Use& use) {
   return slices;
 }
 
-/// Of several updates to one place the last wins, in whatever order a device makes them.
-Val replace_in_order(const Val& x, const Val& indices, const Val& updates) {
-  Builder& builder = *x.builder;
-  const Val places = as_rows(as_signed(indices), indices.rank() - 1);
-  const Val rows = as_rows(updates, indices.rank() - 1);
-  if (places.dims[0].bound <= 1) return scatter(Reduction::kReplace, x, places, rows);
-  const Dims indexed(x.dims.begin(), x.dims.begin() + places.dims[1].fixed());
-  const Val turns = positions(builder, places.dims[0]);
-  const Val last = scatter(Reduction::kMax, builder.full(turns.dtype, indexed, -1), places, turns);
-  // Every update to a place then writes the same values.
-  return scatter(Reduction::kReplace, x, places, take(rows, gather(last, places)));
-}
-
 Val combined(Combine how, const Val& x, const Val& indices, const Val& updates) {
   switch (how) {
     case Combine::kAssign:
-      return replace_in_order(x, indices, updates);
+      return scatter(Reduction::kReplace, x, indices, updates);
     case Combine::kAdd:
       return scatter(x.dtype == DType::kBool ? Reduction::kAny : Reduction::kSum, x, indices,
                      updates);
