@@ -59,7 +59,7 @@ def main() -> int:
                     program,
                     f"{1e3 * result.seconds:,.1f}",
                     f"{min(run.first_round_seconds for run in result.runs):.2f}",
-                    f"{max(run.peak_bytes for run in result.runs) / 1e6:,.0f}",
+                    f"{result.peak_bytes / 1e6:,.0f}",
                     f"{workload.flops / result.seconds / peak / count:.1%}",
                     f"{result.loss:.3f}",
                 )

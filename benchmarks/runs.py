@@ -6,6 +6,7 @@ import csv
 import math
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -20,6 +21,8 @@ PEER_SETTINGS = {
     "JAX_PLATFORMS": "cpu",
     "TF_ENABLE_ONEDNN_OPTS": "1",
     "PFL_PYTORCH_DEVICE": "cpu",
+    # Hansa compiles afresh, as the peers do.
+    "HANSA_XLA_CACHE": "",
 }
 
 
@@ -32,6 +35,7 @@ class Run:
     loss: float
     # Test accuracy, by the rounds that measured it.
     accuracies: dict[int, float]
+    # Of the host. It is 0 without the program `time`.
     peak_bytes: int
 
 
@@ -60,7 +64,7 @@ def train(
         folder, peak, errors = Path(scratch, "run"), Path(scratch, "peak"), Path(scratch, "errors")
         folder.mkdir()
         # A child of this process would start with this process's peak memory as its own.
-        pinned = ["time", "--format=%M", f"--output={peak}"]
+        pinned = ["time", "--format=%M", f"--output={peak}"] if shutil.which("time") else []
         # A job in the background ignores this signal, and TFF stops its worker with it.
         pinned += ["env", "--default-signal=INT", "taskset", "--cpu-list"]
         pinned += [",".join(map(str, cores)), *map(str, command)]
@@ -99,7 +103,7 @@ def train(
         else:
             figures = _read_rows(folder / "diagnostics.NOT-PRIVATE.csv")
             seconds = [row["value"] for row in figures if row["metric"] == "seconds"]
-        peak_bytes = 1024 * int(peak.read_text("ascii").split()[-1])
+        peak_bytes = 1024 * int(peak.read_text("ascii").split()[-1]) if peak.exists() else 0
     return Run(
         round_seconds=[float(cell) for cell in seconds],
         first_round_seconds=first_round,

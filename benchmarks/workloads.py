@@ -4,7 +4,7 @@ import json
 import math
 import subprocess
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ SEQUENCES = 20
 TENSORS = {
     "dense": ["kernel", "bias"],
     "conv2d": ["kernel", "bias"],
+    "group_norm": ["gamma", "beta"],
     "embedding": ["embeddings"],
     "lstm": ["kernel", "recurrent_kernel", "bias"],
 }
@@ -54,12 +55,16 @@ def as_cifar(digits: Array) -> Array:
     return images
 
 
-def write_images(mnist: Path, folder: Path, clients: int, cifar: bool) -> dict[str, Array]:
+def write_images(
+    mnist: Path, folder: Path, clients: int, examples: int | None, cifar: bool
+) -> dict[str, Array]:
+    """The training images are cut or repeated to make `examples`."""
     arrays: list[Array] = []
-    for split, count in (("train", 50 * clients if cifar else None), ("t10k", TEST_IMAGES)):
-        images = read_idx(mnist, f"{split}-images")[:count, ..., None]
+    for split, count in (("train", examples), ("t10k", TEST_IMAGES)):
+        labels = read_idx(mnist, f"{split}-labels")
+        rows = np.arange(count or len(labels)) % len(labels)
+        images, labels = read_idx(mnist, f"{split}-images")[rows, ..., None], labels[rows]
         images = as_cifar(images) if cifar else images
-        labels = read_idx(mnist, f"{split}-labels")[:count]
         write_idx(folder / f"{split}-images-idx3-ubyte", images)
         write_idx(folder / f"{split}-labels-idx1-ubyte", labels)
         arrays += [images / np.float32(255), labels.astype(np.int32)]
@@ -90,57 +95,83 @@ def write_text(plays: Path, folder: Path, length: int) -> dict[str, Array]:
     }
 
 
-def in_layer_order(layers: list[Table], named: Mapping[str, Array]) -> list[Array]:
+def tensors_of(layer: Table) -> list[str]:
+    names = TENSORS.get(layer["kind"], [])
+    return [name for name in names if name != "bias" or layer.get("use_bias", True)]
+
+
+def in_layer_order(
+    layers: list[Table], named: Mapping[str, Array], prefix: str = ""
+) -> list[Array]:
     weights = []
     for index, layer in enumerate(layers):
         earlier = sum(other["kind"] == layer["kind"] for other in layers[:index])
-        name = f"{layer['kind']}_{earlier}" if earlier else layer["kind"]
-        weights += [named[f"{name}.{tensor}"] for tensor in TENSORS.get(layer["kind"], [])]
+        name = prefix + (f"{layer['kind']}_{earlier}" if earlier else layer["kind"])
+        weights += [named[f"{name}.{tensor}"] for tensor in tensors_of(layer)]
+        weights += in_layer_order(layer.get("layers", []), named, f"{name}.")
+        weights += in_layer_order(layer.get("shortcut", []), named, f"{name}.shortcut.")
     return weights
 
 
 def flops_per_example(layers: list[Table], weights: list[Array], example: tuple[int, ...]) -> float:
-    positions, total = list(example[:2]), 0.0
-    left = iter(weights)
-    for layer in layers:
-        own = [next(left) for _ in TENSORS.get(layer["kind"], [])]
-        if layer["kind"] == "flatten":
-            positions = []
-        elif layer["kind"] == "max_pool2d":
-            positions = [side // layer["pool_size"] for side in positions]
-        elif layer["kind"] == "conv2d" and layer.get("padding") != "same":
-            positions = [side - layer["kernel_size"] + 1 for side in positions]
-        # The first layer of an image model needs no gradient of its input.
-        passes = 2 if total == 0 and len(example) > 1 else 3
-        total += 2 * passes * math.prod(positions) * sum(kernel.size for kernel in own[:-1])
+    total = 0.0
+
+    def count(layers: list[Table], left: Iterator[Array], positions: list[int]) -> list[int]:
+        nonlocal total
+        for layer in layers:
+            own = [next(left) for _ in tensors_of(layer)]
+            if layer["kind"] in ("flatten", "global_average_pool2d"):
+                positions = []
+            elif layer["kind"] == "residual":
+                before, positions = positions, count(layer["layers"], left, positions)
+                count(layer.get("shortcut", []), left, before)
+            elif window := layer.get("kernel_size", layer.get("pool_size")):
+                stride = layer.get("strides") or layer.get("pool_size", 1)
+                lost = 1 if layer.get("padding") == "same" else window
+                positions = [(side - lost) // stride + 1 for side in positions]
+            if layer["kind"] != "embedding":
+                # The first layer of an image model needs no gradient of its input.
+                passes = 2 if total == 0 and len(example) > 1 else 3
+                total += 2 * passes * math.prod(positions) * sum(w.size for w in own if w.ndim > 1)
+        return positions
+
+    count(layers, iter(weights), list(example[:2]))
     return total
 
 
 class Workloads:
-    """Keeps their data in `folder`."""
+    """Keeps their data in `folder`. It is made from that in `source`, by default the shared."""
 
-    def __init__(self, hansa: str, shared_experiments: Path, folder: Path) -> None:
-        self._hansa, self._shared, self._folder = hansa, shared_experiments, folder.resolve()
+    def __init__(
+        self, hansa: str, experiments: Path, folder: Path, source: Path | None = None
+    ) -> None:
+        self._hansa, self._experiments, self._folder = hansa, experiments, folder.resolve()
+        self._source = source or experiments.parent / "data"
 
     def file(self, name: str) -> Path:
         own = OWN_EXPERIMENTS / f"{name}.toml"
-        return own if own.exists() else self._shared / own.name
+        return own if own.exists() else self._experiments / own.name
 
     def experiment(self, name: str) -> Table:
         return tomllib.loads(self.file(name).read_text(encoding="utf-8"))
 
-    def _data(self, name: str) -> list[str]:
-        folder, table = self._folder / name, self.experiment(name)["data"]
-        is_text, source = table["format"] == "text", self._shared.parent / "data"
+    def _folder_of(self, name: str, examples: int | None) -> Path:
+        return self._folder / (f"{name}-{examples}" if examples else name)
+
+    def _data(self, name: str, examples: int | None = None) -> list[str]:
+        folder, table = self._folder_of(name, examples), self.experiment(name)["data"]
+        is_text = table["format"] == "text"
         if not (folder / "data.npz").exists():
             folder.mkdir(parents=True, exist_ok=True)
-            arrays: dict[str, Any] = (
-                write_text(source / "shakespeare.txt", folder, table["sequence_length"])
-                if is_text
-                else write_images(
-                    source / "mnist", folder, table["partition"]["clients"], name == "cifar"
+            if is_text:
+                arrays: dict[str, Any] = write_text(
+                    self._source / "shakespeare.txt", folder, table["sequence_length"]
                 )
-            )
+            else:
+                clients = 1 if examples else table["partition"]["clients"]
+                examples = examples or (50 * clients if name == "cifar" else None)
+                cifar = name in ("cifar", "resnet18")
+                arrays = write_images(self._source / "mnist", folder, clients, examples, cifar)
             np.savez(folder / "data.npz", **arrays)
         if is_text:
             return [f"data.path={folder / 'train'}", f"data.test_path={folder / 'test'}"]
@@ -152,10 +183,14 @@ class Workloads:
         data = np.load(self._folder / name / "data.npz")
         return data["x"], data["y"]
 
-    def make(self, name: str, experiment: Table) -> Workload:
-        """`experiment` may differ from that of `name` in rounds, clients, layers and training."""
+    def make(self, name: str, experiment: Table, examples: int | None = None) -> Workload:
+        """`experiment` may differ from that of `name` in rounds, clients, layers and training.
+
+        `examples` is the number of training images of all clients, if it is not the usual one.
+        """
         rounds, layers = experiment["rounds"], experiment["model"]["layers"]
-        overrides = [*self._data(name), f"rounds={rounds}", f"model.layers={as_toml(layers)}"]
+        overrides = self._data(name, examples)
+        overrides += [f"rounds={rounds}", f"model.layers={as_toml(layers)}"]
         overrides += [f"train={as_toml(experiment['train'])}", f"evaluate.every={rounds}"]
         overrides += ["evaluate.per_client=never"]
         clients = experiment["data"].get("partition", {}).get("clients", TEXT_CLIENTS)
@@ -164,7 +199,7 @@ class Workloads:
         arguments = [str(self.file(name)), *(f"--set={override}" for override in overrides)]
 
         # Evaluating changes nothing, so that run saves the first weights.
-        folder = self._folder / name
+        folder = self._folder_of(name, examples)
         untrained = ["train.algorithm=fed_eval", "rounds=1", "train.clients_per_round=1"]
         command = [self._hansa, "train", *arguments, "--out", str(folder / "first")]
         command += [f"--set={override}" for override in [*untrained, "evaluate.every=0"]]
@@ -177,6 +212,6 @@ class Workloads:
         (folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
         data = np.load(folder / "data.npz")
         examples_each = math.prod(data["y"].shape[:2]) // clients
-        examples = examples_each * experiment["train"]["clients_per_round"]
-        flops = examples * flops_per_example(layers, weights, data["test_x"].shape[1:])
+        trained = examples_each * experiment["train"]["clients_per_round"]
+        flops = trained * flops_per_example(layers, weights, data["test_x"].shape[1:])
         return Workload(arguments, folder / "job.json", flops)

@@ -1,28 +1,35 @@
 ## Benchmarks, which docs/performance.md describes
 ##   make benchmarks         the programs in benchmarks/, in build/bin/
-##   make bench              the next seven
+##   make bench              the next eight
 ##   make bench-rounds       whole rounds beside TFF, pfl, PyTorch and JAX; BENCH_FLAGS=--help for more
 ##   make bench-sweep        the same at other widths, batch sizes and optimizers
 ##   make bench-threads      the gain from a second thread
 ##   make bench-ranks        two ranks beside two threads, and the projection to 1,000 ranks
 ##   make bench-keras        Keras's models beside the built-in ones
 ##   make bench-torch        PyTorch's models beside the built-in ones, and beside PyTorch's own loop
+##   make bench-xla          the XLA engine on the CPU plugin, beside JAX with the whole round compiled
 ##   make bench-parts        memory, privacy, data, Python's overhead, and growth with a program's size
 ##   make reproduce          the learning results of docs/results.md
+##   make gpu-check          the XLA engine's tests and targets on DEVICE, from a wheel or WHEEL; it uses
+##                           what GPU_PYTHON has, and GPU_FLAGS=--help tells more
 ##
 
 BENCH_FLAGS ?=
+DEVICE ?= /GPU:0
+GPU_PYTHON ?= python3
+GPU_FLAGS ?=
+WHEEL ?=
 
 EXPERIMENTS = --experiments "$(SHARED)/experiments"
 PEERS = --torch-python "$(TORCH_PYTHON)" --jax-python "$(JAX_PYTHON)" --tff-python "$(TFF_PYTHON)"
 
 .PHONY: benchmarks bench bench-rounds bench-sweep bench-threads bench-ranks bench-parts bench-keras
-.PHONY: bench-torch peers reproduce
+.PHONY: bench-torch bench-xla gpu-check peers reproduce
 
 benchmarks: build/build.ninja
 	$(BUILD) --target benchmarks
 
-bench: bench-rounds bench-threads bench-ranks bench-parts bench-keras bench-torch bench-sweep
+bench: bench-rounds bench-threads bench-ranks bench-parts bench-keras bench-torch bench-xla bench-sweep
 
 bench-rounds bench-sweep: bench-%: shared-folder all $(VENV)/with-plots peers
 	$(BUILD) --target peak_bench
@@ -49,6 +56,15 @@ bench-keras: shared-folder python $(TENSORFLOW_READY)
 
 bench-torch: shared-folder python $(PYTORCH_READY)
 	PYTHONPATH=python "$(PYTORCH_PYTHON)" -m benchmarks.torch_rounds $(EXPERIMENTS) $(BENCH_FLAGS)
+
+bench-xla: shared-folder packages-bench all $(VENV)/with-xla $(call needs,$(JAX_PYTHON),$(VENV)/with-jax)
+	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" $(VENV)/bin/python -m benchmarks.xla $(EXPERIMENTS) \
+	  --jax-python "$(JAX_PYTHON)" $(BENCH_FLAGS)
+
+# With WHEEL it installs nothing from elsewhere, since such a machine may have no network.
+gpu-check: $(if $(WHEEL),,wheel)
+	"$(GPU_PYTHON)" -m benchmarks.gpu_check --device "$(DEVICE)" $(GPU_FLAGS) \
+	  "$(or $(WHEEL),$$(ls -t dist/hansa-*.whl | head -n 1))"
 
 # The benchmark goes on without a peer that cannot be installed, and says so.
 peers:

@@ -12,50 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from benchmarks.peers.jax_model import Tree, loss
 from benchmarks.peers.job import Array, Clock, Job, read_job
-
-Tree = Any
-
-
-def lstm(x: Tree, kernel: Tree, recurrent: Tree, bias: Tree) -> Tree:
-    def step(state: Tree, projected: Tree) -> Tree:
-        hidden, cell = state
-        i, f, g, o = jnp.split(projected + hidden @ recurrent, 4, axis=-1)
-        cell = jax.nn.sigmoid(f) * cell + jax.nn.sigmoid(i) * jnp.tanh(g)
-        hidden = jax.nn.sigmoid(o) * jnp.tanh(cell)
-        return (hidden, cell), hidden
-
-    zeros = jnp.zeros((len(x), len(recurrent)))
-    return lax.scan(step, (zeros, zeros), (x @ kernel + bias).swapaxes(0, 1))[1].swapaxes(0, 1)
-
-
-def loss(job: Job, weights: Tree, x: Tree, y: Tree, key: Tree = None) -> Tree:
-    take = partial(next, iter(weights))
-    for index, layer in enumerate(job.layers):
-        match layer["kind"]:
-            case "flatten":
-                x = x.reshape(len(x), -1)
-            case "dense":
-                x = x @ take() + take()
-            case "conv2d":
-                padding = layer.get("padding", "valid").upper()
-                layouts = ("NHWC", "HWIO", "NHWC")
-                x = lax.conv_general_dilated(x, take(), (1, 1), padding, None, None, layouts)
-                x += take()
-            case "max_pool2d":
-                # Its gradient is much faster on a CPU than that of `reduce_window`.
-                size, (n, h, w, c) = layer["pool_size"], x.shape
-                x = x.reshape(n, h // size, size, w // size, size, c).max(axis=(2, 4))
-            case "dropout" if key is not None:
-                kept = 1 - layer["rate"]
-                x = x * jax.random.bernoulli(jax.random.fold_in(key, index), kept, x.shape) / kept
-            case "embedding":
-                x = take()[x]
-            case "lstm":
-                x = lstm(x, take(), take(), take())
-        if "activation" in layer:
-            x = jax.nn.relu(x)
-    return -jnp.take_along_axis(jax.nn.log_softmax(x), y[..., None], axis=-1).mean()
 
 
 def first_state(job: Job, weights: Tree, seed: Tree) -> Tree:

@@ -31,11 +31,39 @@ class Job:
     weights: list[Array]
     threads: int
     out: Path
+    # As Hansa names it, such as "/GPU:0".
+    device: str
 
     @property
     def optimizer(self) -> Table:
         table: Table = self.train["client_optimizer"]
         return table
+
+    @property
+    def gpu(self) -> int | None:
+        """Its number, unless the device is the CPU."""
+        kind, _, number = self.device.upper().rpartition(":")
+        return int(number) if kind.endswith("GPU") else None
+
+    @property
+    def plain_rate(self) -> float:
+        """That of SGD without momentum, which is all that the stacked peers have."""
+        if self.optimizer.keys() != {"kind", "learning_rate"} or self.optimizer["kind"] != "sgd":
+            raise ValueError(f"this peer has only plain SGD, not {self.optimizer}")
+        return float(self.optimizer["learning_rate"])
+
+    def batches(self, number: int) -> Array:
+        """A round's examples as places among all clients', by step, client and row of a batch."""
+        cohort, each, size = (
+            np.array(self.cohort(number)),
+            self.x.shape[1],
+            self.train["batch_size"],
+        )
+        if each % size:
+            raise ValueError(f"this peer needs whole batches, but {size} does not divide {each}")
+        rows = np.arange(each, dtype=np.int32) + each * cohort[:, None].astype(np.int32)
+        shuffled = np.random.default_rng(number).permuted(rows, axis=1)
+        return np.ascontiguousarray(shuffled.reshape(len(cohort), -1, size).swapaxes(0, 1))
 
     def cohort(self, number: int) -> list[int]:
         draw = np.random.default_rng(number).permutation(len(self.x))
@@ -53,6 +81,7 @@ def read_job(description: str | None) -> Job:
     parser.add_argument("job", type=Path)
     parser.add_argument("--threads", type=int, required=True)
     parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--device", default="/CPU:0")
     options = parser.parse_args()
     job = json.loads(options.job.read_text(encoding="utf-8"))
     data, weights = dict(np.load(job.pop("data"))), np.load(job.pop("weights"))
@@ -64,6 +93,7 @@ def read_job(description: str | None) -> Job:
         weights=[weights[name] for name in weights.files],
         threads=options.threads,
         out=options.out,
+        device=options.device,
     )
 
 

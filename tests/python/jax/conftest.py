@@ -1,6 +1,7 @@
 """JAX is the reference here, on the CPU. A test that takes `engine` runs on each of Hansa's."""
 
 import os
+import warnings
 
 import jax
 import pytest
@@ -27,4 +28,5 @@ def _native_engine():
 def engine(request, _native_engine):
     device = os.environ.get("HANSA_TEST_DEVICE", "/CPU:0")
     with _installed(engine=request.param, **({"device": device} if request.param == "xla" else {})):
+        warnings.filterwarnings("error", "XLA cannot")
         yield request.param

@@ -45,7 +45,7 @@ def test_containers_keep_their_order():
     assert function({"z": 1.0, "a": Point(2, True)}) == {"z": Point(2, True), "b": [2.0, ()]}
 
 
-def test_in_a_federated_computation(engine):
+def test_in_a_federated_computation():
     norm = hansa.jax.computation(lambda x: jnp.linalg.norm(x))
 
     @hansa.federated_computation(hansa.type_at_clients(VECTOR))
