@@ -27,7 +27,7 @@ Hansa, is the same natively, exported to TensorFlow, and from TensorFlow's own r
 With `--xla`, as in `make test-xla`, the same cases compare the XLA engine with the native one:
 for one client, for three that are stacked, and for three of which two are padded. What the native
 engine refuses, the device must leave to the host. Each trial compiles a program, so a run takes the
-first dtype in every form, and a few of the others; `--trials 14` reaches them all.
+first dtype and two others, by the seed; `--trials 14` reaches them all.
 """
 
 import os

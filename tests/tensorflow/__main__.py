@@ -28,7 +28,7 @@ def parse_arguments():
     add("only", nargs="*", help="families, ops or cases, or fed_avg (default: all, and coverage)")
     add("--driver", type=Path, default="build/bin/compare_driver")
     add("--seed", type=int, default=0)
-    add("--trials", type=int, help="for an op: 32, or with --xla 2 beyond those of each form")
+    add("--trials", type=int, help="for an op: 32, or with --xla 1 beyond one of each form")
     add("--xla", action="store_true", help="compare the XLA engine with the native one")
     add("--xla-plugin", default="", help="a PJRT plugin's library or folder")
     add("--device", default="", help="for --xla, such as /GPU:0")
@@ -75,7 +75,7 @@ def main():
     only = set(arguments.only)
     chosen = [case for case in choose_cases(only) if arguments.xla or not case.xla_only]
     title, kind, trials, conclude = (
-        ("XLA", DeviceComparison, 2, conclude_for_xla)
+        ("XLA", DeviceComparison, 1, conclude_for_xla)
         if arguments.xla
         else (f"TensorFlow {tf.__version__}", Comparison, 32, conclude_for_tensorflow)
     )

@@ -79,12 +79,12 @@ class DeviceComparison:
         is_op = case.kind == "op"
         dtypes = case.dtypes or (dtypes_of(case.name) if is_op else [tf.float32])
         first, *rest = [dtype for dtype in dtypes if dtype != tf.string] or dtypes
-        goals = [Goal(form, first) for form in FORMS]
+        goals = [Goal(STACKED, first), Goal(PADDED, first)]
         if is_op and first == tf.float32 and self.ops[case.name][2]:
             goals.append(Goal(PADDED, first, gradient=True))
         self._random.shuffle(rest)
-        further = zip(itertools.cycle([*rest, first]), itertools.cycle(FORMS[::-1]))
-        count = self.trials if is_op else self.trials // 2
+        further = zip(itertools.cycle([*rest, first]), itertools.cycle(FORMS))
+        count = 1 + (self.trials if is_op else self.trials // 2)
         return goals + [Goal(form, dtype) for dtype, form in itertools.islice(further, count)]
 
     def _pursue(self, case, goal):

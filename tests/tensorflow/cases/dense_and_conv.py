@@ -1,5 +1,7 @@
 """Products, convolution, max pooling and softmax. Hansa has only the layout NHWC."""
 
+import numpy as np
+
 import tensorflow as tf
 from tests.tensorflow.case import function, op
 from tests.tensorflow.draw import FLOATS
@@ -82,13 +84,10 @@ def _(d):
     return attrs | {"orig_input": images, "orig_output": pooled, "grad": d.tensor(pooled.shape)}
 
 
-@op("MaxPool MaxPoolGrad AvgPool AvgPoolGrad", dtypes=[tf.float32], tolerance=4)
-def _(d):
-    """Windows that lie side by side or cover the images, and ties in them."""
-    images = d.tensor([d.int(1, 3), d.int(4, 9), d.int(4, 9), d.choice(1, 3)]).round()
-    sizes = [1, d.int(1, 4), d.int(1, 4), 1]
-    attrs = {"ksize": sizes, "strides": sizes, "padding": d.choice("SAME", "VALID")}
-    attrs |= d.rarely({"ksize": [1, 40, 11, 1], "padding": "SAME"}, {})
+def tied_pooling(d, extents, sizes, strides):
+    images = d.tensor([d.int(1, 3), *extents, d.choice(1, 3)]).round()
+    attrs = {"ksize": [1, *sizes, 1], "strides": [1, *strides, 1]}
+    attrs["padding"] = d.choice("SAME", "VALID") if np.all(np.less(sizes, extents)) else "SAME"
     if not d.op.endswith("Grad"):
         return attrs | {"input" if d.op == "MaxPool" else "value": images}
     pooled = tf.raw_ops.MaxPool(input=images, **attrs)
@@ -96,6 +95,20 @@ def _(d):
     if d.op == "AvgPoolGrad":
         return attrs | {"orig_input_shape": images.shape}
     return attrs | {"orig_input": images, "orig_output": pooled}
+
+
+@op("MaxPool MaxPoolGrad AvgPool AvgPoolGrad", dtypes=[tf.float32], tolerance=4)
+def _(d):
+    """Windows that lie side by side."""
+    sizes = [d.int(1, 4), d.int(1, 4)]
+    return tied_pooling(d, [d.int(4, 9), d.int(4, 9)], sizes, sizes)
+
+
+@op("MaxPool MaxPoolGrad AvgPool AvgPoolGrad", dtypes=[tf.float32], tolerance=16)
+def _(d):
+    """Windows that are long, or larger than the images."""
+    extents = [d.int(18, 40), d.int(1, 5)][:: d.choice(1, -1)]
+    return tied_pooling(d, extents, [d.int(17, 24), d.choice(17, 99)], [d.int(1, 9), d.int(1, 30)])
 
 
 @op("Conv2DBackpropInput Conv2DBackpropFilter", dtypes=FLOATS, tolerance=16, xla_only=True)

@@ -120,8 +120,6 @@ Val convolve(const Val& images, const Val& filter, const Window& window, int64_t
              int64_t batch_groups = 1);
 /// `sizes` and `window` have an entry for every axis of `x`.
 Val reduce_window(Reduction how, const Val& x, const Axes& sizes, const Window& window);
-/// Adds each of `gradient` at the first largest element of its window of `x`.
-Val scatter_to_maxima(const Val& x, const Val& gradient, const Axes& sizes, const Window& window);
 
 // For the primitives and the tracer, and not for the lowering of an op.
 

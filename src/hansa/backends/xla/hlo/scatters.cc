@@ -85,44 +85,4 @@ Val scatter(Reduction how, const Val& x, const Val& indices, const Val& updates,
   return relabelled(reshape(result, dims_of(bounds)), x.dims);
 }
 
-Val scatter_to_maxima(const Val& x, const Val& gradient, const Axes& sizes, const Window& window) {
-  Builder& builder = *x.builder;
-  Val result = builder.full(x.dtype, x.dims, 0);
-  if (is_empty(gradient.dims)) return result;
-  const auto entry = [](const Axes& values, int axis, int64_t usual) {
-    return values.empty() ? usual : values[axis];
-  };
-  Dims low;
-  Dims high;
-  Axes gaps;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    low.emplace_back(entry(window.low, axis, 0));
-    high.emplace_back(entry(window.high, axis, 0));
-    gaps.push_back(entry(window.strides, axis, 1) - 1);
-  }
-  const Val best = reduce_window(Reduction::kMax, x, sizes, window);
-  const Val inside =
-      pad(builder.full(DType::kBool, x.dims, 1), builder.scalar(DType::kBool, 0), low, high);
-  const Val values = pad(x, scalar_like(x, 0), low, high);
-  Val unsent = builder.full(DType::kBool, gradient.dims, 1);
-  // One tap of all the windows at a time.
-  for (int64_t tap = 0; tap < Shape(sizes).elements(); ++tap) {
-    Dims start(x.rank());
-    Dims before(x.rank());
-    Dims after(x.rank());
-    for (int64_t axis = x.rank() - 1, rest = tap; axis >= 0; rest /= sizes[axis--]) {
-      start[axis] = rest % sizes[axis];
-      before[axis] = start[axis] - low[axis];
-      after[axis] = x.dims[axis] - before[axis] - (gradient.dims[axis] - 1) * (gaps[axis] + 1) - 1;
-    }
-    const Val value = slice(values, start, gradient.dims, window.strides);
-    const Val takes = unsent & slice(inside, start, gradient.dims, window.strides) &
-                      (equal(value, best) | not_equal(value, value));
-    unsent = unsent & ~takes;
-    const Val zero = scalar_like(gradient, 0);
-    result = result + pad(select(takes, gradient, zero), zero, before, after, gaps);
-  }
-  return result;
-}
-
 }  // namespace hansa::xla

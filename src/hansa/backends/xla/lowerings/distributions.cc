@@ -3,6 +3,7 @@
 #include <limits>
 #include <numbers>
 
+#include "hansa/backends/xla/lowerings/arrays.h"
 #include "hansa/ops/distributions.h"
 
 namespace hansa::xla {
@@ -28,12 +29,6 @@ Val block_numbers(const Stream& stream, DType dtype, const Dims& dims) {
   return stream.key.builder->iota(kUInt64, {count}, 0);
 }
 
-/// The vectors as the columns of a matrix.
-Val side_by_side(Vals columns) {
-  for (Val& column : columns) column = broadcast(column, {column.dims[0], 1}, {0});
-  return concatenate(columns, 1);
-}
-
 /// The first elements of `x`, which is not padded.
 Val fill(const Val& x, const Dims& dims) {
   return reshape(slice_axis(reshape(x, {product(x.dims)}), 0, 0, product(dims)), dims);
@@ -42,7 +37,7 @@ Val fill(const Val& x, const Dims& dims) {
 /// `numbers` makes `per_block(dtype)` vectors of the four that hold each block's words.
 Val draw(const Stream& stream, DType dtype, const Dims& dims, Vals (*numbers)(const Vals&, DType)) {
   const Vals words = stream.skipped(block_numbers(stream, dtype, dims)).block();
-  return fill(side_by_side(numbers(words, dtype)), dims);
+  return fill(stack(numbers(words, dtype), 1), dims);
 }
 
 Vals unsigned_integers(const Vals& words, DType dtype) {
@@ -151,11 +146,11 @@ Val draw_classes(const Stream& stream, const Val& logits, DType dtype, const Dim
   expect(is_floating(logits.dtype), logits.dtype);
   expect(is_index(dtype), dtype);
   const Val wide = convert(logits, kFloat64);
-  const Val counts = apply("is_finite", {wide}, kBool);
+  const Val counts = is_finite(wide);
   const Val lowest = scalar_like(wide, std::numeric_limits<double>::lowest());
   const Val most = reduce(Reduction::kMax, select(counts, wide, lowest), {1});
   const Val odds = apply("exponential", {wide - broadcast(most, wide.dims, {0})});
-  const Val sums = accumulate(Reduction::kSum, select(counts, odds, scalar_like(odds, 0)), 1);
+  const Val sums = accumulate(Reduction::kSum, or_zero(counts, odds), 1);
   const Val total = broadcast(reduce(Reduction::kMax, sums, {1}), dims, {0});
   const Val points = draw_uniform(stream, kFloat64, dims) * total;
   const Dims all = {dims[0], dims[1], wide.dims[1]};

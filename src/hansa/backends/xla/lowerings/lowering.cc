@@ -4,6 +4,7 @@
 
 // Each is a file of this folder.
 #define HANSA_LOWERING_FAMILIES(FAMILY) \
+  FAMILY(convolution)                   \
   FAMILY(elementwise)                   \
   FAMILY(index)                         \
   FAMILY(layout)                        \
@@ -11,13 +12,13 @@
   FAMILY(matrix)                        \
   FAMILY(normalization)                 \
   FAMILY(optimizer)                     \
+  FAMILY(pooling)                       \
   FAMILY(product)                       \
   FAMILY(random)                        \
   FAMILY(reduction)                     \
   FAMILY(search)                        \
   FAMILY(slice)                         \
-  FAMILY(transcendental)                \
-  FAMILY(window)
+  FAMILY(transcendental)
 
 namespace hansa::xla {
 
@@ -27,8 +28,7 @@ HANSA_LOWERING_FAMILIES(HANSA_DECLARE)
 
 void Lowerings::add(std::string_view ops, const Lowering& lowering) {
   std::istringstream words{std::string(ops)};
-  for (std::string name; words >> name;)
-    HANSA_CHECK(by_op_.emplace(name, lowering).second);
+  for (std::string name; words >> name;) HANSA_CHECK(by_op_.emplace(name, lowering).second);
 }
 
 void Lowerings::add(std::string_view ops, const std::function<Val(Use&)>& lowering) {

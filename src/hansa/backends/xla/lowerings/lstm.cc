@@ -1,5 +1,5 @@
 // An LSTM over a whole sequence, and its gradient. Only the recurrent product is inside the loop.
-#include "hansa/backends/xla/lowerings/lowering.h"
+#include "hansa/backends/xla/lowerings/arrays.h"
 
 namespace hansa::xla {
 namespace {
@@ -46,12 +46,12 @@ Val at_step(const Val& sequence, const Val& step) {
   return reshape(dynamic_slice(sequence, 0, step, 1), {sequence.dims[1], sequence.dims[2]});
 }
 
-Val as_step(const Val& x) { return broadcast(x, {1, x.dims[0], x.dims[1]}, {1, 2}); }
+Val as_step(const Val& x) { return expanded(x, 0); }
 
 Vals all_zeros(const Use& use) {
   Vals results;
   for (size_t output = 0; output < use.output_count(); ++output)
-    results.push_back(use.builder().full(DType::kFloat32, use.output_dims(output), 0));
+    results.push_back(zero_output(use, output));
   return results;
 }
 

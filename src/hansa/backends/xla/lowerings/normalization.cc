@@ -1,6 +1,5 @@
 // Batch normalisation, softmax and the losses.
-#include "hansa/backends/xla/lowerings/lowering.h"
-#include "hansa/backends/xla/lowerings/precision.h"
+#include "hansa/backends/xla/lowerings/arrays.h"
 
 namespace hansa::xla {
 namespace {
@@ -103,11 +102,10 @@ Vals lower_sparse_cross_entropy(Use& use) {
   const Softmax softmax(widened(use[0]));
   const Dims dims = use[0].dims;
   const Val labels = use[1];
-  use.require((labels >= 0) & (labels < use.builder().size(dims[1], labels.dtype)));
+  require_below(use, 1, dims[1]);
   const Val is_label =
       equal(use.builder().iota(labels.dtype, dims, 1), broadcast(labels, dims, {0}));
-  const Val picked = over_classes(Reduction::kSum,
-                                  select(is_label, softmax.shifted, scalar_like(softmax.odds, 0)));
+  const Val picked = over_classes(Reduction::kSum, or_zero(is_label, softmax.shifted));
   return {convert(softmax.log_total() - picked, use[0].dtype),
           convert(softmax.shares() - convert(is_label, picked.dtype), use[0].dtype)};
 }

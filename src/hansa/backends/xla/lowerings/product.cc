@@ -1,6 +1,5 @@
 // Products of matrices and of labelled axes, and the bias that follows them.
-#include "hansa/backends/xla/lowerings/lowering.h"
-#include "hansa/backends/xla/lowerings/precision.h"
+#include "hansa/backends/xla/lowerings/arrays.h"
 #include "hansa/ops/core/einsum_plan.h"
 
 namespace hansa::xla {
@@ -25,7 +24,7 @@ Val on_diagonals(Val x, const Labels& labels) {
     const int64_t first = axis_of(labels, labels[axis]);
     if (first == axis) continue;
     const auto index = [&](int64_t along) { return x.builder->iota(DType::kInt32, x.dims, along); };
-    x = select(equal(index(first), index(axis)), x, scalar_like(x, 0));
+    x = or_zero(equal(index(first), index(axis)), x);
   }
   return x;
 }
@@ -99,8 +98,7 @@ Val lower_einsum(Use& use) {
   std::vector<TensorInfo> infos;
   for (size_t input = 0; input < use.input_count(); ++input) {
     infos.push_back({use[input].dtype, bounds_of(use[input].dims)});
-    if (infos.back().shape.elements() == 0)
-      return use.builder().full(use.output_dtype(), use.output_dims(), 0);
+    if (infos.back().shape.elements() == 0) return zero_output(use);
   }
   const internal::Contraction all = internal::resolve_einsum({"", use.attrs(), infos, {}});
   const auto long_ones = [&](Labels labels) {
@@ -126,7 +124,7 @@ Val lower_batch_matmul(Use& use) {
   };
   const auto operand = [&](Val x, bool adjoint, int rows, int columns) {
     if (adjoint) std::swap(rows, columns);
-    if (adjoint && is_complex(x.dtype)) x = apply("chlo.conj", {x});
+    if (adjoint) x = conjugate(x);
     return Labelled{squeezed(x), labels_of(x.dims, rows, columns)};
   };
   return contract(use,

@@ -1,6 +1,6 @@
 // Random ops, each at the place in a stream of Philox where its native kernel draws.
+#include "hansa/backends/xla/lowerings/arrays.h"
 #include "hansa/backends/xla/lowerings/distributions.h"
-#include "hansa/backends/xla/lowerings/lowering.h"
 #include "hansa/ops/distributions.h"
 
 namespace hansa::xla {
@@ -13,11 +13,6 @@ constexpr auto kBlocksPerElement = static_cast<double>(internal::kBlocksPerEleme
 Val word(const Use& use, uint64_t value) { return use.builder().constant(Tensor::scalar(value)); }
 
 Val item(const Val& vector, int64_t index) { return reshape(slice_axis(vector, 0, index, 1), {}); }
-
-Val vector_of(Vals scalars) {
-  for (Val& scalar : scalars) scalar = reshape(scalar, {1});
-  return concatenate(scalars, 0);
-}
 
 /// What an op draws, whichever way it is seeded.
 struct Distribution {
@@ -104,7 +99,7 @@ Val philox_number(const Use& use) { return use.builder().scalar(kInt32, internal
 
 Vals lower_key_counter(Use& use) {
   const Stream stream = scrambled(use, 0);
-  Vals results = {vector_of({stream.key}), vector_of({stream.low, stream.high})};
+  Vals results = {stack({stream.key}, 0), stack({stream.low, stream.high}, 0)};
   results.resize(use.output_count(), philox_number(use));
   return results;
 }
@@ -120,7 +115,7 @@ Val lower_read_and_skip(Use& use) {
   const Val words = bitcast(state, kUInt64);
   const Stream next = Stream{item(words, 2), item(words, 1), item(words, 0)}.skipped(
       reshape(use[2], {}) * kBlocksPerElement);
-  const Val counter = bitcast(vector_of({next.low, next.high}), kInt64);
+  const Val counter = bitcast(stack({next.low, next.high}, 0), kInt64);
   use.write(0, concatenate({counter, slice_axis(state, 0, 2, state.dims[0] - 2)}, 0));
   return slice_axis(state, 0, 0, 3);
 }
