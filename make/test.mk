@@ -4,6 +4,7 @@
 ##   make test-python-tensorflow  Python's tests with TensorFlow, and the examples' short forms
 ##   make test-python-torch  the tests and the example of PyTorch's models
 ##   make test-xla           the tests that need XLA's CPU plugin or JAX
+##   make test-xla-torch     PyTorch's models on that plugin
 ##   make test-pytorch-version  the same on PYTORCH_VERSION, such as 2.9
 ##   make examples           examples/python/ in full, but for PyTorch's; EXAMPLE_FLAGS=--short for less
 ##   make conformance        the checks against the reference material in SHARED
@@ -13,7 +14,7 @@ PYTORCH_VERSION ?= 2.9
 EXAMPLE_FLAGS ?=
 
 .PHONY: test test-python test-python-tensorflow test-python-torch test-pytorch-version
-.PHONY: test-xla examples conformance
+.PHONY: test-xla test-xla-torch examples conformance
 
 test: build/build.ninja
 	$(BUILD) --target test_programs
@@ -28,13 +29,18 @@ test-python-tensorflow: python $(TENSORFLOW_READY)
 	"$(TENSORFLOW_PYTHON)" -m pytest --quiet tests/python/tensorflow
 	$(MAKE) examples EXAMPLE_FLAGS=--short
 
+CPU_PLUGIN = $$(realpath $(VENV)/lib/python*/site-packages/xla_plugins/xla_cpu_pjrt)
+XLA_MODELS = -m pytest --quiet tests/python/xla/test_models.py
 # The programs find the plugin through the python3 in PATH.
 test-xla: python $(VENV)/with-xla $(VENV)/with-jax $(TENSORFLOW_READY)
 	$(BUILD) --target hansa_cli xla_checks compare_driver
 	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" HANSA_XLA_CACHE= build/bin/xla_checks
 	HANSA_XLA_CACHE= $(VENV)/bin/python -m pytest --quiet tests/xla tests/python/xla tests/python/jax
-	"$(TENSORFLOW_PYTHON)" -m tests.tensorflow --xla $(COMPARE_FLAGS) \
-	  --xla-plugin $(VENV)/lib/python*/site-packages/xla_plugins/xla_cpu_pjrt
+	"$(TENSORFLOW_PYTHON)" -m tests.tensorflow --xla --xla-plugin "$(CPU_PLUGIN)" $(COMPARE_FLAGS)
+	HANSA_TEST_PLUGIN="$(CPU_PLUGIN)" "$(TENSORFLOW_PYTHON)" $(XLA_MODELS)::test_keras
+
+test-xla-torch: python $(VENV)/with-xla $(PYTORCH_READY)
+	HANSA_TEST_PLUGIN="$(CPU_PLUGIN)" "$(PYTORCH_PYTHON)" $(XLA_MODELS)::test_pytorch -p no:logging
 
 PYTORCH_TESTS = -m pytest --quiet -p no:logging --numprocesses $(JOBS) --maxprocesses 4 \
   tests/python/torch tests/python/test_process.py::test_pytorch_in_either_order

@@ -9,6 +9,8 @@ from hansa import _core
 from hansa.learning import models
 
 DEVICE = os.environ.get("HANSA_TEST_DEVICE", "/CPU:0")
+# For a Python that has PyTorch or TensorFlow, but no plugin of its own.
+PLUGIN = os.environ.get("HANSA_TEST_PLUGIN")
 # Some have one batch, some several, most a short last one, and one has none.
 SIZES = (19, 8, 0, 3, 26, 16, 10)
 
@@ -47,7 +49,7 @@ def experiment(rounds=3, **train):
 
 
 def on_xla(run, *overrides, **objects):
-    return hansa.train(run, *overrides, engine="xla", device=DEVICE, **objects)
+    return hansa.train(run, *overrides, engine="xla", device=DEVICE, xla_plugin=PLUGIN, **objects)
 
 
 def assert_alike(ours, native, tolerance=2e-5):
@@ -65,7 +67,8 @@ def compare(capfd, run, *overrides, group_size=4, tolerance=2e-5, **objects):
     native = hansa.train(run, *overrides, engine="native", out="native", **objects)
     before = counts()
     ours = on_xla(run, *overrides, out="xla", group_size=group_size, **objects)
-    assert not [line for line in capfd.readouterr().err.splitlines() if "XLA cannot" in line]
+    told = capfd.readouterr().err
+    assert "XLA cannot" not in told, told
     assert since(before)["runs"] >= run["rounds"]
     assert_alike(ours, native, tolerance)
     return ours

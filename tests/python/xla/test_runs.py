@@ -46,13 +46,21 @@ SETTINGS = {
     "full batches": {"batch_size": "full"},
     "clipping": {"aggregator": {"kind": "robust_aggregator"}},
     "secure sum": {"aggregator": {"kind": "secure_sum", "bound": 4.0}},
-    "median": {"aggregator": {"kind": "median"}, "weighting": "uniform"},
 }
 
 
 @pytest.mark.parametrize("name", SETTINGS)
 def test_algorithms_and_aggregators(name, capfd):
     compare(capfd, experiment(**SETTINGS[name]), **TASK)
+
+
+def test_the_median_is_taken_on_the_host_of_clients_that_ran_together(capfd):
+    run = experiment(aggregator={"kind": "median"}, weighting="uniform")
+    ours = on_xla(run, out="xla", **TASK)
+    told = capfd.readouterr().err
+    assert "so the host does" in told
+    assert "each runs alone" not in told
+    assert_alike(ours, hansa.train(run, engine="native", **TASK))
 
 
 @pytest.mark.parametrize("group_size", [None, 1, 100])
