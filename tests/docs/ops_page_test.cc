@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "hansa/backends/xla/graph.h"
 #include "hansa/ops/builtin.h"
 #include "tests/support/files.h"
 
@@ -20,14 +21,14 @@ dtype, `N*T` a list of one dtype, `*T` a list of several, and `&T` a reference v
 `T` gives the dtypes that this attribute may have, where the op's registration limits them. Convolution
 and pooling take NHWC images only. They are fast in float32; other dtypes, and a convolution with
 groups, run as plain loops. `StringLower` and `StringUpper` change ASCII letters, and the Unicode ops
-know UTF-8 alone.
+know UTF-8 alone. The column XLA marks the ops that [the XLA engine](xla.md) can put on a device.
 
 The ops whose names start with `Hansa` are Hansa's own, for [privacy noise](privacy.md),
 [analytics](analytics.md), [metrics](metrics.md) and [client data](data.md#clientdata). TensorFlow cannot run a
 graph that has one.
 
-| Op | Signature | `T` | Gradient | Stateful |
-|---|---|---|---|---|
+| Op | Signature | `T` | Gradient | Stateful | XLA |
+|---|---|---|---|---|---|
 )";
 
 std::string spell(const std::vector<Arg>& args) {
@@ -70,9 +71,10 @@ std::string ops_page() {
   std::string page = fmt::format(kIntroduction, names.size());
   for (const std::string& name : names) {
     const OpDef& op = builtin_ops().at(name);
-    page += fmt::format("| {} | `{} -> {}` | {} | {} | {} |\n", name, spell(op.signature.inputs),
-                        spell(op.signature.outputs), spell_dtypes(op), op.gradient ? "yes" : "",
-                        op.stateful ? "yes" : "");
+    page +=
+        fmt::format("| {} | `{} -> {}` | {} | {} | {} | {} |\n", name, spell(op.signature.inputs),
+                    spell(op.signature.outputs), spell_dtypes(op), op.gradient ? "yes" : "",
+                    op.stateful ? "yes" : "", xla::runs_on_device(op) ? "yes" : "");
   }
   return page;
 }
