@@ -14,13 +14,13 @@ from benchmarks.peers.job import Clock, Job, read_job
 
 def whole_round(job: Job, server: Tree, x: Tree, y: Tree, batches: Tree) -> Tree:
     def step(weights: Tree, rows: Tree) -> Tree:
+        # This is faster than gathering the round's examples first, or than unrolling.
         batch = (part.at[rows].get(mode="promise_in_bounds") for part in (x, y))
         gradients = jax.grad(partial(loss, job))(weights, *batch)
         return jax.tree.map(lambda w, g: w - job.plain_rate * g, weights, gradients), None
 
     def client(own: Tree) -> Tree:
-        # Unrolled, the first step reads the server's weights, and no copies of them are made.
-        return lax.scan(step, server, own, unroll=len(own) <= 2)[0]
+        return lax.scan(step, server, own)[0]
 
     # The clients have one size, so they have one weight.
     return [weight.mean(axis=0) for weight in jax.vmap(client, in_axes=1)(batches)]

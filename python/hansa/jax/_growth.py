@@ -18,7 +18,7 @@ ADDING_UP = {"dim_as_value", "dot_general", "reduce_sum", "scatter-add"}
 
 _LINEAR = {"add", "add_any", "sub", "neg", "abs", "max", "min", "convert_element_type", "copy"}
 _LINEAR |= {"broadcast_in_dim", "concatenate", "reshape", "slice", "squeeze", "stack", "transpose"}
-_LINEAR |= {"reduce_max", "reduce_min", "stop_gradient"}
+_LINEAR |= {"reduce_max", "reduce_min", "reduce_precision", "name", "stop_gradient"}
 _COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
 _ORDERED = {"cummax", "cummin", "cumprod", "cumsum", "rev", "sort", "top_k", "argmax", "argmin"}
 

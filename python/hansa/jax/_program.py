@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
+import jax.export
 import numpy as np
 from jax.extend import core
 from jax.interpreters import partial_eval
@@ -161,8 +162,10 @@ def capture(function: Callable[..., Any], *specs: Any) -> tuple[Program, Any]:
     """Traces it on pytrees of `jax.ShapeDtypeStruct`. Also gives such a pytree for the result."""
     try:
         closed, result = jax.make_jaxpr(function, return_shape=True)(*specs)
-    except (TypeError, core.InconclusiveDimensionOperation) as error:
-        if isinstance(error, TypeError) and "_DimExpr" not in str(error):
+    except Exception as error:
+        # Older versions do not export that class.
+        is_inconclusive = type(error).__name__ == "InconclusiveDimensionOperation"
+        if not is_inconclusive and not (isinstance(error, TypeError) and "_DimExpr" in str(error)):
             raise
         raise ValueError(
             "Python reads a size that varies, such as the batch's; write x.shape[0] for len(x), "

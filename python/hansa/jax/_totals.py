@@ -50,7 +50,8 @@ def _widened(program: Program) -> Program:
     def step_of(step: Step) -> Step:
         inputs, outputs = (list(map(wide, part)) for part in (step.inputs, step.outputs))
         bodies = list(map(_widened, step.bodies))
-        return dataclasses.replace(step, inputs=inputs, outputs=outputs, bodies=bodies)
+        name = "copy" if step.name == "reduce_precision" else step.name
+        return dataclasses.replace(step, name=name, inputs=inputs, outputs=outputs, bodies=bodies)
 
     steps = list(map(step_of, program.steps))
     return Program(list(map(wide, program.inputs)), steps, list(map(wide, program.outputs)))
@@ -138,6 +139,9 @@ class Analysis:
             is_total = step.name in ADDING_UP or (bool(step.bodies) and not self._exact)
             if is_total and (degree == 1 or (degree == 0 and can_be_mean)):
                 return {var: degree == 1}
+            return None
+        # These would mean something else in 64 bits.
+        if step.name in ("bitcast_convert_type", "nextafter"):
             return None
         parts: Parts = {}
         for one in step.inputs:

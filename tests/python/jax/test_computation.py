@@ -2,6 +2,7 @@
 
 import collections
 import inspect
+import re
 
 import jax
 import jax.numpy as jnp
@@ -68,8 +69,11 @@ def test_unknown_sizes_are_one_only_where_they_must_be():
 def test_64_bits_must_be_enabled():
     with pytest.raises(ValueError, match="jax_enable_x64"):
         hansa.jax.computation(lambda x: x, np.float64)
-    with jax.enable_x64():
+    jax.config.update("jax_enable_x64", True)
+    try:
         assert hansa.jax.computation(lambda x: x + 1, np.int64)(2**40) == 2**40 + 1
+    finally:
+        jax.config.update("jax_enable_x64", False)
 
 
 @pytest.mark.parametrize(
@@ -81,12 +85,14 @@ def test_64_bits_must_be_enabled():
         (lambda x: x if x.shape[0] > 4 else -x, VECTOR, ValueError, "a size that varies"),
         (lambda x: jax.random.key(x), np.int32, TypeError, "key_data"),
         (lambda x: jax.random.bits(jax.random.key(x, impl="rbg")), np.int32, ValueError, "default"),
-        (lambda x: hansa.jax.computation(lambda y: y)(x), np.int32, TypeError, "another comput"),
+        (lambda x: hansa.jax.computation(lambda: 1)() + x, np.int32, TypeError, "another comput"),
     ],
 )
 def test_refusals(function, spec, error, message):
-    with pytest.raises(error, match=message):
+    with pytest.raises(error) as caught:
         hansa.jax.computation(function, spec)
+    # The rest quotes this file's line.
+    assert re.search(message, str(caught.value).partition("\n  at ")[0])
 
 
 def test_each_unknown_primitive_is_listed_with_its_line():

@@ -55,8 +55,9 @@ def accumulated(each, y):
         lambda each, y: (each * (y > 0)).sum() / jnp.maximum((y > 0).sum(), 1),
         lambda each, y: jnp.average(each, weights=y + 1.0) + jnp.sqrt(jnp.mean(each**2)),
         accumulated,
+        jax.checkpoint(lambda each, y: jnp.sqrt(each.mean()) ** 3),
     ],
-    ids=["sum", "scaled", "masked", "terms", "scan"],
+    ids=["sum", "scaled", "masked", "terms", "scan", "checkpoint"],
 )
 def test_the_loss_is_that_of_the_whole_set(reduce):
     def loss(params, batch):
@@ -177,8 +178,10 @@ def test_a_run(example, tmp_path):
 )
 def test_refusals(changes, message):
     arguments = {"params": PARAMS, "loss": mean_loss, "example_batch": (X, Y), **changes}
-    with pytest.raises((TypeError, ValueError), match=message):
+    with pytest.raises((TypeError, ValueError)) as caught:
         models.from_jax(**arguments)
+    # The rest quotes this file's line.
+    assert re.search(message, str(caught.value).partition("\n  at ")[0])
 
 
 def test_another_models_weights_are_refused():
