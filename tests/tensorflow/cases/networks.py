@@ -4,6 +4,7 @@ import numpy as np
 
 import tensorflow as tf
 from tests.tensorflow.case import function, op
+from tests.tensorflow.draw import FLOATS
 
 raw = tf.raw_ops
 FLOAT32 = [tf.float32]
@@ -136,6 +137,16 @@ def _(d):
     return y, raw.FusedBatchNormGradV3(y_backprop=grad, x=x, scale=scale, **reserves)[0]
 
 
+@function("batch norm of volumes, or of none", tolerance=64, xla_only=True)
+def _(d):
+    layout, shape = d.choice("NDHWC", "NCDHW"), [d.choice(0, 2, 3), 3, 2, 2, 3]
+    given = {"x": d.feed(d.tensor(shape)), "scale": d.feed(d.tensor([3])), "data_format": layout}
+    results = raw.FusedBatchNormV3(**given, offset=d.tensor([3]), mean=[], variance=[])
+    reserves = {f"reserve_space_{number}": each for number, each in enumerate(results[3:], 1)}
+    grads = raw.FusedBatchNormGradV3(y_backprop=d.feed(small(d, shape)), **given, **reserves)
+    return tuple(results), tuple(grads)
+
+
 op("L2Loss", lambda d: {"t": small(d, d.shape(0, 2))}, tolerance=8)
 
 
@@ -166,7 +177,7 @@ OPTIMIZERS = {
 
 
 def optimizer_case(kind, variables, scalars, flags):
-    @function(f"apply_{kind}", dtypes=[tf.float32, tf.float64], trials=12, tolerance=4)
+    @function(f"apply_{kind}", dtypes=FLOATS[:3], trials=12, tolerance=4)
     def _(d):
         shape, handles = d.shape(), {}
         for name in variables.split():
@@ -182,6 +193,15 @@ def optimizer_case(kind, variables, scalars, flags):
 
 for optimizer, arguments in OPTIMIZERS.items():
     optimizer_case(optimizer, *arguments)
+
+
+@function("one variable as two slots", fails=True, xla_only=True)
+def _(d):
+    handle = raw.VarHandleOp(dtype=d.dtype, shape=[3], shared_name="both")
+    raw.AssignVariableOp(resource=handle, value=d.feed(d.tensor([3])))
+    grad = d.feed(d.tensor([3]))
+    raw.ResourceApplyMomentum(var=handle, accum=handle, lr=0.1, grad=grad, momentum=0.9)
+    return raw.ReadVariableOp(resource=handle, dtype=d.dtype)
 
 
 def lstm_inputs(d):

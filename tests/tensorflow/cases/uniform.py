@@ -1,5 +1,7 @@
 """Uniform random numbers, which match bit for bit."""
 
+import numpy as np
+
 import tensorflow as tf
 from tests.tensorflow.case import op
 from tests.tensorflow.draw import FLOATS
@@ -31,3 +33,10 @@ def _(d):
 @op("RandomUniform", tolerance=0, dtypes=FLOATS)
 def _(d):
     return shape_and_dtype(d) | {"seed": d.int(1, 2**40), "seed2": d.int(0, 2**40)}
+
+
+@op("StatelessRandomUniformV2", tolerance=0, dtypes=[tf.float32])
+def _(d):
+    """The low half of the counter overflows."""
+    counter = d.ints([2], 0, 3, tf.uint64) + np.array([2**64 - 4, 0], np.uint64)
+    return {"shape": [5, 7], "key": d.ints([1], 0, 99, tf.uint64), "counter": counter, "alg": 1}
