@@ -10,7 +10,7 @@ static void operator+=(Val& a, const Val& b) { a = a + b; }
 static void operator-=(Val& a, const Val& b) { a = a - b; }
 static Val abs(const Val& x) { return apply("abs", {x}); }
 static Val sqrt(const Val& x) { return apply("sqrt", {x}); }
-static Val max(Val a, Val b) { return select(a < b, b, a); }
+static Val max(const Val& a, const Val& b) { return select(a < b, b, a); }
 
 namespace {
 
