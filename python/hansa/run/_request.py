@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import filecmp
 import math
 import os
 import pathlib
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
 from hansa import _core, _execution, _ranks
@@ -85,6 +86,12 @@ def _save(data: _core.data.DataSettings, file: pathlib.Path) -> None:
         new.replace(file)
 
 
+def _runs_in(folder: pathlib.Path) -> set[tuple[int, int]]:
+    """It changes when a run begins there, or in a sweep's folder inside it."""
+    files = (file.lstat() for file in folder.rglob("resolved.toml"))
+    return {(file.st_ino, file.st_mtime_ns) for file in files}
+
+
 class Request:
     """`scratch` is a folder for its files, which must last as long as the run."""
 
@@ -138,8 +145,26 @@ class Request:
             if isinstance(batches := member_of(parameter[1]), SequenceType):
                 self.batch_type = batches.element
 
-    def take_data(self, data: Any, file: Path | None) -> None:
-        """With a `file`, the examples are saved there, and the run's settings name it."""
+    @contextlib.contextmanager
+    def taking_data(self, data: Any, file: Path | None) -> Iterator[None]:
+        """With a `file`, the examples are saved there, and the run's settings name it.
+
+        A new file is removed if the experiment is refused before any run has begun.
+        """
+        if file is None or _ranks.rank() > 0 or os.path.lexists(file):
+            self._take_data(data, file)
+            yield
+            return
+        runs = _runs_in(self.folder)
+        self._take_data(data, file)
+        try:
+            yield
+        except Exception:
+            if _runs_in(self.folder) == runs:
+                pathlib.Path(file).unlink(missing_ok=True)
+            raise
+
+    def _take_data(self, data: Any, file: Path | None) -> None:
         test = self.arguments.get("test")
         if data is None:
             for name in ("test", "save_data"):

@@ -107,11 +107,7 @@ def serve(
         is_encoded = request.settings.has("data") or request.settings.has("sites", "encoding")
         if data is None and not is_encoded and request.batch_type is not None:
             data = {"blank": _blank_example(request.batch_type)}
-        request.take_data(data, arguments.get("save_data") or scratch / "data")
         file = scratch / "experiment.toml"
-        file.write_text(
-            _core.run.prepare_for_sites(request.settings, request.given, scratch), "utf-8"
-        )
         command = [
             _coordinator(),
             "serve",
@@ -124,5 +120,8 @@ def serve(
             command.append("--resume")
         if threads := arguments.get("threads"):
             command.append(f"--threads={threads}")
-        _follow(command, request.show)
+        with request.taking_data(data, arguments.get("save_data") or scratch / "data"):
+            text = _core.run.prepare_for_sites(request.settings, request.given, scratch)
+            file.write_text(text, "utf-8")
+            _follow(command, request.show)
     return read_result(request.folder, request.layout)

@@ -51,8 +51,8 @@ def train(
     """
     with tempfile.TemporaryDirectory(prefix="hansa-") as scratch:
         request = Request(experiment, overrides, arguments, pathlib.Path(scratch))
-        request.take_data(arguments.get("data"), arguments.get("save_data"))
-        _core.run.train(request.settings, request.given, request.options(), request.show, warn)
+        with request.taking_data(arguments.get("data"), arguments.get("save_data")):
+            _core.run.train(request.settings, request.given, request.options(), request.show, warn)
     return read_result(request.folder, request.layout)
 
 
@@ -83,8 +83,8 @@ def sweep(
             axes["sweep.seeds"] = list(seeds)
         for key, values in axes.items():
             request.settings.override(key, plain_settings(values, key))
-        request.take_data(arguments.get("data"), arguments.get("save_data"))
-        _core.run.sweep(request.settings, request.given, request.options(), request.show, warn)
+        with request.taking_data(arguments.get("data"), arguments.get("save_data")):
+            _core.run.sweep(request.settings, request.given, request.options(), request.show, warn)
     folder = request.folder
     points = _ranks.on_first(lambda: _core.run.sweep_points(folder))
     runs = {name: [folder / inner for inner in folders] for name, folders in points}

@@ -58,6 +58,21 @@ def test_the_command_line_goes_on_without_python(clients, model, given):
     assert "from Python" in command("train", "whole", "--out", "other", fails=True)
 
 
+def test_saved_data_stays_only_if_a_run_has_begun(clients, model):
+    def fail(_):
+        raise KeyError
+
+    arguments = {"model": model, "out": "out", "save_data": "kept", **clients}
+    with pytest.raises(ValueError, match="roundz"):
+        hansa.train(RUN, {"roundz": 2}, **arguments)
+    assert not pathlib.Path("kept").exists()
+    with pytest.raises(KeyError):
+        hansa.train(RUN, on_round=fail, **arguments)
+    with pytest.raises(ValueError, match="roundz"):
+        hansa.train(RUN, {"roundz": 2}, **arguments)
+    assert pathlib.Path("kept").exists()
+
+
 def test_a_stored_program_refuses_settings_that_it_holds(clients, model):
     hansa.train(
         {**RUN, "data": FILE}, {"train.arguments.lr": 0.5}, model=model, algorithm=fed_avg, out="a"
