@@ -79,5 +79,13 @@ TEST(ProgressTest, WarnsOfTheFirstFewEmptyRounds) {
   EXPECT_THAT(warnings.str(), testing::ContainsRegex("round 5: [^\n]*'degenerate'[^\n]*\n$"));
 }
 
+TEST(ProgressTest, ARoundOfRejectedClientsIsNotSaidToLackExamples) {
+  std::ostringstream warnings;
+  Progress(9, warnings, warnings, false)
+      .round_done({.round = 1, .rejected = {"a"}, .empty = true}, 0);
+  EXPECT_THAT(warnings.str(), HasSubstr("non-finite update from client"));
+  EXPECT_THAT(warnings.str(), testing::Not(HasSubstr("brought")));
+}
+
 }  // namespace
 }  // namespace hansa::program

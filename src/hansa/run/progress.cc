@@ -75,7 +75,9 @@ void Progress::round_done(const RoundResult& result, double elapsed, bool stops_
 }
 
 void Progress::warn(const RoundResult& result) {
-  const bool tell_empty = result.empty && ++empty_rounds_ <= kMostEmptyRoundsTold;
+  // A rejected client's examples do not count, although it brought them.
+  const bool tell_empty =
+      result.empty && result.rejected.empty() && ++empty_rounds_ <= kMostEmptyRoundsTold;
   if (result.rejected.empty() && !result.update_refused && !tell_empty) return;
   erase_live_line();
   if (tell_empty) {
