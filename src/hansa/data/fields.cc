@@ -1,6 +1,7 @@
 #include "hansa/data/fields.h"
 
 #include <algorithm>
+#include <set>
 
 namespace hansa::data {
 namespace {
@@ -11,6 +12,17 @@ std::optional<size_t> find_field(const Type& type, const std::string& name) {
   const auto found = std::ranges::find(type.fields(), name, &Field::name);
   if (name.empty() || found == type.fields().end()) return std::nullopt;
   return found - type.fields().begin();
+}
+
+/// Whether a user named its fields. Keras calls them "input_layer", "input_layer_1" and the like.
+bool has_chosen_names(const Type& type) {
+  static const std::set<std::string> automatic = {"",      "activation",  "arr",          "dense",
+                                                  "input", "input_layer", "keras_tensor", "output"};
+  return std::ranges::any_of(type.fields(), [](const Field& field) {
+    const size_t last = field.name.find_last_not_of("0123456789");
+    const bool is_numbered = last != std::string::npos && field.name[last] == '_';
+    return !automatic.contains(is_numbered ? field.name.substr(0, last) : field.name);
+  });
 }
 
 Type refill(const Type& type, std::span<const Type>& leaves) {
@@ -122,6 +134,11 @@ std::vector<size_t> match_leaves(const Type& given, const Type& wanted, const st
   const bool by_name = std::ranges::any_of(wanted.fields(), [&](const Field& field) {
     return find_field(given, field.name).has_value();
   });
+  if (!by_name && wanted.size() > 1 && has_chosen_names(given) && has_chosen_names(wanted)) {
+    throw ValueError(
+        "the data's {0} is {1}, but {2} {0} is {3}, with other names; give the fields those names",
+        root, given, whose, wanted);
+  }
   std::vector<size_t> starts = {0};
   for (const Field& field : given.fields())
     starts.push_back(starts.back() + field.type.leaf_count());
@@ -151,8 +168,9 @@ std::optional<Rearrangement> rearrangement(const Shape& given, const Shape& want
 void check_takes_weights(const Type& batch) {
   if (fields_of(batch).w) return;
   throw ValueError(
-      "the data has a weight for each example, but the model takes only {}; give its batch a third "
-      "field, or leave the weights out",
+      "the data has a weight for each example, but the model takes only {}; give its input_spec a "
+      "third field, as in (x, y, w), which a PyTorch loss gets as loss(output, y, w), or leave the "
+      "weights out",
       batch);
 }
 

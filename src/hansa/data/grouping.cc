@@ -241,10 +241,12 @@ void check_target_classes(const Encoding& encoding, const DataRequest& request,
   if (!request.model_classes || y == nullptr || !is_integer(y->values.dtype())) return;
   std::vector<double> labels(y->values.shape().slice(1).elements());
   const auto count = static_cast<double>(*request.model_classes);
+  // Among several labels, a negative one is padding, unless the loss has its own label for that.
+  const bool may_pad = labels.size() > 1 && !request.ignored_label;
   for (const int64_t row : encoded.rows.values<int64_t>()) {
     numbers_at(*y, row, labels);
     for (const double label : labels) {
-      if (label < count || label == request.ignored_label) continue;
+      if ((label < count && (label >= 0 || may_pad)) || label == request.ignored_label) continue;
       throw ValueError(
           "{}: the label {} in '{}' is out of range: the model has {} classes, numbered from 0",
           y->place(row), HiddenCells::are_hidden() ? kHiddenCell : fmt::format("{}", label),

@@ -176,3 +176,23 @@ def test_saved_data_reads_back(kind, tmp_path):
     assert back.encoding == ours.encoding
     np.testing.assert_equal(dict(back.train), dict(ours.train))
     np.testing.assert_equal(dict(back.test), dict(ours.test))
+
+
+def test_fields_with_other_names_are_not_matched_by_place():
+    x = collections.OrderedDict(pre=tensor(np.float32), post=tensor(np.float32))
+    batch = hansa.to_type(collections.OrderedDict(x=x, y=tensor(np.float32)))
+    ones, zeros = np.ones(3), np.zeros(3)
+    with pytest.raises(ValueError, match=r'client "a": .*after.*pre.*other names'):
+        data_settings({"a": ({"after": ones, "before": zeros}, ones)}, None, batch)
+    for given in ((ones, zeros), {"input_layer": ones, "input_layer_1": zeros}):
+        data = Federation(data_settings({"a": (given, ones)}, None, batch).read())
+        np.testing.assert_equal(dict(data.train["a"]["x"]), {"pre": ones, "post": zeros})
+
+
+def test_a_negative_class_is_refused_before_the_run_has_a_folder(tmp_path):
+    batch = {"x": tensor(np.float32, 2), "y": tensor(np.int32)}
+    model = hansa.learning.models.sequential_model([hansa.learning.layers.dense(2)], batch)
+    data = {"a": (np.ones((2, 2)), [0, 1]), "z": (np.ones((2, 2)), [1, -1])}
+    with pytest.raises(ValueError, match=r'client "z": y: example 1: the label -1 .* 2 classes'):
+        hansa.train({"rounds": 1}, model=model, data=data, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
