@@ -73,13 +73,13 @@ class _Step(torch.nn.Module):  # type: ignore[misc]
         for leaf in leaves[1:]:
             torch._check(leaf.shape[0] == leaves[0].shape[0])
         watcher = self._watcher(leaves[0].shape[0])
-        x, y = _pytree.tree_unflatten(leaves, self._tree)
+        x, y, *weights = _pytree.tree_unflatten(leaves, self._tree)
         with watcher.watching("module", self.module, f"x of shape {show_shapes(x)}"):
             output = call_module(self.module, x)
         prediction = output.clone() if isinstance(output, torch.Tensor) else None
         given = f"an output of shape {show_shapes(output)} and y of shape {show_shapes(y)}"
         with watcher.watching("loss", self.loss, given):
-            loss = self.loss(output, y)
+            loss = self.loss(output, y, *weights)
         if not isinstance(loss, torch.Tensor) or loss.dim() > 0 or not loss.is_floating_point():
             got = f"{loss.dtype} of rank {loss.dim()}" if torch.is_tensor(loss) else repr(loss)
             raise TypeError(
@@ -166,7 +166,7 @@ def capture(
     batch: Any,
     problems: Problems,
 ) -> dict[bool, Captured]:
-    """The graphs for training and for evaluation. `batch` is a pair of nests of tensors."""
+    """The graphs for training and for evaluation. `batch` is `(x, y)` or `(x, y, weights)`."""
     check_version()
     leaves, tree = _pytree.tree_flatten(batch)
     example = [leaf.new_zeros(_EXAMPLE_SIZE, *leaf.shape[1:]) for leaf in leaves]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,6 +10,12 @@ from hansa._torch import nodes, sizes
 from hansa._torch.capture import Captured
 
 _BINARY_LOSSES = {"binary_cross_entropy", "binary_cross_entropy_with_logits"}
+
+
+class OutputKind(enum.Enum):
+    BINARY_LOGITS = enum.auto()
+    BINARY_PROBABILITIES = enum.auto()
+    CLASS_LOGITS = enum.auto()
 
 
 class Scores(NamedTuple):
@@ -44,6 +51,11 @@ def ignored_label(captured: Captured) -> int | None:
     return labels.pop() if len(labels) == 1 else None
 
 
+def reads_weights(captured: Captured) -> bool:
+    """Whether the loss depends on the last of the batch's tensors."""
+    return captured.graph.find_nodes(op="placeholder")[-1] in nodes.ancestors(captured.results[0])
+
+
 def _takes_outputs(loss: Any) -> bool:
     """Whether its scores are the module's, or a part of those, with nothing computed from them."""
     source = nodes.origin(loss.args[0])
@@ -52,15 +64,26 @@ def _takes_outputs(loss: Any) -> bool:
     return nodes.is_in_module(source) or source.op == "placeholder"
 
 
-def takes_probabilities(captured: Captured) -> bool:
-    """Whether the loss takes all of the module's one output as probabilities."""
+def kind_of_output(captured: Captured) -> OutputKind | None:
+    """What the loss takes all of the module's one output for, unless integer labels tell that."""
+
+    def takes_all(node: Any) -> bool:
+        is_same = nodes.origin(node.args[0]) is nodes.origin(captured.output)
+        return is_same and _elements(node.args[0]) == _elements(captured.output)
+
+    # PyTorch rewrites a binary cross-entropy of logits in terms of this.
+    terms = nodes.ancestors(captured.results[0])
+    if any(nodes.name_of(term) == "log_sigmoid" and takes_all(term) for term in terms):
+        return OutputKind.BINARY_LOGITS
     loss = _only_loss(captured)
-    return (
-        loss is not None
-        and nodes.name_of(loss) == "binary_cross_entropy"
-        and nodes.origin(loss.args[0]) is nodes.origin(captured.output)
-        and _elements(loss.args[0]) == _elements(captured.output)
-    )
+    if loss is None or not takes_all(loss):
+        return None
+    if nodes.name_of(loss) in _BINARY_LOSSES:
+        has_logits = nodes.name_of(loss).endswith("logits")
+        return OutputKind.BINARY_LOGITS if has_logits else OutputKind.BINARY_PROBABILITIES
+    output, scores, labels = (node.meta["val"] for node in (captured.output, *loss.args[:2]))
+    is_matrix = output.dim() == scores.dim() == 2
+    return OutputKind.CLASS_LOGITS if is_matrix and labels.is_floating_point() else None
 
 
 def find_scores(captured: Captured, given: Sequence[Any], has_one_label: bool) -> Scores | None:

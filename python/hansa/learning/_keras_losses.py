@@ -34,7 +34,6 @@ def _loss_object(library: Any, loss: Any) -> Any:
     if is_keras(found, "losses.Loss"):
         return found
     if found is library.losses.sparse_categorical_crossentropy:
-        # The class tells `as_logits` what the outputs are.
         return library.losses.SparseCategoricalCrossentropy()
     # Keras does not export the class in which `compile` wraps a function.
     return library.losses.MeanSquaredError.__base__(found, name=name_of(loss))
@@ -100,6 +99,12 @@ class Losses:
             return list(given) * count
         self._check_count(count, len(given), what)
         return list(given)
+
+    @keeps_python
+    def beside(self, outputs: Any) -> list[tuple[Any, Any]]:
+        """Each output and its loss, which may be `None`."""
+        each = [output for _, output in named_outputs(self._model, outputs)]
+        return list(zip(each, self._in_order(outputs, self.structure, "losses"), strict=True))
 
     @keeps_python
     def of_outputs(self, labels: Any, outputs: Any, sample_weight: Any) -> list[OutputLoss]:
@@ -177,12 +182,3 @@ def with_penalties(loss: Any, penalties: Sequence[Any]) -> Any:
             "reduction"
         )
     return tf.add_n([loss, *(tf.reduce_sum(tf.cast(x, loss.dtype)) for x in penalties)])
-
-
-def as_logits(losses: Sequence[Any], outputs: Any) -> Any:
-    """The outputs, or their logarithms if the loss takes them as classes' probabilities."""
-    if len(losses) > 1 or not is_keras(losses[0], "losses.SparseCategoricalCrossentropy"):
-        return outputs
-    if losses[0].get_config()["from_logits"]:
-        return outputs
-    return tf.nest.map_structure(tf.math.log, outputs)

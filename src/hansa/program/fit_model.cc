@@ -1,6 +1,7 @@
 #include "hansa/program/fit_model.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "hansa/data/fields.h"
@@ -48,7 +49,15 @@ Symbol exact_cast(const Symbol& x, DType dtype, const std::string& what) {
       "the model takes {} of {}, but the data has other numbers; see data.divide_by and "
       "data.standardize",
       what, dtype);
-  return hansa::internal::only_if(is_kept, cast(x, dtype), message);
+  Symbol whole = hansa::internal::only_if(is_kept, cast(x, dtype), message);
+  if (x.dtype() != DType::kFloat32) return whole;
+  // From here on, a float32 stands for several integers.
+  constexpr double kFirstRounded = 1 << 24;
+  return hansa::internal::only_if(
+      abs(wide) < kFirstRounded, whole,
+      fmt::format("the model takes {} of {}, but the data's have passed through float32, which "
+                  "rounds from {} on; name their columns in data.inputs to keep them as they are",
+                  what, dtype, kFirstRounded));
 }
 
 Conversion conversion(const Type& given, const Type& wanted, const std::string& what) {
@@ -122,6 +131,53 @@ bool has_axes_of(const Shape& outputs, const Shape& labels) {
          data::rearrangement(labels, outputs) == data::Rearrangement::kAxesOfOne;
 }
 
+Symbol input_of(const Symbol& x, size_t index) {
+  const BuiltNode::Source& source = x.node().sources[index];
+  return x.graph().output(x.graph().node(source.node), source.index);
+}
+
+/// What computed the values of `x`. With `any_layout`, they may have moved since.
+Symbol origin_of(Symbol x, bool any_layout) {
+  static const std::set<std::string> keeps = {"Cast", "EnsureShape", "Identity", "StopGradient"};
+  static const std::set<std::string> moves = {"ExpandDims", "Reshape", "Squeeze", "Transpose"};
+  while (keeps.contains(x.node().def.op) || (any_layout && moves.contains(x.node().def.op)))
+    x = input_of(x, 0);
+  return x;
+}
+
+bool is_clip(const Symbol& x, double low, double high) {
+  const auto has = [&](size_t index, double number) {
+    const Tensor bound = input_of(x, index).info().value;
+    if (!bound.is_valid() || !bound.shape().is_scalar()) return false;
+    return bound.dtype() == DType::kFloat32
+               ? bound.item<float>() == number
+               : bound.dtype() == DType::kFloat64 && bound.item<double>() == number;
+  };
+  return x.node().def.op == "ClipByValue" && has(1, low) && has(2, high);
+}
+
+/// The last op tells what an output is; see docs/model-files.md. If its labels' type would not tell
+/// that too, it comes in a struct whose one field is named for its kind, as `Predictions` reads it.
+Symbols described(const Symbol& output, const Type& labels) {
+  const Symbol last = origin_of(output, false);
+  const bool has_classes = class_axis(Symbols(output).type(), labels).has_value();
+  if (origin_of(output, has_classes).node().def.op == "Softmax") {
+    if (has_classes) return log(output);
+    if (output.shape().rank() > 1) return {{"class logits", log(output)}};
+  }
+  if (is_clip(last, 0, 1) && !has_classes) return {{"binary probabilities", output}};
+  if (is_clip(last, -HUGE_VAL, HUGE_VAL)) return {{"binary logits", output}};
+  return output;
+}
+
+/// Several outputs, each as `described`.
+Symbols each_described(const Symbols& outputs) {
+  if (!outputs.is_struct()) return described(outputs.symbol(), Type());
+  std::vector<NamedSymbols> fields;
+  for (const auto& [name, part] : outputs.fields()) fields.push_back({name, each_described(part)});
+  return Symbols::structure(std::move(fields));
+}
+
 /// The outputs as `hansa predict` takes them.
 Symbols checked_outputs(const Symbols& given, const Type& labels) {
   const Symbols outputs = map_leaves(given, [](const Symbol& output) {
@@ -131,14 +187,15 @@ Symbols checked_outputs(const Symbols& given, const Type& labels) {
     }
     return is_floating(output.dtype()) ? cast(output, DType::kFloat32) : output;
   });
-  if (outputs.leaves().size() != 1) return outputs;
+  if (outputs.leaves().size() != 1) return each_described(outputs);
   const Symbol only = outputs.leaves().front();
   const int rank = only.shape().rank();
-  if (class_axis(Symbols(only).type(), labels).value_or(rank - 1) == rank - 1) return only;
+  if (class_axis(Symbols(only).type(), labels).value_or(rank - 1) == rank - 1)
+    return described(only, labels);
   std::vector<int32_t> order = {0};
   for (int axis = 2; axis < rank; ++axis) order.push_back(axis);
   order.push_back(1);
-  return transpose(only, order);
+  return described(transpose(only, order), labels);
 }
 
 }  // namespace

@@ -68,14 +68,44 @@ Names stems_of(const Type& type) {
   return stems;
 }
 
+/// `type` without the structs in which `fit_model` says what an output is. `kinds` gains that for
+/// each tensor, or an empty name.
+Type without_kinds(const Type& type, Names& kinds) {
+  if (!type.is_struct()) {
+    kinds.emplace_back();
+    return type;
+  }
+  std::vector<Field> fields = type.fields();
+  for (const char* kind : {"class logits", "binary logits", "binary probabilities"}) {
+    if (fields.size() != 1 || fields[0].name != kind || !fields[0].type.is_tensor()) continue;
+    kinds.emplace_back(kind);
+    return fields[0].type;
+  }
+  for (Field& field : fields) field.type = without_kinds(field.type, kinds);
+  return Type::structure(std::move(fields));
+}
+
+/// Finite even for a probability of 0 or 1.
+Tensor log_odds(const Tensor& probabilities) {
+  constexpr double kCertain = 1000;
+  Tensor logits = probabilities.clone();
+  for (float& value : logits.mutable_values<float>()) {
+    const double chance = value;
+    value =
+        static_cast<float>(std::clamp(std::log(chance) - std::log1p(-chance), -kCertain, kCertain));
+  }
+  return logits;
+}
+
 }  // namespace
 
 Predictions::Predictions(const Value& outputs, const Value& labels, const Encoding& encoding,
                          const OutputReading& reading)
     : encoding_(encoding), reading_(reading), labels_(labels) {
-  const Type type = type_of(outputs);
+  Names kinds;
+  const Type type = without_kinds(type_of(outputs), kinds);
   const Type y = encoding.batch_type()["y"];
-  const std::vector<Tensor> tensors = flatten(outputs, type);
+  const std::vector<Tensor> tensors = flatten(outputs, type_of(outputs));
   const std::vector<std::optional<size_t>> targets = labels_of(type, y);
   const Names stems = stems_of(type);
   for (size_t index = 0; index < tensors.size(); ++index) {
@@ -83,16 +113,19 @@ Predictions::Predictions(const Value& outputs, const Value& labels, const Encodi
     const std::optional<size_t> target = targets[index];
     const Type label = target ? y.leaves()[*target] : Type();
     int64_t count = output.values.shape().slice(1).elements();
-    if (class_axis(output.values.spec(), label) == output.values.rank() - 1) {
+    if (kinds[index].starts_with("binary")) {
+      output.kind = Output::Kind::kBinary;
+      if (kinds[index] == "binary probabilities") output.values = log_odds(output.values);
+    } else if (kinds[index] == "class logits" ||
+               class_axis(output.values.spec(), label) == output.values.rank() - 1) {
       const bool is_text = encoding.label == Encoding::Label::kCharacters;
       output.kind = is_text ? Output::Kind::kText : Output::Kind::kClasses;
       count /= std::max<int64_t>(output.values.shape()[-1], 1);
     } else if (is_floating(output.values.dtype())) {
-      if (reading.is_binary) output.kind = Output::Kind::kBinary;
-      // With one number for each example, a regression is as likely.
-      output.may_be_binary = reading.is_unknown && target &&
-                             count == label.shape().slice(1).elements() &&
-                             (count > 1 || !is_floating(label.dtype()));
+      const bool is_told =
+          reading.are_probabilities && target && count == label.shape().slice(1).elements();
+      if (reading.is_binary || is_told) output.kind = Output::Kind::kBinary;
+      if (is_told && *reading.are_probabilities) output.values = log_odds(output.values);
     }
     const Names columns = target && encoding.targets ? encoding.targets->columns[*target] : Names();
     for (int64_t at = 0; at < count; ++at) {
@@ -114,16 +147,6 @@ bool Predictions::is_usable(int64_t row) const {
     return std::ranges::any_of(values, is_finite) &&
            std::ranges::all_of(values, [](float value) { return value < INFINITY; });
   });
-}
-
-bool Predictions::doubts_logits() const {
-  const auto is_doubtful = [](const Output& output) {
-    return output.may_be_binary &&
-           std::ranges::all_of(output.values.values<float>(),
-                               [](float value) { return value >= 0 && value <= 1; });
-  };
-  return reading_.every_class && !reading_.are_probabilities &&
-         std::ranges::any_of(outputs_, is_doubtful);
 }
 
 Cells Predictions::cells(int64_t row) const {
@@ -148,8 +171,6 @@ void Predictions::add_cells(const Output& output, int64_t row, Cells& cells) con
   std::string text;
   for (size_t at = 0; at < suffixes.size(); ++at) {
     const Logits logits = values.subspan(at * classes, classes);
-    const double chance =
-        reading_.are_probabilities ? logits[0] : 1 / (1 + std::exp(-double{logits[0]}));
     if (output.kind == Output::Kind::kText) {
       if (labels_.tensor().data<int32_t>()[row * suffixes.size() + at] < 0) break;
       text += class_name(encoding_, best_class(logits));
@@ -159,12 +180,11 @@ void Predictions::add_cells(const Output& output, int64_t row, Cells& cells) con
     } else if (output.kind == Output::Kind::kBinary && suffixes.size() == 1) {
       add_class_cells(std::array{0.0F, logits[0]}, encoding_, suffixes[at], 1 + wanted, cells);
     } else if (output.kind == Output::Kind::kBinary) {
+      const double chance = 1 / (1 + std::exp(-double{logits[0]}));
       cells.emplace_back("prediction" + suffixes[at], logits[0] > 0 ? "1" : "0");
       cells.emplace_back("probability" + suffixes[at], probability_cell(chance));
     } else {
       cells.emplace_back("prediction" + suffixes[at], number_cell(logits[0]));
-      if (output.may_be_binary && reading_.every_class)
-        cells.emplace_back("probability" + suffixes[at], probability_cell(chance));
     }
   }
   if (output.kind == Output::Kind::kText) cells.emplace_back("prediction", text_cell(text));

@@ -1,6 +1,7 @@
 // Internal. A model's outputs as the cells of `hansa predict`.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -16,11 +17,10 @@ using Cells = std::vector<std::pair<std::string, std::string>>;
 struct OutputReading {
   /// Each output is the logit of a label's being 1.
   bool is_binary = false;
-  /// The model does not say whether outputs that have their labels' shape are such logits. They are
-  /// given as they are and, with `every_class`, as probabilities too.
-  bool is_unknown = false;
-  /// Those outputs are probabilities already.
-  bool are_probabilities = false;
+  /// The experiment's word on outputs that have their labels' shape, and of which the model says
+  /// nothing: they are probabilities of a label's being 1, or else its logits. Without it they are
+  /// plain numbers.
+  std::optional<bool> are_probabilities;
   bool every_class = false;
 };
 
@@ -35,8 +35,6 @@ class Predictions {
   /// A logit may be minus infinity, for a class that is masked, as long as another is not.
   bool is_usable(int64_t row) const;
   Cells cells(int64_t row) const;
-  /// Whether it takes outputs for logits although they might be probabilities: all lie in 0 to 1.
-  bool doubts_logits() const;
 
  private:
   struct Output {
@@ -47,7 +45,6 @@ class Predictions {
     Tensor values;
     /// What follows "prediction" in the name of each column.
     std::vector<std::string> suffixes;
-    bool may_be_binary = false;
   };
 
   void add_cells(const Output& output, int64_t row, Cells& cells) const;

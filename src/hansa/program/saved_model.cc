@@ -263,21 +263,19 @@ std::string predict_with_model(const SavedModelOptions& options, bool every_clas
 
   const ModelSettings& model = saved.experiment.model;
   const std::optional<MetricSettings>& metrics = saved.experiment.metrics;
-  const OutputReading reading{.is_binary = model.labels() == learning::Labels::kBinary,
-                              .is_unknown = model.file.has_value(),
-                              .are_probabilities = metrics && metrics->reading.probabilities,
-                              .every_class = every_class};
+  const OutputReading reading{
+      .is_binary = model.labels() == learning::Labels::kBinary,
+      .are_probabilities = metrics ? metrics->reading.probabilities : std::nullopt,
+      .every_class = every_class};
   const bool has_clients = !examples.client_ids.empty();
   std::string csv;
   size_t row = 0;
-  bool doubts_logits = true;
   const DatasetPtr batches = data::make_batches(
       {table, data::partition_in_order(table->size(), 1).rows}, {.batch_size = kPieceSize});
   const std::unique_ptr<Iterator> iterator = batches->iterate();
   for (std::vector<Tensor> batch; iterator->next(batch);) {
     const Value given = unflatten(batch, table->batch_type());
     const Predictions predictions(training.predict(given["x"]), given["y"], encoding, reading);
-    doubts_logits = doubts_logits && predictions.doubts_logits();
     for (int64_t index = 0; index < batch[0].shape()[0]; ++index, ++row) {
       if (!predictions.is_usable(index)) {
         throw ValueError(
@@ -296,11 +294,6 @@ std::string predict_with_model(const SavedModelOptions& options, bool every_clas
       for (const auto& cell : cells) csv += "," + cell.second;
       csv += '\n';
     }
-  }
-  if (doubts_logits) {
-    warnings
-        << "warning: the probabilities take the outputs for logits, but all lie from 0 to 1; if "
-           "the model ends in a sigmoid, its predictions are the probabilities\n";
   }
   return csv;
 }

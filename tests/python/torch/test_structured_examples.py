@@ -106,11 +106,112 @@ def test_groups_of_a_csv_files_columns_train_a_multi_label_model():
     keys |= {"inputs": ["word", ["pulse", "fever"]], "label_column": ["flu", "cold"]}
     logits = train_beside_torch(TwoInputs(2), x, y, nn.BCEWithLogitsLoss(), **keys)
     columns = predict("data.csv", "--probabilities")
-    np.testing.assert_allclose(
-        numbers(columns, "prediction_flu", "prediction_cold"), logits, atol=1e-5
-    )
+    np.testing.assert_array_equal(numbers(columns, "prediction_flu", "prediction_cold"), logits > 0)
     chances = numbers(columns, "probability_flu", "probability_cold")
     np.testing.assert_allclose(chances, logits.sigmoid(), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("last", "loss", "y", "chances"),
+    [
+        (nn.Identity(), nn.BCEWithLogitsLoss(), torch.eye(3), torch.sigmoid),
+        (
+            nn.Identity(),
+            nn.BCEWithLogitsLoss(pos_weight=torch.ones(3) * 2),
+            torch.eye(3),
+            torch.sigmoid,
+        ),
+        (nn.Sigmoid(), nn.BCELoss(), torch.eye(3), nn.Identity()),
+        (nn.Identity(), nn.CrossEntropyLoss(), torch.eye(3), nn.Softmax(1)),
+        (nn.LogSoftmax(1), nn.NLLLoss(), torch.arange(3), torch.exp),
+        (
+            nn.Softmax(1),
+            lambda p, y: functional.nll_loss(p.log(), y),
+            torch.arange(3),
+            nn.Identity(),
+        ),
+        (nn.Identity(), nn.MSELoss(), torch.eye(3), None),
+    ],
+)
+def test_probabilities_are_those_that_the_loss_takes(last, loss, y, chances):
+    x, y = torch.randn(COUNT, 2) * 3, torch.cat([y] * 4)
+    save(x=x, y=y)
+    outputs = train_beside_torch(nn.Sequential(nn.Linear(2, 3), last), x, y, loss)
+    columns = predict("data.npz", "--probabilities")
+    if chances is None:
+        assert list(columns)[2:] == ["prediction_0", "prediction_1", "prediction_2"]
+    else:
+        found = numbers(columns, "probability_0", "probability_1", "probability_2")
+        np.testing.assert_allclose(found, chances(outputs), atol=1e-5)
+
+
+@pytest.mark.parametrize("has_logit", [True, False])
+def test_one_binary_output_has_probabilities(has_logit):
+    x, y = torch.randn(COUNT, 2) * 3, (torch.rand(COUNT, 1) < 0.5).float()
+    save(x=x, y=y)
+    module = nn.Sequential(nn.Linear(2, 1), nn.Identity() if has_logit else nn.Sigmoid())
+    outputs = train_beside_torch(
+        module, x, y, nn.BCEWithLogitsLoss() if has_logit else nn.BCELoss()
+    )
+    chances = outputs.sigmoid() if has_logit else outputs
+    columns = predict("data.npz", "--probabilities")
+    np.testing.assert_allclose(numbers(columns, "probability_1"), chances, atol=1e-5)
+    np.testing.assert_array_equal(numbers(columns, "prediction"), chances > 0.5)
+
+
+@pytest.mark.parametrize("outputs", ["logits", "probabilities"])
+def test_the_experiment_says_what_a_formula_takes(outputs):
+    x, y = torch.randn(COUNT, 2) * 3, torch.cat([torch.eye(3)] * 4)
+    save(x=x, y=y)
+    module = nn.Sequential(nn.Linear(2, 3), nn.Identity() if outputs == "logits" else nn.Sigmoid())
+    experiment = {
+        "rounds": 1,
+        "data": {"format": "npz", "path": "data.npz", "test_path": "data.npz"},
+        "evaluate": {"metrics": ["f1"], "outputs": outputs},
+    }
+    model = models.from_torch_module(module, (x, y), nn.MSELoss())
+    hansa.train(experiment, model=model, out="out", verbose=False).assign_weights_to(module)
+    chances = module(x).detach().sigmoid() if outputs == "logits" else module(x).detach()
+    found = numbers(predict("data.npz"), "probability_0", "probability_1", "probability_2")
+    np.testing.assert_allclose(found, chances, atol=1e-5)
+
+
+def test_the_loss_gets_the_examples_weights():
+    def loss(output, y, w):
+        return (functional.cross_entropy(output, y, reduction="none") * w).sum() / w.sum()
+
+    module = nn.Linear(2, 3)
+    x, y, w = batch = torch.randn(COUNT, 2), torch.arange(COUNT) % 3, torch.rand(COUNT) * 2
+    model = models.from_torch_module(module, batch, loss, ["f1"])
+    tests = {"b": (x[:5], y[:5], w[:5]), "c": (x[5:], y[5:], w[5:])}
+    train = {"batch_size": "full", "client_optimizer": {"learning_rate": 0.5}}
+    result = hansa.train(
+        {"rounds": 1, "train": train}, model=model, data={"a": batch}, test=tests, verbose=False
+    )
+    ours = copy.deepcopy(module)
+    result.assign_weights_to(ours)
+    loss(module(x), y, w).backward()
+    torch.optim.SGD(module.parameters(), 0.5).step()
+    assert differences(ours.state_dict(), module.state_dict(), 1e-5) == {}
+    assert result.metrics["test_loss"][-1] == pytest.approx(loss(module(x), y, w).item(), 1e-5)
+
+    for blind in (nn.CrossEntropyLoss(reduction="none"), functional.cross_entropy):
+        with pytest.raises(TypeError, match=r"must take \(output, y, w\)"):
+            models.from_torch_module(module, batch, blind)
+    with pytest.raises(ValueError, match="leaves out the weights"):
+        models.from_torch_module(module, batch, lambda out, y, _: functional.cross_entropy(out, y))
+
+
+def test_ids_that_float32_would_round_are_exact_or_refused():
+    class LargeIds(nn.Embedding):
+        def forward(self, ids):
+            return super().forward(ids - 2**24)
+
+    x, y = torch.arange(COUNT) % 4 + 2**24, torch.arange(COUNT) % 3
+    save(x=x, y=y)
+    with pytest.raises(hansa.ExecutionError, match=r"rounds from 16777216 on.*data\.inputs"):
+        train_beside_torch(LargeIds(5, 3), x, y, nn.CrossEntropyLoss())
+    train_beside_torch(LargeIds(5, 3), x, y, nn.CrossEntropyLoss(), inputs="x")
 
 
 def test_token_labels_are_predicted_by_name():

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import tensorflow as tf
 
-from hansa.learning._keras_losses import Losses, as_logits, with_penalties
+from hansa.learning._keras_losses import Losses, with_penalties
 from hansa.learning._keras_metrics import OutputMetrics, is_counter
 from hansa.learning._keras_objects import (
     check_trainable,
@@ -18,6 +18,7 @@ from hansa.learning._keras_objects import (
     trained_variables,
     variable_name,
 )
+from hansa.learning._keras_predictions import described
 from hansa.learning._keras_shapes import (
     Comparison,
     check_is_read,
@@ -166,9 +167,9 @@ class KerasModel(MeasuredModel):
         return self._predict_function(x, training)
 
     def logits(self, x: Any, training: bool) -> Any:
-        """The outputs, or their logarithms if the loss takes them as classes' probabilities."""
+        """What a model file predicts."""
         check_predicts_by_calling(self._model)
-        return as_logits(self._losses.given, self._predict(x, training))
+        return described(self._losses, self._predict(x, training))
 
     def _reseed(self) -> None:
         """A custom algorithm makes its model anew for each client, always with the same seeds."""

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import tensorflow as tf
 
-from hansa.learning._keras_losses import as_logits, loss_of_any_kind, with_penalties
+from hansa.learning._keras_losses import loss_of_any_kind, with_penalties
 from hansa.learning._keras_objects import (
     check_stock_steps,
     check_trainable,
@@ -17,6 +17,7 @@ from hansa.learning._keras_objects import (
     tf_variables,
     variable_name,
 )
+from hansa.learning._keras_predictions import described
 from hansa.learning._keras_shapes import Comparison, check_shapes, of_losses, traced_outputs
 from hansa.learning._masked_losses import ignored_by_all, most_terms
 from hansa.learning._replay import fresh_seed, is_seed, unseeded_ops
@@ -106,7 +107,7 @@ class KerasFunctionalModel(FunctionalModel):
 
     def _logits(self, model_weights: Any, x: Any) -> Any:
         check_predicts_by_calling(self._model)
-        return as_logits(self._losses.given, self._outputs(model_weights, x, False))
+        return described(self._losses, self._outputs(model_weights, x, False))
 
 
 def _as_tensor(value: Any) -> Any:

@@ -26,6 +26,11 @@ def lower_model(model_fn: Any, training: bool = True) -> LoweredModel:
             model = model_fn()
     if is_module(model):
         raise TypeError("convert a torch.nn.Module with hansa.learning.models.from_torch_module")
+    if is_keras(model, "Model"):
+        raise TypeError(
+            "a Keras model needs its loss and its batch; give a function that makes the model and "
+            "returns hansa.learning.models.from_keras_model(model, loss, input_spec)"
+        )
     if isinstance(model, (SequentialModel, TorchModel)):
         finalize = _computation.wrap(model._native.finalize())
         totals, metrics = finalize.type_signature.parameter, finalize.type_signature.result

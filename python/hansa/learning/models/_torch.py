@@ -37,7 +37,7 @@ class TorchModel:
 def from_torch_module(
     module: Any,
     input_spec: Any,
-    loss: Callable[[Any, Any], Any],
+    loss: Callable[..., Any],
     metrics: Metrics = (),
 ) -> TorchModel:
     """Translates a `torch.nn.Module`, so that it trains on Hansa's engine.
@@ -50,11 +50,13 @@ def from_torch_module(
         module: It is called with `x`: a tuple as its arguments, and a dict as its keywords.
         input_spec: An example batch `(x, y)` of tensors or arrays. The first axis of each may have
             any size later. A `Dataset` of examples is read in batches of this one's size.
-        loss: A function or a module that takes `(output, y)` and gives a scalar.
+            With `(x, y, w)`, each example has a weight.
+        loss: A function or a module that takes `(output, y)`, or with weights `(output, y, w)`,
+            and gives a scalar.
         metrics: In a list or by name. Each is a built-in one, such as "auroc" or `metrics.f1`; a
             `metrics.Pooled`; or a function of `(output, y)` that gives the mean over a batch, or
             values whose mean that is. The model reports them, with `loss` and `num_examples`, for
-            all batches and clients together.
+            all batches and clients together. Weights do not apply to them.
 
     Raises:
         ValueError: Something has no exact translation, or a metric's function is not a mean over

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -19,7 +21,7 @@ from hansa._torch.datasets import batch_class
 from hansa._torch.layout import Layout
 from hansa._torch.problems import Problems
 from hansa._torch.rules.registry import dtype_of
-from hansa._torch.scores import ignored_label, takes_probabilities
+from hansa._torch.scores import OutputKind, ignored_label, kind_of_output, reads_weights
 from hansa._torch.storage import Storage
 from hansa._torch.translate import translate
 from hansa._torch.values import Value
@@ -33,12 +35,15 @@ _Named = collections.OrderedDict
 _trace = functools.partial(trace, on_arrays=True)
 
 
-def _example(input_spec: Any) -> tuple[Any, Any]:
-    """The pair of features and labels, with a tensor for each array."""
-    elements = _containers.in_order(_containers.elements_of(input_spec) or [], ("x", "y"))
-    if len(elements) != 2:
+def _example(input_spec: Any) -> tuple[Any, ...]:
+    """The features, the labels and any weights, with a tensor for each array."""
+    elements = _containers.elements_of(input_spec) or []
+    for rest in ((), ("w",), ("weights",), ("sample_weight",)):
+        elements = _containers.in_order(elements, ("x", "y", *rest))
+    if len(elements) not in (2, 3):
         raise TypeError(
-            f"input_spec must be an example batch (x, y), got {type(input_spec).__name__}"
+            "input_spec must be an example batch (x, y) or (x, y, weights), got "
+            f"{type(input_spec).__name__}"
         )
 
     def tensor(leaf: Any) -> Any:
@@ -49,25 +54,43 @@ def _example(input_spec: Any) -> tuple[Any, Any]:
             )
         return torch.tensor(leaf) if isinstance(leaf, np.ndarray) else leaf.detach().cpu()
 
-    pair: tuple[Any, Any] = _pytree.tree_map(tensor, (elements[0][1], elements[1][1]))
-    counts = [len(leaf) for leaf in _pytree.tree_leaves(pair)]
+    parts: tuple[Any, ...] = _pytree.tree_map(tensor, tuple(part for _, part in elements))
+    if not all(torch.is_tensor(w) and w.is_floating_point() and w.dim() == 1 for w in parts[2:]):
+        raise TypeError(
+            "the third part of input_spec is the weights, a floating-point number for each "
+            "example; put several inputs, or several labels, in a tuple"
+        )
+    counts = [len(leaf) for leaf in _pytree.tree_leaves(parts)]
     if len(set(counts)) != 1 or counts[0] == 0:
         raise ValueError(
             f"input_spec's tensors must have one number of examples, above 0, but have {counts}"
         )
-    return pair
+    return parts
 
 
-def _batch_type(example: tuple[Any, Any]) -> StructWithPythonType:
+def _check_takes_weights(loss: Callable[..., Any]) -> None:
+    """The third parameter of PyTorch's own functions is for the classes' weights, or the like."""
+    function = loss.forward if isinstance(loss, torch.nn.Module) else loss
+    if getattr(function, "__module__", "") != "torch.nn.functional":
+        with contextlib.suppress(TypeError):
+            inspect.signature(function).bind(None, None, None)
+            return
+    raise TypeError(
+        "input_spec has weights, so the loss must take (output, y, w), as in lambda output, y, w: "
+        '(F.cross_entropy(output, y, reduction="none") * w).mean()'
+    )
+
+
+def _batch_type(example: tuple[Any, ...]) -> StructWithPythonType:
     def type_of(leaf: Any) -> TensorType:
         try:
             return TensorType(dtype_of(leaf.dtype), [None, *leaf.shape[1:]])
         except sizes.UnsupportedError as error:
             raise TypeError(f"input_spec: {error}") from None
 
-    x, y = map(to_type, _pytree.tree_map(type_of, example))
+    types = map(to_type, _pytree.tree_map(type_of, example))
     size = len(_pytree.tree_leaves(example)[0])
-    return StructWithPythonType([("x", x), ("y", y)], batch_class(size))
+    return StructWithPythonType(list(zip("xyw", types, strict=False)), batch_class(size))
 
 
 def _leaves(nest: Any) -> list[Array]:
@@ -86,6 +109,8 @@ class Conversion:
         self, module: Any, input_spec: Any, loss: Callable[..., Any], metrics: Mapping[str, Any]
     ) -> None:
         example = _example(input_spec)
+        if len(example) == 3:
+            _check_takes_weights(loss)
         self.batch_type = _batch_type(example)
         self._problems = Problems(type(module).__name__)
         self._report = Report(metrics, self._problems)
@@ -103,7 +128,9 @@ class Conversion:
         for training in self._graphs:
             self._rehearse(training)
         if not self._problems:
-            self._report.analyze(self._graphs, _pytree.tree_leaves(example[1]))
+            self._report.analyze(self._graphs, _pytree.tree_leaves(example[1]), len(example) == 3)
+        if len(example) == 3 and not all(map(reads_weights, self._graphs.values())):
+            self._problems.add("loss", None, "it leaves out the weights, its third argument")
         if self._problems:
             raise self._problems.error()
         for name in (*self._names.trainable, *self._names.non_trainable):
@@ -176,10 +203,14 @@ class Conversion:
         (output,) = translate(graph, values, _leaves(x), [("module", graph.output)], self._problems)
         if self._problems:
             raise self._problems.error()
-        if not takes_probabilities(graph):
+        kind = kind_of_output(graph)
+        if kind is None:
             return output.dense()
-        # This changes nothing that the loss takes, and tells `evaluate.metrics` what they are.
-        return apply("ClipByValue", output.dense(), *np.array([0, 1], output.dtype))
+        # The last op tells `hansa predict` and `evaluate.metrics` what they are.
+        if kind is OutputKind.CLASS_LOGITS:
+            return apply("Softmax", output.dense())
+        bounds = [-np.inf, np.inf] if kind is OutputKind.BINARY_LOGITS else [0, 1]
+        return apply("ClipByValue", output.dense(), *np.array(bounds, output.dtype))
 
     def _step(self, training: bool, weights: Any, totals: Any, batch: Any) -> Any:
         arrays = self._by_name(weights)

@@ -51,11 +51,11 @@ class Report:
         each = (f"metrics.{name}" for name, count in self._counts.items() for _ in range(count))
         return ["loss", *each]
 
-    def analyze(self, graphs: Mapping[bool, Captured], y: Sequence[Any]) -> None:
+    def analyze(self, graphs: Mapping[bool, Captured], y: Sequence[Any], has_weights: bool) -> None:
         """`y` has the example batch's. It adds a problem for each metric that cannot be pooled."""
         by_graph = {id(graph): graph for graph in graphs.values()}
         distinct = {
-            key: Analysis(graph, graph.graph.find_nodes(op="placeholder")[-len(y) :])
+            key: Analysis(graph, graph.graph.find_nodes(op="placeholder")[-len(y) - has_weights :])
             for key, graph in by_graph.items()
         }
         analyses = {mode: distinct[id(graph)] for mode, graph in graphs.items()}
