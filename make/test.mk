@@ -35,7 +35,8 @@ XLA_MODELS = -m pytest --quiet tests/python/xla/test_models.py
 test-xla: python $(VENV)/with-xla $(VENV)/with-jax $(TENSORFLOW_READY)
 	$(BUILD) --target hansa_cli xla_checks compare_driver
 	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" HANSA_XLA_CACHE= build/bin/xla_checks
-	HANSA_XLA_CACHE= $(VENV)/bin/python -m pytest --quiet tests/xla tests/python/xla tests/python/jax
+	HANSA_XLA_CACHE= HANSA_SHARED="$(SHARED)" $(VENV)/bin/python -m pytest --quiet \
+	  tests/xla tests/python/xla tests/python/jax
 	"$(TENSORFLOW_PYTHON)" -m tests.tensorflow --xla --xla-plugin "$(CPU_PLUGIN)" $(COMPARE_FLAGS)
 	HANSA_TEST_PLUGIN="$(CPU_PLUGIN)" "$(TENSORFLOW_PYTHON)" $(XLA_MODELS)::test_keras
 

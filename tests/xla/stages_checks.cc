@@ -78,9 +78,8 @@ TEST_F(XlaStages, AFaultIsThatOfTheFirstClientThatHasOne) {
   const Computation round = summed("int32[1]", [](const Symbols& labels) {
     return softmax_cross_entropy(labels.symbol().graph().constant(floats({1, 2}, {0, 1})), labels);
   });
-  const Value clients =
-      Value::clients({ints({1}, {0}), ints({1}, {7}), ints({1}, {1}), ints({1}, {9})},
-                     {"a", "b", "c", "d"});
+  const Value clients = Value::clients(
+      {ints({1}, {0}), ints({1}, {7}), ints({1}, {1}), ints({1}, {9})}, {"a", "b", "c", "d"});
   EXPECT_THAT([&] { xla_.run(round, clients); },
               ThrowsMessage<ExecutionError>(AllOf(HasSubstr("client 'b'"), HasSubstr("7"))));
 }

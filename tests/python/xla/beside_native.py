@@ -69,6 +69,6 @@ def compare(capfd, run, *overrides, group_size=4, tolerance=2e-5, **objects):
     ours = on_xla(run, *overrides, out="xla", group_size=group_size, **objects)
     told = capfd.readouterr().err
     assert "XLA cannot" not in told, told
-    assert since(before)["runs"] >= run["rounds"]
+    assert since(before)["runs"] >= len(native.metrics["round"])
     assert_alike(ours, native, tolerance)
     return ours

@@ -1,11 +1,15 @@
 """Models from each front end, on clients of unequal sizes."""
 
+import os
+import pathlib
+
 import numpy as np
 import pytest
 
 from hansa.learning import models
 from tests.python.xla.beside_native import compare, experiment, noise, numbers, population
 
+SHARED = pathlib.Path(os.environ.get("HANSA_SHARED", "../shared"), "experiments").absolute()
 IMAGES = population(noise(8, 8, 3), numbers(4))
 TEXT = population(numbers(11, 6), numbers(11, 6))
 
@@ -64,6 +68,16 @@ def test_built_in_layers(name, capfd):
     objects, stack = STACKS[name]
     head = layer("dense", units=4 if objects is IMAGES else 11)
     compare(capfd, experiment() | {"model": {"layers": [*stack, head]}}, **objects)
+
+
+@pytest.mark.skipif(not SHARED.is_dir(), reason="needs the reference material")
+@pytest.mark.parametrize(("name", "clients"), [("cohort", 1000), ("mlp", 10), ("cnn", 2)])
+def test_the_shared_experiments(name, clients, capfd):
+    # Few steps, since a ReLU that rounding tips over changes all that follows.
+    partition = {"kind": "dirichlet", "clients": 3000, "alpha": 0.5}
+    changes = {"rounds": 2, "train.clients_per_round": clients, "data.partition": partition}
+    changes["evaluate.every"] = 0 if name == "cnn" else 2
+    compare(capfd, SHARED / f"{name}.toml", changes, group_size=None, verbose=False)
 
 
 @pytest.mark.parametrize("shape", [(8, 6, 3), (3, 8, 6)])

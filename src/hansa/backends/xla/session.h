@@ -13,8 +13,9 @@ namespace hansa::xla {
 /// Threads may use it at once.
 class Session {
  public:
-  explicit Session(const EngineOptions& options)
-      : client_(open_client(options)), options_(options.xla), on_notice_(options.on_notice) {}
+  explicit Session(const EngineOptions& options) : Session(open_client(options), options) {}
+  Session(std::shared_ptr<const Client> client, const EngineOptions& options)
+      : client_(std::move(client)), options_(options.xla), on_notice_(options.on_notice) {}
 
   const Client& client() const { return *client_; }
   const XlaOptions& options() const { return options_; }
