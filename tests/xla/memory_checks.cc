@@ -2,6 +2,8 @@
 #include <gmock/gmock.h>
 
 #include "hansa/backends/xla/stacked_function.h"
+#include "hansa/backends/xla/tracing/batches.h"
+#include "hansa/data/batches.h"
 
 namespace hansa::xla {
 namespace {
@@ -74,6 +76,30 @@ TEST_F(XlaMemory, GroupsAreSizedToIt) {
 TEST_F(XlaMemory, TooLittleIsRetriedWithSmallerGroups) {
   EXPECT_EQ(sum_of_squares(std::make_shared<SmallDevice>(1 << 30, 6 * kClientBytes)), 2870);
   EXPECT_THAT(notices_, testing::ElementsAre(HasSubstr("20 clients"), HasSubstr("10 clients")));
+}
+
+TEST_F(XlaMemory, ATableThatDoesNotFitIsSentInSmallerGroups) {
+  const auto table = std::make_shared<data::Table>(
+      std::vector<data::Column>{{"x", Tensor::full(DType::kFloat32, {60, kWidth}, 1)}});
+  Column clients;
+  for (int64_t first = 0; first < 60; first += 3) {
+    const Tensor rows = Tensor::vector<int64_t>({first, first + 1, first + 2});
+    clients.push_back(to_tensor(data::make_batches({table, rows}, {.batch_size = 2})));
+  }
+  const auto add_up = [](Tracer& tracer, const Traceds& x, const Key&) {
+    return fold_batches(tracer, {x[0], traced(Tensor::scalar(0.0F))}, 1,
+                        [&](const Val&, const Traceds& now) {
+                          const Val sum = reduce_all(Reduction::kSum, tracer.val(now[1]));
+                          return Traceds{traced(tracer.val(now[0]) + sum)};
+                        });
+  };
+  const auto device = std::make_shared<SmallDevice>(1 << 30, 16 * kClientBytes);
+  const StackedFunction function(std::make_shared<Session>(device, EngineOptions()),
+                                 {add_up, {Reduction::kSum}});
+  std::vector<Tensor> totals;
+  function.insist(std::vector<uint64_t>(clients.size()), {&clients, 1}, totals);
+  EXPECT_EQ(totals.at(0).item<float>(), 60 * kWidth);
+  EXPECT_EQ(device->largest, 16 * kClientBytes);
 }
 
 TEST_F(XlaMemory, TooLittleForOneClientIsAnError) {

@@ -67,6 +67,26 @@ TEST_F(XlaStages, PaddingCountsForNothing) {
   EXPECT_THAT(notices_, testing::IsEmpty());
 }
 
+TEST_F(XlaStages, ElementsOfAFixedShapeAndSeededDrawsStepTogether) {
+  const Type point = parse_type("float32[3]");
+  const Computation step = local_computation(Type::tuple({point, point}), [](const Symbols& pair) {
+    const GraphBuilder& graph = pair[0].symbol().graph();
+    return 2 * pair[0].symbol() +
+           pair[1].symbol() * graph.apply("RandomUniform", {graph.constant(ints({1}, {3}))},
+                                          {{"dtype", DType::kFloat32}, {"seed", 5}});
+  });
+  const Computation round = federated_computation(
+      Type::tuple({at_clients(Type::sequence(point)), point}),
+      [&](const Traced& points, const Traced& zero) {
+        return federated_sum(sequence_reduce(points, federated_value(zero, kClients), step));
+      });
+  std::vector<Value> clients;
+  for (const size_t count : {2, 0, 5})
+    clients.push_back(Value::sequence(std::vector<Value>(count, floats({3}, {1, 2, 3})), point));
+  expect_alike(round, Value::tuple({Value::clients(clients), floats({3}, {0, 1, 0})}));
+  EXPECT_THAT(notices_, testing::IsEmpty());
+}
+
 TEST_F(XlaStages, MoreClientsThanAWaveHolds) {
   std::vector<Value> clients;
   for (int32_t number = 0; number < 2501; ++number) clients.emplace_back(number);

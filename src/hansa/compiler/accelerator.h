@@ -25,6 +25,8 @@ class DeviceRoutine {
   virtual std::optional<std::vector<Column>> run(std::span<const uint64_t> keys,
                                                  std::span<const Column> arguments,
                                                  std::vector<Tensor>& totals) const = 0;
+  /// After `run` gave nothing: the host met no fault, so the user should hear why it was slow.
+  virtual void note_host_succeeded() const = 0;
 };
 
 /// For one staged program, which must outlive it.

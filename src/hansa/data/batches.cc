@@ -155,7 +155,7 @@ class BatchIterator : public Iterator {
   }
 
   hansa::internal::RowBatches row_batches() && {
-    hansa::internal::RowBatches all{examples_.table};
+    hansa::internal::RowBatches all{.table = examples_.table, .batch_size = batching_.batch_size};
     for (const Column& column : examples_.table->columns())
       all.columns.push_back({column.values, column.divisor});
     const auto add = [&](Rows rows, size_t count) {

@@ -100,8 +100,7 @@ const Engine& EngineChooser::engine_for_modules() {
   if (options_.kind == EngineKind::kNative) {
     throw ValueError(
         "an XLA computation is compiled to machine code, which neither the engine native nor a "
-        "site "
-        "allows; if you trust it, run it in a simulation on the engine auto or xla");
+        "site allows; if you trust it, run it in a simulation on the engine auto or xla");
   }
   if (!xla_) {
     EngineOptions options = options_;

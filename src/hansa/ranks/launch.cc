@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <mutex>
 
+#include "hansa/base/environment.h"
 #include "hansa/base/system.h"
 #include "hansa/ranks/job_ranks.h"
 
@@ -17,26 +18,22 @@ constexpr const char* kSwitch = "HANSA_MPI";
 constexpr const char* kPlugin = "libhansa_mpi.so";
 constexpr const char* kHowToRunCopies = "For separate copies, set HANSA_MPI=off";
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 /// Zero unless MPI's launcher, or srun with PMI, has started this process.
 int size_for_mpi() {
   // mpirun comes first: under Slurm, its ranks also inherit the step of its own daemons.
   for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
-    if (const std::string size = variable(name); !size.empty()) return std::atoi(size.c_str());
+    if (const std::string size = environment_variable(name); !size.empty())
+      return std::atoi(size.c_str());
   }
   return 0;
 }
 
 int count_launched() {
-  if (variable(kSwitch) == "off") return 1;
+  if (environment_variable(kSwitch) == "off") return 1;
   if (const int size = size_for_mpi(); size > 0) return size;
   // Only srun sets this. A batch script has SLURM_NTASKS, and `srun --pty` starts one shell.
-  const int tasks = std::atoi(variable("SLURM_STEP_NUM_TASKS").c_str());
-  return tasks < 2 || !variable("SLURM_PTY_PORT").empty() ? 1 : tasks;
+  const int tasks = std::atoi(environment_variable("SLURM_STEP_NUM_TASKS").c_str());
+  return tasks < 2 || !environment_variable("SLURM_PTY_PORT").empty() ? 1 : tasks;
 }
 
 /// The program or the Python module that this code is linked into.
@@ -52,7 +49,7 @@ fs::path own_file() {
 }
 
 std::string plugin_path() {
-  if (std::string named = variable(kSwitch); !named.empty()) return named;
+  if (std::string named = environment_variable(kSwitch); !named.empty()) return named;
   const fs::path folder = own_file().parent_path();
   // In a wheel that carries its libraries, the program lies in a folder beside the package.
   for (const fs::path& place :
@@ -63,7 +60,7 @@ std::string plugin_path() {
 }
 
 std::shared_ptr<Ranks> join_job(int size) {
-  if (size_for_mpi() == 0 && variable("PMIX_RANK").empty()) {
+  if (size_for_mpi() == 0 && environment_variable("PMIX_RANK").empty()) {
     throw ValueError(
         "srun has started {} tasks without PMIx or PMI, so they cannot find each other; use srun "
         "--mpi=pmix. {}",

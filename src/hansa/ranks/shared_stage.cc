@@ -126,7 +126,12 @@ class SharedStage {
     }
     std::atomic<int64_t> room = kWindowPerWorker * workers_;
     std::atomic<size_t> next = 0;
-    pool_.run(workers_, [&] { aborting_on_failure([&] { send_clients(room, next); }); });
+    const auto send = [&] { aborting_on_failure([&] { send_clients(room, next); }); };
+    if (work_->look_ahead(pool_)) {
+      send();
+    } else {
+      pool_.run(workers_, send);
+    }
     if (folding.valid()) {
       while (folding.wait_for(Interruption::kPeriod) != std::future_status::ready)
         Interruption::current()->poll();

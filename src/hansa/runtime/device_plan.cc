@@ -80,6 +80,16 @@ bool SplitRoutine::uses_device() const {
   return std::ranges::any_of(parts_, [](const Part& part) { return part.device != nullptr; });
 }
 
+bool SplitRoutine::returns_to_device() const {
+  return std::ranges::count_if(parts_, [](const Part& part) { return part.device != nullptr; }) > 1;
+}
+
+void SplitRoutine::note_host_succeeded() const {
+  for (const Part& part : parts_) {
+    if (part.device) part.device->note_host_succeeded();
+  }
+}
+
 std::optional<std::vector<Column>> SplitRoutine::run(std::vector<Column> values,
                                                      const RunPart& run_part) const {
   values.resize(routine_.value_count);
@@ -162,6 +172,7 @@ DevicePlan::DevicePlan(const LoadedProgram& program,
   for (const compiler::Stage& stage : program.staged.stages) {
     servers_.emplace_back(program, *accelerator_, stage.server);
     clients_.emplace_back(program, *accelerator_, stage.client, summable(stage));
+    apart_.emplace_back(program, *accelerator_, stage.client);
   }
 }
 

@@ -22,6 +22,8 @@ class SplitRoutine {
                std::vector<std::pair<size_t, Intrinsic>> summed = {});
 
   bool uses_device() const;
+  /// Whether some of the device's results go through the host, and back.
+  bool returns_to_device() const;
   bool has_totals() const { return !summed_.empty(); }
 
   /// For the server. The host takes any part that the device will not.
@@ -31,6 +33,8 @@ class SplitRoutine {
                                                   std::vector<Column> arguments,
                                                   std::vector<Tensor>& totals,
                                                   ThreadPool& pool) const;
+  /// As `DeviceRoutine::note_host_succeeded`.
+  void note_host_succeeded() const;
 
  private:
   struct Part {
@@ -61,6 +65,8 @@ class DevicePlan {
   const SplitRoutine& server(const compiler::Stage& stage) const { return servers_[index(stage)]; }
   /// Its totals, if it has any, are the inputs of all the stage's trees.
   const SplitRoutine& clients(const compiler::Stage& stage) const { return clients_[index(stage)]; }
+  /// The same with no totals.
+  const SplitRoutine& apart(const compiler::Stage& stage) const { return apart_[index(stage)]; }
 
  private:
   size_t index(const compiler::Stage& stage) const { return &stage - first_stage_; }
@@ -69,6 +75,7 @@ class DevicePlan {
   std::unique_ptr<compiler::Accelerator> accelerator_;
   std::deque<SplitRoutine> servers_;
   std::deque<SplitRoutine> clients_;
+  std::deque<SplitRoutine> apart_;
 };
 
 }  // namespace hansa::internal

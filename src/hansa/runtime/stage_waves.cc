@@ -6,6 +6,8 @@ namespace hansa::internal {
 namespace {
 
 constexpr size_t kMostClients = 1024;
+/// Where nothing tells how large their datasets are.
+constexpr size_t kMostWithoutCosts = 256;
 /// For what a wave's clients load and give, apart from their datasets.
 constexpr int64_t kMostBytes = int64_t{2} << 30;
 /// For those datasets, in the units of the clients' costs, which are examples where Hansa sets
@@ -21,20 +23,41 @@ int64_t known_bytes(const Type& type) {
   return bytes;
 }
 
+/// With `may_stay`, they may hold on to the device's memory. Totals have no tensor.
+Tensors results_of(const std::vector<Column>& columns, size_t party, bool may_stay) {
+  Tensors results;
+  for (const Column& column : columns) {
+    const Tensor own = column.empty() ? Tensor() : compiler::member(column, party);
+    results.push_back(may_stay || own.is_host() ? own : own.clone());
+  }
+  return results;
+}
+
 }  // namespace
 
-StageWaves::StageWaves(StageWork& work, ThreadPool& pool)
+StageWaves::StageWaves(StageWork& work, const SplitRoutine& routine, ThreadPool& pool)
     : work_(work),
       pool_(pool),
-      routine_(work.call_.program.device->clients(work.stage_)),
-      tree_runners_(work.trees_.make_runners(work.call_.program)) {}
+      routine_(routine),
+      tree_runners_(work.trees_.make_runners(work.call_.program)) {
+  for (size_t position = 0; position < work.ids_.size(); ++position) {
+    if (!std::ranges::binary_search(work.elsewhere_, position)) positions_.push_back(position);
+  }
+}
+
+std::optional<Tensors> StageWaves::take(size_t position) {
+  if (ahead_.empty() || position > ahead_.back()) {
+    const Wave waiting(std::ranges::lower_bound(positions_, position), positions_.end());
+    ahead_ = waiting.first(wave_size(waiting));
+    made_.reset();
+    made_ = compute(ahead_);
+  }
+  if (!made_) return std::nullopt;
+  return results_of(*made_, std::ranges::lower_bound(ahead_, position) - ahead_.begin(), false);
+}
 
 void StageWaves::run() {
-  std::vector<size_t> positions;
-  for (size_t position = 0; position < work_.ids_.size(); ++position) {
-    if (!std::ranges::binary_search(work_.elsewhere_, position)) positions.push_back(position);
-  }
-  std::vector<size_t> order = positions;
+  std::vector<size_t> order = positions_;
   const std::span<const double> costs = work_.call_.arguments.client_costs();
   if (!costs.empty() && work_.folds_.empty())
     std::ranges::stable_sort(order, [&](size_t a, size_t b) { return costs[a] > costs[b]; });
@@ -43,11 +66,14 @@ void StageWaves::run() {
     waiting = waiting.subspan(wave.size());
     // The error is that of the first client in the cohort that fails.
     if (std::ranges::min(wave) > first_failed_) continue;
-    if (!run_together(wave, wave.size() == order.size())) run_each(wave);
+    if (!run_together(wave, wave.size() == order.size())) {
+      run_each(wave);
+      if (first_failed_ == SIZE_MAX) routine_.note_host_succeeded();
+    }
     work_.report(wave.size());
   }
   if (first_failed_ != SIZE_MAX || work_.trees_.empty()) return;
-  for (const size_t position : positions)
+  for (const size_t position : positions_)
     work_.add_subtree(position, 1, std::exchange(totals_, {}));
 }
 
@@ -58,11 +84,13 @@ size_t StageWaves::wave_size(Wave waiting) const {
   for (const Type& input : staged.client_inputs) bytes += known_bytes(input);
   for (const compiler::ValueId id : work_.stage_.kept) bytes += known_bytes(staged.values[id].type);
   for (const compiler::Aggregation& aggregation : work_.stage_.aggregations) {
-    if (aggregation.kind != compiler::Aggregation::Kind::kTree || !routine_.has_totals())
+    if (aggregation.kind != compiler::Aggregation::Kind::kTree || !routine_.has_totals() ||
+        routine_.returns_to_device())
       bytes += known_bytes(aggregation.sent);
   }
   size_t most = std::min(waiting.size(), std::clamp<size_t>(kMostBytes / bytes, 1, kMostClients));
   const std::span<const double> costs = work_.call_.arguments.client_costs();
+  if (costs.empty()) most = std::min(most, kMostWithoutCosts);
   double cost = 0;
   for (size_t count = 0; count < most && !costs.empty(); ++count) {
     cost += costs[waiting[count]];
@@ -72,7 +100,7 @@ size_t StageWaves::wave_size(Wave waiting) const {
   return (waiting.size() + waves - 1) / waves;
 }
 
-bool StageWaves::run_together(Wave wave, bool is_only) {
+std::optional<std::vector<Column>> StageWaves::compute(Wave wave) {
   CallState& call = work_.call_;
   std::vector<Party> parties;
   for (const size_t position : wave)
@@ -86,20 +114,15 @@ bool StageWaves::run_together(Wave wave, bool is_only) {
     Column& column = arguments.emplace_back();
     for (const size_t position : wave) column.push_back(call.store.clients[id][position]);
   }
-  const auto columns = routine_.run_together(parties, std::move(arguments), totals_, pool_);
-  if (!columns) return false;
+  return routine_.run_together(parties, std::move(arguments), totals_, pool_);
+}
 
-  // What outlives the wave must not hold on to the device's memory.
-  const bool may_stay = is_only && work_.sinks_.fields.empty();
+bool StageWaves::run_together(Wave wave, bool is_only) {
+  const auto columns = compute(wave);
+  if (!columns) return false;
   int64_t sent = 0;
-  Tensors results(columns->size());
   for (size_t party = 0; party < wave.size(); ++party) {
-    for (size_t index = 0; index < results.size(); ++index) {
-      const Column& column = (*columns)[index];
-      if (column.empty()) continue;
-      const Tensor& own = compiler::member(column, party);
-      results[index] = may_stay || own.is_host() ? own : own.clone();
-    }
+    Tensors results = results_of(*columns, party, is_only && work_.sinks_.fields.empty());
     guarded(wave[party], [&] {
       aggregate(wave[party], work_.deliver(results, wave[party], sent), !routine_.has_totals());
     });

@@ -44,9 +44,18 @@ StageWork::StageWork(const compiler::Stage& stage, const StageSinks& sinks, Call
   }
 }
 
+bool StageWork::uses_device() const {
+  return call_.program.device && call_.program.device->clients(stage_).uses_device();
+}
+
+bool StageWork::look_ahead(ThreadPool& pool) {
+  if (uses_device())
+    ahead_ = std::make_shared<StageWaves>(*this, call_.program.device->apart(stage_), pool);
+  return ahead_ != nullptr;
+}
+
 void StageWork::run(ThreadPool& pool) {
-  if (call_.program.device && call_.program.device->clients(stage_).uses_device())
-    return StageWaves(*this, pool).run();
+  if (uses_device()) return StageWaves(*this, call_.program.device->clients(stage_), pool).run();
   pool.run(workers_, [&] { work(); });
 }
 
@@ -103,7 +112,9 @@ void StageWork::finish() {
 
 Tensors StageWork::run_apart(RoutineRunner& runner, size_t position) {
   int64_t sent = 0;
-  const std::span<Tensor> inputs = run_client(runner, position, sent);
+  std::optional<Tensors> made = ahead_ ? ahead_->take(position) : std::nullopt;
+  const std::span<Tensor> inputs =
+      made ? deliver(*made, position, sent) : run_client(runner, position, sent);
   sent_ += sent;
   report(1);
   return {std::move_iterator(inputs.begin()), std::move_iterator(inputs.end())};

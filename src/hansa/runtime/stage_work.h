@@ -11,6 +11,8 @@
 
 namespace hansa::internal {
 
+class StageWaves;
+
 class StageWork {
  public:
   /// `elsewhere` has the positions, in order, that other processes run.
@@ -25,6 +27,9 @@ class StageWork {
   // The parts of `run`, for a stage whose clients are spread over processes.
 
   CohortQueue& queue() { return queue_; }
+  /// Whether a device steps the clients together. If so, one thread must then call `run_apart`, for
+  /// this process's clients in order.
+  bool look_ahead(ThreadPool& pool);
   /// Runs a client, and gives its inputs to all the aggregations.
   Tensors run_apart(RoutineRunner& runner, size_t position);
   /// Takes what `run_apart` gave. One thread calls it, for every position in turn.
@@ -40,6 +45,7 @@ class StageWork {
  private:
   friend class StageWaves;
 
+  bool uses_device() const;
   /// What each worker does.
   void work();
   void merge(std::vector<RoutineRunner>& runners, Tensors& left, Tensors& right) const;
@@ -73,6 +79,7 @@ class StageWork {
   std::vector<RoutineRunner> fold_runners_;
   Tensors fold_state_;
 
+  std::shared_ptr<StageWaves> ahead_;
   std::vector<Tensors> collected_;
   std::mutex progress_mutex_;
   size_t done_ = 0;

@@ -21,6 +21,8 @@ struct RowBatches {
   /// The same for all datasets over the same columns, which it keeps alive.
   std::shared_ptr<const void> table;
   std::vector<Column> columns;
+  /// The size that the rows were cut to. Zero if a batch has them all.
+  int64_t batch_size = 0;
   /// Each batch's number of rows, and all those rows in order.
   std::vector<int64_t> sizes;
   std::vector<int64_t> rows;

@@ -97,12 +97,12 @@ def test_the_bytes_repeat_and_a_checkpoint_moves_between_engines():
     assert_alike(on_xla(run, out="moved", resume=True, **TASK), whole)
 
 
-@pytest.mark.parametrize("batch_size", [10, "full"])
-def test_500_rounds_on_a_dirichlet_split_compile_few_programs(batch_size):
+@pytest.mark.parametrize(("batch_size", "epochs"), [(10, 1), ("full", 2)])
+def test_500_rounds_on_a_dirichlet_split_compile_few_programs(batch_size, epochs):
     random = np.random.default_rng(0)
     np.savez("data.npz", x=noise(40)(random, 6000), y=numbers(10)(random, 6000))
     partition = {"kind": "dirichlet", "clients": 100, "alpha": 0.1}
-    run = experiment(500, clients_per_round=10, batch_size=batch_size) | {
+    run = experiment(500, clients_per_round=10, batch_size=batch_size, local_epochs=epochs) | {
         "data": {"format": "npz", "path": "data.npz", "partition": partition, "test_fraction": 0.1},
         "model": {"layers": [{"kind": "dense", "units": 10}]},
         "evaluate": {"every": 50},
@@ -124,6 +124,13 @@ def test_a_steady_round_moves_only_indices_and_metrics(settings):
     assert marks[6]["bytes_to_host"] - marks[5]["bytes_to_host"] < 200
 
 
+# The second folds its clients in order.
+ON_RANKS = {
+    "scaffold": experiment(algorithm="scaffold"),
+    "top": experiment(aggregator={"kind": "top_k", "fraction": 0.5}),
+}
+
+
 @pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI")
 def test_two_ranks_share_the_cohort():
     folders = pathlib.Path(hansa.__file__).parents[1], pathlib.Path(__file__).parents[3]
@@ -134,12 +141,15 @@ def test_two_ranks_share_the_cohort():
         timeout=300,
         check=True,
     )
-    run = experiment(algorithm="scaffold")
-    shared = hansa.train(run, out="ranks", resume=True, engine="native", **TASK)
-    assert_alike(shared, hansa.train(run, engine="native", **TASK))
+    for name, run in ON_RANKS.items():
+        shared = hansa.train(run, out=name, resume=True, engine="native", **TASK)
+        assert_alike(shared, hansa.train(run, engine="native", **TASK))
 
 
 if __name__ == "__main__":
     hansa.ranks.share()
-    on_xla(experiment(algorithm="scaffold"), out="ranks", **TASK)
-    assert counts()["runs"] >= 3
+    for name, run in ON_RANKS.items():
+        before = counts()
+        on_xla(run, out=name, **TASK)
+        # Client by client, each batch would be a run.
+        assert 3 <= since(before)["runs"] <= 15

@@ -45,7 +45,8 @@ class SharedFeed : public Feed {
   Traced declare(const Vals& parameters, std::map<size_t, Dim>& /*axes*/) const override {
     constexpr size_t kLargestConstant = 4096;
     Facts facts{.val = parameters[0]};
-    if (value_.size() <= kLargestConstant) facts.sources = {argument_};
+    if (value_.size() <= (is_floating(value_.dtype()) ? 1 : kLargestConstant))
+      facts.sources = {argument_};
     return traced(std::move(facts));
   }
 

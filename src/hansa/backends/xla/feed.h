@@ -41,6 +41,10 @@ class Feed {
 
   /// With the specs of what it packs, all that the program depends on.
   virtual std::string form() const = 0;
+  /// For a function that takes no padding. False if there is none, or it is needed.
+  virtual bool drop_padding() { return false; }
+  /// The most that a client adds to the parameters that are not stacked.
+  virtual int64_t sent_bytes() const { return 0; }
   virtual std::vector<Packed> pack(const Group& group, Capacity& capacity) const = 0;
   /// `parameters` stand for what it packed. `axes` has the padded first axes of earlier arguments.
   virtual Traced declare(const Vals& parameters, std::map<size_t, Dim>& axes) const = 0;

@@ -1,11 +1,10 @@
 // The clients' datasets as a table and the rows of each batch. A table that they all draw on stays
-// on the device. Any other dataset is read on the host, and each group's batches are sent.
+// on the device. Otherwise each group's rows are sent.
 #include <bit>
-#include <numeric>
 
 #include "hansa/backends/xla/feed.h"
+#include "hansa/backends/xla/read_batches.h"
 #include "hansa/backends/xla/tracing/batches.h"
-#include "hansa/tensor/dataset.h"
 
 namespace hansa::xla {
 namespace {
@@ -20,27 +19,42 @@ int64_t make_room(int64_t& capacity, int64_t needed, int64_t spare) {
   return capacity;
 }
 
+size_t width_of(const RowBatches::Column& column) {
+  return column.values.shape().slice(1).elements();
+}
+
 class DatasetFeed : public Feed {
  public:
-  DatasetFeed(Session& session, const Column& datasets, size_t clients) : passes_(clients) {
-    std::vector<DatasetPtr> own;
-    for (size_t client = 0; client < clients; ++client) {
-      const Tensor& handle = compiler::member(datasets, client);
-      own.push_back(handle.size() == 1 ? std::dynamic_pointer_cast<Dataset>(handle.item<Handle>())
-                                       : nullptr);
-      if (!own.back()) throw Unlowerable("it takes a handle that only the host has");
-    }
-    if (!find_table(session, own)) read(own);
+  DatasetFeed(Session& session, ClientBatches batches)
+      : passes_(std::move(batches.passes)), has_rows_(batches.has_rows) {
     measure();
+    if (size_ > 0) find_table(session);
   }
 
   std::string form() const override {
-    std::string text = fmt::format("batches {} {} {}", size_, is_ragged_, has_rows_);
+    std::string text = fmt::format("batches {} {} {} {}", size_, is_ragged_, is_padded_, has_rows_);
     for (const RowBatches::Column& column : columns_) {
-      text += fmt::format(" {} {} {} {}", column.values.dtype(), row_shape(column),
+      text += fmt::format(" {} {} {} {}", column.values.dtype(), column.values.shape().slice(1),
                           column.divisor.value_or(0), column.height_axis.value_or(0));
     }
     return text;
+  }
+
+  bool drop_padding() override {
+    if (!is_padded_ || !even_size_) return false;
+    size_ = *even_size_;
+    is_padded_ = false;
+    return true;
+  }
+
+  int64_t sent_bytes() const override {
+    if (table_) return 0;
+    size_t rows = 0;
+    for (const RowBatches& pass : passes_) rows = std::max(rows, pass.rows.size());
+    int64_t bytes = 0;
+    for (const RowBatches::Column& column : columns_)
+      bytes += static_cast<int64_t>(rows * width_of(column) * size_of(column.values.dtype()));
+    return bytes;
   }
 
   std::vector<Packed> pack(const Group& group, Capacity& capacity) const override {
@@ -86,7 +100,7 @@ class DatasetFeed : public Feed {
                     .moves = parameters.back(),
                     .first = parameters[1],
                     .count = parameters[2],
-                    .has_short_batches = is_ragged_ && size_ > 1};
+                    .has_short_batches = is_padded_};
     for (const RowBatches::Column& column : columns_) {
       batches.components.push_back(
           {parameters[3 + batches.components.size()], column.divisor, column.height_axis});
@@ -95,118 +109,73 @@ class DatasetFeed : public Feed {
   }
 
  private:
-  using Element = std::vector<Tensor>;
-
-  Shape row_shape(const RowBatches::Column& column) const {
-    return column.values.shape().slice(has_rows_ ? 1 : 0);
-  }
   bool moves_images() const {
     return std::ranges::any_of(columns_, [](const auto& column) { return !!column.height_axis; });
   }
 
-  bool find_table(Session& session, const std::vector<DatasetPtr>& datasets) {
-    for (size_t client = 0; client < datasets.size(); ++client) {
-      const auto* source = dynamic_cast<const internal::RowDataset*>(datasets[client].get());
-      if (source == nullptr) return false;
-      const RowBatches& pass = passes_[client] = source->row_batches();
-      const auto same_images = [](const auto& a, const auto& b) {
-        return a.height_axis == b.height_axis;
-      };
-      if (pass.table != passes_[0].table ||
-          !std::ranges::equal(pass.columns, passes_[0].columns, same_images))
-        return false;
-    }
-    columns_ = passes_[0].columns;
-    int64_t rows = columns_.at(0).values.shape()[0];
-    const auto is_text = [](const auto& column) { return !is_plain(column.values.dtype()); };
-    if (rows > INT32_MAX || std::ranges::any_of(columns_, is_text)) return false;
-    // It may be one client's own, and the next client's must not need another program.
-    if (passes_.size() == 1 && std::ssize(passes_[0].rows) >= rows) rows = power_of_two(rows);
-    table_ = session.table(passes_[0], rows);
-    return table_.has_value();
-  }
-
-  void read(const std::vector<DatasetPtr>& datasets) {
-    for (const DatasetPtr& dataset : datasets) elements_.push_back(read_all(*dataset));
-    columns_.clear();
-    const auto first =
-        std::ranges::find_if(elements_, [](const auto& all) { return !all.empty(); });
-    if (first != elements_.end()) {
-      for (const Tensor& tensor : first->front()) columns_.push_back({tensor});
-    }
-    const auto is_batch = [](const Element& element) {
-      return !element.empty() && std::ranges::all_of(element, [&](const Tensor& tensor) {
-        return tensor.rank() > 0 && tensor.shape()[0] > 0 &&
-               tensor.shape()[0] == element[0].shape()[0];
-      });
-    };
-    for (const auto& all : elements_) has_rows_ = has_rows_ && std::ranges::all_of(all, is_batch);
-    const auto fits = [&](const Tensor& tensor, const RowBatches::Column& column) {
-      return is_plain(tensor.dtype()) && tensor.dtype() == column.values.dtype() &&
-             row_shape({tensor}) == row_shape(column);
-    };
-    for (size_t client = 0; client < elements_.size(); ++client) {
-      passes_[client] = {};
-      for (const Element& element : elements_[client]) {
-        if (!std::ranges::equal(element, columns_, fits))
-          throw Unlowerable("a dataset has text, or batches that differ in more than their rows");
-        passes_[client].sizes.push_back(has_rows_ ? element[0].shape()[0] : 1);
-      }
-    }
-  }
-
   void measure() {
-    bool has_short_batches = false;
+    std::set<int64_t> sizes;
+    int64_t batch_size = 0;
+    int clients_with_data = 0;
     for (const RowBatches& pass : passes_) {
       is_ragged_ = is_ragged_ || pass.sizes.size() != passes_[0].sizes.size();
-      for (const int64_t size : pass.sizes) {
-        has_short_batches = has_short_batches || (size_ > 0 && size != size_);
-        size_ = std::max(size_, size);
-      }
+      sizes.insert(pass.sizes.begin(), pass.sizes.end());
+      batch_size = std::max(batch_size, pass.batch_size);
+      if (!pass.sizes.empty() && clients_with_data++ == 0) columns_ = pass.columns;
     }
-    // A size that some client cut its data to will come again. A client's whole data will not.
-    const bool recurs = std::ranges::any_of(passes_, [&](const RowBatches& pass) {
-      return pass.sizes.size() > 1 && pass.sizes[0] == size_;
-    });
-    const bool are_alike = !has_short_batches && !is_ragged_ && passes_.size() > 1;
-    if (size_ > 1 && !recurs && !are_alike) {
-      size_ = power_of_two(size_);
-      has_short_batches = true;
-    }
-    is_ragged_ = is_ragged_ || has_short_batches;
+    if (sizes.empty()) return;
+    size_ = *sizes.rbegin();
+    if (sizes.size() == 1) even_size_ = size_;
+    // A size that the data was cut to will come again. That of one client's whole data will not.
+    if (size_ != batch_size && !(even_size_ && clients_with_data > 1 && !is_ragged_))
+      size_ = std::min(power_of_two(size_), batch_size > size_ ? batch_size : INT64_MAX);
+    // One program serves fewer batches and shorter ones, so that a run needs no more than two.
+    is_ragged_ = is_ragged_ || size_ != even_size_;
+    is_padded_ = is_ragged_ && size_ > 1;
   }
 
-  /// One component of the group's elements, as the rows of a table.
+  void find_table(Session& session) {
+    const RowBatches& first = passes_[0];
+    const auto shares_it = [&](const RowBatches& pass) { return pass.table == first.table; };
+    if (!first.table || !std::ranges::all_of(passes_, shares_it)) return;
+    int64_t rows = columns_.at(0).values.shape()[0];
+    if (rows > INT32_MAX / 2) return;
+    // It may be one client's own, and the next client's must not need another program.
+    if (passes_.size() == 1 && std::ssize(first.rows) >= rows) rows = power_of_two(rows);
+    table_ = session.table(first, rows);
+  }
+
+  /// The group's rows of one column, in the order of their batches.
   Tensor gather(const Group& group, size_t index, int64_t rows) const {
     const RowBatches::Column& column = columns_[index];
-    Tensor table = Tensor::zeros(column.values.dtype(), Shape{rows}.concat(row_shape(column)));
+    Tensor table = Tensor::zeros(column.values.dtype(), column.values.shape().with_dim(0, rows));
+    const size_t width = width_of(column);
     size_t filled = 0;
-    for (const auto& all : std::span(elements_).subspan(group.first, group.count)) {
-      for (const Element& element : all) {
-        copy_elements(element[index], 0, table, filled, element[index].size());
-        filled += element[index].size();
-      }
+    for (const RowBatches& pass : std::span(passes_).subspan(group.first, group.count)) {
+      for (const int64_t row : pass.rows)
+        copy_elements(pass.columns[index].values, row * width, table, filled++ * width, width);
     }
     return table;
   }
 
   std::vector<RowBatches> passes_;
-  /// Where there is no table, each has the tensor of some element.
+  bool has_rows_;
+  /// Those of the first client that has batches.
   std::vector<RowBatches::Column> columns_;
   std::optional<std::vector<Tensor>> table_;
-  std::vector<std::vector<Element>> elements_;
-  /// Whether an element is a batch of rows, rather than one row.
-  bool has_rows_ = true;
   /// The rows that a batch has room for. Zero if there are no batches.
   int64_t size_ = 0;
-  /// Whether some clients have fewer or shorter batches. One program serves both cases.
+  /// Set if all batches have one size.
+  std::optional<int64_t> even_size_;
+  /// Whether each client has its own count of batches, and each batch its own count of rows.
   bool is_ragged_ = false;
+  bool is_padded_ = false;
 };
 
 }  // namespace
 
 std::unique_ptr<Feed> feed_datasets(Session& session, const Column& datasets, size_t clients) {
-  return std::make_unique<DatasetFeed>(session, datasets, clients);
+  return std::make_unique<DatasetFeed>(session, read_batches(datasets, clients));
 }
 
 }  // namespace hansa::xla

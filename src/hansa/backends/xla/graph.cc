@@ -23,7 +23,7 @@ bool runs_on_device(const OpDef& op) {
          op.name() == "Placeholder" || op.name().ends_with("PartitionedCall");
 }
 
-Graph::Graph(std::shared_ptr<Session> session, const engine::Program& program, bool optimize,
+Graph::Graph(const std::shared_ptr<Session>& session, const engine::Program& program, bool optimize,
              bool is_function)
     : program_(program),
       native_(engine::make_executable(program, optimize)),

@@ -13,7 +13,7 @@ bool runs_on_device(const OpDef& op);
 /// cannot be lowered, to the native engine.
 class Graph : public Callable, public Traceable {
  public:
-  Graph(std::shared_ptr<Session> session, const engine::Program& program, bool optimize,
+  Graph(const std::shared_ptr<Session>& session, const engine::Program& program, bool optimize,
         bool is_function);
 
   /// Without what only the messages of its assertions need.

@@ -51,14 +51,15 @@ GroupProgram::GroupProgram(const Function& function, const Feeds& feeds, const P
   const Val& taken = parameters[0][1];
   const Traceds results = function.trace(tracer, arguments, [&] { return parameters[0][0]; });
 
+  Vals outputs;
   Vals sums;
   for (size_t index = 0; index < results.size(); ++index) {
     if (index < total_count_) sums.push_back(tracer.val(results[index]));
-    sources_.push_back(index < total_count_ ? Source()
-                                            : source_of(tracer, results[index], arguments));
+    sources_.push_back(
+        index < total_count_ ? Source() : source_of(tracer, results[index], arguments, outputs));
   }
   if (!tracer.sound()->is_constant())
-    sound_ = add_output(over_group(Reduction::kAll, tracer.val(tracer.sound()), taken));
+    sound_ = add_output(over_group(Reduction::kAll, tracer.val(tracer.sound()), taken), outputs);
   constants_ = tracer.constants();
   for (size_t index = 0; index < total_count_; ++index) {
     const Reduction how = function.totals[index];
@@ -66,64 +67,60 @@ GroupProgram::GroupProgram(const Function& function, const Feeds& feeds, const P
     for (const Dim& dim : own.dims) dim.fixed();
     builder.count_memory(own);
     const Val before = builder.parameter(own.dtype, own.dims, false);
-    sources_[index].output = add_output(combine(how, before, over_group(how, own, taken)));
-    constants_.push_back(neutral_tensor(how, own.dtype, bounds_of(own.dims)));
+    sources_[index].output = add_output(combine(how, before, over_group(how, own, taken)), outputs);
+    starts_.push_back(neutral_tensor(how, own.dtype, bounds_of(own.dims)));
   }
   client_bytes_ = builder.client_bytes();
-  if (!outputs_.empty()) text_ = builder.finish(outputs_);
+  if (!outputs.empty()) text_ = builder.finish(outputs);
 }
 
-size_t GroupProgram::add_output(const Val& value) {
+size_t GroupProgram::add_output(const Val& value, Vals& outputs) {
   value.builder->count_memory(value);
-  outputs_.push_back(value);
+  outputs.push_back(value);
+  stacked_.push_back(value.stacked);
   specs_.push_back({value.dtype, bounds_of(value.stacked ? unstacked(value).dims : value.dims)});
-  return outputs_.size() - 1;
+  return outputs.size() - 1;
 }
 
 GroupProgram::Source GroupProgram::source_of(Tracer& tracer, const Traced& result,
-                                             const Traceds& arguments) {
+                                             const Traceds& arguments, Vals& outputs) {
   if (const auto found = std::ranges::find(arguments, result); found != arguments.end())
     return {.argument = found - arguments.begin()};
   if (result->is_constant()) return {.constant = result->known[0]};
   const Val value = tracer.val(result);
-  Source source{.output = add_output(value)};
+  Source source{.output = add_output(value, outputs)};
   if (std::ranges::any_of(value.dims, &Dim::is_padded)) {
     Vals sizes;
     for (const Dim& dim : value.dims) sizes.push_back(reshape(tracer.builder().size(dim), {1}));
-    source.sizes = add_output(concatenate(sizes, 0));
+    source.sizes = add_output(concatenate(sizes, 0), outputs);
   }
   return source;
 }
 
 Tensor GroupProgram::member(const std::vector<Tensor>& outputs, size_t index, int64_t place) const {
-  return outputs_[index].stacked ? row_of(outputs[index], place) : outputs[index];
+  return stacked_[index] ? row_of(outputs[index], place) : outputs[index];
 }
 
 std::vector<Tensor> GroupProgram::send(Session& session, const Packing& packing,
                                        const std::vector<Tensor>& totals) {
+  const Client& client = session.client();
   std::vector<Tensor> sent;
-  const auto add = [&](const Tensor& tensor, bool may_recur, bool may_be_lent = false) {
-    if (mirrors_.size() == sent.size()) mirrors_.emplace_back();
-    auto& mirror = mirrors_[sent.size()];
-    if (!may_recur || !tensor.is_host()) {
-      sent.push_back(session.client().upload(tensor));
-    } else {
-      sent.push_back((mirror = session.mirror(tensor, may_be_lent))->device);
-    }
-  };
   for (const std::vector<Packed>& part : packing) {
-    for (const auto& [tensor, per_client] : part) add(tensor, !per_client, true);
+    for (const Packed& packed : part) sent.push_back(client.upload(packed.tensor));
   }
-  for (const Tensor& constant : std::span(constants_).first(constants_.size() - totals.size()))
-    add(constant, true);
-  for (const Tensor& total : totals) add(total, false);
+  while (mirrors_.size() < constants_.size())
+    mirrors_.push_back(session.mirror(constants_[mirrors_.size()], false));
+  for (const auto& mirror : mirrors_) sent.push_back(mirror->device);
+  for (Tensor& start : starts_) start = client.upload(start);
+  for (const Tensor& total : totals.empty() ? starts_ : totals)
+    sent.push_back(client.upload(total));
   return sent;
 }
 
 bool GroupProgram::run(Session& session, const Group& group, const Packing& packing,
                        std::span<const Column> arguments, std::vector<Column>& results,
                        std::vector<Tensor>& totals) {
-  if (!executable_ && !outputs_.empty()) {
+  if (!executable_ && !specs_.empty()) {
     executable_ = session.client().compile(text_);
     text_ = {};
   }

@@ -39,24 +39,26 @@ class GroupProgram {
     std::optional<size_t> sizes;
   };
 
-  size_t add_output(const Val& value);
-  Source source_of(Tracer& tracer, const Traced& result, const Traceds& arguments);
+  size_t add_output(const Val& value, Vals& outputs);
+  Source source_of(Tracer& tracer, const Traced& result, const Traceds& arguments, Vals& outputs);
   Tensor member(const std::vector<Tensor>& outputs, size_t index, int64_t place) const;
   std::vector<Tensor> send(Session& session, const Packing& packing,
                            const std::vector<Tensor>& totals);
 
-  Vals outputs_;
+  /// Of the outputs.
   std::vector<TensorSpec> specs_;
+  std::vector<bool> stacked_;
   std::vector<Source> sources_;
   /// The output that tells whether all clients passed their checks.
   std::optional<size_t> sound_;
-  /// Its last parameters: the large constants, and then a neutral start for each total.
+  /// Its last parameters: the large constants, and then the totals so far or these neutral ones.
   std::vector<Tensor> constants_;
+  std::vector<Tensor> starts_;
   size_t total_count_;
   int64_t client_bytes_ = 0;
   std::string text_;
   std::shared_ptr<const Executable> executable_;
-  /// For each parameter, its last value from the host, which is not sent again.
+  /// Of `constants_`, which programs share.
   std::vector<std::shared_ptr<const Session::Mirror>> mirrors_;
 };
 

@@ -107,7 +107,9 @@ class RoutineAccelerator : public compiler::Accelerator {
       if (leaves[index].is_sequence())
         inputs[index] = entering(inputs[index], leaves[index].element());
     }
-    Traceds results = tracer.run(graphs_[graph]->program(), inputs, {key});
+    const Scope scope{key};
+    Traceds results = tracer.run(graphs_[graph]->program(), inputs, scope);
+    tracer.end(scope);
     leaves = type.result().leaves();
     for (size_t index = 0; index < leaves.size(); ++index) {
       if (!may_be(results[index], leaves[index].spec()))
@@ -118,10 +120,8 @@ class RoutineAccelerator : public compiler::Accelerator {
 
   Traceds fold(Tracer& tracer, const Operation& operation, const Traceds& inputs,
                const Key& key) const {
-    const auto captured = inputs.begin() + 1 + std::ssize(operation.outputs);
-    return fold_batches(tracer, object_of<Batches>(inputs[0]), {inputs.begin() + 1, captured},
-                        [&](const Val& index, Traceds given) {
-                          given.insert(given.end(), captured, inputs.end());
+    return fold_batches(tracer, inputs, operation.outputs.size(),
+                        [&](const Val& index, const Traceds& given) {
                           return trace(tracer, *operation.body, given, derived(key, index));
                         });
   }

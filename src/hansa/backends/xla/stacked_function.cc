@@ -1,5 +1,7 @@
 #include "hansa/backends/xla/stacked_function.h"
 
+#include <bit>
+
 #include "hansa/base/interrupt.h"
 
 namespace hansa::xla {
@@ -11,6 +13,8 @@ constexpr int64_t kGroupBytesOnHost = 4 << 20;
 constexpr int64_t kMemoryPerCounted = 8;
 /// A program that was dropped comes back from the cache on disk.
 constexpr size_t kMostPrograms = 64;
+/// Past so many forms, the arguments that were made constants are not the steady kind.
+constexpr size_t kMostFormsWithConstants = 32;
 
 /// Groups come in these sizes, so that cohorts of any size share few programs. The steps are about
 /// a quarter, and meet the round numbers that people choose.
@@ -28,6 +32,7 @@ std::optional<std::vector<Column>> StackedFunction::run(std::span<const uint64_t
   try {
     return insist(keys, arguments, totals);
   } catch (const Unlowerable& error) {
+    if (has_refused_.exchange(true)) return std::nullopt;
     session_->notify({error.what()}, [&](const std::string& reason) {
       return fmt::format("XLA cannot run {}, which is slower: {}",
                          keys.size() > 1 ? "the clients together, so each runs alone"
@@ -38,92 +43,138 @@ std::optional<std::vector<Column>> StackedFunction::run(std::span<const uint64_t
   }
 }
 
+void StackedFunction::note_host_succeeded() const {
+  if (!failed_check_.exchange(false)) return;
+  session_->notify({"a batch that is too short for a slice of it"}, [](const std::string& what) {
+    return fmt::format(
+        "XLA cannot run some data, such as {}. In a round that has any, each client runs alone, "
+        "which is slower",
+        what);
+  });
+}
+
 std::optional<std::vector<Column>> StackedFunction::insist(std::span<const uint64_t> keys,
                                                            std::span<const Column> arguments,
                                                            std::vector<Tensor>& totals) const {
   const std::lock_guard lock(mutex_);
   for (;;) {
-    int64_t size = 1;
+    Attempt attempt{keys, {arguments.begin(), arguments.end()}, totals};
     try {
-      std::vector<Tensor> sums = totals;
-      auto results = run_groups(keys, arguments, sums, size);
-      if (results) totals = std::move(sums);
+      auto results = feed_and_run(attempt);
+      if (results) totals = std::move(attempt.totals);
       return results;
     } catch (const ValuesWanted& wanted) {
       const size_t before = constants_.size();
       constants_.insert(wanted.arguments.begin(), wanted.arguments.end());
       if (constants_.size() == before) throw Unlowerable("a shape depends on a large computation");
     } catch (OutOfDeviceMemory& error) {
-      programs_.clear();
-      if (size > 1) {
-        most_clients_ = size / 2;
-        session_->notify({std::to_string(size)}, [&](const std::string& tried) {
-          return fmt::format("the device has too little memory for {} clients together; trying {}",
-                             tried, most_clients_);
-        });
-      } else if (!session_->give_up_tables()) {
-        error.add_context(
-            "the device has too little memory for even one client; use a smaller batch or model");
-        throw;
-      }
+      shrink(error, attempt.size);
     }
   }
 }
 
-std::optional<std::vector<Column>> StackedFunction::run_groups(std::span<const uint64_t> keys,
-                                                               std::span<const Column> arguments,
-                                                               std::vector<Tensor>& totals,
-                                                               int64_t& size) const {
+void StackedFunction::shrink(OutOfDeviceMemory& error, int64_t size) const {
+  programs_.clear();
+  forms_.clear();
+  if (size > 1) {
+    most_clients_ = size / 2;
+    session_->notify({std::to_string(size)}, [&](const std::string& tried) {
+      return fmt::format("the device has too little memory for {} clients together; trying {}",
+                         tried, most_clients_);
+    });
+  } else if (session_->give_up_tables()) {
+    most_clients_ = INT32_MAX;
+  } else {
+    error.add_context(
+        "the device has too little memory for even one client; use a smaller batch or model");
+    throw;
+  }
+}
+
+/// One that the function only passes on, as it does a frozen tensor, then stays on the device.
+void StackedFunction::send_shared(std::vector<Column>& arguments) const {
+  mirrors_.resize(arguments.size());
+  for (size_t index = 0; index < arguments.size(); ++index) {
+    Tensor& first = arguments[index][0];
+    if (arguments[index].size() > 1 || !is_plain(first.dtype()) || constants_.contains(index))
+      continue;
+    mirrors_[index] = first.is_host() ? session_->mirror(first, true) : nullptr;
+    if (mirrors_[index]) first = mirrors_[index]->device;
+  }
+}
+
+std::optional<std::vector<Column>> StackedFunction::feed_and_run(Attempt& attempt) const {
+  send_shared(attempt.arguments);
   Feeds feeds;
   try {
-    feeds = make_feeds(*session_, arguments, constants_, keys.size());
+    feeds = make_feeds(*session_, attempt.arguments, constants_, attempt.keys.size());
   } catch (const Unlowerable&) {
     throw;
   } catch (const Error&) {
     // A dataset failed, and the host tells whose.
     return std::nullopt;
   }
-  std::string form;
-  for (const auto& feed : feeds) form += feed->form() + ';';
-  if (const auto found = refusals_.find(form); found != refusals_.end())
-    throw Unlowerable("{}", found->second);
-  std::vector<Column> results;
   try {
-    size = group_size(feeds, form, keys);
-    for (size_t first = 0; first < keys.size(); first += size) {
+    return run_groups(feeds, attempt);
+  } catch (const Unlowerable&) {
+    if (std::ranges::count_if(feeds, &Feed::drop_padding) == 0) throw;
+  }
+  return run_groups(feeds, attempt);
+}
+
+std::optional<std::vector<Column>> StackedFunction::run_groups(const Feeds& feeds,
+                                                               Attempt& attempt) const {
+  std::string text;
+  for (const auto& feed : feeds) text += feed->form() + ';';
+  if (!forms_.contains(text) && !constants_.empty() && forms_.size() >= kMostFormsWithConstants)
+    throw Unlowerable("its shapes depend on an argument that keeps changing");
+  if (!forms_.contains(text) && forms_.size() >= kMostPrograms) forms_.clear();
+  Form& form = forms_[text];
+  if (form.refusal) throw Unlowerable("{}", *form.refusal);
+  const size_t count = attempt.keys.size();
+  std::vector<Column> results;
+  std::vector<Tensor> totals = attempt.totals;
+  try {
+    const int64_t size = attempt.size = group_size(feeds, form, attempt.keys);
+    for (size_t first = 0; first < count; first += size) {
       check_interruption();
-      const Group group{first, std::min<size_t>(size, keys.size() - first), size,
-                        keys.size() <= static_cast<size_t>(size)};
-      const Packing packing = pack(feeds, group, keys, capacities_[form]);
-      std::string name = form;
+      const Group group{first, std::min<size_t>(size, count - first), size,
+                        count <= static_cast<size_t>(size)};
+      const Packing packing = pack(feeds, group, attempt.keys, form.capacities);
+      std::string name = text;
       for (const std::vector<Packed>& part : packing) {
         for (const Packed& packed : part) name += to_string(packed.tensor.shape());
       }
       if (programs_.size() >= kMostPrograms && !programs_.contains(name)) programs_.clear();
       GroupProgram& program =
           programs_.try_emplace(name, function_, feeds, packing, size).first->second;
-      if (!program.run(*session_, group, packing, arguments, results, totals)) return std::nullopt;
+      failed_check_ = !program.run(*session_, group, packing, attempt.arguments, results, totals);
+      if (failed_check_) return std::nullopt;
     }
   } catch (const Unlowerable& error) {
-    refusals_[form] = error.what();
+    form.refusal = error.what();
     throw;
   }
+  attempt.totals = std::move(totals);
   return results;
 }
 
-int64_t StackedFunction::group_size(const Feeds& feeds, const std::string& form,
+int64_t StackedFunction::group_size(const Feeds& feeds, Form& form,
                                     std::span<const uint64_t> keys) const {
   if (keys.size() == 1) return 1;
   int64_t most = session_->options().group_size;
   const bool is_given = most > 0;
   if (!is_given) {
-    if (!client_bytes_.contains(form)) {
+    if (!form.client_bytes) {
       std::vector<Capacity> unused;
       const GroupProgram pair(function_, feeds, pack(feeds, {0, 1, 2, false}, keys, unused), 2);
-      client_bytes_[form] = std::max<int64_t>(pair.client_bytes(), 1);
+      form.client_bytes = std::max<int64_t>(pair.client_bytes(), 1);
     }
+    int64_t bytes = *form.client_bytes;
+    // Rounded, so that cohorts with a little more data share their programs.
+    for (const auto& feed : feeds) bytes += std::bit_floor<uint64_t>(feed->sent_bytes());
     const std::optional<int64_t> memory = session_->client().memory();
-    most = (memory ? *memory / kMemoryPerCounted : kGroupBytesOnHost) / client_bytes_[form];
+    most = (memory ? *memory / kMemoryPerCounted : kGroupBytesOnHost) / bytes;
   }
   most = std::clamp<int64_t>(most, 1, most_clients_);
   if (!is_given || most > kSizes.back()) most = *(std::ranges::upper_bound(kSizes, most) - 1);

@@ -8,6 +8,7 @@
 #include "hansa/formats/wire/federated.pb.h"
 #include "hansa/formats/wire/message.h"
 #include "hansa/tensor/dispatch.h"
+#include "hansa/tensor/uniform.h"
 
 namespace hansa::wire {
 namespace {
@@ -168,14 +169,6 @@ TensorSpec checked_spec(DataType dtype, const Shape& shape) {
   return spec;
 }
 
-/// Whether there are elements, and all have the same bits.
-bool is_uniform(const Tensor& tensor) {
-  if (tensor.size() == 0 || !is_plain(tensor.dtype())) return false;
-  const size_t width = size_of(tensor.dtype());
-  const char* bytes = static_cast<const char*>(tensor.raw());
-  return std::memcmp(bytes, bytes + width, tensor.bytes() - width) == 0;
-}
-
 bool has_unknown_fields(const Message& message) {
   return !message.GetReflection()->GetUnknownFields(message).empty();
 }
@@ -232,7 +225,7 @@ void write_tensor(const Tensor& tensor, TensorProto& out) {
   write_shape(tensor.shape(), *out.mutable_tensor_shape());
   if (tensor.dtype() == DType::kString) {
     to_list(tensor, tensor.size(), out);
-  } else if (is_uniform(tensor)) {
+  } else if (hansa::internal::is_uniform(tensor)) {
     to_list(tensor, 1, out);
   } else {
     out.set_tensor_content(to_content(tensor));

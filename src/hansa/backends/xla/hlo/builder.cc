@@ -1,8 +1,7 @@
 #include "hansa/backends/xla/hlo/builder.h"
 
-#include <cstring>
-
 #include "hansa/backends/xla/hlo/syntax.h"
+#include "hansa/tensor/uniform.h"
 
 namespace hansa::xla {
 namespace {
@@ -39,18 +38,12 @@ std::string elements_text(const Tensor& tensor) {
 
 }  // namespace
 
-bool is_uniform(const Tensor& tensor) {
-  const auto* bytes = static_cast<const char*>(tensor.raw());
-  const size_t width = size_of(tensor.dtype());
-  return tensor.size() < 2 || std::memcmp(bytes, bytes + width, tensor.bytes() - width) == 0;
-}
-
 Val Builder::constant(const Tensor& value) {
   element_type(value.dtype());
   const Dims dims = dims_of(value.shape());
   if (value.size() == 0) return full(value.dtype(), dims, 0);
   if (value.rank() > 0) {
-    if (is_uniform(value))
+    if (internal::is_uniform(value))
       return broadcast(constant(value.reshaped({value.shape().elements()}).row(0)), dims, {});
     if (value.dtype() == DType::kBool) {
       void* bytes = const_cast<void*>(value.raw());

@@ -26,9 +26,6 @@ struct Val {
 };
 using Vals = std::vector<Val>;
 
-/// Whether all elements have the same bits.
-bool is_uniform(const Tensor& tensor);
-
 class Builder {
  public:
   explicit Builder(int64_t clients = 1) : clients_(clients) {}

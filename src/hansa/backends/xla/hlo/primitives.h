@@ -63,6 +63,10 @@ Val reverse(const Val& x, const Axes& axes);
 /// `sizes` are those of the result. Strides are positive, and 1 if there are none.
 Val slice(const Val& x, const Dims& starts, const Dims& sizes, const Axes& strides = {});
 Val slice_axis(const Val& x, int64_t axis, Dim start, Dim size);
+/// One element of a vector, as a scalar.
+inline Val item(const Val& vector, int64_t index) {
+  return reshape(slice_axis(vector, 0, index, 1), {});
+}
 Val concatenate(const Vals& parts, int64_t axis);
 /// `value` is a scalar. A negative amount cuts. `interior` may be empty.
 Val pad(const Val& x, const Val& value, const Dims& low, const Dims& high,

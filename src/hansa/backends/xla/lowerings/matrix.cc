@@ -82,7 +82,7 @@ Val diagonal_array(Use& use) {
 }
 
 Val diagonal_of_array(Use& use) {
-  const Val x = use[0];
+  Val x = use[0];
   if (x.rank() == 0) return x;
   const Dims dims = use.output_dims();
   Vals indices;

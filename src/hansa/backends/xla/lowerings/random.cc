@@ -12,8 +12,6 @@ constexpr auto kBlocksPerElement = static_cast<double>(internal::kBlocksPerEleme
 
 Val word(const Use& use, uint64_t value) { return use.builder().constant(Tensor::scalar(value)); }
 
-Val item(const Val& vector, int64_t index) { return reshape(slice_axis(vector, 0, index, 1), {}); }
-
 /// What an op draws, whichever way it is seeded.
 struct Distribution {
   Val (*draw)(const Stream&, Use&);
@@ -34,7 +32,7 @@ Distribution between() {
   return {[](const Stream& stream, Use& use) {
     const Val low = use[use.input_count() - 2];
     const Val high = use[use.input_count() - 1];
-    const Val drawn = draw_between(stream, low, high, use.output_dims());
+    Val drawn = draw_between(stream, low, high, use.output_dims());
     use.require((low < high) | equal(use.builder().size(product(drawn.dims), kInt64), 0));
     return drawn;
   }};

@@ -148,8 +148,8 @@ Val histogram(Use& use) {
   const Val zeros = zero_output(use);
   const Val values = convert(use[0], DType::kFloat64);
   const Val range = convert(use[1], values.dtype);
-  const Val low = reshape(slice_axis(range, 0, 0, 1), {});
-  const Val high = reshape(slice_axis(range, 0, 1, 1), {});
+  const Val low = item(range, 0);
+  const Val high = item(range, 1);
   use.require(low < high);
   use.require(equal(values, values));
   const Val bins = use.builder().size(zeros.dims[0], values.dtype);

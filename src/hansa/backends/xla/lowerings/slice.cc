@@ -74,10 +74,6 @@ class Part {
   std::vector<Cut> cuts_;
 };
 
-Val entry_of(const Val& vector, size_t entry) {
-  return reshape(slice_axis(vector, 0, static_cast<int64_t>(entry), 1), {});
-}
-
 Cut fixed_cut(const internal::AxisSlice& slice) {
   if (slice.count == 0) return {};
   const int64_t last = slice.begin + (slice.count - 1) * slice.step;
@@ -132,7 +128,7 @@ class Strided {
     const size_t entry = *slice.entry;
     if (has("shrink_axis_mask", slice)) {
       const bool is_fixed = ends_[0] && !(*ends_[0])[entry].is_padded() && !size.is_padded();
-      return is_fixed ? fixed_cut(slice) : index_cut(entry_of(use_[1], entry), size);
+      return is_fixed ? fixed_cut(slice) : index_cut(item(use_[1], entry), size);
     }
     std::optional<Dim> begin;
     std::optional<Dim> end;
@@ -216,7 +212,7 @@ Val plain_slice(Use& use) {
     Cut& cut = cuts.emplace_back(Cut{firsts ? (*firsts)[axis] : 0, counts[axis]});
     if (cut.count == -1) cut.count = size - cut.first;
     if (!firsts) {
-      const Val shift = entry_of(use[1], axis);
+      const Val shift = item(use[1], axis);
       use.require(is_below(shift, size - cut.count + 1));
       if (cut.count != size) cut.shift = shift;
     } else {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "hansa/backends/xla/pjrt/environment.h"
+#include "hansa/base/environment.h"
 
 namespace hansa::xla {
 namespace {

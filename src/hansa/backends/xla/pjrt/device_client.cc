@@ -4,8 +4,8 @@
 
 #include "hansa/backends/xla/pjrt/compile_options.h"
 #include "hansa/backends/xla/pjrt/counters.h"
-#include "hansa/backends/xla/pjrt/environment.h"
 #include "hansa/backends/xla/pjrt/program_cache.h"
+#include "hansa/base/environment.h"
 #include "hansa/base/system.h"
 
 namespace hansa::xla {
@@ -13,9 +13,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-class LoadedProgram : public Executable {
+class DeviceExecutable : public Executable {
  public:
-  LoadedProgram(pjrt::LoadedExecutable* loaded, const Place& place)
+  DeviceExecutable(pjrt::LoadedExecutable* loaded, const Place& place)
       : loaded_(loaded, {place.plugin}),
         program_(place.plugin->call(pjrt::LoadedProgram{loaded}).executable, {place.plugin}),
         place_(place),
@@ -135,7 +135,7 @@ class DeviceClient : public Client {
     if (auto loaded = load(cache.find(key))) return loaded;
 
     const pjrt::Sized<pjrt::Program> code({text_of(program), text_of(format_name)});
-    auto compiled = std::make_shared<LoadedProgram>(
+    auto compiled = std::make_shared<DeviceExecutable>(
         place_.plugin->call(pjrt::Compile{place_.client, &code, text_of(options_)}).executable,
         place_);
     ++counters::compiled;
@@ -150,7 +150,7 @@ class DeviceClient : public Client {
   std::shared_ptr<const Executable> load(const std::optional<std::string>& bytes) const {
     if (!bytes) return nullptr;
     try {
-      auto loaded = std::make_shared<LoadedProgram>(
+      auto loaded = std::make_shared<DeviceExecutable>(
           place_.plugin->call(pjrt::Deserialize{place_.client, text_of(*bytes)}).loaded, place_);
       ++counters::loaded;
       return loaded;

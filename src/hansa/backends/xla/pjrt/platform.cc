@@ -4,8 +4,8 @@
 #include <cctype>
 
 #include "hansa/backends/xla/pjrt/device_client.h"
-#include "hansa/backends/xla/pjrt/environment.h"
 #include "hansa/backends/xla/pjrt/installed.h"
+#include "hansa/base/environment.h"
 
 namespace hansa::xla {
 namespace {
@@ -51,7 +51,7 @@ LocalRank local_rank() {
 Device device_of_rank(std::string_view name, std::vector<Device> devices, int rank) {
   // This lists them in their order if none fits.
   find_device(name, devices);
-  std::ranges::rotate(devices, devices.begin() + rank % std::ssize(devices));
+  std::rotate(devices.begin(), devices.begin() + rank % std::ssize(devices), devices.end());
   return find_device(name, devices);
 }
 

@@ -9,7 +9,7 @@
 #include <tuple>
 #include <vector>
 
-#include "hansa/backends/xla/pjrt/environment.h"
+#include "hansa/base/environment.h"
 #include "hansa/base/error.h"
 #include "hansa/base/file.h"
 

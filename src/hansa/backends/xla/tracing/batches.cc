@@ -41,11 +41,15 @@ Traceds batch_at(const Batches& batches, const Val& index) {
 
 }  // namespace
 
-Traceds fold_batches(Tracer& tracer, const Batches& batches, const Traceds& state,
-                     const BatchStep& step) {
+Traceds fold_batches(Tracer& tracer, const Traceds& inputs, size_t carried,
+                     const Tracer::Step& step) {
+  const auto& batches = object_of<Batches>(inputs[0]);
+  const auto captured = inputs.begin() + 1 + static_cast<int64_t>(carried);
+  Traceds state(inputs.begin() + 1, captured);
   if (!batches.count.is_valid()) return state;
   return tracer.repeat(batches.count, state, [&](const Val& index, Traceds arguments) {
     std::ranges::move(batch_at(batches, index), std::back_inserter(arguments));
+    arguments.insert(arguments.end(), captured, inputs.end());
     return step(index, arguments);
   });
 }

@@ -25,8 +25,9 @@ struct Batches {
   bool has_short_batches = false;
 };
 
-using BatchStep = std::function<Traceds(const Val& index, const Traceds& state_then_element)>;
-Traceds fold_batches(Tracer& tracer, const Batches& batches, const Traceds& state,
-                     const BatchStep& step);
+/// `inputs` are a dataset, a state of `carried` values, and what `step` captures. It gets the
+/// state, an element and those.
+Traceds fold_batches(Tracer& tracer, const Traceds& inputs, size_t carried,
+                     const Tracer::Step& step);
 
 }  // namespace hansa::xla

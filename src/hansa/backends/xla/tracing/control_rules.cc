@@ -85,10 +85,8 @@ Traceds trace_while(const Visit& node) {
 }
 
 Traceds trace_reduce(const Visit& node) {
-  const auto captured = node.inputs.begin() + 1 + std::ssize(node.instruction.outputs);
-  return fold_batches(node.tracer, object_of<Batches>(node.inputs[0]),
-                      {node.inputs.begin() + 1, captured}, [&](const Val& index, Traceds given) {
-                        given.insert(given.end(), captured, node.inputs.end());
+  return fold_batches(node.tracer, node.inputs, node.instruction.outputs.size(),
+                      [&](const Val& index, const Traceds& given) {
                         return node.call(node.attr<FunctionRef>("f"), given,
                                          derived(node.key(), index));
                       });

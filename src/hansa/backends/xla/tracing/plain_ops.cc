@@ -1,4 +1,4 @@
-// An op on arrays: its shape rule in each trial, its kernel if the inputs are known, or its
+// An op on arrays: its shape rule in each trial, and its kernel on known inputs or else its
 // lowering.
 #include <set>
 
@@ -16,8 +16,9 @@ using Infos = std::vector<TensorInfo>;
 
 bool keeps_polynomials(const Visit& node) {
   static const std::set<std::string_view> ops = {
-      "Add",  "AddV2",  "Sub",      "Mul",          "Neg",   "Prod",   "Sum",      "Cast",
-      "Pack", "Unpack", "ConcatV2", "ConcatOffset", "StridedSlice", "Slice", "Gather", "GatherV2", "DynamicStitch"};
+      "Add",          "AddV2", "Sub",    "Mul",      "Neg",          "Prod",
+      "Sum",          "Cast",  "Pack",   "Unpack",   "ConcatV2",     "ConcatOffset",
+      "StridedSlice", "Slice", "Gather", "GatherV2", "DynamicStitch"};
   return (node.instruction.op->kind == OpKind::kView ||
           ops.contains(node.instruction.op->name())) &&
          is_integer(node.output_dtype()) && size_of(node.output_dtype()) >= 4 &&

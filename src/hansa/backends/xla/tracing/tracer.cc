@@ -3,6 +3,7 @@
 #include "hansa/backends/xla/lowerings/lowering.h"
 #include "hansa/base/interrupt.h"
 #include "hansa/graph/node.h"
+#include "hansa/tensor/uniform.h"
 
 namespace hansa::xla {
 namespace {
@@ -32,7 +33,7 @@ Val Tracer::val(const Traced& value) {
   if (!value->is_constant()) throw Unlowerable("it takes a value that only the host has");
   const Tensor& constant = value->known[0];
   if (!is_plain(constant.dtype()) || constant.bytes() <= kLargestWrittenBytes ||
-      is_uniform(constant))
+      internal::is_uniform(constant))
     return builder_.constant(constant);
   for (size_t index = 0; index < constants_.size(); ++index) {
     if (constants_[index].raw() == constant.raw() && constants_[index].spec() == constant.spec())
@@ -88,6 +89,10 @@ size_t Tracer::named_slot(const Scope& scope, const std::string& name, const Tra
   const auto [found, is_new] = scope.names->try_emplace(name);
   if (is_new) found->second = add_slot(first);
   return found->second;
+}
+
+void Tracer::end(const Scope& scope) {
+  for (const auto& [name, index] : *scope.names) slots_[index] = {};
 }
 
 Traceds Visit::call(const FunctionRef& function, const Traceds& arguments, const Key& key) const {

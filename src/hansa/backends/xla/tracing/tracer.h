@@ -47,6 +47,8 @@ class Tracer {
   };
   size_t add_slot(const Traced& first = nullptr);
   size_t named_slot(const Scope& scope, const std::string& name, const Traced& first = nullptr);
+  /// The call is over, and with it its variables and its counts of draws.
+  void end(const Scope& scope);
   Traced& slot(size_t index) { return slots_[index].value; }
 
   // Control flow, which carries the slots along.

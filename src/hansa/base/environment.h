@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <string>
 
-namespace hansa::xla {
+namespace hansa {
 
 /// Empty if it is not set.
 inline std::string environment_variable(const char* name) {
@@ -12,4 +12,4 @@ inline std::string environment_variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-}  // namespace hansa::xla
+}  // namespace hansa
