@@ -33,7 +33,8 @@ addEventListener("securitypolicyviolation", (event) => problems.push(event.block
 # Uses every control as a reader would, and leaves what it saw in the page.
 PROBE = """<script>{
 const all = (selector) => [...document.querySelectorAll(selector)];
-const seen = { problems, axes: {}, text: document.querySelector("main").textContent, tips: "" };
+const text = document.querySelector("main").textContent;
+const seen = { problems, axes: {}, drawn: {}, text, tips: "" };
 const check = () => {
   if (/NaN|undefined|Infinity|\\[object/.test(document.querySelector("main").innerHTML)) {
     problems.push("a value is not drawn as one");
@@ -46,8 +47,10 @@ seen.overflows = document.documentElement.scrollWidth > innerWidth;
 for (const [index, { textContent }] of all("#curves button").entries()) {
   all("#curves button")[index].click();
   seen.axes[textContent] = all("#curves svg")[0].textContent;
+  seen.drawn[textContent] = all("#curves .curve").length;
   check();
 }
+all("#curves button")[0].click();
 all("#curves input")[0].click();
 check();
 for (const chart of all("svg, svg g")) {
@@ -122,7 +125,9 @@ class BrowserTest(unittest.TestCase):
         self.assertIn("Training time", seen["axes"]["Time"])
         self.assertRegex(seen["axes"]["Bytes"], r"\d k?B")
         self.assertEqual(seen["bands"], 2 * 4)
-        self.assertEqual(seen["curves"], [12, 8, 4, 0])
+        # The private run has two test metrics, and no training metrics, times or bytes.
+        self.assertEqual(seen["curves"], [10, 6, 2, 0])
+        self.assertEqual([seen["drawn"][axis] for axis in ("Time", "Bytes")], [8, 8])
 
     def test_one_round_on_a_narrow_screen(self):
         hansa("train", "trees.toml", "--set=rounds=1", "--out=short")
