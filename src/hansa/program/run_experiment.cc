@@ -2,6 +2,7 @@
 
 #include <ostream>
 
+#include "hansa/backends/xla/pjrt/client.h"
 #include "hansa/base/version.h"
 #include "hansa/program/identify.h"
 #include "hansa/program/outputs.h"
@@ -21,15 +22,37 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string summary(const Training& training, const Ranks* ranks) {
+/// The options that chose the engine, which a run does not remember, or nothing for the default.
+std::string engine_flags(const EngineOptions& engine) {
+  std::string flags;
+  if (engine.kind != EngineKind::kAuto) flags += " --engine " + engine.kind.name;
+  if (!engine.device.empty()) flags += " --device " + engine.device;
+  if (!engine.xla.plugin.empty()) flags += " --xla-plugin " + engine.xla.plugin;
+  if (engine.xla.group_size > 0) flags += fmt::format(" --group-size {}", engine.xla.group_size);
+  return flags;
+}
+
+/// Where XLA was asked for, it may have picked the device itself.
+std::string xla_device(EngineOptions engine) {
+  if (engine.kind != EngineKind::kXla && engine.xla.plugin.empty() && engine.xla.group_size == 0)
+    return "";
+  engine.on_notice = nullptr;
+  const auto client = xla::open_client(engine);
+  return fmt::format(" and XLA's {}:{} ({})", client->device().type, client->device().index,
+                     client->description());
+}
+
+std::string summary(const Training& training, const RunOptions& options) {
+  const Ranks* ranks = options.ranks.get();
   const Value weights = training.weights();
   size_t parameters = 0;
   for (size_t index = 0; index < weights.size(); ++index)
     parameters += weights[index].tensor().size();
-  return fmt::format("Training {} parameters with {} of {} clients a round, on {}{} thread{}\n",
+  return fmt::format("Training {} parameters with {} of {} clients a round, on {}{} thread{}{}\n",
                      parameters, training.cohort_size(), training.data().train->size(),
                      ranks == nullptr ? "" : fmt::format("{} ranks of ", ranks->size()),
-                     training.threads(), training.threads() == 1 ? "" : "s");
+                     training.threads(), training.threads() == 1 ? "" : "s",
+                     xla_device(options.engine));
 }
 
 /// Together. Rank 0's answer.
@@ -131,7 +154,7 @@ void announce(const Preparation& run, const RunOptions& options, bool sets_aside
         << "warning: the algorithm adds noise, but the run is not private: it counts no epsilon, "
            "and shows exact figures. Add a table [privacy]\n";
   }
-  out << summary(training, options.ranks.get());
+  out << summary(training, options);
   if (training.rounds_done() > 0)
     out << fmt::format("Resuming after round {}\n", training.rounds_done());
   if (run.settings.withholds && run.settings.diagnostics) {
@@ -210,8 +233,8 @@ RunEnd lead(const Experiment& experiment, const RunOptions& options, std::ostrea
     return loop.train(options, progress);
   }();
   if (end == RunEnd::kStopped) {
-    out << fmt::format("Stopped, and saved {} of {} rounds in {}; --resume goes on from there\n",
-                       loop.rounds_saved(), record.rounds, place);
+    out << fmt::format("Stopped, and saved {} of {} rounds in {}; --resume{} goes on from there\n",
+                       loop.rounds_saved(), record.rounds, place, engine_flags(options.engine));
   } else {
     const RunRecord finished = loop.with_ending(shown_record(record, run));
     out << describe_ending(finished);

@@ -55,7 +55,13 @@ def recurrent(p, x):
     return lax.scan(step, first, x.swapaxes(0, 1))[1].mean(0) @ p["last"]
 
 
+def one_by_one(p, x):
+    """Its loop is as long as the batch, so it cannot be unrolled."""
+    return lax.map(lambda row: jnp.tanh(row @ p["last"]), x)
+
+
 NETWORKS = {
+    one_by_one: ((5,), draw(last=(5, 3))),
     mlp: ((5,), draw(first=(5, 7), bias=7, last=(7, 3))),
     cnn: ((8, 8, 2), draw(first=(3, 3, 2, 4), bias=4, second=(3, 3, 4, 5), last=(5, 3))),
     attention: ((6,), draw(table=(9, 4), heads=(4, 3, 2, 2), last=(4, 3))),

@@ -113,6 +113,14 @@ def test_500_rounds_on_a_dirichlet_split_compile_few_programs(batch_size, epochs
     assert 1 <= since(before)["programs"] <= 8
 
 
+def test_poisson_cohorts_of_a_small_model_share_programs():
+    before = counts()
+    run = experiment(40, sampling="poisson", clients_per_round=6) | {"evaluate": {"every": 0}}
+    result = on_xla(run, **task(sizes=range(9, 69)))
+    assert len(set(result.metrics["clients"])) > 6
+    assert since(before)["programs"] <= 8
+
+
 @pytest.mark.parametrize("settings", ["server's adam", "frozen tensors", "clipping"])
 def test_a_steady_round_moves_only_indices_and_metrics(settings):
     sizes = np.random.default_rng(0).integers(40, size=30)

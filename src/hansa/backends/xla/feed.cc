@@ -63,7 +63,8 @@ std::vector<int64_t> lengths_of(const Column& column) {
   for (const Tensor& x : column) {
     if (x.rank() == 0 || column[0].rank() == 0 || x.shape()[0] == 0 ||
         x.shape().slice(1) != column[0].shape().slice(1))
-      throw Unlowerable("the clients' tensors differ in more than their number of rows");
+      throw Unlowerable(
+          "some client's tensor has no rows, or differs from the others' in more than its rows");
     lengths.push_back(x.shape()[0]);
   }
   return lengths;

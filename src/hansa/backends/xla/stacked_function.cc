@@ -22,6 +22,10 @@ constexpr std::array kSizes = {1,   2,   3,   4,   5,   6,   8,   10,   12,  16,
                                20,  25,  32,  40,  50,  64,  80,  100,  128, 160,
                                200, 256, 320, 400, 500, 640, 800, 1000, 1024};
 
+/// Padding a group of such small clients costs less than compiling does, so they get fewer sizes.
+constexpr int64_t kLargestLightClient = 256 << 10;
+constexpr std::array kSizesOfLight = {10, 32, 100, 320, 1000, 1024};
+
 int64_t divided_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 }  // namespace
@@ -164,6 +168,7 @@ int64_t StackedFunction::group_size(const Feeds& feeds, Form& form,
   if (keys.size() == 1) return 1;
   int64_t most = session_->options().group_size;
   const bool is_given = most > 0;
+  bool is_light = false;
   if (!is_given) {
     if (!form.client_bytes) {
       std::vector<Capacity> unused;
@@ -173,13 +178,15 @@ int64_t StackedFunction::group_size(const Feeds& feeds, Form& form,
     int64_t bytes = *form.client_bytes;
     // Rounded, so that cohorts with a little more data share their programs.
     for (const auto& feed : feeds) bytes += std::bit_floor<uint64_t>(feed->sent_bytes());
+    is_light = bytes <= kLargestLightClient;
     const std::optional<int64_t> memory = session_->client().memory();
     most = (memory ? *memory / kMemoryPerCounted : kGroupBytesOnHost) / bytes;
   }
   most = std::clamp<int64_t>(most, 1, most_clients_);
   if (!is_given || most > kSizes.back()) most = *(std::ranges::upper_bound(kSizes, most) - 1);
   const int64_t even = divided_up(std::ssize(keys), divided_up(std::ssize(keys), most));
-  return std::min<int64_t>(*std::ranges::lower_bound(kSizes, even), most);
+  return std::min<int64_t>(most, is_light ? *std::ranges::lower_bound(kSizesOfLight, even)
+                                          : *std::ranges::lower_bound(kSizes, even));
 }
 
 Packing StackedFunction::pack(const Feeds& feeds, const Group& group,

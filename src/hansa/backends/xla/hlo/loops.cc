@@ -4,10 +4,6 @@
 namespace hansa::xla {
 namespace {
 
-Val over_clients(Reduction how, const Val& x) {
-  return x.stacked ? reduce_all(how, unstacked(x)) : x;
-}
-
 Vals only_where(const Val& runs, Vals next, const Vals& state) {
   for (size_t index = 0; index < next.size(); ++index) {
     if (next[index].dims != state[index].dims || next[index].dtype != state[index].dtype)
@@ -19,6 +15,10 @@ Vals only_where(const Val& runs, Vals next, const Vals& state) {
 }
 
 }  // namespace
+
+Val over_clients(Reduction how, const Val& x) {
+  return x.stacked ? reduce_all(how, unstacked(x)) : x;
+}
 
 Vals Builder::loop(Vals state, const std::function<Val(const Vals&)>& goes_on,
                    const std::function<Vals(const Vals&)>& step) {

@@ -136,5 +136,7 @@ Val stacked(const Val& x);
 /// The clients' axis of `x` as an ordinary first one, and back.
 Val unstacked(const Val& x);
 Val restacked(Val x);
+/// Joins a scalar of each client.
+Val over_clients(Reduction how, const Val& x);
 
 }  // namespace hansa::xla

@@ -63,7 +63,7 @@ std::shared_ptr<const Client> open_client(const EngineOptions& options) {
     throw ValueError("there is no device {:?}; XLA's are named as CPU:0, GPU:0 and TPU:0 are",
                      options.device);
   }
-  throw FileError("no XLA plugin is installed: {}; or name one with --xla-plugin",
+  throw FileError("no XLA plugin is installed for that device: {}; or name one with --xla-plugin",
                   join(remedies, "; "));
 }
 

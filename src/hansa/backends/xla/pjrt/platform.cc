@@ -150,7 +150,7 @@ std::shared_ptr<const Client> Platform::client(std::string_view device_name) {
   std::shared_ptr<const Client>& client = clients_[device.index];
   if (!client) {
     std::vector<Device> all = devices_;
-    std::ranges::rotate(all, std::ranges::find(all, device));
+    std::rotate(all.begin(), std::ranges::find(all, device), all.end());
     client = make_client({plugin_.get(), client_, handle->second}, device, all, cuda_folder_);
   }
   return client;

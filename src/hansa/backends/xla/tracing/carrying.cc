@@ -1,6 +1,6 @@
 // Branches and loops over traced values. Only what a step changes becomes part of a loop's state,
 // so what it passes on stays known, and stays shared among the clients.
-#include "hansa/backends/xla/tracing/tracer.h"
+#include "hansa/backends/xla/tracing/list.h"
 
 namespace hansa::xla {
 namespace {
@@ -108,14 +108,18 @@ Traceds Tracer::carry(const Traceds& state, std::vector<bool> varies, const Loop
       Vals vals;
       for (const size_t index : carried) {
         if (!all[index]) throw Unlowerable("a variable may lose its value in a loop");
-        vals.push_back(val(all[index]));
+        const auto* list = std::any_cast<List>(&all[index]->object);
+        vals.push_back(list != nullptr ? list->rows() : val(all[index]));
       }
       return vals;
     };
     const auto unpack = [&](const Vals& vals) {
       Traceds all = entering;
-      for (size_t place = 0; place < carried.size(); ++place)
-        all[carried[place]] = traced(vals[place]);
+      for (size_t place = 0; place < carried.size(); ++place) {
+        Traced& value = all[carried[place]];
+        const auto* list = std::any_cast<List>(&value->object);
+        value = list != nullptr ? traced_object(list->with_rows(vals[place])) : traced(vals[place]);
+      }
       restore({all.begin() + std::ssize(state), all.end()});
       return all;
     };
@@ -148,7 +152,8 @@ Traceds Tracer::carry(const Traceds& state, std::vector<bool> varies, const Loop
 
 Traceds Tracer::repeat(const Val& count, const Traceds& state, const Step& step) {
   return carry(
-      state, {}, [&](Vals vals, const auto& body) { return builder_.repeat(count, vals, body); },
+      state, {},
+      [&](Vals vals, const auto& body) { return builder_.repeat(count, std::move(vals), body); },
       [&](const Val& index, const Traceds& now) {
         const Narrowed narrowed(active_, index < count);
         return step(index, now);
@@ -160,7 +165,10 @@ Traceds Tracer::repeat_while(const Traceds& state, const Step& step) {
   varies.back() = true;
   // The host would have stopped at a failed check, and what follows one might never end.
   const auto goes_on = [&](Traceds next) {
-    next.back() = traced(val(next.back()) & val(sound()) & active_);
+    const Val own = val(next.back());
+    const Val may = val(sound()) & active_;
+    // A condition that the clients share must stay so, or each would have its own counter.
+    next.back() = traced(own & (own.stacked ? may : over_clients(Reduction::kAny, may)));
     return next;
   };
   const auto loop = [&](Vals vals, const auto& body) {

@@ -71,7 +71,7 @@ Traceds trace_while(const Visit& node) {
     state.pop_back();
     return state;
   };
-  // For a state that changes its shape, or has a list.
+  // For a state that changes its shape, as a list that grows does.
   const auto unrolled = [&] {
     Traceds state = node.inputs;
     for (uint64_t index = 0;; ++index) {

@@ -1,130 +1,60 @@
-// Tensor lists, which exist only while tracing. So their lengths and indices must be known, and a
-// loop that fills one is unrolled.
-#include "hansa/backends/xla/tracing/tracer.h"
+// The ops on tensor lists. Only reading and writing an item take an index that is not known, so a
+// loop that does more, such as to push, is unrolled.
+#include "hansa/backends/xla/tracing/list.h"
 
 namespace hansa::xla {
 namespace {
-
-constexpr int64_t kLongestList = 1 << 16;
-
-struct List {
-  DType dtype;
-  /// As the op that made it spelled an item's shape, with -1 for what it did not know.
-  Traced item_shape;
-  /// Null for one that was never set, and reads as zeros.
-  Traceds items;
-  /// Negative for no limit.
-  int64_t most = -1;
-};
 
 int64_t integer(const Visit& node, size_t input) {
   if (!node.inputs[input]->is_constant()) refuse_unknown(node.inputs[input]);
   return node.inputs[input]->known[0].to_integers().at(0);
 }
 
-void check(bool holds) {
-  if (!holds) throw Unlowerable("an index, a length or an item does not fit the list");
-}
+Traced index_of(int64_t index) { return traced(Tensor::scalar(index)); }
 
-void resize(List& list, int64_t size) {
-  check(size >= 0 && size <= kLongestList && (list.most < 0 || size <= list.most));
-  list.items.resize(size);
-}
+Traceds given(List list) { return {traced_object(std::move(list))}; }
 
-/// Nothing if even the rank is unknown.
-std::optional<Dims> spelled(const Visit& node, const Traced& shape) {
-  Dims dims = spelled_dims(node.tracer.builder(), shape);
-  return shape->known[0].rank() == 0 ? std::nullopt : std::optional(std::move(dims));
-}
-
-bool fits(const std::optional<Dims>& pattern, const Dims& dims) {
-  const auto same = [](Dim wanted, Dim dim) { return wanted == kUnknown || wanted == dim; };
-  return !pattern || std::ranges::equal(*pattern, dims, same);
-}
-
-void set(const Visit& node, List& list, int64_t index, const Traced& item) {
-  check(index >= 0 && index < std::ssize(list.items));
-  if (!item->object.has_value()) {
-    const Dims dims = item->is_constant() ? dims_of(item->known[0].shape()) : item->val.dims;
-    check(fits(spelled(node, list.item_shape), dims));
-  }
-  list.items[index] = item;
-}
-
-/// The last input spells more of an item's shape.
-Dims item_dims(const Visit& node, const List& list) {
-  std::optional<Dims> dims = spelled(node, list.item_shape);
-  const auto learn = [&](const std::optional<Dims>& more) {
-    if (!dims) dims = more;
-    if (!more) return;
-    check(dims->size() == more->size());
-    for (size_t axis = 0; axis < more->size(); ++axis) {
-      if ((*dims)[axis] == kUnknown) (*dims)[axis] = (*more)[axis];
-      check((*more)[axis] == kUnknown || (*more)[axis] == (*dims)[axis]);
-    }
-  };
-  learn(spelled(node, node.inputs.back()));
-  const auto other = std::ranges::find_if(list.items, [](const Traced& item) { return !!item; });
-  if (other != list.items.end()) learn(node.tracer.val(*other).dims);
-  check(dims && std::ranges::count(*dims, Dim(kUnknown)) == 0);
-  return *dims;
-}
-
-Traced get(const Visit& node, const List& list, int64_t index) {
-  check(index >= 0 && index < std::ssize(list.items));
-  if (list.items[index]) return list.items[index];
-  return traced(node.tracer.builder().full(list.dtype, item_dims(node, list), 0));
-}
-
-Traceds stack(const Visit& node, const List& list, const Axes& indices) {
-  // As on the host, only the items that are taken can tell their shape.
-  List taken{list.dtype, list.item_shape};
-  for (const int64_t index : indices) {
-    check(index >= 0 && index < std::ssize(list.items));
-    taken.items.push_back(list.items[index]);
-  }
-  const Dims item = item_dims(node, taken);
-  Dims dims = item;
-  dims.insert(dims.begin(), indices.empty() ? 0 : 1);
-  if (indices.empty()) return {traced(node.tracer.builder().full(list.dtype, dims, 0))};
-  Vals rows;
-  for (int64_t index = 0; index < std::ssize(indices); ++index) {
-    const Val row = node.tracer.val(get(node, taken, index));
-    check(row.dims == item);
-    rows.push_back(reshape(row, dims));
-  }
-  return {traced(concatenate(rows, 0))};
-}
-
-Traceds scatter(const Visit& node, List list, const Val& rows, const Axes& indices, bool may_grow) {
-  check(rows.rank() > 0 && rows.dims[0] == std::ssize(indices));
-  for (int64_t row = 0; row < std::ssize(indices); ++row) {
-    if (may_grow && indices[row] >= std::ssize(list.items)) resize(list, indices[row] + 1);
-    set(node, list, indices[row],
-        traced(reshape(slice_axis(rows, 0, row, 1), {rows.dims.begin() + 1, rows.dims.end()})));
-  }
-  return {traced_object(std::move(list))};
-}
-
-List empty_list(const Visit& node, size_t shape_input) {
-  return {node.attr<DType>("element_dtype"), node.inputs[shape_input]};
+List empty_list(const Visit& node, size_t shape_input, int64_t most = -1) {
+  return {node.tracer, node.attr<DType>("element_dtype"), node.inputs[shape_input], most};
 }
 
 List list_of(const Visit& node) {
   const auto& list = object_of<List>(node.inputs[0]);
   const auto dtype = node.instruction.attrs->find("element_dtype");
-  check(dtype == node.instruction.attrs->end() || dtype->second == Attr(list.dtype));
+  check_list(dtype == node.instruction.attrs->end() || dtype->second == Attr(list.dtype()));
   return list;
+}
+
+Traceds scatter(List list, const Val& rows, const Traced& indices, bool may_grow) {
+  const Axes places = known_value(indices).to_integers();
+  const Traceds items = list.with_rows(rows).items();
+  check_list(items.size() == places.size());
+  for (size_t row = 0; row < items.size(); ++row) {
+    if (may_grow && places[row] >= list.size().fixed()) list.resize(places[row] + 1);
+    list.set(index_of(places[row]), items[row]);
+  }
+  return given(std::move(list));
+}
+
+/// As on the host, only the items that are taken can tell their shape.
+Traceds gather_items(const Visit& node) {
+  List list = list_of(node);
+  List taken(node.tracer, list.dtype(), list.item_shape());
+  for (const int64_t index : known_value(node.inputs[1]).to_integers()) {
+    check_list(index >= 0 && index < std::ssize(list.items()));
+    taken.items().push_back(list.items()[index]);
+  }
+  return {traced(taken.rows(node.inputs[2]))};
 }
 
 Traced sum(const Visit& node, const Traced& a, const Traced& b) {
   if (!a || !b) return a ? a : b;
   if (!a->object.has_value()) return traced(node.tracer.val(a) + node.tracer.val(b));
   List list = object_of<List>(a);
-  const auto& other = object_of<List>(b);
-  check(list.items.size() == other.items.size());
-  for (size_t index = 0; index < list.items.size(); ++index)
-    list.items[index] = sum(node, list.items[index], other.items[index]);
+  List other = object_of<List>(b);
+  check_list(list.size() == other.size());
+  for (size_t index = 0; index < list.items().size(); ++index)
+    list.items()[index] = sum(node, list.items()[index], other.items()[index]);
   return traced_object(std::move(list));
 }
 
@@ -135,7 +65,7 @@ Traced zeros_like(const Visit& node, const Traced& value) {
     return traced(like.builder->full(like.dtype, like.dims, 0));
   }
   List list = object_of<List>(value);
-  for (Traced& item : list.items) item = zeros_like(node, item);
+  for (Traced& item : list.items()) item = zeros_like(node, item);
   return traced_object(std::move(list));
 }
 
@@ -146,70 +76,63 @@ void add_list_rules(Rules& rules) {
     rules[op] = [change](const Visit& node) {
       List list = list_of(node);
       change(node, list);
-      return Traceds{traced_object(std::move(list))};
+      return given(std::move(list));
     };
   };
   rules["EmptyTensorList"] = [](const Visit& node) {
-    List list = empty_list(node, 0);
-    list.most = integer(node, 1);
-    return Traceds{traced_object(list)};
+    return given(empty_list(node, 0, integer(node, 1)));
   };
   rules["TensorListReserve"] = [](const Visit& node) {
-    List list = empty_list(node, 0);
-    resize(list, integer(node, 1));
-    return Traceds{traced_object(list)};
+    const Dims size = spelled_dims(node.tracer.builder(), node.inputs[1]);
+    return given(empty_list(node, 0).reserved(size.at(0)));
   };
   rules["TensorListFromTensor"] = [](const Visit& node) {
-    const Val rows = node.val(0);
-    check(rows.rank() > 0);
-    return scatter(node, empty_list(node, 1), rows, axes_from(0, rows.dims[0].fixed()), true);
+    return given(empty_list(node, 1).with_rows(node.val(0)));
   };
   rules["TensorListScatter"] = rules["TensorListScatterV2"] = [](const Visit& node) {
     List list = empty_list(node, 2);
     const int64_t size = node.inputs.size() > 3 ? integer(node, 3) : -1;
-    if (size != -1) resize(list, size);
-    return scatter(node, list, node.val(0), known_value(node.inputs[1]).to_integers(), size == -1);
+    if (size != -1) list.resize(size);
+    return scatter(list, node.val(0), node.inputs[1], size == -1);
   };
   rules["TensorListScatterIntoExistingList"] = [](const Visit& node) {
-    return scatter(node, list_of(node), node.val(1), known_value(node.inputs[2]).to_integers(),
-                   true);
+    return scatter(list_of(node), node.val(1), node.inputs[2], true);
   };
   changing("TensorListResize",
-           [](const Visit& node, List& list) { resize(list, integer(node, 1)); });
+           [](const Visit& node, List& list) { list.resize(integer(node, 1)); });
   changing("TensorListPushBack", [](const Visit& node, List& list) {
-    resize(list, std::ssize(list.items) + 1);
-    set(node, list, std::ssize(list.items) - 1, node.inputs[1]);
+    list.resize(list.size().fixed() + 1);
+    list.set(index_of(list.size().bound - 1), node.inputs[1]);
   });
   changing("TensorListSetItem", [](const Visit& node, List& list) {
-    const int64_t index = integer(node, 1);
-    if (index >= std::ssize(list.items) && node.attr<bool>("resize_if_index_out_of_bounds"))
-      resize(list, index + 1);
-    set(node, list, index, node.inputs[2]);
+    if (node.attr<bool>("resize_if_index_out_of_bounds") && integer(node, 1) >= list.size().fixed())
+      list.resize(integer(node, 1) + 1);
+    list.set(node.inputs[1], node.inputs[2]);
   });
   rules["TensorListPopBack"] = [](const Visit& node) {
     List list = list_of(node);
-    const Traced last = get(node, list, std::ssize(list.items) - 1);
-    list.items.pop_back();
+    const Traced last = list.get(index_of(std::ssize(list.items()) - 1), node.inputs[1]);
+    list.items().pop_back();
     return Traceds{traced_object(std::move(list)), last};
   };
   rules["TensorListGetItem"] = [](const Visit& node) {
-    return Traceds{get(node, list_of(node), integer(node, 1))};
+    return Traceds{list_of(node).get(node.inputs[1], node.inputs[2])};
   };
   rules["TensorListStack"] = [](const Visit& node) {
     const List list = list_of(node);
     const auto expected = node.attr<int64_t>("num_elements");
-    check(expected == -1 || expected == std::ssize(list.items));
-    return stack(node, list, axes_from(0, std::ssize(list.items)));
+    check_list(expected == -1 || list.size() == expected);
+    return Traceds{traced(list.rows(node.inputs[1]))};
   };
-  rules["TensorListGather"] = [](const Visit& node) {
-    return stack(node, list_of(node), known_value(node.inputs[1]).to_integers());
-  };
+  rules["TensorListGather"] = gather_items;
   rules["TensorListLength"] = [](const Visit& node) {
-    return Traceds{traced(Tensor::scalar(static_cast<int32_t>(list_of(node).items.size())))};
+    const Dim size = list_of(node).size();
+    return Traceds{size.is_padded() ? traced(node.tracer.builder().size(size))
+                                    : traced(Tensor::scalar(static_cast<int32_t>(size.bound)))};
   };
   rules["TensorListElementShape"] = [](const Visit& node) {
-    const Traced shape = list_of(node).item_shape;
-    check(!shape->known.empty() && shape->known[0].dtype() == node.output_dtype());
+    const Traced shape = list_of(node).item_shape();
+    check_list(!shape->known.empty() && shape->known[0].dtype() == node.output_dtype());
     return Traceds{shape};
   };
   rules["AddN"] = [](const Visit& node) {
