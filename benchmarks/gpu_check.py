@@ -25,6 +25,7 @@ TARGETS = {"cohort": 30, "mlp": 15, "cnn": 4, "resnet18": 1.5}
 EXAMPLES_EACH = {"cohort": 20, "mlp": 600, "cnn": 600, "resnet18": 100}
 TESTS = Path(__file__).parents[1] / "tests" / "python" / "xla"
 MOST_SECONDS = 600
+MOST_TEST_PROCESSES = 8
 
 
 def install(wheel: Path, folder: Path) -> Path:
@@ -72,7 +73,13 @@ def describe(hansa: Path, device: str) -> str:
 def tests_pass(device: str) -> bool:
     # The project's own setting would put the sources before the wheel.
     command = [sys.executable, "-m", "pytest", "--quiet", "-rs", "-o", "pythonpath=", str(TESTS)]
-    return subprocess.call(command, env=os.environ | {"HANSA_TEST_DEVICE": device}) == 0
+    command += ["-p", "no:cacheprovider"]
+    # Most of their time is compiling, which takes one core and little of the device.
+    count = min(len(usable_cores()), MOST_TEST_PROCESSES)
+    settings = {"HANSA_TEST_DEVICE": device, "HANSA_XLA_MEMORY": str(0.75 / count)}
+    shares = [os.environ | settings | {"HANSA_TEST_SHARE": f"{at}/{count}"} for at in range(count)]
+    processes = [subprocess.Popen(command, env=share) for share in shares]
+    return [process.wait() for process in processes] == [0] * count
 
 
 def compare(name: str, results: dict[str, Result]) -> list[str]:
@@ -133,6 +140,8 @@ def main() -> int:
     print(f"\nIt took {seconds:.0f} s, of the {MOST_SECONDS} s that it should take at most.")
     if options.small:
         print("The targets are for full sizes, so they did not count.")
+    elif seconds > MOST_SECONDS:
+        contest.faults.append("The check took too long.")
     return contest.verdict()
 
 
