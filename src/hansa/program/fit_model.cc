@@ -239,7 +239,7 @@ Conversions fit_batch(const Type& given, const Type& wanted) {
   if (from.w && to.w) {
     feed(*from.w, *to.w, "w", "weights");
   } else if (to.w) {
-    const Type weights = wanted[*to.w];
+    const Type& weights = wanted[*to.w];
     for (const Type& leaf : weights.leaves()) {
       if (is_real(leaf.dtype()) && leaf.shape().slice(1).is_static()) continue;
       throw ValueError("the data has no weights, and ones cannot stand for the model's, {}",

@@ -27,7 +27,7 @@ TEST_F(ModelConstraintsTest, AFileCarriesTheUnreachedWeightsAndTheIgnoredLabel) 
   learning::Model model = read_model_file(HANSA_SAMPLES "/keras_2.hansa").model;
   EXPECT_EQ(model.unreached(), std::set<std::string>());
   EXPECT_EQ(model.ignored_label, -1);
-  const std::set<std::string> names = {"sequential/dense/bias"};
+  std::set<std::string> names = {"sequential/dense/bias"};
   model.unreached = [&] { return names; };
   model.ignored_label.reset();
   write_model_file(folder_ / "held.hansa", model);

@@ -89,8 +89,8 @@ class Local : public ModelAlgorithm {
       }
       if (!own.empty()) return data::cohort_batches(clients, std::move(own), evaluation_batching_);
     }
-    const Value all = Value::sequence(
-        data::make_batches(data::pooled(*clients), evaluation_batching_), clients->batch_type());
+    Value all = Value::sequence(data::make_batches(data::pooled(*clients), evaluation_batching_),
+                                clients->batch_type());
     return Value::clients(std::move(owners), [all](size_t /*position*/) { return all; });
   }
 

@@ -52,7 +52,7 @@ void add_noise_settings(const Setup& setup, Identity& settings) {
 std::shared_ptr<Tracing> Tracing::of(const Setting& train, const Tracers& tracers) {
   const Setting* file = train.find("program");
   if (file == nullptr && !tracers.algorithm && !tracers.aggregator) return nullptr;
-  const auto tracing = std::make_shared<Tracing>();
+  auto tracing = std::make_shared<Tracing>();
   tracing->tracers_ = tracers;
   if (file != nullptr) {
     const std::filesystem::path path = file->path();

@@ -153,7 +153,7 @@ Traceds Tracer::carry(const Traceds& state, std::vector<bool> varies, const Loop
 Traceds Tracer::repeat(const Val& count, const Traceds& state, const Step& step) {
   return carry(
       state, {},
-      [&](Vals vals, const auto& body) { return builder_.repeat(count, std::move(vals), body); },
+      [&](const Vals& vals, const auto& body) { return builder_.repeat(count, vals, body); },
       [&](const Val& index, const Traceds& now) {
         const Narrowed narrowed(active_, index < count);
         return step(index, now);
