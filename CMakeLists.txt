@@ -52,12 +52,13 @@ target_link_libraries(hansa
           hansa::farmhash hansa::highwayhash hansa::re2 hansa::sodium
           hansa::csv hansa::hdf5 hansa::sqlite3 hansa::utf8proc hansa::zip
           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
-hansa_precompile(hansa)
+# Nearly every source includes these, so a change to them rebuilds all in any case.
+hansa_precompile(hansa <hansa/graph/builder.h> <hansa/graph/op.h> <hansa/types/value.h>)
 set_source_files_properties(src/hansa/base/version.cc
   PROPERTIES COMPILE_DEFINITIONS HANSA_VERSION="${PROJECT_VERSION}" SKIP_PRECOMPILE_HEADERS ON)
 # This code runs once a round at most, so it is built for a short compile.
 set(setup_sources ${library_sources})
-list(FILTER setup_sources INCLUDE REGEX "/src/hansa/(aggregators|analytics|backends/xla/(hlo|lowerings|tracing)|learning|program|report|run|tff)/")
+list(FILTER setup_sources INCLUDE REGEX "/src/hansa/(aggregators|analytics|backends/xla/(hlo|lowerings|tracing)|autodiff|compiler|ir|language|learning|local|program|report|run|templates|tff)/")
 set_source_files_properties(${setup_sources} PROPERTIES COMPILE_OPTIONS -O1)
 include(cmake/protos.cmake)
 include(cmake/report-page.cmake)
