@@ -10,6 +10,8 @@ MOST_OF_PEERS_TIME = 1.15
 # The first round compiles, and the others count.
 ROUNDS = {"cohort": 20, "mlp": 6, "cnn": 3}
 IMAGES = 60_000
+# On a CPU, JAX takes minutes for a round of ten clients' convolutions.
+SHARE_OF_COHORT = {"cnn": 0.2}
 
 
 def main() -> int:
@@ -30,7 +32,8 @@ def main() -> int:
             experiment = contest.workloads.experiment(name)
             train, partition = experiment["train"], experiment["data"]["partition"]
             experiment["rounds"] = options.rounds or ROUNDS[name]
-            cohort = train["clients_per_round"] = max(1, round(scale * train["clients_per_round"]))
+            usual = train["clients_per_round"] * SHARE_OF_COHORT.get(name, 1)
+            cohort = train["clients_per_round"] = max(1, round(scale * usual))
             # A cohort beyond the population gets more clients of the same size.
             examples = None
             if cohort > partition["clients"]:
