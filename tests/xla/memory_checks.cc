@@ -10,7 +10,8 @@ namespace {
 
 using testing::HasSubstr;
 
-constexpr int64_t kWidth = 1000;
+/// So wide that a group is not rounded up, as one of light clients is.
+constexpr int64_t kWidth = 100'000;
 constexpr int64_t kClientBytes = kWidth * sizeof(float);
 
 /// It claims `claimed` bytes, but takes no tensor of more than `real`.
