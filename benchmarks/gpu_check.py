@@ -33,15 +33,17 @@ def install(wheel: Path, folder: Path) -> Path:
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     only_it = ["--no-index", "--no-deps", "--upgrade", "--target", str(folder), str(wheel)]
     subprocess.run([*pip, *only_it], check=True)
+    # auditwheel moves the programs here, and its launchers find them only in a usual installation.
+    programs = folder / "hansa.scripts"
     # The program asks the first `python3` on the path where the plugins are.
     places = [
         ("PYTHONPATH", folder),
         ("PATH", Path(sys.executable).parent),
-        ("PATH", folder / "bin"),
+        ("PATH", programs),
     ]
     for name, first in places:
         os.environ[name] = os.pathsep.join(filter(None, [str(first), os.environ.get(name)]))
-    return folder / "bin" / "hansa"
+    return programs / "hansa"
 
 
 def write_digits(folder: Path) -> None:
