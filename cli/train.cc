@@ -10,6 +10,7 @@
 #include "hansa/backends/xla/pjrt/client.h"
 #include "hansa/base/file.h"
 #include "hansa/base/limits.h"
+#include "hansa/engine/engine_chooser.h"
 #include "hansa/program/outputs.h"
 #include "hansa/program/run_experiment.h"
 #include "hansa/program/stored_experiment.h"
@@ -67,10 +68,7 @@ std::string describe_xla(EngineOptions options) {
   const xla::Counts counts = xla::counts();
   if (counts.runs == 0) return "";
   options.on_notice = nullptr;
-  if (options.kind != EngineKind::kXla && options.device.empty() && options.xla.plugin.empty() &&
-      options.xla.group_size == 0) {
-    options.device = "CPU";
-  }
+  if (!asks_for_xla(options) && options.device.empty()) options.device = "CPU";
   return fmt::format(
       "XLA on {}: {} programs compiled, {} from the cache, {} runs, {} bytes to the device, {} "
       "back\n",

@@ -79,15 +79,22 @@ def fed_avg_jobs(driver, seed):
         yield job
 
 
-class Comparison:
+class Trials:
+    """What any comparison is run with, and what it has counted."""
+
     def __init__(self, driver, seed, trials, verbose):
         self.driver = driver
         self.seed = seed
         self.trials = trials
         self.verbose = verbose
         self.ops = driver.ops()
-        self.covered = set()
         self.counts = Counter()
+
+
+class Comparison(Trials):
+    def __init__(self, driver, seed, trials, verbose):
+        super().__init__(driver, seed, trials, verbose)
+        self.covered = set()
 
     def faults(self, case):
         """Gives a message for each trial in which the two differ."""

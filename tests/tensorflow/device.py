@@ -3,7 +3,7 @@
 import itertools
 import random
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import tensorflow as tf
@@ -11,6 +11,7 @@ from tests.tensorflow import clients
 from tests.tensorflow.compare import (
     REFUSALS,
     DifferenceError,
+    Trials,
     brief,
     check_same,
     describe,
@@ -35,19 +36,14 @@ class Goal:
     gradient: bool = False
 
 
-class DeviceComparison:
+class DeviceComparison(Trials):
     def __init__(self, driver, seed, trials, verbose):
-        self.driver = driver
-        self.seed = seed
-        self.trials = trials
-        self.verbose = verbose
-        self.ops = driver.ops()
+        super().__init__(driver, seed, trials, verbose)
         self.lowered = driver.lowered_ops()
         # For each form, the ops that gave results in it.
         self.covered = {form: set() for form in FORMS}
         # For each case, the goals that the device left to the host, and why.
         self.declined = defaultdict(dict)
-        self.counts = Counter()
 
     def faults(self, case):
         """Gives a message for each trial in which the two differ."""

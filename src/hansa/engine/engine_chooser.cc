@@ -28,9 +28,14 @@ EngineDef engine_named(std::string_view name) {
   throw ValueError("engine must be one of {}, got {:?}", join(names), name);
 }
 
+bool asks_for_xla(const EngineOptions& options) {
+  return options.kind == EngineKind::kXla || !options.xla.plugin.empty() ||
+         options.xla.group_size != 0;
+}
+
 EngineChooser::EngineChooser(EngineOptions options, const NativeOptions& native)
     : options_(std::move(options)), native_(native) {
-  if (!options_.xla.plugin.empty() || options_.xla.group_size != 0) {
+  if (asks_for_xla(options_)) {
     if (options_.kind == EngineKind::kAuto) options_.kind = EngineKind::kXla;
     if (options_.kind != EngineKind::kXla) {
       throw ValueError("an XLA plugin and a group size are for the engine xla, not for {}",

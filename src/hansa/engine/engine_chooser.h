@@ -8,6 +8,9 @@ namespace hansa {
 /// Throws a `ValueError` that lists the names if there is none.
 EngineDef engine_named(std::string_view name);
 
+/// Whether the options name XLA, or set one of its own.
+bool asks_for_xla(const EngineOptions& options);
+
 /// It loads an engine only once that is needed. It is for one thread at a time.
 class EngineChooser {
  public:

@@ -4,6 +4,7 @@
 
 #include "hansa/backends/xla/pjrt/client.h"
 #include "hansa/base/version.h"
+#include "hansa/engine/engine_chooser.h"
 #include "hansa/program/identify.h"
 #include "hansa/program/outputs.h"
 #include "hansa/program/settings/run_settings.h"
@@ -34,8 +35,7 @@ std::string engine_flags(const EngineOptions& engine) {
 
 /// Where XLA was asked for, it may have picked the device itself.
 std::string xla_device(EngineOptions engine) {
-  if (engine.kind != EngineKind::kXla && engine.xla.plugin.empty() && engine.xla.group_size == 0)
-    return "";
+  if (!asks_for_xla(engine)) return "";
   engine.on_notice = nullptr;
   const auto client = xla::open_client(engine);
   return fmt::format(" and XLA's {}:{} ({})", client->device().type, client->device().index,

@@ -1,7 +1,5 @@
 #include "hansa/runtime/stage_waves.h"
 
-#include <numeric>
-
 namespace hansa::internal {
 namespace {
 

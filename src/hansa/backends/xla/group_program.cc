@@ -24,8 +24,7 @@ Tensor cropped(const Tensor& padded, const Shape& shape) {
 /// Joins what the clients in the places that are `taken` have.
 Val over_group(Reduction how, const Val& value, const Val& taken) {
   if (!taken.stacked) return value;
-  return reduce(how, unstacked(select(taken, value, neutral(*value.builder, how, value.dtype))),
-                {0});
+  return over_clients(how, select(taken, value, neutral(*value.builder, how, value.dtype)));
 }
 
 }  // namespace

@@ -17,7 +17,7 @@ Vals only_where(const Val& runs, Vals next, const Vals& state) {
 }  // namespace
 
 Val over_clients(Reduction how, const Val& x) {
-  return x.stacked ? reduce_all(how, unstacked(x)) : x;
+  return x.stacked ? reduce(how, unstacked(x), {0}) : x;
 }
 
 Vals Builder::loop(Vals state, const std::function<Val(const Vals&)>& goes_on,

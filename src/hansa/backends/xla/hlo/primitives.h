@@ -136,7 +136,7 @@ Val stacked(const Val& x);
 /// The clients' axis of `x` as an ordinary first one, and back.
 Val unstacked(const Val& x);
 Val restacked(Val x);
-/// Joins a scalar of each client.
+/// Joins the clients' values, element by element.
 Val over_clients(Reduction how, const Val& x);
 
 }  // namespace hansa::xla
