@@ -60,11 +60,12 @@ class Quotient {
 };
 
 Factory summing(Traced (*add)(const Traced&)) {
-  return {[add](const Type& type, const std::optional<Type>&) {
+  const auto make = [add](const Type& type, const std::optional<Type>&) {
     return make_process(State(stateless_initialize()), type, {}, [&](const Round& round) {
       return measured_output(round.state, add(round.value), nothing_at_server());
     });
-  }};
+  };
+  return {.make = make, .is_plain = true};
 }
 
 }  // namespace
@@ -103,7 +104,10 @@ Factory mean(const MeanOptions& options) {
       return quotient.next(round.state, weighted, *round.weight);
     });
   };
-  return {.make = make, .weighted = true, .is_private = options.value_sum.is_private};
+  return {.make = make,
+          .weighted = true,
+          .is_private = options.value_sum.is_private,
+          .is_plain = options.value_sum.is_plain && options.weight_sum.is_plain};
 }
 
 Factory unweighted_mean(const Factory& value_sum, const Factory& count_sum) {

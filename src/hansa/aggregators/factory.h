@@ -24,6 +24,8 @@ struct Factory {
   /// about their weights. Noise in the process itself is found there, whatever this says; set it
   /// for noise that is added elsewhere. A factory around another takes it from the inner one.
   bool is_private = false;
+  /// Whether it only adds up and divides, so that nothing sees the order of a tensor's elements.
+  bool is_plain = false;
 };
 
 /// Its state and measurements are `<>`. An integer total that its dtype does not hold is an

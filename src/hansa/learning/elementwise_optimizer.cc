@@ -12,7 +12,7 @@ namespace hansa::learning::elementwise {
 Symbol Slice::operator[](std::string_view name) const { return cast(state_[name], weight.dtype()); }
 
 Optimizer optimizer_of(const std::vector<Part>& parts, const std::function<void(Slice&)>& rule) {
-  Optimizer optimizer;
+  Optimizer optimizer{.is_elementwise = true};
   optimizer.initial_state = [parts](const GraphBuilder& graph, const Type& weights) {
     std::vector<NamedSymbols> fields;
     for (const Part& part : parts) {

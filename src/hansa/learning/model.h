@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "hansa/learning/layout.h"
 #include "hansa/local/symbols.h"
 #include "hansa/types/type.h"
 
@@ -28,6 +29,12 @@ struct BatchOutput {
   /// Set if the pass itself changes trainable weights, as spectral normalization does. The
   /// optimizer then steps from these.
   std::optional<Symbols> trainable;
+  /// What the loss is computed from, such as the logits. An algorithm with a loss of its own needs
+  /// it.
+  std::optional<Symbols> outputs;
+  /// A struct with what each inner layer or module gave, under its name, in the order in which they
+  /// finished.
+  Symbols taps;
 };
 
 /// A model is a pure function of its weights. Each function builds into its arguments' graph.
@@ -58,6 +65,9 @@ struct Model {
   std::function<std::set<std::string>()> unreached;
   /// A label that the loss leaves out, as any metric that is added to the model should.
   std::optional<int64_t> ignored_label;
+  /// Empty, or one for each trainable tensor. It is a hint, and changes no result: a loop over
+  /// batches holds the weights so, and then no step transposes one.
+  std::vector<Layout> layouts;
 };
 
 /// The type of the model's totals.

@@ -25,6 +25,9 @@ struct Optimizer {
   };
   std::function<Symbols(const Symbols& state, const Symbols& hparams)> set_hparams =
       [](const Symbols& state, const Symbols&) { return state; };
+  /// Whether a weight's elements may be given to it in any order and shape, which spares a step two
+  /// transposes for a model from PyTorch.
+  bool is_elementwise = false;
 };
 
 struct AdamOptions {

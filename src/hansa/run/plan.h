@@ -35,8 +35,10 @@ struct Traits {
   bool applies_attack = false;
   /// Whether the server makes the model from the clients' updates.
   bool aggregates_updates = true;
-  /// If not, each client has a whole model of its own, and the server's is only their start.
+  /// If not, each client has a model of its own, and the server's is of no use by itself.
   bool has_shared_model = true;
+  /// Whether a client is measured with a model of its own, with or without a shared one.
+  bool has_own_models = false;
   /// If not, it trains on examples, whoever they belong to.
   bool samples_clients = true;
   /// Whether a round gives each client's metrics unless it is told not to.
