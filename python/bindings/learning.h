@@ -58,6 +58,7 @@ inline std::optional<Computation> computation_of(const std::optional<Expr>& expr
 }
 
 void bind_learning_models(nb::module_& m);
+void bind_learning_optimizers(nb::module_& m);
 void bind_learning_variants(nb::module_& m);
 
 }  // namespace hansa::python
