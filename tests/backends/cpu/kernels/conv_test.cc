@@ -3,6 +3,7 @@
 #include <omp.h>
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <thread>
 
 #include "hansa/backends/cpu/kernels/conv_methods.h"
@@ -90,12 +91,18 @@ class ConvTest : public KernelTest {
             random_floats(output_pixels(w) * shape.filters)};
   }
 
+  // Zeroes about six in seven, as a ReLU and a max pooling do.
+  void thin_out(std::vector<float>& gradient) {
+    for (float& value : gradient) value = between(0, 6) == 0 ? value : 0;
+  }
+
   // Checks the values, and that the bits are the same at another alignment.
-  void check(const ConvShape& shape) {
+  void check(const ConvShape& shape, bool is_sparse = false) {
     SCOPED_TRACE(testing::Message() << describe(shape.window) << ", " << shape.filters);
     const bool has_bias = coin();
     const Activation activation = coin() ? Activation::kRelu : Activation::kNone;
-    const Arrays given = random_arrays(shape, has_bias);
+    Arrays given = random_arrays(shape, has_bias);
+    if (is_sparse) thin_out(given.output_grad);
     const Passes passes(shape, has_bias, activation);
     const Results results = passes.run(given, 0);
     const Expected expected = reference(shape, given, activation);
@@ -156,6 +163,98 @@ TEST_P(ConvTest, CommonLayers) {
   check(same_padding(1, 5, 1, 32, 16));
 }
 
+TEST_P(ConvTest, LinesOfFewFilters) {
+  const auto axis = [&](int64_t size) {
+    const int64_t input = between(1, 23), pad = between(0, size - 1);
+    const int64_t output = std::max<int64_t>(pad + input + between(-1, size - 1) - size + 1, 8);
+    return WindowAxis{.input = input, .output = output, .size = size, .pad_before = pad};
+  };
+  for (int i = 0; i < 40; ++i) {
+    const ConvShape shape{{between(1, 3), axis(coin() ? 3 : 5), axis(between(1, 6)), between(1, 3)},
+                          between(1, 12)};
+    ASSERT_NE(conv_by_lines({shape}), nullptr) << describe(shape.window);
+    check(shape);
+  }
+}
+
+TEST_P(ConvTest, LinesKeepAnInputThatIsNotFiniteToItsWindows) {
+  const ConvShape shape = same_padding(2, 9, 3, 2, 5);
+  Arrays given = random_arrays(shape, true);
+  // The last pixel of the first line, which lies beside the padding.
+  given.input[8 * 2 + 1] = kNan;
+  const auto output = Passes(shape, true, Activation::kRelu).run(given, 0)[0];
+  for (size_t i = 0; i < output.size(); ++i)
+    ASSERT_EQ(std::isnan(output[i]), i / 5 / 9 < 2 && i / 5 % 9 > 6) << i;
+}
+
+// Stands for the dense method, and notes whether it was needed.
+struct Fallback final : ConvMethod {
+  explicit Fallback(bool& flag) : has_run(flag) {}
+
+  size_t scratch_bytes() const override { return 0; }
+  void run(const ConvArgs&, std::byte*) const override { has_run = true; }
+
+  bool& has_run;
+};
+
+// Null if the sparse method left the work to the dense one.
+std::optional<std::vector<float>> sparse_gradient(const ConvProblem& problem, const Arrays& given,
+                                                  double most_nonzero) {
+  bool fell_back = false;
+  const auto method = skipping_zeros(problem, most_nonzero, std::make_unique<Fallback>(fell_back));
+  const bool of_filter = problem.pass == ConvPass::kBackwardFilter;
+  const Array other(of_filter ? given.input : given.filter), output_grad(given.output_grad);
+  const Array result(of_filter ? given.filter.size() : given.input.size());
+  const Array scratch = Array::scratch(method->scratch_bytes());
+  method->run({other, output_grad, nullptr, result},
+              reinterpret_cast<std::byte*>(static_cast<float*>(scratch)));
+  return fell_back ? std::nullopt : std::optional(result.values());
+}
+
+TEST_P(ConvTest, SkippingZeros) {
+  const auto axis = [&] {
+    const int64_t size = between(1, 6), stride = between(0, 2) == 0 ? between(2, 3) : 1;
+    const int64_t input = between(size, 15), pad = between(0, size - 1);
+    return WindowAxis{
+        input, (pad + input + between(0, size - 1) - size) / stride + 1, size, stride, 1, pad};
+  };
+  for (int i = 0; i < 50; ++i) {
+    const ConvShape shape{{between(1, 3), axis(), axis(), between(1, 10)}, between(1, 20)};
+    SCOPED_TRACE(testing::Message() << describe(shape.window) << ", " << shape.filters);
+    Arrays given = random_arrays(shape, false);
+    thin_out(given.output_grad);
+    const Expected expected = reference(shape, given, Activation::kNone);
+    EXPECT_TRUE(matches(sparse_gradient({shape, ConvPass::kBackwardInput}, given, 1).value().data(),
+                        expected.input_grad));
+    EXPECT_TRUE(
+        matches(sparse_gradient({shape, ConvPass::kBackwardFilter}, given, 1).value().data(),
+                expected.filter_grad));
+  }
+  check(same_padding(17, 13, 5, 1, 6), true);
+  check(same_padding(5, 11, 5, 6, 16), true);
+}
+
+TEST_P(ConvTest, ZerosAreSkippedOnlyIfTheyAreManyAndAllIsFinite) {
+  const ConvShape shape = same_padding(3, 9, 5, 3, 7);
+  for (const ConvPass pass : {ConvPass::kBackwardInput, ConvPass::kBackwardFilter}) {
+    Arrays given = random_arrays(shape, false);
+    EXPECT_FALSE(sparse_gradient({shape, pass}, given, 0.25));
+    thin_out(given.output_grad);
+    EXPECT_TRUE(sparse_gradient({shape, pass}, given, 0.25));
+    for (const float bad : {kNan, kInf}) {
+      Arrays spoiled = given;
+      spoiled.output_grad.back() = bad;
+      EXPECT_FALSE(sparse_gradient({shape, pass}, spoiled, 0.25));
+      spoiled = given;
+      std::ranges::fill(spoiled.output_grad, 0.0f);
+      spoiled.input.back() = spoiled.filter.back() = bad;
+      EXPECT_FALSE(sparse_gradient({shape, pass}, spoiled, 0.25));
+      const Results results = Passes(shape, false, Activation::kNone).run(spoiled, 0);
+      EXPECT_TRUE(std::isnan(results[pass == ConvPass::kBackwardInput ? 1 : 2].back()));
+    }
+  }
+}
+
 TEST_P(ConvTest, WinogradsMethod) {
   for (int i = 0; i < 6; ++i) {
     const int64_t size = i % 2 == 0 ? 3 : 5;
@@ -185,7 +284,8 @@ TEST_P(ConvTest, WinogradsMethodBesideWidePadding) {
 }
 
 TEST_P(ConvTest, IdleThreadsChangeNoBit) {
-  for (const ConvShape& shape : {same_padding(9, 14, 5, 20, 70), same_padding(10, 28, 5, 1, 32)}) {
+  for (const ConvShape& shape : {same_padding(9, 14, 5, 20, 70), same_padding(10, 28, 5, 1, 32),
+                                 same_padding(21, 27, 5, 3, 6)}) {
     const Arrays given = random_arrays(shape, true);
     const Passes passes(shape, true, Activation::kRelu);
     const Results alone = passes.run(given, 0);

@@ -61,5 +61,12 @@ TEST_P(PoolTest, WindowsThatDoNotOverlap) {
   }
 }
 
+TEST_P(PoolTest, LongLinesOfFewChannels) {
+  for (int64_t channels = 1; channels <= 17; ++channels) {
+    for (const int64_t width : {1, 2, 7, 19})
+      check({2, {6, 3, 2, 2}, {2 * width, width, 2, 2}, channels});
+  }
+}
+
 }  // namespace
 }  // namespace hansa::kernels

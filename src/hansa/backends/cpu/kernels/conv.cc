@@ -1,5 +1,7 @@
 #include "hansa/backends/cpu/kernels/conv.h"
 
+#include <algorithm>
+
 #include "hansa/backends/cpu/kernels/conv_methods.h"
 
 namespace hansa::kernels {
@@ -16,6 +18,32 @@ constexpr int64_t kMostWeights = 160'000;
 
 // With fewer channels than this, only the patches fill the lanes of the input's gradient.
 constexpr int64_t kFewestChannelLanes = 8;
+
+// A line of output fills the lanes better than so few filters do, but its loop reads more.
+constexpr int64_t kMostLineChannels = 3;
+constexpr int64_t kMostLineFilters = 12;
+constexpr int64_t kFewestLines = 8;
+
+// No more of a gradient than this passes a max pooling of 2 x 2.
+constexpr double kMostNonzero = 0.25;
+constexpr int64_t kMostSparseChannels = 10;
+
+bool prefers_lines(const ConvProblem& problem) {
+  const auto& [batch, height, width, channels] = problem.shape.window;
+  return channels <= kMostLineChannels && problem.shape.filters <= kMostLineFilters &&
+         std::min(height.output, width.output) >= kFewestLines;
+}
+
+// Finding a nonzero has a fixed cost. That is repaid where a window is long, or where the dense
+// method leaves lanes empty. The limits are measured, at `kMostNonzero`.
+bool may_skip_zeros(const ConvProblem& problem) {
+  const auto& [batch, height, width, channels] = problem.shape.window;
+  const int64_t taps = height.size * width.size, filters = problem.shape.filters;
+  if (channels > kMostSparseChannels || taps < 9) return false;
+  if (problem.pass == ConvPass::kBackwardInput)
+    return filters <= 24 || (channels < kFewestChannelLanes && taps >= 25);
+  return taps * channels >= 48 || (channels <= 2 && filters <= kMostLineFilters && filters != 8);
+}
 
 bool prefers_taps(const ConvProblem& problem) {
   const auto& [batch, height, width, channels] = problem.shape.window;
@@ -34,10 +62,13 @@ bool prefers_patches(const ConvProblem& problem) {
 
 std::unique_ptr<ConvMethod> choose(const ConvProblem& problem) {
   std::unique_ptr<ConvMethod> method;
-  if (winograd_pays(problem)) method = conv_by_winograd(problem);
+  if (prefers_lines(problem)) method = conv_by_lines(problem);
+  if (!method && winograd_pays(problem)) method = conv_by_winograd(problem);
   if (!method && prefers_taps(problem)) method = conv_by_taps(problem);
   if (!method && !prefers_patches(problem)) method = conv_by_library(problem);
-  return method ? std::move(method) : conv_by_patches(problem);
+  if (!method) method = conv_by_patches(problem);
+  if (may_skip_zeros(problem)) return skipping_zeros(problem, kMostNonzero, std::move(method));
+  return method;
 }
 
 struct Chosen {

@@ -72,6 +72,16 @@ std::unique_ptr<ConvMethod> input_gradient_by(std::unique_ptr<ConvMethod> forwar
                                               const ConvShape& shape);
 /// @}
 
+/// The forward pass with a line of output along the lanes, which fills them with any number of
+/// filters. Null unless the filter is 3 or 5 high, without stride or dilation, and the image small.
+std::unique_ptr<ConvMethod> conv_by_lines(const ConvProblem& problem);
+
+/// Computes a gradient from only those of the output's gradients that are not zero. It runs `dense`
+/// instead if their share seems to exceed `most_nonzero`, or if a value is not finite. It returns
+/// `dense` itself for the forward pass, for a dilation, and for large images.
+std::unique_ptr<ConvMethod> skipping_zeros(const ConvProblem& problem, double most_nonzero,
+                                           std::unique_ptr<ConvMethod> dense);
+
 /// Calls oneDNN. Null if that has no fast code for the shape.
 std::unique_ptr<ConvMethod> conv_by_library(const ConvProblem& problem);
 

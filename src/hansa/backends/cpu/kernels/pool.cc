@@ -58,6 +58,11 @@ template <int64_t kSide, typename Body>
 HWY_INLINE void for_each_patch(const Window window, const Body body) {
   const int64_t channels = window.channels;
   const int64_t row_stride = window.width.input * channels;
+  // Part of a vector is slow to store. With few channels, these first windows of a line use whole
+  // vectors, which spill only onto pixels of that line that are stored later.
+  const int64_t spilling = kSide != kAnySide && channels > 0 && channels < int64_t{kLanes}
+                               ? window.width.output - (int64_t{kLanes} - 1) / channels
+                               : 0;
   int64_t output = 0;
   for (int64_t image = 0; image < window.batch; ++image) {
     for (int64_t y = 0; y < window.height.output; ++y) {
@@ -65,10 +70,11 @@ HWY_INLINE void for_each_patch(const Window window, const Body body) {
       const int64_t line = (image * window.height.input + rows.begin) * row_stride;
       for (int64_t x = 0; x < window.width.output; ++x, output += channels) {
         const Span columns = kSide == kAnySide ? clip(window.width, x) : Span{x * kSide, kSide};
-        for_each_vector(channels, [&](int64_t c, auto lanes) HWY_ATTR {
+        const auto visit = [&](int64_t c, auto lanes) HWY_ATTR {
           const int64_t first = line + columns.begin * channels + c;
           body(Patch{first, rows.count, columns.count, row_stride, channels}, output + c, lanes);
-        });
+        };
+        x < spilling ? visit(0, Whole()) : for_each_vector(channels, visit);
       }
     }
   }
