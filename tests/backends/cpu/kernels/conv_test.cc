@@ -187,6 +187,32 @@ TEST_P(ConvTest, LinesKeepAnInputThatIsNotFiniteToItsWindows) {
     ASSERT_EQ(std::isnan(output[i]), i / 5 / 9 < 2 && i / 5 % 9 > 6) << i;
 }
 
+TEST_P(ConvTest, BandsOfFewChannels) {
+  const auto axis = [&](int64_t size) {
+    const int64_t input = between(8, 21), pad = between(0, size / 2);
+    const int64_t output = pad + input + between(0, (size - 1) / 2) - size + 1;
+    return WindowAxis{.input = input, .output = output, .size = size, .pad_before = pad};
+  };
+  for (int i = 0; i < 30; ++i) {
+    const ConvShape shape{{between(1, 4), axis(5), axis(between(4, 5)), between(3, 10)},
+                          between(6, 35)};
+    ASSERT_NE(conv_by_bands({shape}), nullptr) << describe(shape.window);
+    check(shape);
+  }
+}
+
+TEST_P(ConvTest, BandsKeepAnInputThatIsNotFiniteNearItsWindows) {
+  const ConvShape shape = same_padding(2, 13, 5, 6, 7);
+  Arrays given = random_arrays(shape, true);
+  given.input[0] = kNan;
+  const auto output = Passes(shape, true, Activation::kRelu).run(given, 0)[0];
+  for (size_t i = 0; i < output.size(); ++i) {
+    const size_t y = i / 7 / 13, x = i / 7 % 13;
+    if (y == 3 && x < 3) continue;
+    ASSERT_EQ(std::isnan(output[i]), y < 3 && x < 3) << i;
+  }
+}
+
 // Stands for the dense method, and notes whether it was needed.
 struct Fallback final : ConvMethod {
   explicit Fallback(bool& flag) : has_run(flag) {}
@@ -285,7 +311,7 @@ TEST_P(ConvTest, WinogradsMethodBesideWidePadding) {
 
 TEST_P(ConvTest, IdleThreadsChangeNoBit) {
   for (const ConvShape& shape : {same_padding(9, 14, 5, 20, 70), same_padding(10, 28, 5, 1, 32),
-                                 same_padding(21, 27, 5, 3, 6)}) {
+                                 same_padding(21, 27, 5, 1, 6), same_padding(23, 10, 5, 6, 16)}) {
     const Arrays given = random_arrays(shape, true);
     const Passes passes(shape, true, Activation::kRelu);
     const Results alone = passes.run(given, 0);

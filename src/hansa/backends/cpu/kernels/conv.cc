@@ -26,7 +26,16 @@ constexpr int64_t kFewestLines = 8;
 
 // No more of a gradient than this passes a max pooling of 2 x 2.
 constexpr double kMostNonzero = 0.25;
-constexpr int64_t kMostSparseChannels = 10;
+
+// Up to this many channels, bands and the skipping of zeros beat the others by a safe margin.
+constexpr int64_t kFewChannels = 10;
+
+bool prefers_bands(const ConvProblem& problem) {
+  const auto& [batch, height, width, channels] = problem.shape.window;
+  const int64_t filters = problem.shape.filters;
+  return channels >= 2 && channels <= kFewChannels && channels * filters >= 18 && filters <= 64 &&
+         std::min({height.output, width.output, width.size}) >= 4;
+}
 
 bool prefers_lines(const ConvProblem& problem) {
   const auto& [batch, height, width, channels] = problem.shape.window;
@@ -39,7 +48,7 @@ bool prefers_lines(const ConvProblem& problem) {
 bool may_skip_zeros(const ConvProblem& problem) {
   const auto& [batch, height, width, channels] = problem.shape.window;
   const int64_t taps = height.size * width.size, filters = problem.shape.filters;
-  if (channels > kMostSparseChannels || taps < 9) return false;
+  if (channels > kFewChannels || taps < 9) return false;
   if (problem.pass == ConvPass::kBackwardInput)
     return filters <= 24 || (channels < kFewestChannelLanes && taps >= 25);
   return taps * channels >= 48 || (channels <= 2 && filters <= kMostLineFilters && filters != 8);
@@ -62,7 +71,8 @@ bool prefers_patches(const ConvProblem& problem) {
 
 std::unique_ptr<ConvMethod> choose(const ConvProblem& problem) {
   std::unique_ptr<ConvMethod> method;
-  if (prefers_lines(problem)) method = conv_by_lines(problem);
+  if (prefers_bands(problem)) method = conv_by_bands(problem);
+  if (!method && prefers_lines(problem)) method = conv_by_lines(problem);
   if (!method && winograd_pays(problem)) method = conv_by_winograd(problem);
   if (!method && prefers_taps(problem)) method = conv_by_taps(problem);
   if (!method && !prefers_patches(problem)) method = conv_by_library(problem);

@@ -1,13 +1,10 @@
 #include <algorithm>
 #include <array>
 #include <utility>
-#include <vector>
 
-#include "hansa/backends/cpu/kernels/conv_methods.h"
+#include "hansa/backends/cpu/kernels/conv_images.h"
 #include "hansa/backends/cpu/kernels/even_split.h"
-#include "hansa/backends/cpu/kernels/gemm_methods.h"
 #include "hansa/backends/cpu/kernels/targets.h"
-#include "hansa/base/threads.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "hansa/backends/cpu/kernels/conv_lines.cc"
@@ -126,11 +123,8 @@ void convolve_images(const ConvProblem& problem, const ConvArgs& args, Range ima
   const Window& window = problem.shape.window;
   const auto& loops = window.height.size == 3 ? kLoops3 : kLoops5;
   const Layout layout(problem.shape);
-  // Threads that share a convolution each need their own.
-  thread_local std::vector<float> buffer;
-  buffer.assign(kLanes + layout.channels * layout.plane + (layout.taps + 1) * layout.tap, 0.0f);
   float* const planes =
-      buffer.data() + -reinterpret_cast<uintptr_t>(buffer.data()) / sizeof(float) % kLanes;
+      zeroed_thread_buffer(layout.channels * layout.plane + (layout.taps + 1) * layout.tap);
   float* const weights = planes + layout.channels * layout.plane;
   repeat_weights(layout, args.second, problem.has_bias ? args.bias : nullptr, weights);
 
@@ -155,32 +149,6 @@ namespace hansa::kernels {
 
 HWY_EXPORT(convolve_images);
 
-namespace {
-
-// The planes of one image must stay in the second-level cache.
-constexpr int64_t kMostPlaneFloats = 80'000;
-
-class LineForward final : public ConvMethod {
- public:
-  explicit LineForward(const ConvProblem& problem) : problem_(problem) {}
-
-  size_t scratch_bytes() const override { return 0; }
-
-  void run(const ConvArgs& args, std::byte*) const override {
-    const auto& [batch, height, width, channels] = problem_.shape.window;
-    const size_t products =
-        height.output * width.output * height.size * width.size * channels * problem_.shape.filters;
-    share(batch, fewest_shared(products), 1, [&](size_t first, size_t count) {
-      HWY_DYNAMIC_DISPATCH(convolve_images)(problem_, args, {first, count});
-    });
-  }
-
- private:
-  ConvProblem problem_;
-};
-
-}  // namespace
-
 std::unique_ptr<ConvMethod> conv_by_lines(const ConvProblem& problem) {
   const auto& [batch, height, width, channels] = problem.shape.window;
   const auto is_plain = [](const WindowAxis& axis) {
@@ -192,9 +160,13 @@ std::unique_ptr<ConvMethod> conv_by_lines(const ConvProblem& problem) {
       std::min({batch, channels, problem.shape.filters}) == 0) {
     return nullptr;
   }
+  // The planes of one image must stay in the second-level cache.
+  constexpr int64_t kMostPlaneFloats = 80'000;
   const int64_t pixels = (height.output + height.size) * (width.output + width.size);
   if (pixels * channels * problem.shape.filters > kMostPlaneFloats) return nullptr;
-  return std::make_unique<LineForward>(problem);
+  return forward_by_images(problem, [](const ConvProblem& own, const ConvArgs& args, Range images) {
+    HWY_DYNAMIC_DISPATCH(convolve_images)(own, args, images);
+  });
 }
 
 }  // namespace hansa::kernels

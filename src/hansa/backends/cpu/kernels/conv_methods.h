@@ -72,6 +72,11 @@ std::unique_ptr<ConvMethod> input_gradient_by(std::unique_ptr<ConvMethod> forwar
                                               const ConvShape& shape);
 /// @}
 
+/// The forward pass by Winograd's method along the height alone, whose transforms are cheap with
+/// few channels. Null unless the filter is 5 high, without stride or dilation, and every output is
+/// interior. An input that is not finite spoils up to 8 lines in the columns that it touches.
+std::unique_ptr<ConvMethod> conv_by_bands(const ConvProblem& problem);
+
 /// The forward pass with a line of output along the lanes, which fills them with any number of
 /// filters. Null unless the filter is 3 or 5 high, without stride or dilation, and the image small.
 std::unique_ptr<ConvMethod> conv_by_lines(const ConvProblem& problem);

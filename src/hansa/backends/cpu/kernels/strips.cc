@@ -63,19 +63,23 @@ size_t mark_loop(const Nonzeros& given) {
     const size_t pixels = std::min<size_t>(64, nonzeros.pixels - word * 64);
     for (size_t first = 0; first < nonzeros.filters; first += kStep) {
       const size_t filters = std::min(kStep, nonzeros.filters - first);
-      const Part lanes(filters);
-      // A byte for each pixel, with a bit for each of these filters, and room for a mask's store.
+      // A byte for each pixel, with a bit for each zero, and room for a mask's store.
       uint64_t bytes[8 + 1] = {};
       const float* from = nonzeros.gradients + word * 64 * nonzeros.filters + first;
-#pragma GCC unroll 4
-      for (size_t pixel = 0; pixel < pixels; ++pixel, from += nonzeros.filters) {
-        hn::StoreMaskBits(Floats(), hn::Not(hn::Eq(lanes.load(from), zeros())),
-                          reinterpret_cast<uint8_t*>(bytes) + pixel);
-      }
+      const auto compare = [&](auto part) HWY_ATTR {
+#pragma GCC unroll 8
+        for (size_t pixel = 0; pixel < pixels; ++pixel, from += nonzeros.filters) {
+          hn::StoreMaskBits(Floats(), hn::Eq(part.load(from), zeros()),
+                            reinterpret_cast<uint8_t*>(bytes) + pixel);
+        }
+      };
+      const size_t reach = (word * 64 + pixels - 1) * nonzeros.filters + first + kLanes;
+      reach <= nonzeros.pixels* nonzeros.filters ? compare(Whole()) : compare(Part(filters));
       for (size_t f = 0; f < filters; ++f) {
         uint64_t marks = 0;
         HANSA_UNROLL
         for (size_t i = 0; i < 8; ++i) marks |= lowest_bits(bytes[i] >> f) << 8 * i;
+        marks = ~marks & ~uint64_t{0} >> (64 - pixels);
         nonzeros.marks[(first + f) * words + word] = marks;
         found += hwy::PopCount(marks);
       }

@@ -1,0 +1,231 @@
+#include <algorithm>
+#include <vector>
+
+#include "hansa/backends/cpu/kernels/conv_images.h"
+#include "hansa/backends/cpu/kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "hansa/backends/cpu/kernels/conv_bands.cc"
+#include <hwy/foreach_target.h>
+
+#include "hansa/backends/cpu/kernels/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace hansa::kernels::HWY_NAMESPACE {
+namespace {
+
+// A band is 4 lines of output. Its 8 lines of input and the filter's 5 rows are taken as
+// polynomials at the points 0, 1, -1, 2, -2, 1/2, -1/2 and infinity.
+constexpr size_t kBand = 4, kRows = 5, kPoints = 8;
+// Bands go through the steps together until they have so many pixels, which tiles of 6 or 8 cover.
+constexpr size_t kChunkPixels = 24;
+
+class Bands {
+ public:
+  Bands(const ConvProblem& problem, const ConvArgs& args)
+      : window_(problem.shape.window),
+        args_(args),
+        bias_(problem.has_bias ? args.bias : nullptr),
+        activation_(problem.activation),
+        filters_(problem.shape.filters),
+        padded_filters_(hwy::RoundUpTo(filters_, kLanes)),
+        width_(window_.width.output),
+        run_(window_.width.size * window_.channels),
+        input_line_(window_.width.input * window_.channels),
+        line_(hwy::RoundUpTo(input_line_ + 2 * run_, kLanes)),
+        per_image_(hwy::DivCeil(window_.height.output, kBand)),
+        chunk_(hwy::DivCeil(kChunkPixels, width_)),
+        offsets_(hwy::RoundUpTo(chunk_ * width_, kChunkPixels)) {
+    for (size_t pixel = 0; pixel < chunk_ * width_; ++pixel)
+      offsets_[pixel] = pixel / width_ * kPoints * line_ + pixel % width_ * window_.channels;
+    const size_t weights = kPoints * run_ * padded_filters_, inputs = chunk_ * kPoints * line_;
+    const size_t sums = offsets_.size() * kPoints * padded_filters_;
+    weights_ = zeroed_thread_buffer(weights + inputs + sums + line_);
+    inputs_ = weights_ + weights;
+    sums_ = inputs_ + inputs;
+    padding_ = sums_ + sums;
+  }
+
+  void run(Range images) const {
+    transform_filter();
+    const size_t end = (images.first + images.count) * per_image_;
+    for (size_t first = images.first * per_image_; first < end; first += chunk_) {
+      const size_t count = std::min(chunk_, end - first);
+      for (size_t i = 0; i < count; ++i) transform_input(first + i, inputs_ + i * kPoints * line_);
+      size_t f = 0;
+      for (; f + 2 * kLanes <= padded_filters_; f += 2 * kLanes) multiply<6, 2>(count * width_, f);
+      if (f < padded_filters_) multiply<8, 1>(count * width_, f);
+      for (size_t i = 0; i < count; ++i)
+        transform_sums(sums_ + i * width_ * kPoints * padded_filters_, first + i);
+    }
+  }
+
+ private:
+  void transform_filter() const {
+    constexpr float kPoint[] = {1, -1, 2, -2, 0.5f, -0.5f};
+    constexpr float kScale[] = {-2.0f / 9, 1.0f / 90, 32.0f / 45};
+    for (size_t k = 0; k < run_; ++k) {
+      for_each_vector(filters_, [&](size_t f, auto lanes) HWY_ATTR {
+        Vector rows[kRows];
+        for (size_t i = 0; i < kRows; ++i)
+          rows[i] = lanes.load(args_.second + (i * run_ + k) * filters_ + f);
+        const auto at = [&](size_t point) {
+          return weights_ + (point * run_ + k) * padded_filters_ + f;
+        };
+        store(rows[0], at(0));
+        for (size_t p = 0; p < std::size(kPoint); ++p) {
+          Vector value = zeros();
+          for (size_t i = kRows; i-- > 0;) value = hn::MulAdd(value, splat(kPoint[p]), rows[i]);
+          store(hn::Mul(value, splat(kScale[p / 2])), at(p + 1));
+        }
+        store(rows[kRows - 1], at(kPoints - 1));
+      });
+    }
+  }
+
+  // A line is contiguous over pixels and channels, so few channels leave no lane empty.
+  HWY_FLATTEN void transform_input(size_t band, float* to) const {
+    const WindowAxis& height = window_.height;
+    const float* lines[kPoints];
+    const int64_t image = band / per_image_;
+    int64_t y = static_cast<int64_t>(band % per_image_ * kBand) - height.pad_before;
+    for (const float*& from : lines) {
+      from = y < 0 || y >= height.input ? padding_
+                                        : args_.first + (image * height.input + y) * input_line_;
+      ++y;
+    }
+    to += window_.width.pad_before * window_.channels;
+    const size_t line = line_;
+    for_each_vector(input_line_, [&](size_t at, auto lanes) HWY_ATTR {
+      Vector d[kPoints];
+      HANSA_UNROLL
+      for (size_t i = 0; i < kPoints; ++i) d[i] = lanes.load(lines[i] + at);
+      const auto add = [](Vector sum, float factor, Vector x)
+                           HWY_ATTR { return hn::MulAdd(splat(factor), x, sum); };
+      const auto store_pair = [&](size_t point, Vector even, Vector odd) HWY_ATTR {
+        store(hn::Add(even, odd), to + point * line + at);
+        store(hn::Sub(even, odd), to + (point + 1) * line + at);
+      };
+      const Vector middle = hn::Mul(splat(-2.5f), d[3]);
+      store(add(hn::Sub(d[0], d[6]), 5.25f, hn::Sub(d[4], d[2])), to + at);
+      store_pair(1, add(hn::Add(d[2], d[6]), -4.25f, d[4]), add(hn::Add(d[1], d[5]), -4.25f, d[3]));
+      store_pair(3, add(add(d[6], 0.25f, d[2]), -1.25f, d[4]),
+                 add(add(middle, 0.5f, d[1]), 2, d[5]));
+      store_pair(5, add(add(d[6], 4, d[2]), -5, d[4]), add(add(middle, 2, d[1]), 0.5f, d[5]));
+      store(add(hn::Sub(d[7], d[1]), 5.25f, hn::Sub(d[3], d[5])), to + 7 * line + at);
+    });
+  }
+
+  // At each point, a convolution along the line.
+  template <size_t kPixels, size_t kVectors>
+  HWY_NOINLINE void multiply(size_t pixels, size_t first_filter) const {
+    const size_t run = run_, filters = padded_filters_;
+    for (size_t point = 0; point < kPoints; ++point) {
+      for (size_t first = 0; first < pixels; first += kPixels) {
+        const float* input[kPixels];
+        Vector sums[kPixels * kVectors];
+        HANSA_UNROLL
+        for (size_t p = 0; p < kPixels; ++p)
+          input[p] = inputs_ + point * line_ + offsets_[first + p];
+        HANSA_UNROLL
+        for (Vector& sum : sums) sum = zeros();
+        const float* weights = weights_ + point * run * filters + first_filter;
+        size_t k = 0;
+        do {
+          Vector row[kVectors];
+          HANSA_UNROLL
+          for (size_t v = 0; v < kVectors; ++v) row[v] = in_register(load(weights + v * kLanes));
+          HANSA_UNROLL
+          for (size_t s = 0; s < kPixels * kVectors; ++s)
+            sums[s] = hn::MulAdd(splat(input[s / kVectors][k]), row[s % kVectors], sums[s]);
+          weights += filters;
+        } while (++k < run);
+        float* const to = sums_ + (first * kPoints + point) * filters + first_filter;
+        HANSA_UNROLL
+        for (size_t s = 0; s < kPixels * kVectors; ++s)
+          store(sums[s], to + s / kVectors * kPoints * filters + s % kVectors * kLanes);
+      }
+    }
+  }
+
+  HWY_FLATTEN void transform_sums(const float* sums, size_t band) const {
+    const size_t height = window_.height.output, y = band % per_image_ * kBand;
+    const size_t lines = std::min(kBand, height - y), width = width_;
+    const size_t filters = filters_, stride = padded_filters_;
+    const bool rectifies = activation_ == Activation::kRelu;
+    float* const output = args_.result + (band / per_image_ * height + y) * width * filters;
+    for_each_vector(filters, [&](size_t f, auto lanes) HWY_ATTR {
+      const Vector bias = bias_ ? lanes.load(bias_ + f) : zeros();
+      for (size_t x = 0; x < width; ++x) {
+        Vector m[kPoints];
+        HANSA_UNROLL
+        for (size_t p = 0; p < kPoints; ++p) m[p] = load(sums + (x * kPoints + p) * stride + f);
+        const Vector even[] = {hn::Add(m[1], m[2]), hn::Add(m[3], m[4]), hn::Add(m[5], m[6])};
+        const Vector odd[] = {hn::Sub(m[1], m[2]), hn::Sub(m[3], m[4]), hn::Sub(m[5], m[6])};
+        HANSA_UNROLL
+        for (size_t i = 0; i < kBand; ++i) {
+          const Vector* pairs = i % 2 == 0 ? even : odd;
+          const auto power = static_cast<float>(1 << i);
+          Vector sum = hn::MulAdd(splat(power), pairs[1], pairs[0]);
+          sum = hn::MulAdd(splat(1 / power), pairs[2], sum);
+          if (i == 0 || i == kBand - 1) sum = hn::Add(sum, m[i == 0 ? 0 : kPoints - 1]);
+          sum = hn::Add(sum, bias);
+          if (i < lines)
+            lanes.store(rectifies ? relu(sum) : sum, output + (i * width + x) * filters + f);
+        }
+      }
+    });
+  }
+
+  Window window_;
+  ConvArgs args_;
+  const float* bias_;
+  Activation activation_;
+  size_t filters_;
+  size_t padded_filters_;
+  size_t width_;
+  // In floats: a row of the window, a line of the image, and one with room for its padding.
+  size_t run_;
+  size_t input_line_;
+  size_t line_;
+  // In bands.
+  size_t per_image_;
+  size_t chunk_;
+  // Where the windows of a chunk's pixels start in `inputs_`.
+  std::vector<size_t> offsets_;
+  float* weights_;
+  float* inputs_;
+  float* sums_;
+  float* padding_;
+};
+
+void convolve_bands(const ConvProblem& problem, const ConvArgs& args, Range images) {
+  Bands(problem, args).run(images);
+}
+
+}  // namespace
+}  // namespace hansa::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace hansa::kernels {
+
+HWY_EXPORT(convolve_bands);
+
+std::unique_ptr<ConvMethod> conv_by_bands(const ConvProblem& problem) {
+  const auto& [batch, height, width, channels] = problem.shape.window;
+  const auto is_plain = [](const WindowAxis& axis) {
+    return axis.stride == 1 && axis.dilation == 1 && axis.pad_before >= 0 && axis.output > 0 &&
+           axis.input > 0 && axis.size > 0 && Interior(axis).count == axis.output;
+  };
+  if (problem.pass != ConvPass::kForward || height.size != 5 || !is_plain(height) ||
+      !is_plain(width) || std::min({batch, channels, problem.shape.filters}) == 0) {
+    return nullptr;
+  }
+  return forward_by_images(problem, [](const ConvProblem& own, const ConvArgs& args, Range images) {
+    HWY_DYNAMIC_DISPATCH(convolve_bands)(own, args, images);
+  });
+}
+
+}  // namespace hansa::kernels
+#endif
