@@ -77,7 +77,7 @@ void predict(const Arguments& arguments) {
 
 void export_model(const Arguments& arguments) {
   const program::SavedModelOptions options = arguments.options();
-  program::export_model(options, arguments.client, arguments.out);
+  std::cerr << program::export_model(options, arguments.client, arguments.out);
   print(fmt::format("Wrote {} from {}\n", arguments.out,
                     (options.model.empty() ? options.source : options.model).string()));
 }

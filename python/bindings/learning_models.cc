@@ -1,8 +1,11 @@
 // Models: the built-in ones, and those that Python has traced into computations.
 #include "bindings/learning.h"
 
+#include "hansa/learning/constants.h"
 #include "hansa/learning/constraints.h"
+#include "hansa/learning/first_naming.h"
 #include "hansa/learning/model_parts.h"
+#include "hansa/learning/read_layouts.h"
 #include "hansa/learning/sequential.h"
 #include "hansa/local/leafwise.h"
 
@@ -17,13 +20,16 @@ Model traced_model(const Type& batch, std::vector<std::string> weight_names,
                    const std::optional<std::function<Computation()>>& predict,
                    const std::map<std::string, Computation>& constraints,
                    const std::function<std::vector<std::string>()>& unreached,
-                   std::optional<int64_t> ignored_label) {
+                   std::optional<int64_t> ignored_label, std::vector<Layout> layouts,
+                   const Constants* constants) {
   const auto as_set = [=] {
     const std::vector<std::string> names = unreached();
     return std::set(names.begin(), names.end());
   };
   return assemble_model({batch, std::move(weight_names), initial_weights, initial_totals, step,
-                         finalize, predict.value_or(nullptr), constraints, as_set, ignored_label});
+                         finalize, predict.value_or(nullptr), constraints, as_set, ignored_label,
+                         false, std::move(layouts),
+                         constants ? std::make_shared<Constants>(*constants) : nullptr});
 }
 
 /// `(<W,W> -> W)` from the weights before and after a step, or nothing for a model without
@@ -108,9 +114,42 @@ void bind_layers(nb::module_& m) {
         });
 }
 
+void bind_constants(nb::module_& m) {
+  using Sizes = std::vector<int64_t>;
+  nb::class_<Layout>(m, "Layout")
+      .def("__init__",
+           [](Layout* self, const Sizes& runs, const std::vector<int32_t>& order,
+              const Sizes& shape) {
+             new (self) Layout{runs, order, Shape(shape)};
+           })
+      .def_ro("order", &Layout::order)
+      .def("laid_out",
+           [](const Layout& layout, const Symbol& weight) { return laid_out(weight, layout); })
+      .def("as_shown", [](const Layout& layout, const Symbol& laid, const Sizes& shape) {
+        return as_shown(laid, layout, Shape(shape));
+      });
+  nb::class_<Constants>(m, "Constants")
+      .def(nb::init<>())
+      .def("add",
+           [](Constants& all, const std::string& name, nb::handle laid, const Layout& layout,
+              const Sizes& shape) {
+             all.tensors[name] = {tensor_from_python(laid), layout, Shape(shape)};
+           })
+      .def("add_alias", [](Constants& all, const std::string& alias,
+                           const std::string& name) { all.aliases[alias] = name; })
+      .def("laid", [](const Constants& all, const std::string& name, const GraphBuilder& graph) {
+        return graph.constant(all.tensors.at(name).laid);
+      });
+  m.def("layouts_read_by", layouts_read_by);
+  m.def("from_first_naming", [](const std::string& name, nb::handle stored) {
+    return from_first_naming(name, tensor_from_python(stored));
+  });
+}
+
 }  // namespace
 
 void bind_learning_models(nb::module_& m) {
+  bind_constants(m);
   bind_learning_optimizers(m);
   bind_layers(m);
   nb::class_<Model>(m, "Model")
@@ -119,6 +158,8 @@ void bind_learning_models(nb::module_& m) {
       .def_ro("weight_names", &Model::weight_names)
       .def("totals_type", totals_type)
       .def("constraining", constraining)
+      .def("step",
+           [](const Model& model, bool training) { return take_apart(model).step(training); })
       .def("initial_weights",
            [](const Model& model) { return local_computation(model.initial_weights); })
       .def("finalize",
@@ -132,7 +173,8 @@ void bind_learning_models(nb::module_& m) {
   m.def("features_and_labels", features_and_labels, "Their places in a batch.");
   m.def("traced_model", traced_model, "batch"_a, "weight_names"_a, "initial_weights"_a,
         "initial_totals"_a, "step"_a, "finalize"_a, "predict"_a.none(), "constraints"_a,
-        "unreached"_a, "ignored_label"_a.none());
+        "unreached"_a, "ignored_label"_a.none(), "layouts"_a = std::vector<Layout>(),
+        "constants"_a.none() = nb::none());
   nb::enum_<Loss> losses(m, "Loss");
   for (const LossDef& loss : loss_defs()) losses.value(loss.name.c_str(), loss.loss);
   m.def("metric_of_loss", [](Loss loss) { return std::string(definition_of(loss).metric()); });

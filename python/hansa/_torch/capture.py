@@ -18,6 +18,7 @@ from hansa._torch.autograd import check_hooks, reached_parameters
 from hansa._torch.broadcasts import check_broadcasts, show_shapes
 from hansa._torch.constants import stop_at_detach
 from hansa._torch.modes import in_mode
+from hansa._torch.outputs import copied, tapping
 from hansa._torch.problems import Problems, place_of
 from hansa._torch.repairs import repaired
 from hansa._torch.versions import check_version
@@ -42,10 +43,17 @@ class Captured:
     updates: dict[str, Any]
     # The nodes of the loss and of each metric.
     results: list[Any]
-    # The node of the module's output, if that is one tensor.
-    output: Any
+    # The nodes of the module's output, in its containers.
+    outputs: Any
+    # The nodes of what its inner modules gave, by their names.
+    taps: Mapping[str, Any]
     # The names of the parameters to which PyTorch gives a gradient.
     reached: frozenset[str]
+
+    @property
+    def output(self) -> Any:
+        """The node of the module's output, if that is one tensor."""
+        return self.outputs if isinstance(self.outputs, torch.fx.Node) else None
 
 
 class _Step(torch.nn.Module):  # type: ignore[misc]
@@ -68,15 +76,23 @@ class _Step(torch.nn.Module):  # type: ignore[misc]
             reached_parameters(self, loss, trained, problems)
         )
         self.reached: Callable[[], frozenset[str]] = lambda: reached[-1]
+        trees: list[Any] = []
+        self._note_tree: Callable[[Any], None] = lambda tree: trees.append(tree)
+        # That of the outputs and the taps, whose tensors are the last of the results.
+        self.shown_tree: Callable[[], Any] = lambda: trees[-1]
 
     def forward(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
         for leaf in leaves[1:]:
             torch._check(leaf.shape[0] == leaves[0].shape[0])
         watcher = self._watcher(leaves[0].shape[0])
         x, y, *weights = _pytree.tree_unflatten(leaves, self._tree)
-        with watcher.watching("module", self.module, f"x of shape {show_shapes(x)}"):
+        with (
+            watcher.watching("module", self.module, f"x of shape {show_shapes(x)}"),
+            tapping(self.module) as taps,
+        ):
             output = call_module(self.module, x)
-        prediction = output.clone() if isinstance(output, torch.Tensor) else None
+        shown, tree = _pytree.tree_flatten((copied(output), taps))
+        self._note_tree(tree)
         given = f"an output of shape {show_shapes(output)} and y of shape {show_shapes(y)}"
         with watcher.watching("loss", self.loss, given):
             loss = self.loss(output, y, *weights)
@@ -93,7 +109,7 @@ class _Step(torch.nn.Module):  # type: ignore[misc]
                 value = metric(output, y)
                 is_raw = isinstance(value, Tensors)
                 results += value if is_raw else [torch.as_tensor(value).float().mean()]
-        return (*results, prediction)
+        return (*results, *shown)
 
 
 def call_module(module: Any, x: Any) -> Any:
@@ -156,7 +172,10 @@ def _describe(step: _Step, program: Any, problems: Problems) -> Captured:
             updates[named.get(spec.target, [spec.target])[0]] = node
         elif spec.kind not in (OutputKind.USER_INPUT_MUTATION, OutputKind.TOKEN):
             problems.add(spec.target, None, "a step may change only the module's own buffers")
-    return Captured(program.graph, tensors, updates, results[:-1], results[-1], step.reached())
+    tree = step.shown_tree()
+    count = len(results) - tree.num_leaves
+    outputs, taps = _pytree.tree_unflatten(results[count:], tree)
+    return Captured(program.graph, tensors, updates, results[:count], outputs, taps, step.reached())
 
 
 def capture(

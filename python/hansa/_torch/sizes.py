@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from hansa.arrays._array import Array, indices
+from hansa.arrays._array import Array, apply, indices
 
 # An `int`, or one of SymPy's expressions, whose only symbol is the size of the batch.
 Size: TypeAlias = Any
@@ -19,6 +20,16 @@ Shape: TypeAlias = tuple[Size, ...]
 
 batch: contextvars.ContextVar[Array] = contextvars.ContextVar("batch")
 """The size of the batch in the graph that is being built, as an int32."""
+
+
+@contextlib.contextmanager
+def of_batch(array: Array) -> Iterator[None]:
+    """Meanwhile the size of the batch is that of the array's first axis."""
+    token = batch.set(apply("Shape", array)[0])
+    try:
+        yield
+    finally:
+        batch.reset(token)
 
 
 class UnsupportedError(Exception):

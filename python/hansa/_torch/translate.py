@@ -15,7 +15,6 @@ from hansa._torch.rules.checks import checked
 from hansa._torch.rules.registry import Call, dtype_of, shape_of
 from hansa._torch.sizes import UnsupportedError
 from hansa._torch.values import Value, full
-from hansa.arrays._array import apply
 
 _SYMBOLIC = (torch.SymInt, torch.SymFloat)
 # Stands for a result that could not be translated, and of which not even the shape is known.
@@ -105,6 +104,15 @@ def _stand_in(node: Any) -> Any:
         return _LOST
 
 
+def _try_rule(node: Any, values: Mapping[Any, Any]) -> Any:
+    if any(values[source] is _LOST for source in node.all_input_nodes):
+        return _LOST
+    try:
+        return _apply_rule(node, values)
+    except UnsupportedError:
+        return _LOST
+
+
 def _assertions(captured: Captured, count: int) -> list[Any]:
     """The nodes of those that read no more than the first `count` tensors of the batch."""
     inputs = captured.graph.find_nodes(op="placeholder")
@@ -119,26 +127,28 @@ def translate(
     batch: Sequence[Any],
     wanted: Sequence[tuple[str, Any]],
     problems: Problems,
+    optional: dict[Any, Value | None] | None = None,
 ) -> list[Value]:
     """The values of the `wanted` nodes. With problems they mean nothing.
 
     Each node comes with the path to blame where the graph names no module. `batch` has the traced
-    arrays of the batch, of which the last may be left out if nothing wanted reads them.
+    arrays of the batch, of which the last may be left out if nothing wanted reads them. Each node
+    that is a key of `optional` gets its value there, if it has a translation.
     """
     assertions = _assertions(captured, len(batch))
     owners: dict[Any, str] = dict.fromkeys(_needed([x.args[0] for x in assertions]), "module")
     for label, node in reversed(wanted):
         owners.update(dict.fromkeys(_needed([node]), label))
+    spare = _needed(list(optional or ())) - owners.keys()
     arrays = iter(batch)
     values: dict[Any, Any] = {}
-    token = sizes.batch.set(apply("Shape", batch[0])[0])
-    try:
+    with sizes.of_batch(batch[0]):
         for node in captured.graph.nodes:
             result = node.meta.get("val")
             if node.op == "placeholder" and node.name not in captured.tensors:
                 array = next(arrays, None)
                 values[node] = _LOST if array is None else Value.of(array, shape_of(result))
-            elif node not in owners:
+            elif node not in owners and node not in spare:
                 continue
             elif node.op == "placeholder":
                 values[node] = weights.get(captured.tensors[node.name][0], _LOST)
@@ -146,14 +156,16 @@ def translate(
                 values[node] = _LOST
             elif isinstance(result, _SYMBOLIC) and not _depends_on_data(node):
                 values[node] = sizes.plain(result)
+            elif node in spare:
+                values[node] = _try_rule(node, values)
             else:
                 try:
                     values[node] = _apply_rule(node, values)
                 except UnsupportedError as error:
                     problems.add(*place_of(node, owners[node]), str(error))
                     values[node] = _stand_in(node)
-    finally:
-        sizes.batch.reset(token)
+    if optional:
+        optional.update({node: values[node] for node in optional if values[node] is not _LOST})
     results = [values[node] for _, node in wanted]
     for node in () if problems else assertions:
         holds = values[node.args[0]].dense(()).astype(bool)

@@ -15,19 +15,20 @@ from unittest import mock
 _STEP_METHODS = ("train_step", "test_step", "compute_loss", "compute_metrics")
 
 
-def _libraries() -> list[Any]:
+def libraries() -> list[Any]:
+    """Those that the program has imported."""
     return [sys.modules[name] for name in ("keras", "tf_keras") if name in sys.modules]
 
 
 def is_keras(value: object, class_path: str) -> bool:
     """Whether it is an instance of a class, such as "metrics.Metric", of either Keras."""
-    return any(isinstance(value, operator.attrgetter(class_path)(lib)) for lib in _libraries())
+    return any(isinstance(value, operator.attrgetter(class_path)(lib)) for lib in libraries())
 
 
 def library_of(value: object) -> Any:
     """The Keras from one of whose classes it descends, or `None`."""
     packages = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
-    return next((lib for lib in _libraries() if lib.__name__ in packages), None)
+    return next((lib for lib in libraries() if lib.__name__ in packages), None)
 
 
 def is_keras_2(value: object) -> bool:

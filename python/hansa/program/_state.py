@@ -15,6 +15,7 @@ import numpy as np
 
 from hansa import _core, _ranks
 from hansa.program import _nests, _version_1
+from hansa.program._first_layouts import Leaves
 from hansa.program._references import materialize_value
 
 ProgramStateValue: TypeAlias = Any
@@ -186,11 +187,11 @@ class FileProgramStateManager(ProgramStateManager[ProgramStateStructure]):
                 f" {_FORMAT_VERSION}"
             )
         wanted = {_key(path): like for path, like in _nests.leaves(structure)}
-        saved: _version_1.Leaves = {
+        saved: Leaves = {
             tuple(json.loads(text)): functools.partial(_decode, kind, content, tensors)
             for text, (kind, content) in index["leaves"].items()
         }
-        notes = _version_1.convert(saved, wanted) if index["version"] == 1 else []
+        notes = _version_1.convert(saved, wanted, structure) if index["version"] == 1 else []
         if wanted.keys() != saved.keys():
             odd = min(wanted.keys() ^ saved.keys())
             raise TypeError(

@@ -12,9 +12,8 @@ from typing import Any
 
 import numpy as np
 
-Key = tuple[str, ...]
-# Each gives the leaf's value, from the structure's leaf at the same place.
-Leaves = dict[Key, Callable[[Any], Any]]
+from hansa.program import _first_layouts
+from hansa.program._first_layouts import Key, Leaves
 
 _ESTIMATE = {("0", name) for name in ("current_estimate", "target_quantile", "learning_rate")}
 # Where an evaluation process has the totals of all its rounds.
@@ -22,8 +21,9 @@ _TOTALS = "client_work", "1"
 _KERAS = "keras_variables"
 
 
-def convert(saved: Leaves, wanted: Mapping[Key, Any]) -> list[str]:
-    """Changes `saved` towards the leaves that are `wanted`, and gives what to tell the user."""
+def convert(saved: Leaves, wanted: Mapping[Key, Any], structure: Any) -> list[str]:
+    """Changes `saved` towards `wanted`, the leaves of `structure`. Gives what to tell the user."""
+    _first_layouts.convert(saved, wanted, structure)
     _drop_zeroing(saved, wanted.keys())
     _drop_tuned_ranges(saved, wanted.keys())
     return [*_order_keras_variables(saved, wanted), *_convert_totals(saved, wanted.keys())]

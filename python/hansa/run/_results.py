@@ -34,7 +34,7 @@ class TrainResult:
     Attributes:
         folder: It has the files that `hansa train` writes.
         metrics: Each column of metrics.csv, with NaN where a round has no value.
-        weights: The saved model's tensors, by name.
+        weights: The tensors of model.safetensors by name, as a module's `state_dict` has them.
     """
 
     folder: pathlib.Path

@@ -20,6 +20,10 @@ void remove_dead_code(Program& program);
 /// change only the shape into views.
 void fold_constants(Program& program);
 
+/// Comes after `fold_constants`. Makes one view of a view of a view, and one transpose of two in a
+/// row, and skips those that then change nothing. Leaves dead code.
+void collapse_transposes(Program& program);
+
 /// Keeps one of each set of equal constants, and of equal instructions that are not stateful.
 void merge_duplicates(Program& program);
 

@@ -2,6 +2,7 @@
 
 #include "hansa/language/federated.h"
 #include "hansa/learning/client_work.h"
+#include "hansa/learning/laid_model.h"
 #include "hansa/learning/local_passes.h"
 #include "hansa/local/leafwise.h"
 
@@ -66,7 +67,6 @@ Computation sum_then_finalize(const Model& model) {
 }
 
 Computation build_evaluation(const Model& model, const EvaluationOptions& options) {
-  const Computation pass = options.pass ? *options.pass : evaluation_pass(model);
   const Computation report =
       options.metrics_aggregator ? *options.metrics_aggregator : sum_then_finalize(model);
   std::vector<Field> parameter = {{"weights", at_server(model.weights)},
@@ -78,8 +78,14 @@ Computation build_evaluation(const Model& model, const EvaluationOptions& option
     parameter.push_back(
         {"client_state", at_clients(initial_local_weights(*roles).type().result())});
   }
+  const bool lays_out = has_layouts(model) && !has_local && !options.pass;
+  const Computation pass =
+      options.pass ? *options.pass : evaluation_pass(lays_out ? laid_model(model) : model);
   const auto evaluate = [&](const Traced& argument) {
-    Traced weights = federated_broadcast(argument["weights"]);
+    Traced weights = argument["weights"];
+    if (lays_out)
+      weights = compute({weights}, [&](const Symbols& in) { return laid_weights(model, in[0]); });
+    weights = federated_broadcast(weights);
     if (has_local) {
       weights = compute({weights, argument["client_state"]}, [&](const Symbols& in) {
         return with_local_weights(*roles, in[0], in[1]);

@@ -31,6 +31,17 @@ class PlainLayer : public Layer {
   ApplyRule apply_;
 };
 
+/// Such as "dense" and "dense_1".
+std::vector<std::string> names_of(const std::vector<LayerPtr>& layers) {
+  std::map<std::string, int> seen;
+  std::vector<std::string> names;
+  for (const LayerPtr& layer : layers) {
+    const int number = seen[layer->kind()]++;
+    names.push_back(number == 0 ? layer->kind() : fmt::format("{}_{}", layer->kind(), number));
+  }
+  return names;
+}
+
 Symbol append(Stack& stack, const Layer& layer, const std::string& name, const Symbol& x) {
   std::vector<Symbol> own;
   for (WeightSpec& spec : layer.weights(x.shape().slice(1))) {
@@ -39,7 +50,6 @@ Symbol append(Stack& stack, const Layer& layer, const std::string& name, const S
     spec.name = fmt::format("{}.{}", name, spec.name);
     stack.weights.push_back(std::move(spec));
   }
-  stack.weight_counts.push_back(own.size());
   return layer.apply(x, own, false);
 }
 
@@ -130,23 +140,29 @@ Stack::Stack(const Shape& example, std::vector<LayerPtr> all, std::string_view n
   // The layers' own ops work out the shapes, in a graph that is then thrown away.
   const GraphBuilder graph(builtin_ops());
   Symbol x = graph.placeholder({DType::kFloat32, Shape{kUnknown}.concat(example)});
-  std::map<std::string, int> seen;
-  for (const LayerPtr& layer : layers) {
-    const size_t index = weight_counts.size();
-    if (!layer) throw ValueError("{}[{}] is a null pointer", name, index);
-    const int number = seen[layer->kind()]++;
-    const std::string prefix =
-        number == 0 ? layer->kind() : fmt::format("{}_{}", layer->kind(), number);
-    with_context([&] { return fmt::format("{}[{}] ({})", name, index, layer->kind()); },
-                 [&] { x = append(*this, *layer, prefix, x); });
+  if (const auto null = std::ranges::find(layers, nullptr); null != layers.end())
+    throw ValueError("{}[{}] is a null pointer", name, null - layers.begin());
+  const std::vector<std::string> names = names_of(layers);
+  for (size_t index = 0; index < layers.size(); ++index) {
+    with_context([&] { return fmt::format("{}[{}] ({})", name, index, layers[index]->kind()); },
+                 [&] { x = append(*this, *layers[index], names[index], x); });
   }
   output = x.shape().slice(1);
 }
 
-Symbol Stack::apply(Symbol x, std::span<Symbol> values, bool training) const {
+Symbol run_layers(const std::vector<LayerPtr>& layers, Symbol x, std::span<Symbol>& values,
+                  bool training, const std::string& prefix, Taps& taps) {
+  const std::vector<std::string> names = names_of(layers);
   for (size_t index = 0; index < layers.size(); ++index) {
-    const std::span<Symbol> own = values.first(weight_counts[index]);
-    x = training ? layers[index]->train(x, own) : layers[index]->apply(x, own, false);
+    const Layer& layer = *layers[index];
+    const std::span<Symbol> own = values.first(layer.weights(x.shape().slice(1)).size());
+    const std::string name = prefix + names[index];
+    if (const auto* block = dynamic_cast<const Block*>(&layer)) {
+      x = block->run(x, own, training, name + ".", taps);
+    } else {
+      x = training ? layer.train(x, own) : layer.apply(x, own, false);
+    }
+    taps.push_back({name, x});
     values = values.subspan(own.size());
   }
   return x;

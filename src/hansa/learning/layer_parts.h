@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hansa/learning/layers.h"
+#include "hansa/local/symbols.h"
 
 namespace hansa::learning::internal {
 
@@ -30,18 +31,30 @@ using ApplyRule = std::function<Symbol(const Symbol& batch, std::span<const Symb
 /// A layer that does the same in and out of training. A null rule asks for no weights.
 LayerPtr make_layer(std::string kind, WeightRule weights, ApplyRule apply);
 
+/// What layers gave, by their names, in the order in which they finished.
+using Taps = std::vector<NamedSymbols>;
+
+/// A layer that is made of others.
+class Block : public Layer {
+ public:
+  /// As `train` or `apply`. It adds its layers' outputs to `taps`, with `prefix` before the names.
+  virtual Symbol run(const Symbol& batch, std::span<Symbol> weights, bool training,
+                     const std::string& prefix, Taps& taps) const = 0;
+};
+
+/// Applies layers in a row. In training, it replaces the `values` that are not trainable with their
+/// next values. `values` then loses the layers' own, and `taps` gains their outputs.
+Symbol run_layers(const std::vector<LayerPtr>& layers, Symbol x, std::span<Symbol>& values,
+                  bool training, const std::string& prefix, Taps& taps);
+
 /// Layers in a row that are known to fit, with their weights.
 struct Stack {
   /// Throws a `ValueError` that starts with "NAME[INDEX] (KIND): " if they do not.
   Stack(const Shape& example, std::vector<LayerPtr> all, std::string_view name = "layers");
 
-  /// In training, replaces the `values` that are not trainable with their next values.
-  Symbol apply(Symbol x, std::span<Symbol> values, bool training) const;
-
   std::vector<LayerPtr> layers;
   /// Those of all layers, under their full names.
   std::vector<WeightSpec> weights;
-  std::vector<size_t> weight_counts;
   Shape output;
 };
 

@@ -2,6 +2,8 @@
 
 #include "hansa/language/federated.h"
 #include "hansa/learning/constraints.h"
+#include "hansa/learning/laid_model.h"
+#include "hansa/learning/laid_passes.h"
 #include "hansa/local/leafwise.h"
 #include "hansa/ops/math.h"
 
@@ -35,11 +37,9 @@ Traced fold_with(const Traced& weights, const Traced& batches, const Traced& fir
 }  // namespace
 
 Computation training_pass(const Model& model, const Optimizer& optimizer, const Subset& trained) {
-  const Type state_type = local_computation([&](const GraphBuilder& graph) {
-                            return optimizer.initial_state(graph, trained.type());
-                          })
-                              .type()
-                              .result();
+  if (has_layouts(model) && optimizer.is_elementwise)
+    return internal::laid_training_pass(model, optimizer, trained);
+  const Type state_type = internal::state_type_of(optimizer, trained.type());
   const Computation counts = empty_counts(model);
   const Type progress = Type::structure({{"weights", model.weights},
                                          {"optimizer", state_type},
@@ -73,6 +73,7 @@ Computation training_pass(const Model& model, const Optimizer& optimizer, const 
 }
 
 Computation gradient_pass(const Model& model, const Subset& trained) {
+  if (has_layouts(model)) return internal::laid_gradient_pass(model, trained);
   const Computation begin = local_computation(model.weights, [&](const Symbols& weights) {
     const GraphBuilder graph = weights.leaves().at(0).graph();
     return Symbols{{"gradients", leafwise::zeros(graph, trained.type())},
@@ -109,6 +110,7 @@ Computation gradient_pass(const Model& model, const Subset& trained) {
 }
 
 Computation evaluation_pass(const Model& model) {
+  if (has_layouts(model)) return internal::laid_evaluation_pass(model);
   const Computation begin = local_computation(model.initial_totals);
   const Computation step =
       local_computation(Type::tuple({model.weights, begin.type().result(), model.batch}),

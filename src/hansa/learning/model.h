@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -13,6 +14,8 @@
 #include "hansa/types/type.h"
 
 namespace hansa::learning {
+
+struct Constants;
 
 /// What a model makes of one batch.
 struct BatchOutput {
@@ -68,6 +71,9 @@ struct Model {
   /// Empty, or one for each trainable tensor. It is a hint, and changes no result: a loop over
   /// batches holds the weights so, and then no step transposes one.
   std::vector<Layout> layouts;
+  /// What the user's framework saves beside the weights, as `learning/constants.h` has it. It may
+  /// be null.
+  std::shared_ptr<const Constants> constants;
 };
 
 /// The type of the model's totals.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "hansa/learning/constants.h"
 #include "hansa/local/leafwise.h"
 #include "hansa/local/splice.h"
 #include "hansa/local/transparent_splice.h"
@@ -27,6 +28,8 @@ Computation step_of(const Model& model, bool training) {
                     {"examples", output.examples},
                     {"totals", output.totals},
                     {"non_trainable", output.non_trainable}};
+    if (output.outputs) made = leafwise::with_field(made, "outputs", *output.outputs);
+    if (output.taps.size() > 0) made = leafwise::with_field(made, "taps", output.taps);
     if (!training) return made;
     if (output.trainable) made = leafwise::with_field(made, "trainable", *output.trainable);
     return leafwise::with_field(
@@ -38,6 +41,22 @@ Computation step_of(const Model& model, bool training) {
 
 Type constrained_type(const Model& model, const std::string& name) {
   return model.weights["trainable"].leaves()[constrained_index(model, name)];
+}
+
+std::optional<Symbols> field_of(const Symbols& fields, const char* name) {
+  if (std::ranges::count(fields.fields(), name, &NamedSymbols::name) == 0) return std::nullopt;
+  return fields[name];
+}
+
+void check_layouts(const Model& model) {
+  if (model.layouts.empty()) return;
+  const std::vector<Type> weights = model.weights["trainable"].leaves();
+  if (weights.size() != model.layouts.size()) {
+    throw ValueError("there are {} layouts for {} trainable weights", model.layouts.size(),
+                     weights.size());
+  }
+  for (size_t index = 0; index < weights.size(); ++index)
+    check_layout(model.layouts[index], weights[index].shape());
 }
 
 }  // namespace
@@ -62,8 +81,9 @@ Model assemble_model(const ModelParts& parts) {
                               batch.leaves().at(0).graph());
     BatchOutput output{made["loss"], made["examples"], made["totals"], made["non_trainable"]};
     if (training) output.gradients = made["gradients"];
-    if (std::ranges::count(made.fields(), "trainable", &NamedSymbols::name) > 0)
-      output.trainable = made["trainable"];
+    output.trainable = field_of(made, "trainable");
+    output.outputs = field_of(made, "outputs");
+    output.taps = field_of(made, "taps").value_or(Symbols());
     return output;
   };
   model.finalize = [finalize = parts.finalize](const Symbols& totals) {
@@ -87,6 +107,9 @@ Model assemble_model(const ModelParts& parts) {
   }
   model.unreached = parts.unreached;
   model.ignored_label = parts.ignored_label;
+  model.layouts = parts.layouts;
+  model.constants = parts.constants;
+  check_layouts(model);
   return model;
 }
 
@@ -110,6 +133,8 @@ ModelParts take_apart(const Model& model) {
   }
   parts.unreached = model.unreached;
   parts.ignored_label = model.ignored_label;
+  parts.layouts = model.layouts;
+  parts.constants = model.constants;
   return parts;
 }
 

@@ -18,8 +18,8 @@ struct ModelParts {
   Computation initial_weights;
   Computation initial_totals;
   /// `(<weights,totals,batch> -> <loss,examples,totals,non_trainable>)`. In training it also gives
-  /// `gradients`, and may give `trainable`. It is asked for only when it is needed, since tracing
-  /// may be slow.
+  /// `gradients`, and may give `trainable`. It may give `outputs` and `taps`. It is asked for only
+  /// when it is needed, since tracing may be slow.
   std::function<Computation(bool training)> step;
   /// `(totals -> metrics)`
   Computation finalize;
@@ -32,9 +32,12 @@ struct ModelParts {
   std::optional<int64_t> ignored_label;
   /// Whether the first weights and the steps draw as in the model that was taken apart.
   bool keeps_draws = false;
+  // As in `Model`.
+  std::vector<Layout> layouts;
+  std::shared_ptr<const Constants> constants;
 };
 
-/// Throws if a constraint does not fit a trainable weight.
+/// Throws if a constraint or a layout does not fit a trainable weight.
 Model assemble_model(const ModelParts& parts);
 /// The inverse. The parts refer to `model`.
 ModelParts take_apart(const Model& model);

@@ -9,7 +9,7 @@ using internal::Stack;
 /// Each level of nesting doubles the work of checking shapes.
 constexpr int kDeepest = 8;
 
-class Residual : public Layer {
+class Residual : public internal::Block {
  public:
   Residual(std::vector<LayerPtr> layers, std::vector<LayerPtr> shortcut)
       : layers_(std::move(layers)), shortcut_(std::move(shortcut)) {
@@ -49,19 +49,17 @@ class Residual : public Layer {
     return add_branches(batch, weights, true);
   }
 
+  Symbol run(const Symbol& batch, std::span<Symbol> weights, bool training,
+             const std::string& prefix, internal::Taps& taps) const override {
+    const Symbol main = internal::run_layers(layers_, batch, weights, training, prefix, taps);
+    return main +
+           internal::run_layers(shortcut_, batch, weights, training, prefix + "shortcut.", taps);
+  }
+
  private:
   Symbol add_branches(const Symbol& batch, std::span<Symbol> weights, bool training) const {
-    const auto through = [&](const std::vector<LayerPtr>& branch) {
-      Symbol x = batch;
-      for (const LayerPtr& layer : branch) {
-        const std::span<Symbol> own = weights.first(layer->weights(x.shape().slice(1)).size());
-        x = training ? layer->train(x, own) : layer->apply(x, own, false);
-        weights = weights.subspan(own.size());
-      }
-      return x;
-    };
-    const Symbol main = through(layers_);
-    return main + through(shortcut_);
+    internal::Taps unused;
+    return run(batch, weights, training, "", unused);
   }
 
   std::vector<LayerPtr> layers_;

@@ -49,7 +49,7 @@ std::vector<std::string> weights_matching(const Model& model, const std::string&
   };
   std::vector<std::string> found;
   for (const std::string& name : model.weight_names) {
-    // Keras puts "/" after a layer's name, and a weight from PyTorch has any layout after "@".
+    // Keras puts "/" after a layer's name, and a model file of version 1 a layout after "@".
     if (name.starts_with(pattern + ".") || name.starts_with(pattern + "/") || matches(name) ||
         matches(name.substr(0, name.find('@')))) {
       found.push_back(name);

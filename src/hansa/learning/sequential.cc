@@ -68,6 +68,11 @@ class Weights {
   const std::vector<WeightSpec>& specs_;
 };
 
+Symbol outputs_of(const Stack& stack, const Symbol& x, std::span<Symbol> values, bool training,
+                  internal::Taps& taps) {
+  return internal::run_layers(stack.layers, cast(x, DType::kFloat32), values, training, "", taps);
+}
+
 }  // namespace
 
 Shape output_shape(const Shape& example, const std::vector<LayerPtr>& layers) {
@@ -115,7 +120,8 @@ Model sequential_model(const Type& batch, std::vector<LayerPtr> layers, Loss los
   model.forward = [=](const Symbols& weights, const Symbols& totals, const Symbols& examples,
                       bool training) {
     std::vector<Symbol> values = Weights(stack->weights).join(weights);
-    const Symbol outputs = stack->apply(cast(examples[at.x], DType::kFloat32), values, training);
+    internal::Taps taps;
+    const Symbol outputs = outputs_of(*stack, examples[at.x], values, training, taps);
     const Symbol factors = at.w ? examples[*at.w].symbol() : Symbol();
     const Scores scores =
         score(definition_of(loss), options, outputs, examples[at.y], at.w ? &factors : nullptr);
@@ -123,9 +129,12 @@ Model sequential_model(const Type& batch, std::vector<LayerPtr> layers, Loss los
     const Symbols sums = {{"loss", cast(scores.loss, DType::kFloat64)},
                           {other, cast(scores.metric, DType::kFloat64)},
                           {"examples", count}};
-    return BatchOutput{divide_no_nan(scores.loss, cast(count, DType::kFloat32)), count,
-                       leafwise::add(totals, sums),
-                       Weights(stack->weights).split(values)["non_trainable"]};
+    return BatchOutput{.loss = divide_no_nan(scores.loss, cast(count, DType::kFloat32)),
+                       .examples = count,
+                       .totals = leafwise::add(totals, sums),
+                       .non_trainable = Weights(stack->weights).split(values)["non_trainable"],
+                       .outputs = outputs,
+                       .taps = Symbols::structure(std::move(taps))};
   };
   model.finalize = [other](const Symbols& totals) {
     const Symbol count = cast(totals["examples"], DType::kFloat64);
@@ -135,7 +144,8 @@ Model sequential_model(const Type& batch, std::vector<LayerPtr> layers, Loss los
   };
   model.predict = [stack](const Symbols& weights, const Symbols& features) -> Symbols {
     std::vector<Symbol> values = Weights(stack->weights).join(weights);
-    return stack->apply(cast(features, DType::kFloat32), values, false);
+    internal::Taps unused;
+    return outputs_of(*stack, features, values, false, unused);
   };
   return model;
 }

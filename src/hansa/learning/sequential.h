@@ -13,7 +13,8 @@ namespace hansa::learning {
 /// loss; a batch's loss is then the sum of those products over the number of examples, and no other
 /// metric is weighted. `x` is cast to float32. Weights have Keras's names: `dense.kernel`,
 /// `dense.bias`, `dense_1.kernel`. The metrics are float64 means (NaN if there is no example) and
-/// an int64 count. `predict` gives the last layer's output.
+/// an int64 count. `predict` gives the last layer's output. Taps are named as layers are in the
+/// weights' names: `dense_1`, `residual.conv2d`.
 ///
 /// If the layers do not fit, throws a `ValueError` that starts with "layers[INDEX] (KIND): ".
 Model sequential_model(const Type& batch, std::vector<LayerPtr> layers, Loss loss,

@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <map>
+#include <sstream>
 #include <vector>
 
+#include "hansa/program/identify.h"
 #include "hansa/program/outputs.h"
 #include "hansa/program/settings/settings_file.h"
 #include "hansa/program/training.h"
 #include "hansa/run/checkpoint.h"
 #include "hansa/run/layout.h"
+#include "hansa/run/model_tensors.h"
 #include "hansa/run/stored_run.h"
 
 namespace hansa::program {
@@ -68,11 +71,14 @@ Value weights_in_state(const Checkpoint& checkpoint, Experiment experiment,
   return training.weights();
 }
 
-Value with_own_weights(const Value& weights, const fs::path& model, const std::string& client) {
+Value with_own_weights(const Value& saved, const fs::path& model, const std::string& client) {
   const std::optional<fs::path> file = checkpoint_of_model(model);
   if (!file)
     throw ValueError("{}: the checkpoint with its clients' models is gone", model.string());
-  const std::optional<Value> state = CheckpointReader(*file).find_client(client);
+  CheckpointReader reader(*file);
+  const std::optional<Value> state = reader.find_client(client);
+  // Those of a safetensors file may have further names, which would keep the server's values.
+  const Value weights = reader.checkpoint().weights.value_or(saved);
   if (!state) {
     throw ValueError("{}: no client {:?} has trained a model of its own by this round",
                      file->string(), client);
@@ -83,6 +89,27 @@ Value with_own_weights(const Value& weights, const fs::path& model, const std::s
   const Value& own = (*state)["own_weights"];
   for (size_t index = 0; index < own.size(); ++index) tensors[own.name(index)] = own[index];
   return Value::structure({tensors.begin(), tensors.end()});
+}
+
+/// The model in the file that the settings name, if they name one. If that is gone, or is not the
+/// run's any more, `notices` says so.
+std::optional<learning::Model> model_in_file(const Setting& top, const fs::path& run,
+                                             std::ostream& notices) {
+  const Setting table = top.get("model", Setting::Table());
+  const Setting* key = table.find("path");
+  if (key == nullptr) return std::nullopt;
+  if (fs::exists(key->path())) {
+    ModelFile file = read_model_file(key->path());
+    const std::optional<RunRecord> record = run.empty() ? std::nullopt : read_run_record(run);
+    if (!record || !record->identity.contains(kModelFile) ||
+        record->identity.at(kModelFile) == identify_model_file(file)) {
+      return std::move(file.model);
+    }
+  }
+  notices << fmt::format(
+      "notice: {} is gone or has changed, so any frozen tensors and tied names are left out\n",
+      key->path().string());
+  return std::nullopt;
 }
 
 }  // namespace
@@ -103,8 +130,8 @@ SavedModelOptions at_round(SavedModelOptions options, std::optional<int64_t> rou
   return options;
 }
 
-void export_model(const SavedModelOptions& options, const std::optional<std::string>& client,
-                  const fs::path& file) {
+std::string export_model(const SavedModelOptions& options, const std::optional<std::string>& client,
+                         const fs::path& file) {
   const fs::path& model = model_of(options);
   const fs::path run = run_of_model(model);
   const bool names_experiment = options.source != model && !fs::is_directory(options.source);
@@ -122,16 +149,25 @@ void export_model(const SavedModelOptions& options, const std::optional<std::str
   if (file.extension() != ".safetensors")
     throw ValueError("{}: expected a name that ends in .safetensors", file.string());
   check_output(file, {options.source, model});
-  const Value weights = read_weights(options, [&] { return read_experiment(settings()); });
-  const Traits traits = names_experiment || (!run.empty() && fs::exists(run / layout::kExperiment))
-                            ? read_traits(settings().get("train", Setting::Table()))
-                            : Traits();
+  Value weights = read_weights(options, [&] { return read_experiment(settings()); });
+  const bool has_settings =
+      names_experiment || (!run.empty() && fs::exists(run / layout::kExperiment));
+  const Traits traits =
+      has_settings ? read_traits(settings().get("train", Setting::Table())) : Traits();
   if (!client) {
     check_model_is_shared(traits, model);
   } else if (traits.has_shared_model) {
     throw ValueError("--client: the clients of this run share one model; leave this option out");
   }
-  write_model(file, client ? with_own_weights(weights, model, *client) : weights);
+  std::ostringstream notices;
+  if (client) weights = with_own_weights(weights, model, *client);
+  // A safetensors file has its frozen tensors already.
+  if (has_settings && (client || is_checkpoint_file(model))) {
+    if (const auto whole = model_in_file(settings(), run, notices))
+      weights = saved_tensors(*whole, weights, notices);
+  }
+  write_model(file, weights);
+  return notices.str();
 }
 
 Value read_weights(const SavedModelOptions& options,

@@ -21,9 +21,10 @@ inline constexpr int64_t kNewestRound = 0;
 SavedModelOptions at_round(SavedModelOptions options, std::optional<int64_t> round);
 
 /// Writes the model as a safetensors file. `source` may be the model itself. With `client`, it is
-/// that client's own model, of an algorithm that shares none.
-void export_model(const SavedModelOptions& options, const std::optional<std::string>& client,
-                  const std::filesystem::path& file);
+/// that client's own model, of an algorithm that shares none. It gives a line of text if the file
+/// lacks frozen tensors.
+std::string export_model(const SavedModelOptions& options, const std::optional<std::string>& client,
+                         const std::filesystem::path& file);
 
 /// Internal. As `read_model`, but it also reads a checkpoint of version 1, for which it needs the
 /// experiment and its training data.

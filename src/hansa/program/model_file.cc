@@ -10,6 +10,7 @@
 #include "hansa/formats/archive.h"
 #include "hansa/formats/computation_format.h"
 #include "hansa/learning/model_parts.h"
+#include "hansa/program/shared_constants.h"
 
 namespace hansa::program {
 namespace {
@@ -44,6 +45,7 @@ void check_model(const learning::Model& model) {
     throw TypeError("the weight {:?} must be numbers of a known shape, not {}",
                     model.weight_names[index], type);
   }
+  if (model.constants) learning::check_constants(*model.constants, names);
 }
 
 template <typename T>
@@ -101,6 +103,66 @@ void add_rules(std::string& bytes, const learning::ModelParts& parts) {
   if (parts.ignored_label) add_number(bytes, *parts.ignored_label);
 }
 
+template <typename T>
+void add_list(std::string& bytes, const std::vector<T>& numbers) {
+  add_number<uint64_t>(bytes, numbers.size());
+  for (const T number : numbers) add_number<int64_t>(bytes, number);
+}
+
+std::vector<int64_t> take_list(std::string_view& left) {
+  std::vector<int64_t> numbers;
+  for (auto count = take_number<uint64_t>(left); count > 0; --count)
+    numbers.push_back(take_number<int64_t>(left));
+  return numbers;
+}
+
+void add_layout(std::string& bytes, const learning::Layout& layout) {
+  add_list(bytes, layout.runs);
+  add_list(bytes, layout.order);
+  add_list(bytes, layout.shape.to_vector());
+}
+
+learning::Layout take_layout(std::string_view& left) {
+  const std::vector<int64_t> runs = take_list(left);
+  const std::vector<int64_t> order = take_list(left);
+  return {runs, {order.begin(), order.end()}, Shape(take_list(left))};
+}
+
+void add_tensors(std::string& bytes, const learning::ModelParts& parts,
+                 const learning::Constants& constants) {
+  add_number<uint64_t>(bytes, parts.layouts.size());
+  for (const learning::Layout& layout : parts.layouts) add_layout(bytes, layout);
+  add_number<uint64_t>(bytes, constants.tensors.size());
+  for (const auto& [name, constant] : constants.tensors) {
+    add_text(bytes, name);
+    add_layout(bytes, constant.layout);
+    add_list(bytes, constant.shape.to_vector());
+    add_text(bytes, serialize_computation(computation_of(constant.laid).expr()));
+  }
+  add_number<uint64_t>(bytes, constants.aliases.size());
+  for (const auto& [alias, name] : constants.aliases) {
+    add_text(bytes, alias);
+    add_text(bytes, name);
+  }
+}
+
+void take_tensors(std::string_view& left, learning::ModelParts& parts) {
+  for (auto count = take_number<uint64_t>(left); count > 0; --count)
+    parts.layouts.push_back(take_layout(left));
+  auto constants = std::make_shared<learning::Constants>();
+  for (auto count = take_number<uint64_t>(left); count > 0; --count) {
+    learning::Constant& constant = constants->tensors[std::string(take_text(left))];
+    constant.layout = take_layout(left);
+    constant.shape = Shape(take_list(left));
+    constant.laid = tensor_of(Computation(deserialize_computation(take_text(left))));
+  }
+  for (auto count = take_number<uint64_t>(left); count > 0; --count) {
+    std::string& name = constants->aliases[std::string(take_text(left))];
+    name = take_text(left);
+  }
+  parts.constants = std::move(constants);
+}
+
 learning::Model take_model(std::string_view left, uint32_t version) {
   const auto next = [&] { return Computation(deserialize_computation(take_text(left))); };
   const Computation weights = next();
@@ -111,11 +173,23 @@ learning::Model take_model(std::string_view left, uint32_t version) {
   learning::ModelParts parts{.batch = training.type().parameter().value_or(Type())[2],
                              .initial_weights = weights,
                              .initial_totals = totals,
-                             .step = [=](bool trains) { return trains ? training : evaluation; },
                              .finalize = finalize};
-  if (const std::string_view bytes = take_text(left); !bytes.empty())
-    parts.predict = [predict = Computation(deserialize_computation(bytes))] { return predict; };
-  if (version >= 2) take_rules(left, parts);
+  const std::string_view prediction = take_text(left);
+  if (version >= 2) {
+    take_rules(left, parts);
+    take_tensors(left, parts);
+  }
+  const auto whole = [&](const Computation& part) {
+    return parts.constants ? with_constants(part, *parts.constants) : part;
+  };
+  parts.step = [trains = whole(training), measures = whole(evaluation)](bool is_training) {
+    return is_training ? trains : measures;
+  };
+  if (!prediction.empty()) {
+    parts.predict = [predict = whole(Computation(deserialize_computation(prediction)))] {
+      return predict;
+    };
+  }
   while (!left.empty()) parts.weight_names.emplace_back(take_text(left));
   // Runs on a file of version 1 go on with the draws that they had.
   parts.keeps_draws = version >= 2;
@@ -146,12 +220,17 @@ std::string serialize_model(const learning::Model& model) {
   const learning::ModelParts parts = learning::take_apart(model);
   std::string bytes(kMagic);
   add_number(bytes, kVersion);
-  for (const Computation& part : {parts.initial_weights, parts.initial_totals, parts.step(true),
-                                  parts.step(false), parts.finalize}) {
+  const learning::Constants constants = parts.constants ? *parts.constants : learning::Constants();
+  const auto text_of = [&](const Computation& part) {
+    return serialize_computation(without_constants(part, constants).expr());
+  };
+  for (const Computation& part : {parts.initial_weights, parts.initial_totals})
     add_text(bytes, serialize_computation(part.expr()));
-  }
-  add_text(bytes, parts.predict ? serialize_computation(parts.predict().expr()) : "");
+  for (const bool training : {true, false}) add_text(bytes, text_of(parts.step(training)));
+  add_text(bytes, serialize_computation(parts.finalize.expr()));
+  add_text(bytes, parts.predict ? text_of(parts.predict()) : "");
   add_rules(bytes, parts);
+  add_tensors(bytes, parts, constants);
   for (const std::string& name : parts.weight_names) add_text(bytes, name);
   add_number(bytes, extend_checksum(0, bytes));
   if (std::ssize(bytes) > limits::kMessageBytes) {

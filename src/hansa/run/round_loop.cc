@@ -8,6 +8,7 @@
 #include "hansa/run/diagnostics.h"
 #include "hansa/run/divergence.h"
 #include "hansa/run/layout.h"
+#include "hansa/run/model_tensors.h"
 #include "hansa/run/weights_file.h"
 #include "hansa/runtime/arguments.h"
 #include "hansa/runtime/ranks.h"
@@ -85,8 +86,9 @@ RunEnd RoundLoop::train(const RunOptions& options, Progress& progress) {
     warnings_ << fmt::format(
         "warning: {} never had a finite value, so the model is the last round's\n", best->column());
   }
+  const Value& weights = best != nullptr && best->kept() ? best->kept()->weights : weights_;
   write_model(folder_.unfinished() / layout::kModel,
-              best != nullptr && best->kept() ? best->kept()->weights : weights_);
+              training_.model() ? saved_tensors(*training_.model(), weights, warnings_) : weights);
   logs_.sync();
   return RunEnd::kFinished;
 }

@@ -8,10 +8,12 @@
 
 #include "hansa/base/profile.h"
 #include "hansa/base/random.h"
+#include "hansa/data/remote_clients.h"
 #include "hansa/run/algorithm.h"
 #include "hansa/run/best_model.h"
 #include "hansa/run/divergence.h"
 #include "hansa/run/memory.h"
+#include "hansa/run/model_tensors.h"
 #include "hansa/run/personalizer.h"
 #include "hansa/run/remote_rounds.h"
 #include "hansa/run/sampling.h"
@@ -319,7 +321,12 @@ int64_t Rounds::rounds_done() const { return state_->rounds_done; }
 bool Rounds::is_finished() const { return state_->is_finished(); }
 const BestModel* Rounds::best() const { return state_->best ? &*state_->best : nullptr; }
 Value Rounds::weights() const { return state_->algorithm->weights(); }
-void Rounds::set_weights(const Value& named) { state_->algorithm->set_weights(named); }
+void Rounds::set_weights(const Value& named) {
+  state_->algorithm->set_weights(model() ? weights_among(*model(), named) : named);
+}
+
+const std::optional<learning::Model>& Rounds::model() const { return state_->setup.model; }
+
 Tensor Rounds::predict(const Tensor& features) { return predict(Value(features)).tensor(); }
 Value Rounds::predict(const Value& features) { return state_->algorithm->predict(features); }
 const std::vector<std::string>& Rounds::warnings() const { return state_->setup.warnings; }
@@ -329,7 +336,10 @@ bool Rounds::personalizes_on_training_clients() const {
   return state_->personalizer && state_->personalizer->uses_training_clients();
 }
 bool Rounds::repeats_exactly() const {
-  return !is_private() && !state_->setup.remote && !state_->setup.choose_cohort;
+  // Nothing tells whether the examples and the code of such clients are the same as before.
+  const bool is_unseen =
+      dynamic_cast<const data::internal::RemoteClients*>(data().train.get()) != nullptr;
+  return !is_private() && !is_unseen && !state_->setup.choose_cohort;
 }
 void Rounds::set_lost_rounds(int64_t rounds) { state_->lost_rounds = rounds; }
 const data::Federation& Rounds::data() const { return state_->setup.data; }

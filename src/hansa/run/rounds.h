@@ -33,7 +33,8 @@ class Rounds {
   Value weights() const;
   /// Internal. Null unless the plan asks for the best model.
   const BestModel* best() const;
-  /// Throws a `ValueError` that names the tensor, unless the names and shapes are the model's.
+  /// Throws a `ValueError` that names the tensor, unless the names and shapes are the model's. It
+  /// takes all that model.safetensors may have.
   void set_weights(const Value& named);
   /// The metrics of the server's model on the test and validation data, as a round has them.
   RoundResult evaluate();
@@ -70,6 +71,7 @@ class Rounds {
   void set_lost_rounds(int64_t rounds);
 
   const data::Federation& data() const;
+  const std::optional<learning::Model>& model() const;
   /// On average, with Poisson sampling.
   size_t cohort_size() const;
   int threads() const;

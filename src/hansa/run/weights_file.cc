@@ -12,7 +12,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kVersionKey = "hansa_format_version";
-/// Raise it when the names or the layouts of a model's tensors change.
+/// Raise it when a name comes to stand for other elements.
 constexpr const char* kModelFormatVersion = "1";
 
 fs::path file_of_run(const fs::path& folder, const char* name) {

@@ -36,6 +36,26 @@ TEST(Passes, FoldShapeArithmeticAndIdentities) {
   EXPECT_EQ(optimized_ops(build, {{2, 3}}), "RealDiv");
 }
 
+TEST(Passes, CollapseTransposesAndViews) {
+  const auto through = [](const std::vector<int32_t>& second, const std::vector<int64_t>& shape) {
+    return [=](Inputs in) {
+      const Symbol flat = reshape(transpose(reshape(in[0], {2, 3, 4}), {1, 2, 0}), {12, 2});
+      const Symbol back = transpose(reshape(stop_gradient(flat), {3, 4, 2}), second);
+      return std::vector{exp(reshape(back, shape))};
+    };
+  };
+  EXPECT_EQ(optimized_ops(through({2, 0, 1}, {6, 4}), {{6, 4}}), "Exp");
+  EXPECT_EQ(optimized_ops(through({2, 0, 1}, {4, 6}), {{6, 4}}), "_View Exp");
+  EXPECT_EQ(optimized_ops(through({0, 2, 1}, {3, 2, 4}), {{6, 4}}), "_View Transpose Exp");
+  // A view that regroups the axes keeps two transposes apart.
+  EXPECT_EQ(optimized_ops(
+                [](Inputs in) {
+                  return std::vector{transpose(reshape(transpose(in[0], {1, 0}), {2, 3}), {1, 0})};
+                },
+                {{2, 3}}),
+            "Transpose _View Transpose");
+}
+
 TEST(Passes, ReplaceNegativeZerosInOnePass) {
   const auto replacing = [](int32_t mask) {
     return [mask](Inputs in) {

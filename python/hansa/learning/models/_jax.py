@@ -63,6 +63,7 @@ def from_jax(
     *,
     state: Any = None,
     predict: Callable[..., Any] | None = None,
+    taps: Callable[..., Any] | None = None,
     metrics: Metrics = (),
 ) -> JaxModel:
     """Translates a loss and JAX's gradient of it, so that it trains on any of Hansa's engines.
@@ -76,8 +77,9 @@ def from_jax(
         example_batch: `(x, y)`, or a dict or a named tuple of two, with pytrees of arrays. The
             first axis of each may have any size later.
         state: A pytree of arrays that a step of training changes, such as batch statistics.
-        predict: `predict(params, x)` gives the outputs that the metrics read. It too may have a
-            parameter `state`.
+        predict: `predict(params, x)` gives the outputs, which the metrics and `model.apply` read.
+            It too may have those parameters, and gives no next state.
+        taps: As `predict`, but it gives a dict of inner values, for an algorithm's `tap=`.
         metrics: In a list or by name. Each is a built-in one, such as "auroc"; a `metrics.Pooled`;
             or a function of `(output, y)`, whose value for each example is averaged. The model
             reports them, with `loss` and `num_examples`, for all batches and clients together.
@@ -86,8 +88,8 @@ def from_jax(
         ValueError: A primitive has no translation, or a metric does not follow from sums over the
             examples. The message lists each such place.
     """
-    for name, function in (("loss", loss), ("predict", loss if predict is None else predict)):
-        if not callable(function):
+    for name, function in (("loss", loss), ("predict", predict), ("taps", taps)):
+        if not callable(function) and (function is not None or name == "loss"):
             raise TypeError(f"{name} must be a function, got {type(function).__name__}")
     chosen = named(metrics, ["loss", "num_examples"])
     if chosen and predict is None:
@@ -96,7 +98,7 @@ def from_jax(
     from hansa.learning.models._jax_conversion import Conversion
     from hansa.learning.models._jax_functions import Functions
 
-    functions = Functions(params, state, example_batch, loss, predict)
+    functions = Functions(params, state, example_batch, loss, predict, taps)
     native, weights_type = Conversion(functions, chosen).model()
     assert isinstance(weights_type, StructWithPythonType)
     return JaxModel(native, functions.batch_type, weights_type, functions.trees)

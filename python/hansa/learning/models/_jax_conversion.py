@@ -66,10 +66,11 @@ class Conversion:
             training: Analysis(program, exact=False).loss(program.outputs[0])
             for training, program in self._steps.items()
         }
-        self._predict: Program | None = None
-        self._outputs: Any = None
-        if functions.predicts:
-            self._predict, self._outputs = functions.outputs()
+        self._shown = {
+            training: {"outputs": functions.outputs(training), "taps": functions.taps(training)}
+            for training in _MODES
+        }
+        self._predict, self._outputs = self._shown[False]["outputs"] or (None, None)
         self._metrics = {
             name: functions.metric(_as_function(metric), self._outputs)
             for name, metric in metrics.items()
@@ -99,7 +100,7 @@ class Conversion:
 
     def _outputs_of(self, weights: Any, x: Any) -> list[Array]:
         assert self._predict is not None
-        return translate(self._predict, _nest.flatten((weights, x)))
+        return translate(self._predict, [*_nest.flatten((weights, x)), fresh_key()])
 
     def _prediction(self, weights: Any, x: Any) -> Any:
         assert self._predict is not None
@@ -112,25 +113,30 @@ class Conversion:
 
     def _step(self, training: bool, weights: Any, totals: Any, batch: Any) -> Any:
         program, formula, mode = self._steps[training], self._losses[training], _MODES[training]
-        values = _values(program, [*_nest.flatten((weights, batch)), fresh_key()], formula.parts)
+        key = fresh_key()
+        values = _values(program, [*_nest.flatten((weights, batch)), key], formula.parts)
         count = apply("Shape", _nest.flatten(batch)[0])[0].astype(np.int64)
         rows, totals = count.astype(np.float64), _Named(totals)
         totals["num_examples"] += count
         totals["loss"][mode] = formula.count(totals["loss"][mode], values, rows)
         if training:
             totals["loss"]["trained"] += count
+        parts = list(batch.values()) if isinstance(batch, Mapping) else list(batch)
+        x, y = (parts[index] for index in self._functions.fields)
         if self._formulas:
-            parts = list(batch.values()) if isinstance(batch, Mapping) else list(batch)
-            x, y = (parts[index] for index in self._functions.fields)
             arguments = [*self._outputs_of(weights, x), *_nest.flatten(y)]
             for name, own in self._formulas.items():
-                found = _values(self._metrics[name], arguments, own.parts)
-                totals[name] = own.count(totals[name], found, rows)
+                sums = _values(self._metrics[name], arguments, own.parts)
+                totals[name] = own.count(totals[name], sums, rows)
         loss, *rest = (values[var] for var in program.outputs)
         outcome = _Named(loss=loss, examples=count, totals=totals, non_trainable=weights[1])
         if training:
             changed = _nest.pack((weights[1], weights[0]), rest)
             outcome["non_trainable"], outcome["gradients"] = changed
+        for name, found in self._shown[training].items():
+            if found is not None:
+                arrays = translate(found[0], [*_nest.flatten((weights, x)), key])
+                outcome[name] = jax.tree.unflatten(jax.tree.structure(found[1]), arrays)
         return outcome
 
     def _finalize(self, totals: Any) -> Any:
@@ -171,5 +177,6 @@ class Conversion:
             {},
             list,
             None,
+            _core.learning.layouts_read_by(steps[True]),
         )
         return with_metrics(native, self._built_in, classifies=True), weights

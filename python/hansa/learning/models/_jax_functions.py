@@ -81,6 +81,17 @@ def _specs(arrays: Mapping[str, NDArray[Any]]) -> list[Any]:
     return [jax.ShapeDtypeStruct(array.shape, array.dtype) for array in arrays.values()]
 
 
+def _key_spec() -> Any:
+    return jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32"))
+
+
+def _by_path(taps: Any) -> collections.OrderedDict[str, Any]:
+    if not isinstance(taps, Mapping):
+        raise TypeError(f"taps must give a dict of arrays by name, got {type(taps).__name__}")
+    leaves = jax.tree_util.tree_leaves_with_path(collections.OrderedDict(taps))
+    return collections.OrderedDict((_name(path, ""), leaf) for path, leaf in leaves)
+
+
 class Functions:
     """Each program takes the weights first, and a batch's tensors in the order of its type."""
 
@@ -91,6 +102,7 @@ class Functions:
         example: Any,
         loss: Callable[..., Any],
         predict: Callable[..., Any] | None,
+        taps: Callable[..., Any] | None,
     ) -> None:
         trainable, others = _arrays(params, "params"), _arrays(state, "state")
         if not trainable:
@@ -101,15 +113,11 @@ class Functions:
         self.trees = ModelWeights(*map(jax.tree_util.tree_structure, (params, state)))
         self.batch_type = _batch_type(example)
         self.fields = _core.learning.features_and_labels(self.batch_type._native)
-        self._loss, self._predict = loss, predict
+        self._loss, self._predict, self._taps = loss, predict, taps
         self._of_loss = _keywords(loss, "loss", dict.fromkeys([*_KEY, *_TRAINING, "state"]))
         if ("state" in self._of_loss) != (state is not None):
             raise TypeError("state= and a parameter `state` of the loss go together; give both")
         (self._rows,) = jax.export.symbolic_shape("batch")
-
-    @property
-    def predicts(self) -> bool:
-        return self._predict is not None
 
     def _batched(self, spec: Any) -> list[Any]:
         return [
@@ -149,22 +157,31 @@ class Functions:
             return value, state if training else []
 
         function = jax.value_and_grad(loss, has_aux=True) if training else loss
-        key = jax.eval_shape(lambda: jax.random.key(0, impl="threefry2x32"))
-        return capture(function, *map(_specs, self.initial), self._batched(self.batch_type), key)[0]
+        batch = self._batched(self.batch_type)
+        return capture(function, *map(_specs, self.initial), batch, _key_spec())[0]
 
-    def outputs(self) -> tuple[Program, Any]:
-        """`(weights, x) -> outputs`, and the outputs' pytree of specs."""
-        predict, features = self._predict, self.batch_type[self.fields[0]]
-        assert predict is not None
-        names = _keywords(predict, "predict", dict.fromkeys([*_TRAINING, "state"]))
+    def _applied(
+        self, role: str, function: Callable[..., Any], training: bool
+    ) -> tuple[Program, Any]:
+        features = self.batch_type[self.fields[0]]
+        names = _keywords(function, role, dict.fromkeys([*_KEY, *_TRAINING, "state"]))
 
-        def flat(params: list[Any], state: list[Any], x: list[Any]) -> Any:
-            offered = dict.fromkeys(_TRAINING, False)
+        def flat(params: list[Any], state: list[Any], x: list[Any], key: Any) -> Any:
+            offered = dict.fromkeys(_KEY, key) | dict.fromkeys(_TRAINING, training)
             offered["state"] = self.trees.non_trainable.unflatten(state)
             given = self.trees.trainable.unflatten(params), _nest.pack(features, x)
-            return predict(*given, **{name: offered[name] for name in names})
+            result = function(*given, **{name: offered[name] for name in names})
+            return _by_path(result) if role == "taps" else result
 
-        return capture(flat, *map(_specs, self.initial), self._batched(features))
+        return capture(flat, *map(_specs, self.initial), self._batched(features), _key_spec())
+
+    def outputs(self, training: bool) -> tuple[Program, Any] | None:
+        """`(weights, x, key) -> outputs`, and the outputs' pytree of specs."""
+        return None if self._predict is None else self._applied("predict", self._predict, training)
+
+    def taps(self, training: bool) -> tuple[Program, Any] | None:
+        """Likewise, for an `OrderedDict` of arrays."""
+        return None if self._taps is None else self._applied("taps", self._taps, training)
 
     def metric(self, function: Callable[[Any, Any], Any], outputs: Any) -> Program:
         """`(outputs, y) -> value`, where the values of single examples are averaged."""

@@ -13,6 +13,7 @@ from hansa import _core
 from hansa._types import TensorType, to_type
 from hansa.learning import _nest
 from hansa.learning._keras_objects import tf_variables, variable_name
+from hansa.learning._keras_taps import tapping
 from hansa.learning._replay import Recording
 from hansa.learning._tracing import tensor_specs, trace
 from hansa.learning.metrics._finalizers import finalize
@@ -26,7 +27,7 @@ from hansa.learning.models._weights import ModelWeights
 
 
 def _outcome(
-    output: BatchOutput, tape: Any, trainable: Any, training: bool, unused: set[int]
+    output: BatchOutput, taps: Any, tape: Any, trainable: Any, training: bool, unused: set[int]
 ) -> dict[str, Any]:
     """`unused` gains the places of the weights that the loss does not depend on."""
     examples = output.num_examples
@@ -45,10 +46,13 @@ def _outcome(
             else tf.ensure_shape(tf.convert_to_tensor(gradient), weight.shape)
             for gradient, weight in zip(gradients, trainable, strict=True)
         ]
-    return {
+    outcome = {
         name: value if name == "gradients" else tf.convert_to_tensor(value)
         for name, value in outcome.items()
     }
+    if all(isinstance(leaf, tf.Tensor) for leaf in tf.nest.flatten(output.predictions)):
+        outcome["outputs"] = _nest.map_leaves(lambda leaf: leaf, output.predictions)
+    return {**outcome, "taps": taps}
 
 
 def _features_spec(model: VariableModel | FunctionalModel) -> Any:
@@ -135,13 +139,13 @@ def lower_variable_model(model: VariableModel, training: bool) -> LoweredModel:
     @functools.cache
     def record(training: bool) -> Recording:
         def one_batch(batch: Any) -> dict[str, Any]:
-            with tf.GradientTape(watch_accessed_variables=training) as tape:
+            with tf.GradientTape(watch_accessed_variables=training) as tape, tapping() as taps:
                 if training:
                     # Keras 3 does not tell TensorFlow when a layer that was built frozen thaws.
                     tape.watch(tf_variables(_nest.flatten(model.trainable_variables)))
                 output = forward(batch, training=training)
             trainable = tf_variables(_nest.flatten(model.trainable_variables))
-            return _outcome(output, tape, trainable, training, unused)
+            return _outcome(output, taps, tape, trainable, training, unused)
 
         return Recording(one_batch, spec)
 
@@ -231,13 +235,13 @@ def lower_functional_model(model: FunctionalModel) -> LoweredModel:
     def step(training: bool) -> Callable[[Any, Any, Any], dict[str, Any]]:
         def one_batch(weights: Any, totals: Any, batch: Any) -> dict[str, Any]:
             x, y, sample_weight = split_batch(batch)
-            with tf.GradientTape(watch_accessed_variables=False) as tape:
+            with tf.GradientTape(watch_accessed_variables=False) as tape, tapping() as taps:
                 if training:
                     tape.watch(weights[0])
                 predictions = model.predict_on_batch(weights, x, training)
                 loss = functional_loss(model, predictions, y, sample_weight)
             output = BatchOutput(loss, predictions, count_rows(predictions))
-            outcome = _outcome(output, tape, list(weights[0]), training, unused)
+            outcome = _outcome(output, taps, tape, list(weights[0]), training, unused)
             counted = model.update_metrics_state(totals, y, output, sample_weight)
             return {**outcome, "totals": counted}
 

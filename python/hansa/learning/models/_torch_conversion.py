@@ -3,30 +3,27 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import functools
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch.utils import _pytree
 
 from hansa import _containers, _core
-from hansa._torch import sizes
+from hansa._torch import examples, sizes
 from hansa._torch.capture import Captured, capture
-from hansa._torch.datasets import batch_class
 from hansa._torch.layout import Layout
 from hansa._torch.problems import Problems
 from hansa._torch.rules.registry import dtype_of
 from hansa._torch.scores import OutputKind, ignored_label, kind_of_output, reads_weights
+from hansa._torch.state_dict import constants_of
 from hansa._torch.storage import Storage
 from hansa._torch.translate import translate
 from hansa._torch.values import Value
-from hansa._types import StructWithPythonType, TensorType, Type, to_type
-from hansa.arrays._array import Array, apply, traced
+from hansa._types import TensorType, Type, to_type
+from hansa.arrays._array import Array, apply, current_graph, traced
 from hansa.learning._tracing import trace
 from hansa.learning.models._torch_report import Report
 from hansa.learning.models._weights import ModelWeights
@@ -35,67 +32,13 @@ _Named = collections.OrderedDict
 _trace = functools.partial(trace, on_arrays=True)
 
 
-def _example(input_spec: Any) -> tuple[Any, ...]:
-    """The features, the labels and any weights, with a tensor for each array."""
-    elements = _containers.elements_of(input_spec) or []
-    for rest in ((), ("w",), ("weights",), ("sample_weight",)):
-        elements = _containers.in_order(elements, ("x", "y", *rest))
-    if len(elements) not in (2, 3):
-        raise TypeError(
-            "input_spec must be an example batch (x, y) or (x, y, weights), got "
-            f"{type(input_spec).__name__}"
-        )
-
-    def tensor(leaf: Any) -> Any:
-        if not isinstance(leaf, (np.ndarray, torch.Tensor)) or leaf.ndim == 0:
-            raise TypeError(
-                "input_spec must hold arrays or tensors whose first axis is the batch, but it has "
-                f"{leaf!r}"
-            )
-        return torch.tensor(leaf) if isinstance(leaf, np.ndarray) else leaf.detach().cpu()
-
-    parts: tuple[Any, ...] = _pytree.tree_map(tensor, tuple(part for _, part in elements))
-    if not all(torch.is_tensor(w) and w.is_floating_point() and w.dim() == 1 for w in parts[2:]):
-        raise TypeError(
-            "the third part of input_spec is the weights, a floating-point number for each "
-            "example; put several inputs, or several labels, in a tuple"
-        )
-    counts = [len(leaf) for leaf in _pytree.tree_leaves(parts)]
-    if len(set(counts)) != 1 or counts[0] == 0:
-        raise ValueError(
-            f"input_spec's tensors must have one number of examples, above 0, but have {counts}"
-        )
-    return parts
-
-
-def _check_takes_weights(loss: Callable[..., Any]) -> None:
-    """The third parameter of PyTorch's own functions is for the classes' weights, or the like."""
-    function = loss.forward if isinstance(loss, torch.nn.Module) else loss
-    if getattr(function, "__module__", "") != "torch.nn.functional":
-        with contextlib.suppress(TypeError):
-            inspect.signature(function).bind(None, None, None)
-            return
-    raise TypeError(
-        "input_spec has weights, so the loss must take (output, y, w), as in lambda output, y, w: "
-        '(F.cross_entropy(output, y, reduction="none") * w).mean()'
-    )
-
-
-def _batch_type(example: tuple[Any, ...]) -> StructWithPythonType:
-    def type_of(leaf: Any) -> TensorType:
-        try:
-            return TensorType(dtype_of(leaf.dtype), [None, *leaf.shape[1:]])
-        except sizes.UnsupportedError as error:
-            raise TypeError(f"input_spec: {error}") from None
-
-    types = map(to_type, _pytree.tree_map(type_of, example))
-    size = len(_pytree.tree_leaves(example)[0])
-    return StructWithPythonType(list(zip("xyw", types, strict=False)), batch_class(size))
-
-
 def _leaves(nest: Any) -> list[Array]:
     elements = _containers.elements_of(nest)
     return [nest] if elements is None else [x for _, part in elements for x in _leaves(part)]
+
+
+def _own(name: str) -> str:
+    return name.removeprefix("module.")
 
 
 def _constantly(computation: _core.Expr) -> Callable[[], _core.Expr]:
@@ -108,10 +51,10 @@ class Conversion:
     def __init__(
         self, module: Any, input_spec: Any, loss: Callable[..., Any], metrics: Mapping[str, Any]
     ) -> None:
-        example = _example(input_spec)
+        example = examples.example_of(input_spec)
         if len(example) == 3:
-            _check_takes_weights(loss)
-        self.batch_type = _batch_type(example)
+            examples.check_takes_weights(loss)
+        self.batch_type = examples.batch_type(example)
         self._problems = Problems(type(module).__name__)
         self._report = Report(metrics, self._problems)
         self._graphs = capture(module, loss, self._report.functions, example, self._problems)
@@ -133,10 +76,16 @@ class Conversion:
             self._problems.add("loss", None, "it leaves out the weights, its third argument")
         if self._problems:
             raise self._problems.error()
-        for name in (*self._names.trainable, *self._names.non_trainable):
+        for name in self._weight_names:
             plain = Storage(self._tensors[True][name].shape)
             chosen = self._storage[True].get(name) or self._storage[False].get(name) or plain
             self._storage[True][name] = self._storage[False][name] = chosen
+        self._layouts = self._storage[False] | self._storage[True]
+        self._constants, self._listed = constants_of(module, set(self._weight_names), self._layouts)
+
+    @property
+    def _weight_names(self) -> list[str]:
+        return [*self._names.trainable, *self._names.non_trainable]
 
     def _read(self, captured: Captured) -> dict[str, NDArray[Any]]:
         arrays = {}
@@ -154,11 +103,14 @@ class Conversion:
         weights: Mapping[str, Value],
         batch: Any,
         wanted: list[tuple[str, Any]],
+        optional: dict[Any, Value | None] | None = None,
     ) -> tuple[list[Value], dict[str, Value]]:
         """The values of the nodes that are `wanted`, and the next values of buffers."""
         graph = self._graphs[training]
         updates = [("module", node) for node in graph.updates.values()]
-        values = translate(graph, weights, _leaves(batch), wanted + updates, self._problems)
+        values = translate(
+            graph, weights, _leaves(batch), wanted + updates, self._problems, optional
+        )
         return values[: len(wanted)], dict(zip(graph.updates, values[len(wanted) :], strict=True))
 
     def _rehearse(self, training: bool) -> None:
@@ -182,24 +134,35 @@ class Conversion:
         types = to_type([TensorType(array.dtype, array.shape) for array in tensors.values()])
         _trace(rehearse, types, self.batch_type)
 
-    def _stored_name(self, name: str) -> str:
-        return self._storage[True][name].name(name.removeprefix("module."))
+    def _laid_out(self, weights: Any) -> dict[str, Array]:
+        pairs = zip(self._weight_names, _leaves(weights), strict=True)
+        return {name: self._layouts[name].laid_out(weight) for name, weight in pairs}
 
-    def _by_name(self, weights: Any) -> dict[str, Array]:
-        names = (*self._names.trainable, *self._names.non_trainable)
-        return dict(zip(names, _leaves(weights), strict=True))
+    def _as_shown(self, arrays: Iterable[tuple[str, Array]]) -> Any:
+        return _Named(
+            (_own(name), self._layouts[name].as_shown(laid, self._tensors[True][name].shape))
+            for name, laid in arrays
+        )
 
     def _values(self, training: bool, arrays: Mapping[str, Array]) -> dict[str, Value]:
         """Every tensor of a graph. Those that are not among `arrays` are constants."""
         values = {}
         for name, tensor in self._tensors[training].items():
             storage = self._storage[training].get(name, Storage(tensor.shape))
-            array = arrays[name] if name in arrays else traced(storage.store(tensor))
+            if name in arrays:
+                array = arrays[name]
+            elif name in self._listed and (
+                name not in self._storage[training] or storage == self._listed[name]
+            ):
+                storage = self._listed[name]
+                array = Array(self._constants.laid(_own(name), current_graph()))
+            else:
+                array = traced(storage.store(tensor))
             values[name] = Value(array, storage.shape, storage.layout()).reshape(tensor.shape)
         return values
 
     def _predict(self, weights: Any, x: Any) -> Array:
-        graph, values = self._graphs[False], self._values(False, self._by_name(weights))
+        graph, values = self._graphs[False], self._values(False, self._laid_out(weights))
         (output,) = translate(graph, values, _leaves(x), [("module", graph.output)], self._problems)
         if self._problems:
             raise self._problems.error()
@@ -213,12 +176,16 @@ class Conversion:
         return apply("ClipByValue", output.dense(), *np.array(bounds, output.dtype))
 
     def _step(self, training: bool, weights: Any, totals: Any, batch: Any) -> Any:
-        arrays = self._by_name(weights)
-        root = self._graphs[training].results[0]
+        graph, arrays = self._graphs[training], self._laid_out(weights)
+        root = graph.results[0]
         # The first is one that the totals read, so that evaluation too computes it.
         nodes = list(dict.fromkeys([*self._report.needs(training), root]))
+        wanted = [("loss", node) for node in nodes]
+        shown: dict[Any, Value | None] = dict.fromkeys(
+            _pytree.tree_leaves((graph.outputs, graph.taps))
+        )
         results, updates = self._translate(
-            training, self._values(training, arrays), batch, [("loss", node) for node in nodes]
+            training, self._values(training, arrays), batch, wanted, shown
         )
         for name, value in updates.items():
             storage = self._storage[training][name]
@@ -232,31 +199,26 @@ class Conversion:
             loss=loss,
             examples=count,
             totals=self._report.count(training, totals, values, count),
-            non_trainable=_Named(
-                (self._stored_name(name), arrays[name]) for name in self._names.non_trainable
-            ),
+            non_trainable=self._as_shown((x, arrays[x]) for x in self._names.non_trainable),
         )
         if training:
             trainable = [arrays[name]._symbol for name in self._names.trainable]
             variables = _core.Symbols.struct([("", _core.Symbols(x)) for x in trainable])
             gradients = _core.local.gradients(loss._symbol, variables).leaves()
-            stored = map(self._stored_name, self._names.trainable)
-            outcome["gradients"] = _Named(zip(stored, map(Array, gradients), strict=True))
+            pairs = zip(self._names.trainable, map(Array, gradients), strict=True)
+            outcome["gradients"] = self._as_shown(pairs)
+        with sizes.of_batch(_leaves(batch)[0]):
+            dense = {node: value.dense() for node, value in shown.items() if value is not None}
+        outcome["outputs"] = _pytree.tree_map(lambda node: dense.get(node, ()), graph.outputs)
+        outcome["taps"] = _Named(
+            (x, dense[node]) for x, node in graph.taps.items() if node in dense
+        )
         return outcome
 
     def model(self) -> tuple[_core.learning.Model, Type]:
         """The C++ model, which holds nothing of the module, and the type of its weights."""
         initial = ModelWeights(
-            *(
-                _Named(
-                    (
-                        self._stored_name(name),
-                        self._storage[True][name].store(self._tensors[True][name]),
-                    )
-                    for name in names
-                )
-                for names in self._names
-            )
+            *(_Named((_own(x), self._tensors[True][x]) for x in names) for names in self._names)
         )
         first_weights, first_totals = _trace(lambda: initial), _trace(self._report.zeros)
         weights, totals = (first.type_signature.result for first in (first_weights, first_totals))
@@ -270,7 +232,7 @@ class Conversion:
         if self._graphs[False].output is not None:
             predict = _constantly(_trace(self._predict, weights, self.batch_type[0])._native)
         reached = self._graphs[True].reached
-        unreached = [self._stored_name(x) for x in self._names.trainable if x not in reached]
+        unreached = [_own(x) for x in self._names.trainable if x not in reached]
         native = _core.learning.traced_model(
             self.batch_type._native,
             [name for part in initial for name in part],
@@ -282,5 +244,7 @@ class Conversion:
             {},
             unreached.copy,
             ignored_label(self._graphs[False]),
+            [self._layouts[name].native for name in self._names.trainable],
+            self._constants,
         )
         return native, weights

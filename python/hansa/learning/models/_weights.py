@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hansa._native_types import made_by_cpp
-from hansa._torch import storage
+from hansa._torch.assign import assign
 from hansa._torch.datasets import is_module
 from hansa._types import TensorType
 from hansa.learning import _nest
@@ -41,7 +41,7 @@ class ModelWeights(NamedTuple):
     def assign_weights_to(self, model: Any) -> None:
         """Sets the weights of a `VariableModel`, a Keras model or a `torch.nn.Module`."""
         if is_module(model):
-            storage.assign(model, self)
+            assign(model, self)
             return
         pairs: list[tuple[Any, Any]] = []
         for field, variables, values in zip(

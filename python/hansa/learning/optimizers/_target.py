@@ -61,6 +61,5 @@ class Target:
         if self.model is None:
             return []
         count = len(_nest.flatten(cast(StructType, self.model.weights_type)["trainable"]))
-        # A weight from PyTorch may have its layout after an "@".
-        names = [name.partition("@")[0] for name in self.model.native.weight_names[:count]]
+        names = self.model.native.weight_names[:count]
         return list(map(Weight, names, self.model.variables or [None] * count))

@@ -11,6 +11,7 @@ void optimize(Program& program, const PassObserver& observe) {
   run("promote_variables", promote_variables);
   run("remove_dead_code", remove_dead_code);
   run("fold_constants", fold_constants);
+  run("collapse_transposes", collapse_transposes);
   run("merge_duplicates", merge_duplicates);
   run("remove_dead_code", remove_dead_code);
   run("shrink_pool_gradients", shrink_pool_gradients);
