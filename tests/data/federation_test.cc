@@ -47,7 +47,9 @@ class FederationTest : public SourceTest {
 TEST_F(FederationTest, EverySplitTogetherHasEachExampleOnce) {
   for (const std::string partition :
        {"kind='column', column='site'", "kind='iid', clients=7", "kind='shards', clients=7",
-        "kind='dirichlet', clients=7, alpha=0.1", "kind='quantity_skew', clients=300"}) {
+        "kind='dirichlet', clients=7, alpha=0.1", "kind='quantity_skew', clients=300",
+        "kind='labels', clients=7", "kind='dirichlet', clients=7, sizes='equal'",
+        "kind='dirichlet', clients=7, sizes='capped', min_examples=1"}) {
     for (const bool regression : {false, true}) {
       const Federation data = read(
           "format='csv', path='a.csv', features=['v'], "
@@ -69,6 +71,40 @@ TEST_F(FederationTest, AFifthOfEachClientIsTestedByDefault) {
   EXPECT_NE(contents_of(read_sites("", {.seed = 1}).train), contents_of(data.train));
   EXPECT_EQ(read_sites(", test_fraction=0").test, nullptr);
   EXPECT_EQ(values_of({read_sites(", test_fraction=0.999").train}).size(), 5U);
+}
+
+TEST_F(FederationTest, DealtClientsMayHoldOutTheirOwnShareOfAllExamples) {
+  std::string csv = "v,site,label\n";
+  for (int row = 100; row < 120; ++row) {
+    csv += fmt::format("{},s0,{}\n", row, row % 2);
+    all_.push_back(static_cast<float>(row));
+  }
+  write("b.csv", csv);
+  const std::string source = "format='csv', path='a.csv', features=['v'], ";
+  const std::string dealt = source + "partition={kind='labels', clients=6, labels_per_client=1}, ";
+  const std::string keys =
+      dealt + "test_path='b.csv', test_fraction=0.25, test_at_clients=true, merge_test=true";
+  const Federation data = read(keys);
+  EXPECT_EQ(values_of({data.train, data.test}), all_);
+  ASSERT_TRUE(data.test_has_clients);
+  ASSERT_EQ(data.test->size(), 6U);
+  for (size_t client = 0; client < 6; ++client) {
+    const Examples train = data.train->load(client);
+    const Examples test = data.test->load(client);
+    const auto label = [](const Examples& own) {
+      return (*own.table)["y"].values.data<int32_t>()[own.rows.data<int64_t>()[0]];
+    };
+    EXPECT_EQ(data.test->id(client), data.train->id(client));
+    EXPECT_EQ(train.rows.size(), 15U);
+    EXPECT_EQ(test.rows.size(), 5U);
+    EXPECT_EQ(label(test), label(train));
+  }
+  EXPECT_EQ(contents_of(read(keys, {.with_test = false}).train), contents_of(data.train));
+  EXPECT_THAT(refusal(dealt + "test_at_clients=true"), HasSubstr("and a `test_fraction` above 0"));
+  EXPECT_THAT(refusal(dealt + "merge_test=true, test_fraction=0.5"),
+              HasSubstr("no test examples of its own"));
+  EXPECT_THAT(refusal(source + "partition={kind='dirichlet', clients=2, min_examples=3}"),
+              HasSubstr("min_examples: this needs `sizes"));
 }
 
 TEST_F(FederationTest, HoldsOutWholeClients) {

@@ -4,8 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 #include <set>
+
+#include "tests/support/messages.h"
 
 namespace hansa::data {
 namespace {
@@ -33,6 +36,14 @@ void expect_each_example_once(const Partition& partition, int64_t examples, size
   EXPECT_LE(*sizes.rbegin() - *sizes.begin(), most_spread);
 }
 
+/// How many examples of each label the client has.
+std::map<int32_t, int64_t> counts_of(const Partition& partition, size_t client,
+                                     const std::vector<int32_t>& labels) {
+  std::map<int32_t, int64_t> counts;
+  for (const int64_t row : partition.rows_of(client).to_integers()) ++counts[labels[row]];
+  return counts;
+}
+
 TEST(PartitionTest, UsesEachExampleOnceWhateverTheCounts) {
   for (const int64_t examples : {0, 1, 5, 100, 103}) {
     for (const int64_t clients : {1, 7, 100, 250}) {
@@ -45,6 +56,12 @@ TEST(PartitionTest, UsesEachExampleOnceWhateverTheCounts) {
         expect_each_example_once(
             partition_dirichlet(cycling_labels(examples, 10), clients, alpha, 1), examples, clients,
             examples);
+        expect_each_example_once(
+            partition_dirichlet_capped(cycling_labels(examples, 10), clients, alpha, 0, 1),
+            examples, clients, examples);
+        expect_each_example_once(
+            partition_dirichlet_equal(cycling_labels(examples, 10), clients, alpha, 1), examples,
+            clients, 1);
         expect_each_example_once(partition_quantity_skew(examples, clients, alpha, 1), examples,
                                  clients, examples);
       }
@@ -105,6 +122,87 @@ TEST(PartitionTest, DirichletSharesHaveTheirVarianceOnSortedAndShuffledLabels) {
           kEach * 0.2 * 0.8 * (kEach + kClients * alpha) / (1 + kClients * alpha);
       EXPECT_NEAR(squares / (kClasses * kClients), expected, 0.12 * expected) << alpha;
     }
+  }
+}
+
+TEST(PartitionTest, EachClientHasExactlyItsLabelsAndClassesAreSharedEvenly) {
+  const std::vector<int32_t> labels = cycling_labels(3000, 10);
+  for (const auto& [clients, each] : std::vector<std::pair<int64_t, int64_t>>{
+           {10, 1}, {5, 2}, {7, 3}, {3, 10}, {1, 10}, {300, 2}, {3000, 1}}) {
+    SCOPED_TRACE(fmt::format("{} clients with {}", clients, each));
+    const Partition partition = partition_labels(labels, clients, each, 1);
+    expect_each_example_once(partition, 3000, clients, 3000);
+    std::map<int32_t, std::multiset<int64_t>> shares;
+    std::set<std::vector<int32_t>> hands;
+    for (size_t client = 0; client < partition.clients(); ++client) {
+      std::vector<int32_t> hand;
+      for (const auto& [label, count] : counts_of(partition, client, labels)) {
+        shares[label].insert(count);
+        hand.push_back(label);
+      }
+      ASSERT_EQ(std::ssize(hand), each);
+      hands.insert(hand);
+    }
+    for (const auto& [label, sizes] : shares) {
+      EXPECT_LE(*sizes.rbegin() - *sizes.begin(), 1);
+      EXPECT_LT(std::abs(10 * std::ssize(sizes) - clients * each), 10);
+    }
+    // Nearly all 45 pairs of classes turn up among so many.
+    EXPECT_GE(hands.size(), clients == 300 ? 43U : 1U);
+  }
+}
+
+TEST(PartitionTest, ARareClassGoesToFewerClientsAndTheImpossibleIsRefused) {
+  std::vector<int32_t> labels = cycling_labels(200, 2);
+  labels.push_back(-7);
+  const Partition partition = partition_labels(labels, 20, 2, 1);
+  expect_each_example_once(partition, 201, 20, 201);
+  for (size_t client = 0; client < 20; ++client)
+    EXPECT_EQ(counts_of(partition, client, labels).size(), 2U);
+  const auto refusal = [&](int64_t clients, int64_t each) {
+    return test::message_of([&] { partition_labels(labels, clients, each, 1); });
+  };
+  EXPECT_THAT(refusal(20, 4), testing::HasSubstr("from 1 to the number of classes, 3, got 4"));
+  EXPECT_THAT(refusal(2, 1), testing::HasSubstr("would leave out some of the 3 classes"));
+  EXPECT_THAT(refusal(20, 3), testing::HasSubstr("too few examples of some classes"));
+}
+
+TEST(PartitionTest, ACappedClientGetsNoLaterClassOnceItHasItsShare) {
+  const std::vector<int32_t> labels = cycling_labels(5000, 10);
+  int stopped = 0;
+  for (uint64_t key = 0; key < 10; ++key) {
+    const Partition partition = partition_dirichlet_capped(labels, 10, 0.2, 150, key);
+    for (size_t client = 0; client < 10; ++client) {
+      int64_t size = 0;
+      for (const auto& [label, count] : counts_of(partition, client, labels)) {
+        EXPECT_LT(size, 500);
+        size += count;
+        stopped += size >= 500 && label < 9;
+      }
+      EXPECT_GE(size, 150);
+    }
+  }
+  EXPECT_GT(stopped, 20);
+  const auto refusal = [](int64_t least) {
+    return test::message_of(
+        [&] { partition_dirichlet_capped(cycling_labels(100, 2), 10, 1e-6, least, 1); });
+  };
+  EXPECT_THAT(refusal(11), testing::HasSubstr("`min_examples` must be from 0 to 10"));
+  EXPECT_THAT(refusal(1), testing::HasSubstr("had at most 0 examples, but `min_examples` is 1"));
+}
+
+TEST(PartitionTest, EqualClientsHaveTheVarianceOfTheirOwnProportions) {
+  const std::vector<int32_t> labels = cycling_labels(100'000, 5);
+  for (const double alpha : {0.1, 1.0, 100.0}) {
+    const Partition partition = partition_dirichlet_equal(labels, 2000, alpha, 1);
+    double squares = 0;
+    for (size_t client = 0; client < 2000; ++client) {
+      std::map<int32_t, int64_t> counts = counts_of(partition, client, labels);
+      for (int32_t label = 0; label < 5; ++label) squares += std::pow(counts[label] - 10, 2);
+    }
+    // That of a Dirichlet-multinomial count, which the classes' running out hardly changes.
+    const double expected = 50 * 0.2 * 0.8 * (50 + 5 * alpha) / (1 + 5 * alpha);
+    EXPECT_NEAR(squares / (2000 * 5), expected, 0.12 * expected) << alpha;
   }
 }
 

@@ -112,7 +112,7 @@ def from_table(
     """
     keys = plain_settings({key: value for key, value in keys.items() if value is not None}, "")
     table, own_test = _tables.splits_of(table)
-    if test is None and "test_fraction" not in keys:
+    if test is None and ("test_fraction" not in keys or keys.get("merge_test")):
         test = own_test
     wanted = None
     if features := _columns_in([keys.get("features"), keys.get("inputs")]):
@@ -164,10 +164,10 @@ def partition(
 
     Args:
         labels: The class of each example, as numbers or text.
-        kind: "iid", "shards", "dirichlet" or "quantity_skew".
+        kind: "iid", "shards", "labels", "dirichlet" or "quantity_skew".
         clients: How many there are. Some may come out empty.
         seed: As in `load`.
-        **keys: `shards_per_client` or `alpha`.
+        **keys: The kind's own, such as `labels_per_client`, `alpha` or `sizes`.
     """
     array = np.asarray(labels)
     if array.ndim != 1:

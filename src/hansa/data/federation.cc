@@ -1,6 +1,7 @@
 #include "hansa/data/federation.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <set>
@@ -61,6 +62,17 @@ RawSplit pooled(const RawSplit& raw) {
   return {concatenate(parts)};
 }
 
+/// With its test examples among the others.
+RawData merged(RawData raw) {
+  if (!raw.test)
+    throw ValueError("{}: it has no test examples of its own; remove `merge_test`", raw.origin);
+  const std::array parts = {all_examples(pooled(raw.train).table),
+                            all_examples(pooled(raw.test).table)};
+  raw.train = {concatenate(parts)};
+  raw.test = {};
+  return raw;
+}
+
 bool has_client_column(const RawSplit& raw, const Roles& roles) {
   return !roles.client.empty() &&
          internal::has_name(internal::names_of(raw.batch_type()), roles.client);
@@ -105,8 +117,8 @@ struct TestCut {
 };
 
 /// What a partition goes by, for each of `pool`.
-std::vector<int32_t> partition_labels(const Encoding& encoding, const Examples& pool,
-                                      const Preparation& preparation) {
+std::vector<int32_t> labels_to_deal_by(const Encoding& encoding, const Examples& pool,
+                                       const Preparation& preparation) {
   const std::span rows = pool.rows.values<int64_t>();
   std::vector<int32_t> labels(rows.size());
   if (encoding.targets && !preparation.partition_ignores_labels) {
@@ -216,6 +228,12 @@ void check_preparation(const Preparation& preparation, const RawData& raw) {
       throw ValueError("a share to hold out must be at least 0 and below 1, got {}", share);
     }
   }
+  if ((preparation.test_at_clients || preparation.merge_test) &&
+      !(preparation.partition && preparation.test_fraction > 0)) {
+    throw ValueError(
+        "`{}` needs a `partition` that deals the examples, and a `test_fraction` above 0",
+        preparation.merge_test ? "merge_test" : "test_at_clients");
+  }
   if (!(preparation.divide_by.value_or(1) > 0)) throw ValueError("`divide_by` must be positive");
   if (std::set(preparation.classes.begin(), preparation.classes.end()).size() <
       preparation.classes.size()) {
@@ -317,23 +335,23 @@ Federation split_and_encode(const RawData& raw, const Preparation& preparation,
 
   const double usual_share = raw.test || request.is_private ? 0 : raw.test_fraction;
   const TestCut cut{preparation.test_fraction.value_or(usual_share),
-                    derive_key(request.seed, "test"), raw.text != RawData::Text::kNone};
+                    derive_key(request.seed, "test"),
+                    raw.text != RawData::Text::kNone && !preparation.partition};
+  const bool cuts_pool = cut.fraction > 0 && preparation.partition && !preparation.test_at_clients;
   Split test = test_of(raw, all, encoding, preparation, request, warnings);
   // Without a model to say how many classes there are, the test examples may have the last of them.
   if (test && fits && encoding.label == Encoding::Label::kIndex && !request.model_classes)
     test.pass()([&](const Examples& own) { internal::add_numbered_classes(encoding, own); });
   ClientDataPtr train = all.clients;
   if (preparation.partition) {
-    TestCut anywhere = cut;
-    anywhere.takes_last = false;
-    if (cut.fraction > 0) test = {nullptr, anywhere(all.pool, "", true)};
-    const Examples pool = cut.fraction > 0 ? anywhere(all.pool, "", false) : all.pool;
-    train = deal(pool, preparation.partition(partition_labels(encoding, pool, preparation),
+    if (cuts_pool) test = {nullptr, cut(all.pool, "", true)};
+    const Examples pool = cuts_pool ? cut(all.pool, "", false) : all.pool;
+    train = deal(pool, preparation.partition(labels_to_deal_by(encoding, pool, preparation),
                                              derive_key(request.seed, "partition")));
   }
   const ClientDataPtr validation = with_context(
       origin, [&] { return hold_out(train, preparation, derive_key(request.seed, "validation")); });
-  if (!preparation.partition && cut.fraction > 0) {
+  if (!cuts_pool && cut.fraction > 0) {
     test = {
         filtered(train, [=](const Examples& own, const auto& id) { return cut(own, id, true); }),
         all.pool};
@@ -388,7 +406,7 @@ void hold_out_validation(Federation& federation, const Preparation& preparation,
 Federation federate(const RawData& raw, const Preparation& preparation,
                     const DataRequest& request) {
   const internal::HiddenCells hidden(request.keeps_secrets());
-  RawData own = raw;
+  RawData own = preparation.merge_test ? merged(raw) : raw;
   own.roles = completed(raw.roles, preparation, request);
   Federation federation = split_and_encode(own, preparation, request);
   if (!request.keeps_secrets()) return federation;
@@ -399,7 +417,8 @@ Federation federate(const RawData& raw, const Preparation& preparation,
 
 Federation read_federation(const Source& source, const Preparation& preparation,
                            const DataRequest& request) {
-  const bool with_test = request.with_test && !preparation.test_fraction;
+  const bool with_test =
+      preparation.merge_test || (request.with_test && !preparation.test_fraction);
   const internal::HiddenCells hidden(request.keeps_secrets());
   Source own = source;
   own.roles = completed(source.roles, preparation, request);

@@ -94,6 +94,12 @@ struct Preparation {
   bool partition_ignores_labels = false;
   /// Whether even floating-point `Roles::inputs` are taken as they are, in the model's dtypes.
   bool as_given = false;
+  /// Whether `partition` deals all examples, and each client then holds out its own
+  /// `test_fraction`. If not, the test examples are taken first, and belong to no client.
+  bool test_at_clients = false;
+  /// Whether the source's own test examples join the others, to be dealt by `partition` and cut by
+  /// `test_fraction`, which must both be set.
+  bool merge_test = false;
 };
 
 /// Classes and categories that are not declared come from all of `raw.train`; means, medians and

@@ -1,24 +1,46 @@
 #include "hansa/data/partition.h"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <numeric>
 
 #include "hansa/base/limits.h"
-#include "hansa/base/random.h"
+#include "hansa/data/dealing.h"
 
 namespace hansa::data {
-namespace {
 
-void check_count(int64_t count, std::string_view what) {
+using internal::check_count;
+
+void internal::check_count(int64_t count, std::string_view what) {
   if (count < 1 || count > limits::kClients) {
     throw ValueError("the number of {} must be from 1 to {}, got {}", what, limits::kClients,
                      count);
   }
 }
 
-}  // namespace
+std::vector<std::vector<int64_t>> internal::rows_by_class(std::span<const int32_t> labels,
+                                                          Random& random) {
+  std::map<int32_t, std::vector<int64_t>> by_label;
+  for (int64_t row = 0; row < std::ssize(labels); ++row) by_label[labels[row]].push_back(row);
+  std::vector<std::vector<int64_t>> classes;
+  classes.reserve(by_label.size());
+  for (auto& [label, rows] : by_label) {
+    random.shuffle(std::span(rows));
+    classes.push_back(std::move(rows));
+  }
+  return classes;
+}
+
+Partition internal::shuffled_by_owner(std::span<const int32_t> owners, int64_t clients,
+                                      Random& random) {
+  Partition partition = partition_by_owner(owners, clients);
+  const std::span rows = partition.rows.mutable_values<int64_t>();
+  for (int64_t client = 0; client < clients; ++client) {
+    const int64_t begin = partition.bounds[client];
+    random.shuffle(rows.subspan(begin, partition.bounds[client + 1] - begin));
+  }
+  return partition;
+}
 
 Tensor Partition::rows_of(size_t client) const {
   if (client >= clients()) {
@@ -72,40 +94,6 @@ Partition partition_shards(std::span<const int32_t> labels, int64_t clients,
     if ((position + 1) % shards_per_client == 0) partition.bounds.push_back(dealt);
   }
   return partition;
-}
-
-Partition partition_dirichlet(std::span<const int32_t> labels, int64_t clients, double alpha,
-                              uint64_t key) {
-  check_count(clients, "clients");
-  if (!(alpha > 0) || !std::isfinite(alpha)) {
-    throw ValueError("alpha must be a positive number, got {}", alpha);
-  }
-  // Polya's urn gives exactly the distribution of drawing the proportions first. It costs a draw
-  // per example, whatever the numbers of clients and classes, and no alpha makes it underflow.
-  const double mass = alpha * static_cast<double>(clients);
-  std::map<int32_t, std::vector<int32_t>> urns;
-  std::vector<int32_t> owners(labels.size());
-  Random random(key);
-  for (size_t row = 0; row < labels.size(); ++row) {
-    std::vector<int32_t>& earlier = urns[labels[row]];
-    const double uniform = std::ldexp(static_cast<double>(random.bits() >> 11), -53);
-    const auto drawn = static_cast<double>(earlier.size());
-    owners[row] = uniform < drawn / (drawn + mass) ? earlier[random.below(earlier.size())]
-                                                   : static_cast<int32_t>(random.below(clients));
-    earlier.push_back(owners[row]);
-  }
-  Partition partition = partition_by_owner(owners, clients);
-  const std::span rows = partition.rows.mutable_values<int64_t>();
-  for (int64_t client = 0; client < clients; ++client) {
-    const int64_t begin = partition.bounds[client];
-    random.shuffle(rows.subspan(begin, partition.bounds[client + 1] - begin));
-  }
-  return partition;
-}
-
-Partition partition_quantity_skew(int64_t examples, int64_t clients, double alpha, uint64_t key) {
-  check_tensor_size(DType::kInt64, {examples});
-  return partition_dirichlet(std::vector<int32_t>(examples), clients, alpha, key);
 }
 
 Partition partition_by_owner(std::span<const int32_t> owners, int64_t clients) {

@@ -39,6 +39,24 @@ Partition partition_shards(std::span<const int32_t> labels, int64_t clients,
 Partition partition_dirichlet(std::span<const int32_t> labels, int64_t clients, double alpha,
                               uint64_t key);
 
+/// The same as NIID-Bench (Li et al. 2022) and PFLlib draw it. The classes are shared in ascending
+/// order, each only among the clients who have less than an even share of all examples so far. The
+/// draw is repeated until every client has `min_examples`, and refused if it keeps falling short.
+Partition partition_dirichlet_capped(std::span<const int32_t> labels, int64_t clients, double alpha,
+                                     int64_t min_examples, uint64_t key);
+
+/// Label skew in sizes that differ by at most one (Hsu et al. 2019, Acar et al. 2021): each client
+/// draws its examples by proportions of its own over the classes that are left, which come from a
+/// symmetric Dirichlet distribution with `alpha` for each class.
+Partition partition_dirichlet_equal(std::span<const int32_t> labels, int64_t clients, double alpha,
+                                    uint64_t key);
+
+/// Each client has examples of exactly `labels_per_client` classes, chosen at random, and a class
+/// is shared evenly among those who have it (Li et al. 2022). Throws a `ValueError` if there are
+/// too few classes, too few clients to take them all, or too few examples to go round.
+Partition partition_labels(std::span<const int32_t> labels, int64_t clients,
+                           int64_t labels_per_client, uint64_t key);
+
 /// Examples at random, in sizes whose proportions are drawn from a symmetric Dirichlet
 /// distribution.
 Partition partition_quantity_skew(int64_t examples, int64_t clients, double alpha, uint64_t key);

@@ -174,6 +174,26 @@ def test_partitions_are_those_of_an_experiment():
         assert_array_equal(own["x"][:, 0], share)
 
 
+def test_the_papers_partitions():
+    labels = np.arange(600) % 6
+    shares = hansa.data.partition(labels, "labels", 12, labels_per_client=3)
+    assert {len(set(labels[share])) for share in shares} == {3}
+    shares = hansa.data.partition(labels, "dirichlet", 12, alpha=0.1, sizes="equal")
+    assert set(map(len, shares)) == {50}
+    table = {"row": np.arange(600), "label": labels}
+    data = hansa.data.from_table(
+        table,
+        table,
+        partition={"kind": "dirichlet", "clients": 5, "sizes": "capped", "min_examples": 100},
+        test_fraction=0.25,
+        test_at_clients=True,
+        merge_test=True,
+    )
+    sizes = np.array([[len(own["y"]) for own in part.values()] for part in (data.train, data.test)])
+    assert sizes.sum() == 1200 and sizes.sum(0).min() >= 100
+    assert np.abs(sizes[1] - sizes.sum(0) / 4).max() <= 0.5
+
+
 def test_a_cohort_goes_to_a_computation_without_calling_python():
     train = crops().train
     batches = hansa.SequenceType(train.batch_type)

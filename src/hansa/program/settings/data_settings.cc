@@ -8,6 +8,7 @@
 #include "hansa/program/settings/declared_settings.h"
 #include "hansa/program/settings/kinds.h"
 #include "hansa/program/settings/model_settings.h"
+#include "hansa/program/settings/partition_settings.h"
 #include "hansa/program/settings/python_data.h"
 #include "hansa/run/layout.h"
 
@@ -16,10 +17,7 @@ namespace {
 
 using data::Partitioner;
 using data::internal::FormatDef;
-using Labels = std::span<const int32_t>;
 using Names = std::vector<std::string>;
-
-int64_t read_clients(const Setting& table) { return table["clients"].integer(1, limits::kClients); }
 
 double read_positive(const Setting& setting) {
   if (setting.number() <= 0) {
@@ -74,41 +72,6 @@ Reader with_own_request(const Setting& table, Reader read) {
   };
 }
 
-Partitioner read_iid(const Setting& table) {
-  return [clients = read_clients(table)](Labels labels, uint64_t key) {
-    return data::partition_iid(std::ssize(labels), clients, key);
-  };
-}
-
-Partitioner read_shards(const Setting& table) {
-  const int64_t clients = read_clients(table);
-  const int64_t shards = table.get("shards_per_client", 2).integer(1, limits::kClients / clients);
-  return [=](Labels labels, uint64_t key) {
-    return data::partition_shards(labels, clients, shards, key);
-  };
-}
-
-Partitioner read_dirichlet(const Setting& table) {
-  return [clients = read_clients(table), alpha = read_positive(table.get("alpha", 0.5))](
-             Labels labels, uint64_t key) {
-    return data::partition_dirichlet(labels, clients, alpha, key);
-  };
-}
-
-Partitioner read_quantity_skew(const Setting& table) {
-  return [clients = read_clients(table), alpha = read_positive(table.get("alpha", 0.5))](
-             Labels labels, uint64_t key) {
-    return data::partition_quantity_skew(std::ssize(labels), clients, alpha, key);
-  };
-}
-
-std::vector<Kind<Partitioner>> partition_kinds() {
-  return {{"iid", {"clients"}, read_iid},
-          {"shards", {"clients", "shards_per_client"}, read_shards},
-          {"dirichlet", {"clients", "alpha"}, read_dirichlet},
-          {"quantity_skew", {"clients", "alpha"}, read_quantity_skew}};
-}
-
 /// Sets either the column of the clients or the partition.
 void read_clients_of(const Setting& table, data::Roles& roles, data::Preparation& preparation) {
   const Setting* column = table.find("client_column");
@@ -132,9 +95,12 @@ void read_clients_of(const Setting& table, data::Roles& roles, data::Preparation
 }
 
 void read_held_out(const Setting& table, data::Preparation& preparation) {
+  if (const Setting* flag = table.find("test_at_clients"))
+    preparation.test_at_clients = flag->boolean();
+  if (const Setting* flag = table.find("merge_test")) preparation.merge_test = flag->boolean();
   if (const Setting* fraction = table.find("test_fraction")) {
     // Beside a path, zero says only what the path implies: that nothing is held out.
-    if (table.find("test_path") == nullptr) {
+    if (table.find("test_path") == nullptr || preparation.merge_test) {
       preparation.test_fraction = read_fraction(*fraction);
     } else if (read_fraction(*fraction) > 0) {
       fraction->fail("the test examples are already given by `test_path`; remove one of the two");
@@ -183,8 +149,9 @@ data::Preparation read_preparation(const Setting& table, const Names& keys, data
 
 /// No format stands for a table in memory.
 Names keys_of(const FormatDef* format) {
-  Names keys = {"partition", "test_fraction",   "validation_clients", "validation_fraction",
-                "classes",   "public_encoding", "public_test",        "seed"};
+  Names keys = {"partition",       "test_fraction",   "validation_clients", "validation_fraction",
+                "classes",         "public_encoding", "public_test",        "seed",
+                "test_at_clients", "merge_test"};
   const auto add_if = [&](bool applies, const Names& more) {
     if (applies) keys.insert(keys.end(), more.begin(), more.end());
   };
@@ -272,7 +239,7 @@ DataSettings read_data_settings(const Setting& table, data::TablePtr train, data
                     .test_fraction = 0.2,
                     .origin = "the table"};
   const data::Preparation preparation = read_preparation(table, keys_of(nullptr), raw.roles);
-  if (raw.test && preparation.test_fraction) {
+  if (raw.test && preparation.test_fraction && !preparation.merge_test) {
     table["test_fraction"].fail("the test examples are already given; remove one of the two");
   }
   return {with_own_request(table, [=](const DataRequest& request) {
@@ -290,8 +257,6 @@ data::Encoding read_encoding(const std::filesystem::path& path) {
   const std::string text = read_small_file(file, limits::kDataFileBytes);
   return with_context([&] { return file.string(); }, [&] { return data::parse_encoding(text); });
 }
-
-Partitioner read_partitioner(const Setting& table) { return read_kind(table, partition_kinds()); }
 
 data::Federation read_data_alone(const Setting& top) {
   DataRequest request{.seed = static_cast<uint64_t>(top.get("seed", 0).integer(0)),
