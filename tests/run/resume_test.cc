@@ -35,6 +35,7 @@ TEST_F(ResumeTest, EveryKindOfStateComesBackAndTheResolvedFileReruns) {
            {"train.algorithm=fed_sgd", "train.server_optimizer.momentum=0.9"},
            {"train.algorithm=mime_lite", "train.client_optimizer.momentum=0.9"},
            {"train.algorithm=scaffold"},
+           {"train.local_epochs=3", "simulate={deadline=0.5,partial_work=true,min_epochs=1}"},
            {"train.algorithm=fed_buff", "train.buffer_size=3", "train.concurrency=7"},
            {"train.algorithm=fed_recon", "train.local=['dense_1.bias']"},
            {"train={algorithm='kmeans',clusters=4,clients_per_round=3}"},

@@ -1,5 +1,6 @@
 // Dropouts, stragglers and the virtual clock.
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include "hansa/program/settings/simulation_settings.h"
@@ -66,6 +67,51 @@ TEST(Simulation, TimesWorkAndBytesAndCutsAtTheDeadline) {
   EXPECT_EQ(cut.reporting, (std::vector<size_t>{0, 4}));
   EXPECT_EQ(cut.late, 1);
   EXPECT_EQ(cut.seconds, 14);
+}
+
+TEST(Simulation, AStragglerReportsTheWholeStepsThatItCanSendInTime) {
+  SimulationSettings settings =
+      read({{"examples_per_second", 1}, {"speed_spread", 0}, {"bytes_per_second", 1}});
+  settings.partial_work = true;
+  // Ten examples make batches of 4, 4 and 2, and sending takes 3 seconds.
+  const auto attempt = [&](double deadline, std::optional<int64_t> steps = {}) {
+    settings.deadline = deadline;
+    return simulate_client(settings, 1, 1, "a", 10, {2, steps, 4, 3});
+  };
+  EXPECT_EQ(attempt(6.9).outcome, Attempt::Outcome::kIsLate);
+  for (const auto& [deadline, steps, seconds] : std::vector<std::tuple<double, int64_t, double>>{
+           {7, 1, 7}, {12.9, 2, 11}, {13, 3, 13}, {16.9, 3, 13}, {17, 4, 17}, {22.9, 5, 21}}) {
+    EXPECT_EQ(attempt(deadline).outcome, Attempt::Outcome::kReports);
+    EXPECT_EQ(attempt(deadline).steps, steps) << deadline;
+    EXPECT_EQ(attempt(deadline).seconds, seconds) << deadline;
+  }
+  EXPECT_EQ(attempt(23).steps, std::nullopt);
+  EXPECT_EQ(attempt(16, 7).steps, 3);
+  EXPECT_EQ(attempt(16, 7).seconds, 15);
+}
+
+TEST(Simulation, AShareOfTheClientsDrawTheirEpochsAfreshInEachRound) {
+  const Population clients;
+  const SimulationSettings settings{.min_epochs = 2, .stragglers = 0.8};
+  const Workload workload{.epochs = 5, .batch_size = 10};
+  std::map<int64_t, double> by_steps;
+  double same = 0;
+  for (const size_t client : clients.everyone()) {
+    const auto steps = [&](int64_t round) {
+      return simulate_client(settings, 1, round, clients.id(client), 11, workload)
+          .steps.value_or(10);
+    };
+    ++by_steps[steps(1)];
+    same += steps(1) == steps(2) ? 1 : 0;
+  }
+  EXPECT_EQ(by_steps.size(), 4U);
+  for (const int64_t steps : {4, 6, 8}) EXPECT_NEAR(by_steps[steps], 800, 100);
+  EXPECT_NEAR(same, 4000 * (3 * 0.2 * 0.2 + 0.4 * 0.4), 120);
+  const SimulatedRound round =
+      simulate_round(settings, 1, 1, clients, clients.everyone(), workload);
+  EXPECT_EQ(round.reporting.size(), 4000U);
+  EXPECT_EQ(round.partial, 4000 - by_steps[10]);
+  EXPECT_EQ(round.seconds, 0);
 }
 
 TEST(Simulation, SpeedsAreLogNormalAndStayWithTheClient) {

@@ -174,7 +174,8 @@ class BatchIterator : public Iterator {
   /// Gives `use` the next batch's count of rows, which are the first of those that it gets.
   template <typename Use>
   bool next_rows(const Use& use) {
-    if (batching_.steps && step_++ >= *batching_.steps) return false;
+    if (step_ == batching_.steps || step_ == batching_.stop_after) return false;
+    ++step_;
     if (pending_.empty() && !start_epoch()) return false;
     if (batching_.steps && pending_.size() < batch_size_) {
       use(span_epochs().values<int64_t>(), batch_size_);
@@ -282,6 +283,8 @@ void check_batching(const Batching& batching, const Type& batch_type) {
     throw ValueError("the number of {} must be at least 1, got {}",
                      batching.steps ? "steps" : "epochs", count);
   }
+  if (batching.stop_after.value_or(0) < 0)
+    throw ValueError("the batches cannot stop after {} of them", *batching.stop_after);
   if (!augments(batching)) return;
   const Shape shape = batch_type.leaves()[find_images(batch_type)].shape();
   const int64_t side = std::min(Images(shape).height, Images(shape).width);

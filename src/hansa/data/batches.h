@@ -35,6 +35,8 @@ struct Batching {
   /// Whether each epoch has an order of its own. By default it has if there is a `shuffle_key`, or
   /// if `steps` might otherwise never reach some examples.
   std::optional<bool> shuffle;
+  /// If set, only the first so many of those batches come.
+  std::optional<int64_t> stop_after;
 };
 
 /// A dataset of the table's `batch_type`; it is empty if there are no examples. A batch is a view

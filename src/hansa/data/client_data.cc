@@ -120,7 +120,8 @@ ClientDataPtr transformed(ClientDataPtr source, Type batch_type, Transform trans
                                        std::move(transform));
 }
 
-Value cohort_batches(ClientDataPtr source, std::vector<size_t> cohort, const Batching& batching) {
+Value cohort_batches(ClientDataPtr source, std::vector<size_t> cohort, const Batching& batching,
+                     StopAfter stop_after) {
   std::vector<std::string> ids;
   std::vector<double> costs;
   ids.reserve(cohort.size());
@@ -130,16 +131,20 @@ Value cohort_batches(ClientDataPtr source, std::vector<size_t> cohort, const Bat
     if (!batching.steps) costs.push_back(static_cast<double>(source->size_hint(client)));
   }
   if (dynamic_cast<const internal::RemoteClients*>(source.get()) != nullptr) {
+    if (stop_after || batching.stop_after) throw ValueError("a site cannot be told to stop early");
     Value order =
         Value::sequence(std::make_shared<internal::RemoteBatches>(batching), source->batch_type());
     return Value::clients(std::move(ids),
                           [order = std::move(order)](size_t /*position*/) { return order; });
   }
-  auto load = [source = std::move(source), cohort = std::move(cohort), batching](size_t position) {
+  auto load = [source = std::move(source), cohort = std::move(cohort), batching,
+               stop_after = std::move(stop_after)](size_t position) {
     const size_t client = cohort[position];
     Batching own = batching;
     if (own.shuffle_key) own.shuffle_key = derive_key(*own.shuffle_key, source->id(client));
-    return Value::sequence(make_batches(source->load(client), own), source->batch_type());
+    Examples examples = source->load(client);
+    if (stop_after) own.stop_after = stop_after(source->id(client), examples.rows.shape()[0]);
+    return Value::sequence(make_batches(std::move(examples), own), source->batch_type());
   };
   return Value::clients(std::move(ids), std::move(load), std::move(costs));
 }

@@ -46,9 +46,13 @@ ClientDataPtr subset(ClientDataPtr source, std::vector<size_t> clients);
 using Transform = std::function<Examples(const Examples& examples, const std::string& id)>;
 ClientDataPtr transformed(ClientDataPtr source, Type batch_type, Transform transform);
 
+using StopAfter = std::function<std::optional<int64_t>(const std::string& id, int64_t examples)>;
+
 /// The batches of the clients in `cohort`, as a value of type `{B*}@CLIENTS` that loads each client
 /// when its turn comes. A client shuffles by `batching.shuffle_key` and its id, so its order does
-/// not depend on who else is in the cohort.
-Value cohort_batches(ClientDataPtr source, std::vector<size_t> cohort, const Batching& batching);
+/// not depend on who else is in the cohort. If `stop_after` is set, it gives each client its own
+/// `Batching::stop_after`, and is called on each load, from any thread.
+Value cohort_batches(ClientDataPtr source, std::vector<size_t> cohort, const Batching& batching,
+                     StopAfter stop_after = nullptr);
 
 }  // namespace hansa::data

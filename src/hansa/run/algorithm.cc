@@ -21,6 +21,7 @@ Cohort Setup::draw(int64_t round) const {
     lost.entries.push_back({"dropped", outcome.dropped});
     if (simulate.has_clock)
       lost.append({{{"late", outcome.late}, {"virtual_seconds", outcome.seconds}}});
+    if (simulate.shortens_work()) lost.entries.push_back({"partial", outcome.partial});
   }
   cohort.metrics.entries.push_back({"clients", cohort.clients.size()});
   cohort.metrics.append(lost);
@@ -42,7 +43,15 @@ data::Batching Setup::batching(int64_t round) const {
 }
 
 Value Setup::batches(std::vector<size_t> cohort, int64_t round) const {
-  return data::cohort_batches(data.train, std::move(cohort), batching(round));
+  data::StopAfter stop_after;
+  if (simulate.shortens_work()) {
+    stop_after = [settings = simulate, key = seed, round, load = workload()](const std::string& id,
+                                                                             int64_t examples) {
+      return simulate_client(settings, key, round, id, examples, load).steps;
+    };
+  }
+  return data::cohort_batches(data.train, std::move(cohort), batching(round),
+                              std::move(stop_after));
 }
 
 }  // namespace hansa::program

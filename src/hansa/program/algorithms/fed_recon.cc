@@ -21,6 +21,12 @@ learning::LearningProcess make_process(const Setup& setup, const Settings& setti
         "fed_recon deals a client's batches out to two parts, so one full batch is too few; set a "
         "batch_size, or reconstruction.split = false");
   }
+  if (setup.simulate.shortens_work()) {
+    throw ValueError(
+        "fed_recon counts its steps after it splits a client's batches, so they cannot be cut "
+        "short; "
+        "remove simulate.partial_work and simulate.min_epochs");
+  }
   learning::DatasetSplit split = settings.split;
   split.epochs = batching.steps.value_or(batching.epochs);
   split.steps = batching.steps;

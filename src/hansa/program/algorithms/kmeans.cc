@@ -65,6 +65,10 @@ class KMeans : public Algorithm {
         measuring_(build(ClientReport::kMetrics)),
         prediction_(local_computation(Type::tuple({centroids_, setup.data.train->batch_type()[0]}),
                                       learning::nearest_centroids)) {
+    if (setup.simulate.shortens_work())
+      throw ValueError(
+          "kmeans takes no steps of training; remove simulate.partial_work and "
+          "simulate.min_epochs");
     if (settings.starts_from_examples) {
       process_.set_weights(
           with_examples(process_.weights().tensor(), *setup.data.train, setup.seed));
