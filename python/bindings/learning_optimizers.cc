@@ -1,7 +1,9 @@
-// Optimizers: the built-in ones, and those that Python has traced into computations.
+// Optimizers and schedules: the built-in ones, and those that Python has traced into computations.
 #include "bindings/declared.h"
 #include "bindings/learning.h"
 #include "hansa/learning/optimizer_defs.h"
+#include "hansa/learning/schedule_defs.h"
+#include "hansa/local/leafwise.h"
 
 namespace hansa::python {
 namespace {
@@ -19,7 +21,7 @@ Symbols splice_or(const std::function<Computation()>& trace, const Symbols& argu
 using Tracer = std::function<Computation(const Type&)>;
 
 Optimizer traced_optimizer(const Tracer& initialize, const Tracer& next, const Tracer& get_hparams,
-                           const Tracer& set_hparams) {
+                           const Tracer& set_hparams, bool is_elementwise) {
   return {[=](const GraphBuilder& graph, const Type& weights) {
             return splice(initialize(weights), {}, graph);
           },
@@ -35,7 +37,8 @@ Optimizer traced_optimizer(const Tracer& initialize, const Tracer& next, const T
           [=](const Symbols& state, const Symbols& hparams) {
             const Symbols all = Symbols::tuple({state, hparams});
             return splice_or([&] { return set_hparams(all.type()); }, all, state);
-          }};
+          },
+          is_elementwise};
 }
 
 Computation initial_state(const Optimizer& optimizer, const Type& weights) {
@@ -53,16 +56,52 @@ Computation optimizer_step(const Optimizer& optimizer, const Type& weights) {
       });
 }
 
+/// `(<weights,gradients,float32> -> gradients)`, for the parameter `name` of any optimizer.
+Computation adjusted_gradients(const std::string& name, const Type& tensors) {
+  return local_computation(
+      Type::tuple({tensors, tensors, DType::kFloat32}),
+      [&](const Symbols& weights, const Symbols& gradients, const Symbols& amount) {
+        if (gradients.leaves().empty()) return gradients;
+        if (name == "weight_decay") return decayed_gradients(weights, gradients, amount.symbol());
+        return leafwise::clip_by_norm(gradients, amount.symbol());
+      });
+}
+
+/// `(int32 -> float32)`
+Computation declared_schedule(const std::string& kind, double rate, const nb::dict& given) {
+  const ScheduleDef& def = declared::named(schedule_defs(), kind, "schedule");
+  const declared::Values values = values_of(def.declaration, given);
+  def.declaration.check_bounds(values);
+  const Schedule schedule = def.make(rate, values);
+  return local_computation(DType::kInt32,
+                           [&](const Symbols& round) { return Symbols(schedule(round.symbol())); });
+}
+
+Optimizer scheduled(const Optimizer& inner, const Computation& rate) {
+  return with_schedule(inner, [rate](const Symbol& round) {
+    return splice(rate, Symbols(round), round.graph()).symbol();
+  });
+}
+
 }  // namespace
 
 void bind_learning_optimizers(nb::module_& m) {
   nb::class_<Optimizer>(m, "Optimizer")
       .def("initial_state", initial_state)
       .def("step", optimizer_step)
+      .def_ro("is_elementwise", &Optimizer::is_elementwise)
+      .def("with_schedule", scheduled)
       .def("without_hparams", [](const Optimizer& all) {
-        return Optimizer{all.initial_state, all.next};
+        return Optimizer{.initial_state = all.initial_state,
+                         .next = all.next,
+                         .is_elementwise = all.is_elementwise};
       });
   m.def("traced_optimizer", traced_optimizer);
+  m.def("adjusted_gradients", adjusted_gradients);
+  m.def("declared_schedule", declared_schedule);
+  m.def("schedule_defaults", [](const std::string& kind) {
+    return defaults_of(declared::named(schedule_defs(), kind, "schedule").declaration);
+  });
   m.def("optimizer_defaults", [](const std::string& kind) {
     return defaults_of(declared::named(optimizer_defs(), kind, "optimizer").declaration);
   });

@@ -9,6 +9,7 @@
 #include "hansa/data/format_defs.h"
 #include "hansa/learning/metric_defs.h"
 #include "hansa/learning/optimizer_defs.h"
+#include "hansa/learning/schedule_defs.h"
 #include "tests/support/files.h"
 
 namespace hansa {
@@ -70,6 +71,12 @@ TEST(Docs, TheTableOfOptimizersIsCurrent) {
   std::string table = "| `kind` | Keys and defaults | What it is |\n|---|---|---|\n";
   for (const auto& def : learning::optimizer_defs()) table += row(def.declaration);
   expect_table("experiments.md", "optimizers", table);
+}
+
+TEST(Docs, TheTableOfSchedulesIsCurrent) {
+  std::string table = "| Schedule's `kind` | Keys and defaults | Factor |\n|---|---|---|\n";
+  for (const auto& def : learning::schedule_defs()) table += row(def.declaration);
+  expect_table("experiments.md", "schedules", table);
 }
 
 TEST(Docs, TheTablesOfAggregatorsAreCurrent) {

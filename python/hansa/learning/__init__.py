@@ -8,7 +8,7 @@ from hansa.aggregators._presets import (
     secure_aggregator,
 )
 from hansa.aggregators._private import dp_aggregator
-from hansa.learning import algorithms, layers, metrics, models, optimizers, templates
+from hansa.learning import algorithms, layers, metrics, models, optimizers, schedules, templates
 from hansa.learning._legacy import (
     build_federated_averaging_process,
     build_federated_evaluation,
@@ -37,6 +37,7 @@ __all__ = [
     "models",
     "optimizers",
     "robust_aggregator",
+    "schedules",
     "secure_aggregator",
     "state_with_new_model_weights",
     "templates",

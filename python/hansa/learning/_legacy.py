@@ -83,7 +83,7 @@ def build_federated_averaging_process(
     training = Training(
         model_fn, server_optimizer_fn, client_weighting, distributor, factory, metrics_aggregator
     )
-    options = training.options(training.optimizer(client_optimizer_fn).without_hparams())
+    options = training.options(training.plain_optimizer(client_optimizer_fn))
     parts = _core.learning.fed_avg(training.model.native, options)
     process = learning_process_from_native(parts)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -54,6 +55,19 @@ def call(function: ConcreteComputation, argument: Any) -> Any:
     if tf.executing_eagerly():
         return _nest.map_leaves(tf.constant, function(argument))
     return _graphs.call(function, argument, _structures.as_container)[1]
+
+
+@functools.cache
+def _side_context() -> _execution.ExecutionContext:
+    return _execution.ExecutionContext(threads=1, seed=0, engine="native")
+
+
+def run_now(function: ConcreteComputation, argument: Any = None) -> Any:
+    """The result of a small computation, even while another is traced.
+
+    It is no call of the user's context, whose random numbers depend on how many those were.
+    """
+    return _side_context().invoke(function, argument)
 
 
 def tensor_specs(spec: Any) -> Any:

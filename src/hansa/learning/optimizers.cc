@@ -1,5 +1,7 @@
 #include "hansa/learning/optimizers.h"
 
+#include <limits>
+
 #include "hansa/learning/checks.h"
 #include "hansa/learning/elementwise_optimizer.h"
 #include "hansa/learning/optimizer_defs.h"
@@ -30,6 +32,14 @@ std::vector<Part> adam_parts(const AdamOptions& options, double first_preconditi
           preconditioner(first_preconditioner)};
 }
 
+/// The root has no derivative at zero, where a weight without a gradient stays. The floor gives a
+/// step one, and is far too small to show beside an epsilon.
+Symbol root(const Symbol& squares) {
+  const bool is_wide = squares.dtype() == DType::kFloat64;
+  return sqrt(maximum(
+      squares, is_wide ? std::numeric_limits<double>::min() : std::numeric_limits<float>::min()));
+}
+
 /// Adam's step, given the next preconditioner.
 void adaptive_step(Slice& s, const Symbol& next_preconditioner) {
   const auto correction = [&](std::string_view beta) {
@@ -38,7 +48,7 @@ void adaptive_step(Slice& s, const Symbol& next_preconditioner) {
   const Symbol rate = s["learning_rate"] *
                       cast(sqrt(correction("beta_2")) / correction("beta_1"), s.weight.dtype());
   s.slots = {s.slots[0] + (s.gradient - s.slots[0]) * (1 - s["beta_1"]), next_preconditioner};
-  s.weight = s.weight - rate * s.slots[0] / (sqrt(s.slots[1]) + s["epsilon"]);
+  s.weight = s.weight - rate * s.slots[0] / (root(s.slots[1]) + s["epsilon"]);
 }
 
 void adam_step(Slice& s) {
@@ -51,7 +61,8 @@ Optimizer with_gradients(const Optimizer& inner,
   Optimizer outer = inner;
   outer.next = [next = inner.next, change](const Symbols& state, const Symbols& weights,
                                            const Symbols& gradients) {
-    return next(state, weights, change(weights, gradients));
+    return next(state, weights,
+                gradients.leaves().empty() ? gradients : change(weights, gradients));
   };
   return outer;
 }
@@ -122,16 +133,23 @@ Optimizer rmsprop(double learning_rate, double decay, double epsilon) {
        non_negative("epsilon", epsilon), preconditioner()},
       [](Slice& s) {
         s.slots[0] = s.slots[0] + (square(s.gradient) - s.slots[0]) * (1 - s["decay"]);
-        s.weight = s.weight - s["learning_rate"] * s.gradient / (sqrt(s.slots[0]) + s["epsilon"]);
+        s.weight = s.weight - s["learning_rate"] * s.gradient / (root(s.slots[0]) + s["epsilon"]);
       });
+}
+
+Symbols decayed_gradients(const Symbols& weights, const Symbols& gradients,
+                          const Symbol& strength) {
+  return map_leaves(gradients, weights, [&](const Symbol& g, const Symbol& w) {
+    return g + cast(strength, w.dtype()) * w;
+  });
 }
 
 Optimizer with_weight_decay(const Optimizer& inner, double strength) {
   check_non_negative("weight_decay", strength);
   if (strength == 0) return inner;
   return with_gradients(inner, [strength](const Symbols& weights, const Symbols& gradients) {
-    return map_leaves(gradients, weights,
-                      [&](const Symbol& g, const Symbol& w) { return g + strength * w; });
+    const GraphBuilder graph = gradients.leaves().at(0).graph();
+    return decayed_gradients(weights, gradients, graph.constant(Tensor::scalar(strength)));
   });
 }
 

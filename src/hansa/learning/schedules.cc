@@ -60,7 +60,7 @@ Schedule with_warmup(const Schedule& schedule, int64_t rounds) {
 }
 
 Optimizer with_schedule(const Optimizer& inner, const Schedule& schedule) {
-  Optimizer outer;
+  Optimizer outer{.is_elementwise = inner.is_elementwise};
   outer.initial_state = [inner](const GraphBuilder& graph, const Type& weights) {
     return Symbols{{"step", zeros(graph, {DType::kInt32})},
                    {"optimizer", inner.initial_state(graph, weights)}};

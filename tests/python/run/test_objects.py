@@ -8,7 +8,7 @@ import pytest
 
 import hansa
 from hansa import aggregators
-from hansa.learning import algorithms, optimizers, templates
+from hansa.learning import algorithms, optimizers, schedules, templates
 from tests.python.run.commands import command, model_bytes, needs_sites, sites
 from tests.python.run.own_process import smoothed
 
@@ -33,6 +33,31 @@ def test_toml_and_python_give_the_same_bytes(clients, model):
     hansa.train(RUN, model=model, aggregator=aggregators.MeanFactory(), out="mean", **clients)
     names = "data", "model", "algorithm", "mean"
     assert [name for name in names if model_bytes(name) != model_bytes("toml")] == []
+
+
+def test_decay_clipping_and_schedules_give_the_same_bytes_too(clients, model):
+    client = {"kind": "sgd", "learning_rate": 0.3, "momentum": 0.5, "weight_decay": 0.1}
+    client |= {"clip_norm": 0.2, "schedule": {"kind": "cosine", "rounds": 3, "warmup_rounds": 2}}
+    server = {"kind": "adam", "learning_rate": 0.1, "clip_norm": 0.01, "weight_decay": 0.01}
+    server |= {"schedule": {"kind": "inverse_sqrt"}}
+    train = {**RUN["train"], "client_optimizer": client, "server_optimizer": server}
+
+    def by_keys(model):
+        made = (optimizers.build_optimizer(**keys) for keys in (client, server))
+        return algorithms.build_weighted_fed_avg(model, *made)
+
+    def by_values(model):
+        rate = schedules.cosine(0.3, rounds=3, warmup_rounds=2)
+        return algorithms.build_weighted_fed_avg(
+            model,
+            lambda: optimizers.build_sgdm(rate, 0.5, weight_decay=0.1, clip_norm=0.2),
+            optimizers.build_adam(schedules.inverse_sqrt(0.1), clip_norm=0.01, weight_decay=0.01),
+        )
+
+    hansa.train({**RUN, "train": train}, model=model, out="toml", **clients)
+    for algorithm in by_keys, by_values:
+        hansa.train(RUN, model=model, algorithm=algorithm, out=algorithm.__name__, **clients)
+        assert model_bytes(algorithm.__name__) == model_bytes("toml")
 
 
 @pytest.mark.parametrize(

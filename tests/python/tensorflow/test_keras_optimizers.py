@@ -3,8 +3,10 @@
 import importlib
 
 import pytest
+import tensorflow as tf
 
-from hansa.learning import algorithms, models, templates
+from hansa.learning import algorithms, models, optimizers, schedules, templates
+from hansa.learning.optimizers._lowered import lower_optimizer
 from tests.python.tensorflow.fitting import (
     assert_reconstructs_as_fit,
     assert_same,
@@ -150,3 +152,30 @@ def test_moving_averages_are_refused_inside_a_wrapper_too(keras):
 def test_a_state_that_starts_from_the_weights_is_refused(keras_3):
     with pytest.raises(ValueError, match="ScheduleFreeAdamW starts its state from the weights"):
         assert_steps_as_fit(keras_3, keras_3.optimizers.ScheduleFreeAdamW)
+
+
+def test_only_kerass_own_rules_that_know_no_axes_are_elementwise(keras):
+    class Adam(keras.optimizers.Adam):
+        pass
+
+    kinds = keras.optimizers.SGD, keras.optimizers.Adam, keras.optimizers.Adafactor, Adam
+    assert [lower_optimizer(kind).is_elementwise for kind in kinds] == [True, True, False, False]
+
+
+def test_hansas_optimizers_and_a_users_own_work_in_a_tf_function():
+    class Signs(optimizers.Optimizer):
+        @tf.function
+        def initialize(self, specs):
+            return ()
+
+        def next(self, state, weights, gradients):
+            # Only AutoGraph can trace this.
+            return state, weights - 1 if gradients > 0 else weights + 1
+
+    @tf.function
+    def step(optimizer, weights):
+        return optimizer.next(optimizer.initialize(weights), weights, weights)[1]
+
+    scheduled = optimizers.build_sgdm(schedules.cosine(0.25, 9), clip_norm=2)
+    decayed = optimizers.with_weight_decay(Signs(), tf.constant(0.5))
+    assert [float(step(x, tf.constant(5.0))) for x in (Signs(), decayed, scheduled)] == [4, 4, 4.5]

@@ -3,11 +3,14 @@
 import copy
 import functools
 
+import numpy as np
 import pytest
 import torch
 from torch import nn, optim
 
-from hansa.learning import algorithms, models, optimizers
+import hansa
+from hansa.learning import algorithms, models, optimizers, schedules
+from hansa.learning.optimizers._lowered import lower_optimizer
 from tests.python.torch.beside_torch import changes, differences, expected_metrics
 
 
@@ -119,3 +122,54 @@ def hooked(parameters):
 def test_what_is_not_applied_is_refused(make, error, message):
     with pytest.raises(error, match=message):
         algorithms.build_weighted_fed_avg(setting()[2], make)
+
+
+@pytest.mark.parametrize("kind", [optim.SGD, optim.Adam, optim.AdamW, optim.RMSprop])
+def test_as_a_value_on_numpy_and_in_a_traced_loop(kind):
+    make = functools.partial(kind, lr=0.05, weight_decay=0.1)
+    first = {"b": np.float32([1, -2]), "a": np.float32([[3]])}
+    targets = [np.float32(x) for x in (0, 4, -1)]
+    theirs = {name: nn.Parameter(torch.tensor(value)) for name, value in first.items()}
+    optimizer = make(theirs.values())
+    for target in targets:
+        for weight in theirs.values():
+            weight.grad = weight.detach() - float(target)
+        nn.utils.clip_grad_norm_(theirs.values(), 4)
+        optimizer.step()
+
+    def descend(weights, rate, targets, reduce):
+        ours = optimizers.from_torch_optimizer(functools.partial(make, lr=9), learning_rate=rate)
+        ours = optimizers.with_gradient_clipping(ours, 4)
+
+        def step(carried, target):
+            return ours.next(*carried, {name: x - target for name, x in carried[1].items()})
+
+        return reduce(step, targets, (ours.initialize(weights), weights))[1]
+
+    types = {"b": (np.float32, [2]), "a": (np.float32, [1, 1])}
+    traced = hansa.local_computation(
+        lambda w, rate, y: descend(w, rate, y, hansa.arrays.reduce),
+        *(types, np.float32, hansa.SequenceType(np.float32)),
+    )
+    for ours in descend(first, 0.05, targets, functools.reduce), traced(first, 0.05, targets):
+        for name, weight in theirs.items():
+            np.testing.assert_allclose(ours[name], weight.detach(), rtol=1e-5)
+
+
+def test_a_step_has_a_gradient_even_where_the_weights_have_none():
+    def moved(gradient):
+        optimizer = optimizers.from_torch_optimizer(lambda p: optim.Adam(p, 0.5, eps=1))
+        weights = np.float32([1, 1])
+        return optimizer.next(optimizer.initialize(weights), weights, gradient)[1].sum()
+
+    # The first step is -rate * g / (|g| + eps).
+    np.testing.assert_allclose(hansa.grad(moved)(np.float32([0, 1])), [-0.5, -0.125], rtol=1e-5)
+
+
+def test_a_schedule_as_the_rate_follows_the_rounds():
+    _, batches, model = setting()
+    rate = schedules.exponential(2e4, 0.5)
+    optimizer = optimizers.from_torch_optimizer(optim.SGD, rate)
+    process = algorithms.build_weighted_fed_avg(model, optimizer)
+    assert_same(process, [batches[:3], batches[3:]], optim.SGD, rate)
+    assert lower_optimizer(optimizer).is_elementwise

@@ -1,5 +1,6 @@
 """Optimizers for the clients and for the server."""
 
+from hansa.learning.optimizers._adjusted import with_gradient_clipping, with_weight_decay
 from hansa.learning.optimizers._base import (
     LEARNING_RATE_KEY,
     Optimizer,
@@ -15,7 +16,7 @@ from hansa.learning.optimizers._builtin import (
     build_sgdm,
     build_yogi,
 )
-from hansa.learning.optimizers._scheduling import schedule_learning_rate
+from hansa.learning.optimizers._scheduling import from_torch_optimizer, schedule_learning_rate
 
 __all__ = [
     "LEARNING_RATE_KEY",
@@ -28,6 +29,9 @@ __all__ = [
     "build_sgdm",
     "build_yogi",
     "check_weights_gradients_match",
+    "from_torch_optimizer",
     "handle_indexed_slices_gradients",
     "schedule_learning_rate",
+    "with_gradient_clipping",
+    "with_weight_decay",
 ]

@@ -10,18 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from hansa import _computation, _core, _execution, _foreign, _values
+from hansa import _computation, _core
 from hansa._computation import ConcreteComputation
 from hansa._errors import shows_users_line
-from hansa._types import StructType, TensorType
+from hansa._types import StructType
 from hansa.learning import _nest
-from hansa.learning._tracing import call, keeps_python
-from hansa.learning.optimizers._base import (
-    Optimizer,
-    check_weights_gradients_match,
-    dtype_of,
-    handle_indexed_slices_gradients,
-)
+from hansa.learning._tracing import call, keeps_python, run_now
+from hansa.learning.optimizers._adjusted import adjusted
+from hansa.learning.optimizers._base import LEARNING_RATE_KEY, Optimizer
+from hansa.learning.optimizers._leaves import Moving, as_hparam, filled
+from hansa.learning.optimizers._scheduling import ScheduledByRound
+from hansa.learning.schedules import Schedule
 
 # Valid for every setting. C++ is given it in place of a tensor, which goes into the state instead.
 _STAND_IN = 0.5
@@ -31,14 +30,6 @@ _State = collections.OrderedDict[str, Any]
 
 def _is_number(value: object) -> bool:
     return isinstance(value, numbers.Real)
-
-
-def _filled(spec: Any, value: Any) -> Any:
-    if _foreign.adapter_for(spec) is None:
-        return np.full(spec.shape, value, spec.dtype)
-    import tensorflow as tf
-
-    return tf.fill(list(spec.shape), tf.constant(value, spec.dtype))
 
 
 class BuiltinOptimizer(Optimizer[_State, Any, Mapping[str, Any]]):
@@ -60,6 +51,7 @@ class BuiltinOptimizer(Optimizer[_State, Any, Mapping[str, Any]]):
         self.is_constant = all(map(_is_number, self.settings.values()))
         reals = {n: float(x) if _is_number(x) else _STAND_IN for n, x in self.settings.items()}
         self.native = _core.learning.declared_optimizer(kind, self.options | reals)
+        self._is_elementwise = self.native.is_elementwise
         for name, value in self.settings.items():
             if not _is_number(value) and name not in self._layout:
                 raise TypeError(f"{name} is no part of the state, so it must be a plain number")
@@ -69,8 +61,7 @@ class BuiltinOptimizer(Optimizer[_State, Any, Mapping[str, Any]]):
     def _layout(self) -> _State:
         """The state for one scalar weight. What is kept for each weight is in a tuple."""
         first = _computation.wrap(self.native.initial_state(StructType([np.float32])._native))
-        value = _execution.current_runtime().run(first._native, None, 0)
-        state: _State = _values.from_unpacked(value, first.type_signature.result)
+        state: _State = run_now(first)
         return state
 
     @keeps_python
@@ -78,10 +69,10 @@ class BuiltinOptimizer(Optimizer[_State, Any, Mapping[str, Any]]):
         state: _State = collections.OrderedDict()
         for name, first in self._layout.items():
             if isinstance(first, tuple):
-                state[name] = _nest.map_leaves(functools.partial(_filled, value=first[0]), specs)
+                state[name] = _nest.map_leaves(functools.partial(filled, value=first[0]), specs)
             elif name in self.settings:
                 given = self.settings[name]
-                state[name] = float(given) if _is_number(given) else given
+                state[name] = float(given) if _is_number(given) else as_hparam(given)
             else:
                 state[name] = first.item()
         return state
@@ -89,33 +80,15 @@ class BuiltinOptimizer(Optimizer[_State, Any, Mapping[str, Any]]):
     @keeps_python
     @shows_users_line
     def next(self, state: _State, weights: Any, gradients: Any) -> tuple[_State, Any]:
-        gradients = handle_indexed_slices_gradients(gradients)
-        check_weights_gradients_match(weights, gradients)
-        values, slopes = _nest.flatten(weights), _nest.flatten(gradients, like=weights)
-        moving = [index for index, slope in enumerate(slopes) if slope is not None]
-
-        def chosen(whole: Any) -> tuple[Any, ...]:
-            leaves = _nest.flatten(whole, like=weights)
-            return tuple(leaves[index] for index in moving)
-
-        def merged(whole: Any, part: Any) -> Any:
-            leaves = dict(enumerate(_nest.flatten(whole, like=weights)))
-            leaves.update(zip(moving, part, strict=True))
-            return _nest.pack(weights, leaves.values())
-
+        moving = Moving(weights, gradients)
         slots = {name for name, first in self._layout.items() if isinstance(first, tuple)}
-        flat = {
-            name: chosen(state[name]) if name in slots else state[name] for name in self._layout
-        }
-        spec = StructType(
-            [TensorType(dtype_of(values[at]), getattr(values[at], "shape", ())) for at in moving]
-        )
-        if spec not in self._steps:
-            self._steps[spec] = _computation.wrap(self.native.step(spec._native))
-        fresh, moved = call(self._steps[spec], (flat, chosen(weights), chosen(gradients)))
+        flat = {x: moving.of(state[x]) if x in slots else state[x] for x in self._layout}
+        if moving.spec not in self._steps:
+            self._steps[moving.spec] = _computation.wrap(self.native.step(moving.spec._native))
+        fresh, moved = call(self._steps[moving.spec], (flat, moving.weights, moving.gradients))
         for name in slots:
-            fresh[name] = merged(state[name], fresh[name])
-        return fresh, merged(weights, moved)
+            fresh[name] = moving.put(state[name], fresh[name])
+        return fresh, moving.put(weights, moved)
 
     @keeps_python
     def get_hparams(self, state: _State) -> _State:
@@ -127,34 +100,88 @@ class BuiltinOptimizer(Optimizer[_State, Any, Mapping[str, Any]]):
         for name in hparams:
             if name not in known:
                 raise KeyError(f"'{name}' is none of the hyperparameters {list(known)}")
-        return collections.OrderedDict({**state, **hparams})
+        return collections.OrderedDict({**state, **{n: as_hparam(x) for n, x in hparams.items()}})
 
     def __repr__(self) -> str:
         return f"<optimizer {self.kind} {self.settings | self.options}>"
 
 
+def _take_schedule(defaults: Mapping[str, Any], parameters: dict[str, Any]) -> Schedule | None:
+    """Leaves a plain rate in `parameters`."""
+    rate = parameters.get(LEARNING_RATE_KEY, defaults[LEARNING_RATE_KEY])
+    table = parameters.pop("schedule", None)
+    if table is not None:
+        if not isinstance(table, Mapping):
+            raise TypeError(
+                'schedule must be a table such as {"kind": "cosine", "rounds": 100}, got '
+                f"{table!r}; give one of hansa.learning.schedules as the learning_rate"
+            )
+        return Schedule(learning_rate=rate, **{"kind": "constant", **table})
+    if not isinstance(rate, Schedule):
+        return None
+    parameters[LEARNING_RATE_KEY] = rate.learning_rate
+    return rate
+
+
 @shows_users_line
 def build_optimizer(kind: str, **parameters: Any) -> Optimizer[Any, Any, Any]:
-    """The optimizer that an experiment file calls `kind`, with the same parameters and defaults."""
-    return BuiltinOptimizer(kind, **parameters)
+    """The optimizer that an experiment file calls `kind`, with the same parameters and defaults.
+
+    `learning_rate` may also be one of `hansa.learning.schedules`.
+    """
+    defaults = dict(_core.learning.optimizer_defaults(kind))
+    schedule = _take_schedule(defaults, parameters)
+    # C++ builds these into the step, so it can take only numbers.
+    around = {
+        x: parameters.pop(x, None) for x in ("weight_decay", "clip_norm") if defaults[x] is None
+    }
+    around = {name: amount for name, amount in around.items() if amount is not None}
+    optimizer: Optimizer[Any, Any, Any]
+    if all(map(_is_number, around.values())):
+        optimizer = BuiltinOptimizer(kind, **parameters, **around)
+    else:
+        optimizer = BuiltinOptimizer(kind, **parameters)
+        for name, amount in around.items():
+            optimizer = adjusted(optimizer, name, amount)
+    return optimizer if schedule is None else ScheduledByRound(optimizer, schedule)
 
 
-def build_sgdm(learning_rate: Any = 0.01, momentum: Any = None) -> Optimizer[Any, Any, Any]:
+def build_sgdm(
+    learning_rate: Any = 0.01,
+    momentum: Any = None,
+    *,
+    weight_decay: Any = None,
+    clip_norm: Any = None,
+) -> Optimizer[Any, Any, Any]:
     """Gradient descent: `a = momentum * a + gradient`, and `weights -= learning_rate * a`."""
     momentum = 0.0 if momentum is None else momentum
-    return BuiltinOptimizer("sgd", learning_rate=learning_rate, momentum=momentum)
+    return build_optimizer(
+        "sgd",
+        learning_rate=learning_rate,
+        momentum=momentum,
+        weight_decay=weight_decay,
+        clip_norm=clip_norm,
+    )
 
 
 def build_adam(
-    learning_rate: Any, beta_1: Any = 0.9, beta_2: Any = 0.999, epsilon: Any = 1e-7
+    learning_rate: Any,
+    beta_1: Any = 0.9,
+    beta_2: Any = 0.999,
+    epsilon: Any = 1e-7,
+    *,
+    weight_decay: Any = None,
+    clip_norm: Any = None,
 ) -> Optimizer[Any, Any, Any]:
     """Adam (Kingma and Ba 2015), with its bias correction."""
-    return BuiltinOptimizer(
+    return build_optimizer(
         "adam",
         learning_rate=learning_rate,
         beta_1=beta_1,
         beta_2=beta_2,
         epsilon=epsilon,
+        weight_decay=weight_decay,
+        clip_norm=clip_norm,
     )
 
 
@@ -164,15 +191,18 @@ def build_adamw(
     beta_2: Any = 0.999,
     epsilon: Any = 1e-7,
     weight_decay: Any = 0.004,
+    *,
+    clip_norm: Any = None,
 ) -> Optimizer[Any, Any, Any]:
     """Adam with decoupled weight decay (Loshchilov and Hutter 2019)."""
-    return BuiltinOptimizer(
+    return build_optimizer(
         "adamw",
         learning_rate=learning_rate,
         beta_1=beta_1,
         beta_2=beta_2,
         epsilon=epsilon,
         weight_decay=weight_decay,
+        clip_norm=clip_norm,
     )
 
 
@@ -182,32 +212,56 @@ def build_yogi(
     beta_2: Any = 0.999,
     epsilon: Any = 1e-3,
     initial_preconditioner_value: float = 1e-6,
+    *,
+    weight_decay: Any = None,
+    clip_norm: Any = None,
 ) -> Optimizer[Any, Any, Any]:
     """Yogi (Zaheer et al. 2018), with Adam's bias correction."""
-    return BuiltinOptimizer(
+    return build_optimizer(
         "yogi",
         learning_rate=learning_rate,
         beta_1=beta_1,
         beta_2=beta_2,
         epsilon=epsilon,
         initial_preconditioner_value=float(initial_preconditioner_value),
+        weight_decay=weight_decay,
+        clip_norm=clip_norm,
     )
 
 
 def build_adagrad(
-    learning_rate: Any, initial_preconditioner_value: float = 0.1, epsilon: Any = 1e-7
+    learning_rate: Any,
+    initial_preconditioner_value: float = 0.1,
+    epsilon: Any = 1e-7,
+    *,
+    weight_decay: Any = None,
+    clip_norm: Any = None,
 ) -> Optimizer[Any, Any, Any]:
     """Divides the gradient by the root of the sum of its squares so far."""
-    return BuiltinOptimizer(
+    return build_optimizer(
         "adagrad",
         learning_rate=learning_rate,
         initial_preconditioner_value=float(initial_preconditioner_value),
         epsilon=epsilon,
+        weight_decay=weight_decay,
+        clip_norm=clip_norm,
     )
 
 
 def build_rmsprop(
-    learning_rate: Any, decay: Any = 0.9, epsilon: Any = 1e-7
+    learning_rate: Any,
+    decay: Any = 0.9,
+    epsilon: Any = 1e-7,
+    *,
+    weight_decay: Any = None,
+    clip_norm: Any = None,
 ) -> Optimizer[Any, Any, Any]:
     """Divides the gradient by the root of a moving mean of its squares."""
-    return BuiltinOptimizer("rmsprop", learning_rate=learning_rate, decay=decay, epsilon=epsilon)
+    return build_optimizer(
+        "rmsprop",
+        learning_rate=learning_rate,
+        decay=decay,
+        epsilon=epsilon,
+        weight_decay=weight_decay,
+        clip_norm=clip_norm,
+    )

@@ -8,42 +8,66 @@ from typing import Any
 
 import numpy as np
 
+from hansa._errors import shows_users_line
 from hansa.learning.optimizers._base import LEARNING_RATE_KEY, Optimizer
-from hansa.learning.optimizers._torch import from_torch
+from hansa.learning.optimizers._torch import TorchOptimizer, checked
+from hansa.learning.schedules import Schedule
 
 _AnyOptimizer = Optimizer[Any, Any, Any]
 
 
 class _Scheduled(_AnyOptimizer):
     def __init__(self, inner: _AnyOptimizer, schedule: Callable[[Any], Any]) -> None:
-        self._inner = inner
-        self._schedule = schedule
+        self.inner = inner
+        self.schedule = schedule
+        self._is_elementwise = inner._is_elementwise
 
     def _state(self, step: Any, inner: Any) -> Any:
         if LEARNING_RATE_KEY not in inner:
             raise KeyError(f"the optimizer's state has no '{LEARNING_RATE_KEY}' to schedule")
-        rate = self._schedule(step)
+        rate = self.schedule(step)
         # NumPy divides the first step to a float64, and a trace divides the others to a float32.
         rate = float(rate) if isinstance(rate, np.float64) else rate
         rated = type(inner)({**inner, LEARNING_RATE_KEY: rate})
         return collections.OrderedDict(round_num=step, optimizer=rated)
 
     def initialize(self, specs: Any) -> Any:
-        return self._state(np.int32(0), self._inner.initialize(specs))
+        return self._state(np.int32(0), self.inner.initialize(specs))
 
     def next(self, state: Any, weights: Any, gradients: Any) -> tuple[Any, Any]:
-        inner, weights = self._inner.next(state["optimizer"], weights, gradients)
+        inner, weights = self.inner.next(state["optimizer"], weights, gradients)
         return self._state(state["round_num"] + 1, inner), weights
+
+
+class ScheduledByRound(_Scheduled):
+    """A builder gives its clients the round's rate. Anywhere else it counts its own steps."""
+
+    schedule: Schedule
+
+
+@shows_users_line
+def from_torch_optimizer(make: Callable[[Any], Any], learning_rate: Any = None) -> _AnyOptimizer:
+    """An optimizer with the formulas and options of one of `torch.optim`.
+
+    Args:
+        make: Such as `lambda parameters: torch.optim.AdamW(parameters, lr=1e-3)`.
+        learning_rate: Takes the place of its `lr`. It may be traced, or a schedule.
+    """
+    made = checked(make)
+    if isinstance(make, Optimizer) or not isinstance(made, TorchOptimizer):
+        raise TypeError(f"expected a function that makes one of torch.optim, got {make!r}")
+    if isinstance(learning_rate, Schedule):
+        return ScheduledByRound(made, learning_rate)
+    if learning_rate is not None:
+        made.set_rate(learning_rate)
+    return made
 
 
 def schedule_learning_rate(
     optimizer: _AnyOptimizer | Callable[[Any], Any], schedule_fn: Callable[[Any], Any]
 ) -> _AnyOptimizer:
     """Sets the learning rate from the number of steps taken. On the server, a step is a round."""
-    optimizer = from_torch(optimizer)
-    if not isinstance(optimizer, Optimizer):
-        raise TypeError(f"expected an Optimizer, got {type(optimizer).__name__}")
-    return _Scheduled(optimizer, schedule_fn)
+    return _Scheduled(checked(optimizer), schedule_fn)
 
 
 class OptimizerOfRate(_AnyOptimizer):
@@ -56,6 +80,7 @@ class OptimizerOfRate(_AnyOptimizer):
         self._make = make
         self._rate = rate
         self._specs = None
+        self._is_elementwise = make(rate)._is_elementwise
 
     def initialize(self, specs: Any) -> Any:
         self._specs = specs

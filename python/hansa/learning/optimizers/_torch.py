@@ -5,16 +5,21 @@ from __future__ import annotations
 import collections
 import dataclasses
 import inspect
+import numbers
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from hansa._computation import ConcreteComputation
+from hansa._errors import shows_users_line
 from hansa._torch.versions import check_version
-from hansa.arrays._array import apply, indices, traced
+from hansa._types import StructType, TensorType
 from hansa.learning import _nest
-from hansa.learning.optimizers._base import LEARNING_RATE_KEY, Optimizer, dtype_of
+from hansa.learning._tracing import call, keeps_python, trace
+from hansa.learning.optimizers._base import LEARNING_RATE_KEY, Optimizer
+from hansa.learning.optimizers._leaves import Moving, as_hparam, filled
 
 _Options = Mapping[str, Any]
 
@@ -38,6 +43,12 @@ class _Slice:
         return self.slots[slot]
 
 
+def _root(squares: Any) -> Any:
+    """The floor gives it a derivative at zero, and is far too small to show beside an epsilon."""
+    wide = np.float64 if squares.dtype == np.float64 else np.float32
+    return np.sqrt(np.maximum(squares, float(np.finfo(wide).tiny)))
+
+
 def _sgd(options: _Options, x: _Slice) -> None:
     direction = x.gradient
     if options["momentum"]:
@@ -56,7 +67,7 @@ def _adam(options: _Options, x: _Slice) -> None:
     square = x.average("square", second, np.square(x.gradient))
     if options["amsgrad"]:
         square = x.slots["largest"] = np.maximum(x.slots["largest"], square)
-    scale = np.sqrt(square) / x.narrowed(np.sqrt(1 - second**x.step)) + options["eps"]
+    scale = _root(square) / x.narrowed(np.sqrt(1 - second**x.step)) + options["eps"]
     x.weight -= x.narrowed(x.rate / (1 - first**x.step)) * (mean / scale)
 
 
@@ -64,7 +75,7 @@ def _rmsprop(options: _Options, x: _Slice) -> None:
     square = x.average("square", options["alpha"], np.square(x.gradient))
     if options["centered"]:
         square -= np.square(x.average("mean", options["alpha"], x.gradient))
-    direction = x.gradient / (np.sqrt(square) + options["eps"])
+    direction = x.gradient / (_root(square) + options["eps"])
     if options["momentum"]:
         direction = x.slots["momentum"] = x.slots["momentum"] * options["momentum"] + direction
     x.weight -= x.narrowed(x.rate) * direction
@@ -98,32 +109,61 @@ _KINDS = {
 _COMMON = "params", "lr", "weight_decay", "maximize", "foreach", "fused"
 
 
+def _as_rate(rate: Any) -> Any:
+    return np.float32(float(rate)) if isinstance(rate, numbers.Real) else as_hparam(rate)
+
+
 class TorchOptimizer(Optimizer[Any, Any, Any]):
     """`options` are those of PyTorch's group of parameters. The rate is a hyperparameter."""
+
+    _is_elementwise = True
 
     def __init__(self, name: str, options: _Options) -> None:
         self.settings = {**options, "class": name}
         self.settings[LEARNING_RATE_KEY] = self.settings.pop("lr")
         self._kind = _KINDS[name]
         self._slots = [x for x, asked in self._kind.slots.items() if not asked or options[asked]]
+        self._steps: dict[StructType, ConcreteComputation] = {}
 
+    def set_rate(self, rate: Any) -> None:
+        if isinstance(rate, numbers.Real) and not 0 <= float(rate) < np.inf:
+            raise ValueError(f"learning_rate must be at least 0, got {rate}")
+        if not isinstance(rate, numbers.Real) and not hasattr(rate, "dtype"):
+            raise TypeError(f"learning_rate must be a number or a tensor, got {rate!r}")
+        self.settings[LEARNING_RATE_KEY] = rate
+
+    @keeps_python
     def initialize(self, specs: Any) -> Any:
-        def zeros(spec: Any) -> Any:
-            return apply("Fill", indices(list(spec.shape)), np.zeros((), dtype_of(spec)))
-
+        leaves = _nest.flatten(specs)
         return collections.OrderedDict(
-            learning_rate=np.float32(self.settings[LEARNING_RATE_KEY]),
+            learning_rate=_as_rate(self.settings[LEARNING_RATE_KEY]),
             step=np.int32(0),
-            **{slot: tuple(map(zeros, _nest.flatten(specs))) for slot in self._slots},
+            **{slot: tuple(filled(leaf, 0) for leaf in leaves) for slot in self._slots},
         )
 
+    @keeps_python
+    @shows_users_line
     def next(self, state: Any, weights: Any, gradients: Any) -> tuple[Any, Any]:
-        options, step = self.settings, state["step"] + 1
-        scalars = [traced(x).astype(np.float64) for x in (state[LEARNING_RATE_KEY], step)]
-        pairs = zip(_nest.flatten(weights), _nest.flatten(gradients, like=weights), strict=True)
+        moving = Moving(weights, gradients)
+        if moving.spec not in self._steps:
+            scalars = TensorType(np.float32), TensorType(np.int32)
+            tensors = [moving.spec] * (2 + len(self._slots))
+            self._steps[moving.spec] = trace(self._step, *scalars, *tensors, on_arrays=True)
+        slots = [moving.among(state[slot]) for slot in self._slots]
+        argument = state[LEARNING_RATE_KEY], state["step"], moving.weights, moving.gradients, *slots
+        step, moved, *slots = call(self._steps[moving.spec], argument)
+        fresh = {
+            x: moving.put_among(state[x], new) for x, new in zip(self._slots, slots, strict=True)
+        }
+        return collections.OrderedDict({**state, "step": step, **fresh}), moving.put(weights, moved)
+
+    def _step(self, rate: Any, done: Any, *tensors: Any) -> tuple[Any, ...]:
+        """From the weights, the gradients and each slot to the step, the weights and each slot."""
+        options, step = self.settings, done + 1
+        scalars = rate.astype(np.float64), step.astype(np.float64)
         slices = []
-        for index, (weight, gradient) in enumerate(pairs):
-            slots = {slot: state[slot][index] for slot in self._slots}
+        for weight, gradient, *kept in zip(*tensors, strict=True):
+            slots = dict(zip(self._slots, kept, strict=True))
             x = _Slice(weight, -gradient if options["maximize"] else gradient, slots, *scalars)
             if options["weight_decay"] and options.get("decoupled_weight_decay"):
                 x.weight *= x.narrowed(1 - x.rate * options["weight_decay"])
@@ -131,15 +171,14 @@ class TorchOptimizer(Optimizer[Any, Any, Any]):
                 x.gradient += x.weight * options["weight_decay"]
             self._kind.rule(options, x)
             slices.append(x)
-        fresh = {slot: tuple(x.slots[slot] for x in slices) for slot in self._slots}
-        moved = _nest.pack(weights, (x.weight for x in slices))
-        return collections.OrderedDict({**state, "step": step, **fresh}), moved
+        fresh = [tuple(x.slots[slot] for x in slices) for slot in self._slots]
+        return step, tuple(x.weight for x in slices), *fresh
 
     def get_hparams(self, state: Any) -> Any:
         return collections.OrderedDict(learning_rate=state[LEARNING_RATE_KEY])
 
     def set_hparams(self, state: Any, hparams: Any) -> Any:
-        rate = traced(hparams[LEARNING_RATE_KEY]).astype(np.float32)
+        rate = _as_rate(hparams[LEARNING_RATE_KEY])
         return collections.OrderedDict({**state, LEARNING_RATE_KEY: rate})
 
 
@@ -204,6 +243,14 @@ def from_torch(optimizer: Any) -> Any:
     return _described(made, parameters)
 
 
+def checked(optimizer: Any) -> Optimizer[Any, Any, Any]:
+    """`from_torch`, which refuses what is no optimizer."""
+    optimizer = from_torch(optimizer)
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(f"expected an Optimizer, got {type(optimizer).__name__}")
+    return optimizer
+
+
 def of_rate(make: Callable[[Any], Any], rate: float) -> Any:
     """What a function of the rate makes. It may be a function of parameters instead."""
     try:
@@ -213,6 +260,6 @@ def of_rate(make: Callable[[Any], Any], rate: float) -> Any:
         if "torch" not in sys.modules or "'float' object is not iterable" not in str(error):
             raise
         optimizer = from_torch(make)
-        optimizer.settings[LEARNING_RATE_KEY] = rate
+        optimizer.set_rate(rate)
         return optimizer
     return from_torch(made)

@@ -21,8 +21,9 @@ from hansa.learning.metrics._aggregation import OF_ACCEPTED, sum_then_finalize
 from hansa.learning.models._functional import FunctionalModel
 from hansa.learning.models._lowered import lower_model
 from hansa.learning.models._lowered_model import LoweredModel
-from hansa.learning.optimizers._lowered import lower_optimizer
+from hansa.learning.optimizers._lowered import lower_optimizer, split_schedule
 from hansa.learning.optimizers._target import Target
+from hansa.learning.schedules import Schedule
 from hansa.learning.templates._processes import DistributionProcess
 
 
@@ -104,6 +105,8 @@ class Training:
         metrics = aggregate_metrics(self.model, metrics_aggregator, rejects=True)
         roles, average = extras.get("roles"), extras.get("average_statistics", True)
         self.rule = role_rule(self.model, roles, average)
+        # That of the clients' optimizer, once `optimizer` has been given it.
+        self._schedule: Schedule | None = None
         server = _core.learning.declared_optimizer("sgd", {"learning_rate": 1.0})
         if server_optimizer is not None:
             target = Target(self.model, self.rule, ["averaged"], lasts=True)
@@ -127,13 +130,19 @@ class Training:
     ) -> _core.learning.Optimizer:
         """Any optimizer, as C++'s. By default it is for all the weights that a client trains."""
         target = target or Target(self.model, self.rule)
+        if not target.lasts:
+            optimizer, self._schedule = split_schedule(optimizer)
         return lower_optimizer(optimizer, what, self.model.on_arrays, target=target)
+
+    def plain_optimizer(self, optimizer: Any) -> _core.learning.Optimizer:
+        """The clients', with no hyperparameters in the state unless a schedule sets them."""
+        lowered = self.optimizer(optimizer)
+        return lowered if self._schedule else lowered.without_hparams()
 
     def client_optimizer(self, optimizer: Any) -> _core.learning.Optimizer:
         """FedAvg's. As in TFF, that of a functional model has no hyperparameters in the state."""
-        lowered = self.optimizer(optimizer)
         is_functional = isinstance(self.model.source, FunctionalModel)
-        return lowered.without_hparams() if is_functional else lowered
+        return self.plain_optimizer(optimizer) if is_functional else self.optimizer(optimizer)
 
     def options(
         self,
@@ -142,7 +151,12 @@ class Training:
     ) -> _core.learning.TrainingOptions:
         """`schedule` gives the clients' rate for the number of rounds done."""
         rate = None
-        if schedule is not None:
+        if self._schedule and schedule is not None:
+            raise ValueError("the clients' rate already has a schedule; remove the optimizer's own")
+        schedule = self._schedule or schedule
+        if isinstance(schedule, Schedule):
+            rate = schedule._computation._native
+        elif schedule is not None:
             traced = trace(schedule, TensorType(np.int32), on_arrays=self.model.on_arrays)
             if getattr(traced.type_signature.result, "shape", None) != ():
                 raise TypeError(

@@ -1,6 +1,7 @@
 #include "hansa/program/settings/optimizer_settings.h"
 
 #include "hansa/learning/optimizer_defs.h"
+#include "hansa/learning/schedule_defs.h"
 #include "hansa/program/settings/declared_settings.h"
 #include "hansa/program/settings/kinds.h"
 
@@ -11,36 +12,14 @@ using learning::OptimizerDef;
 using learning::Schedule;
 
 Schedule read_schedule(const Setting& table, double rate) {
-  const auto every = [](const Setting& schedule) { return schedule.get("every", 1).integer(1); };
-  const std::vector<Kind<Schedule>> kinds = {
-      {"constant",
-       {"warmup_rounds"},
-       [&](const Setting&) { return learning::constant_rate(rate); }},
-      {"exponential",
-       {"decay", "every", "warmup_rounds"},
-       [&](const Setting& schedule) {
-         return make_at(schedule, learning::exponential_decay, rate, schedule["decay"].number(),
-                        every(schedule));
-       }},
-      {"cosine",
-       {"rounds", "final_fraction", "warmup_rounds"},
-       [&](const Setting& schedule) {
-         return make_at(schedule, learning::cosine_decay, rate, schedule["rounds"].integer(1),
-                        schedule.get("final_fraction", 0.0).number());
-       }},
-      {"inverse_sqrt",
-       {"every", "warmup_rounds"},
-       [&](const Setting& schedule) {
-         return learning::inverse_sqrt_decay(rate, every(schedule));
-       }},
-  };
-  const Schedule schedule = read_kind(table, kinds, "kind", "constant");
-  const int64_t warmup = table.get("warmup_rounds", 0).integer(0);
-  return warmup == 0 ? schedule : learning::with_warmup(schedule, warmup);
-}
-
-bool has_own_decay(const OptimizerDef& def) {
-  return def.declaration.find("weight_decay") != nullptr;
+  std::vector<Kind<Schedule>> kinds;
+  for (const learning::ScheduleDef& def : learning::schedule_defs()) {
+    kinds.push_back(
+        {def.declaration.name, def.declaration.parameter_names(), [&](const Setting& own) {
+           return make_at(own, def.make, rate, read_values(own, def.declaration));
+         }});
+  }
+  return read_kind(table, kinds, "kind", "constant");
 }
 
 OptimizerSettings read_declared(const Setting& table, const OptimizerDef& def) {
@@ -53,14 +32,6 @@ OptimizerSettings read_declared(const Setting& table, const OptimizerDef& def) {
     make_at(setting_of(table, parameter), def.make, trial);
   }
   OptimizerSettings settings{def.make(values)};
-  if (const Setting* decay = table.find("weight_decay"); decay && !has_own_decay(def)) {
-    settings.optimizer =
-        make_at(*decay, learning::with_weight_decay, settings.optimizer, decay->number());
-  }
-  if (const Setting* norm = table.find("clip_norm")) {
-    settings.optimizer =
-        make_at(*norm, learning::with_gradient_clipping, settings.optimizer, norm->number());
-  }
   if (const Setting* schedule = table.find("schedule"))
     settings.schedule = read_schedule(*schedule, values.number("learning_rate"));
   return settings;
@@ -73,8 +44,7 @@ OptimizerSettings read_optimizer(const Setting& table, double sgd_rate) {
   for (OptimizerDef def : learning::optimizer_defs()) {
     if (def.declaration.name == "sgd") def.declaration.parameters.front().fallback = sgd_rate;
     std::vector<std::string> keys = def.declaration.parameter_names();
-    if (!has_own_decay(def)) keys.emplace_back("weight_decay");
-    keys.insert(keys.end(), {"clip_norm", "schedule"});
+    keys.emplace_back("schedule");
     kinds.push_back({def.declaration.name, keys,
                      [def](const Setting& own) { return read_declared(own, def); }});
   }
