@@ -17,9 +17,10 @@ ROWS = [
     ["backends/cpu/kernels", "types"],
     ["graph", "ir"],
     ["ops"],
+    # The gradient rule of a loop, for one, differentiates its step.
+    ["autodiff"],
     ["ops/core"],
     ["ops/tf"],
-    ["autodiff"],
     ["local"],
     ["engine", "language"],
     ["compiler", "formats", "templates"],

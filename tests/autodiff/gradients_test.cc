@@ -161,10 +161,8 @@ TEST_F(Gradients, FlowThroughAVeryLongChain) {
 TEST_F(Gradients, NameAnOpThatHasNone) {
   const GraphBuilder graph(builtin_ops());
   const std::vector<Symbol> x = {graph.placeholder({DType::kFloat32, {2}})};
-  EXPECT_THAT(message_of([&] {
-                gradients(graph.apply("TanhGrad", {x[0], x[0]}), x);
-              }),
-              HasSubstr("(TanhGrad): this op has no gradient"));
+  EXPECT_THAT(message_of([&] { gradients(graph.apply("Lgamma", x), x); }),
+              HasSubstr("(Lgamma): this op has no gradient"));
   EXPECT_THAT(message_of<TypeError>([&] { gradients(size_of(x[0]), x); }), HasSubstr("is int32"));
 }
 

@@ -3,15 +3,13 @@
 #include "hansa/graph/outline.h"
 
 namespace hansa {
-namespace {
 
-/// Traces `body` for arguments such as `examples`. `results` get what it gave.
-FunctionRef closed_function(const GraphBuilder& graph, const std::vector<Symbol>& examples,
+FunctionRef closed_function(const GraphBuilder& graph, const std::vector<TensorSpec>& parameters,
                             const Body& body, std::vector<Symbol>& results) {
   const size_t first = graph.size();
   std::vector<Symbol> arguments;
-  for (const Symbol& example : examples)
-    arguments.push_back(graph.placeholder(example.info().spec()));
+  arguments.reserve(parameters.size());
+  for (const TensorSpec& spec : parameters) arguments.push_back(graph.placeholder(spec));
   results = body(arguments);
   for (Symbol& result : results) result = graph.apply("Identity", {result});
   std::vector<Symbol> captured;
@@ -20,14 +18,20 @@ FunctionRef closed_function(const GraphBuilder& graph, const std::vector<Symbol>
   return function;
 }
 
-}  // namespace
-
 std::vector<Symbol> loop(const GraphBuilder& graph, const std::vector<Symbol>& state,
                          const Body& goes_on, const Body& step) {
+  return loop_of(graph, specs_of(state), state, goes_on, step);
+}
+
+std::vector<Symbol> loop_of(const GraphBuilder& graph, const std::vector<TensorSpec>& specs,
+                            const std::vector<Symbol>& state, const Body& goes_on,
+                            const Body& step) {
+  std::vector<Shape> shapes(specs.size());
+  std::ranges::transform(specs, shapes.begin(), &TensorSpec::shape);
   std::vector<Symbol> results;
-  Attrs attrs = {{"output_shapes", shapes_of(state)}};
-  attrs["cond"] = closed_function(graph, state, goes_on, results);
-  attrs["body"] = closed_function(graph, state, step, results);
+  Attrs attrs = {{"output_shapes", shapes}};
+  attrs["cond"] = closed_function(graph, specs, goes_on, results);
+  attrs["body"] = closed_function(graph, specs, step, results);
   return outputs_of(graph, graph.add("While", state, std::move(attrs)));
 }
 
@@ -37,7 +41,7 @@ std::vector<Symbol> branch(const Symbol& index, std::vector<Symbol> arguments,
   std::vector<Symbol> results;
   AttrList branches;
   for (const Body& body : bodies)
-    branches.functions.push_back(closed_function(graph, arguments, body, results));
+    branches.functions.push_back(closed_function(graph, specs_of(arguments), body, results));
   arguments.insert(arguments.begin(), index);
   return outputs_of(graph, graph.add("Case", arguments,
                                      {{"branches", branches},
@@ -53,6 +57,8 @@ std::vector<Symbol> reduce_dataset(const Symbol& dataset, const std::vector<Symb
   std::vector<Symbol> captured;
   const FunctionRef function = outline(graph, first, arguments, next, captured);
 
+  std::vector<Shape> shapes = shapes_of(arguments);
+  shapes.resize(zero.size());
   std::vector<Symbol> inputs = {dataset};
   inputs.insert(inputs.end(), zero.begin(), zero.end());
   inputs.insert(inputs.end(), captured.begin(), captured.end());
@@ -61,7 +67,7 @@ std::vector<Symbol> reduce_dataset(const Symbol& dataset, const std::vector<Symb
                                       {"Tstate", dtypes_of(next)},
                                       {"Targuments", dtypes_of(captured)},
                                       {"output_types", dtypes_of(next)},
-                                      {"output_shapes", shapes_of(zero)}}));
+                                      {"output_shapes", shapes}}));
 }
 
 }  // namespace hansa

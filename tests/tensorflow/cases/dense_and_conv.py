@@ -111,6 +111,13 @@ def _(d):
     return tied_pooling(d, extents, [d.int(17, 24), d.choice(17, 99)], [d.int(1, 9), d.int(1, 30)])
 
 
+@op("MaxPoolGradGrad", dtypes=[tf.float32, tf.float64])
+def _(d):
+    sizes, strides = [d.int(1, 4), d.int(1, 4)], [d.int(1, 3), d.int(1, 3)]
+    arguments = tied_pooling(d, [d.int(4, 9), d.int(4, 9)], sizes, strides)
+    return arguments | {"grad": d.tensor(arguments["orig_input"].shape)}
+
+
 @op("Conv2DBackpropInput Conv2DBackpropFilter", dtypes=FLOATS, tolerance=16, xla_only=True)
 def _(d):
     """With groups."""

@@ -2,6 +2,7 @@
 #include <array>
 #include <cmath>
 
+#include "hansa/ops/arrays.h"
 #include "hansa/ops/elementwise.h"
 #include "hansa/ops/math.h"
 
@@ -116,29 +117,42 @@ std::vector<Symbol> clip_gradient(const GradientContext& c) {
 }
 
 void register_backward_ops(OpRegistry& ops) {
-  const auto add = [&](std::string_view name, std::string_view given, auto function) {
+  // Each is its first input times a function of the second, whose derivative is `slope`.
+  const auto add = [&](std::string_view name, std::string_view given, auto function,
+                       Symbol (*slope)(S)) {
     OpDef op = binary_op(kFloatingTypes, function);
+    op.gradient = [slope, own = fmt::format("{}Grad", name)](const GradientContext& c) {
+      return std::vector{c.graph().apply(own, {c.grad(), c.inputs[1]}),
+                         c.grad() * c.inputs[0] * slope(c.inputs[1])};
+    };
     op.infer = infer_same_shapes;
     ops.add(fmt::format("{}Grad(gradients: T, {}: T) -> (backprops: T)", name, given),
             std::move(op));
   };
 
-  add("Elu", "outputs", [](auto grad, auto y) { return y < 0 ? grad * (y + 1) : grad; });
-  add("Selu", "outputs",
-      []<typename T>(T grad, T y) { return grad * (y < 0 ? y + T(kSeluFloor) : T(kSeluScale)); });
-  add("Softplus", "features", [](auto grad, auto x) { return grad / (1 + std::exp(-x)); });
-  add("Softsign", "features",
-      [](auto grad, auto x) { return grad / ((1 + std::abs(x)) * (1 + std::abs(x))); });
+  const auto below_zero = [](S y) { return cast(y < 0, y.dtype()); };
+  add(
+      "Elu", "outputs", [](auto grad, auto y) { return y < 0 ? grad * (y + 1) : grad; },
+      below_zero);
+  add(
+      "Selu", "outputs",
+      []<typename T>(T grad, T y) { return grad * (y < 0 ? y + T(kSeluFloor) : T(kSeluScale)); },
+      below_zero);
+  add(
+      "Softplus", "features", [](auto grad, auto x) { return grad / (1 + std::exp(-x)); },
+      [](S x) { return sigmoid(x) * sigmoid(-x); });
+  add(
+      "Softsign", "features",
+      [](auto grad, auto x) { return grad / ((1 + std::abs(x)) * (1 + std::abs(x))); },
+      [](S x) { return -2 * sign(x) / pow(1 + abs(x), 3); });
   ops.add("LeakyReluGrad(gradients: T, features: T) -> (backprops: T)",
           {.defaults = {{"alpha", 0.2F}},
            .accepts = is_floating,
            .infer = infer_same_shapes,
-           .prepare = prepare_leaky_relu_grad});
-  ops.add("ReciprocalGrad(y: T, dy: T) -> (z: T)",
-          binary_op(kInexactTypes, []<typename T>(T y, T grad) {
-            if constexpr (kIsComplex<T>) y = std::conj(y);
-            return -grad * y * y;
-          }));
+           .prepare = prepare_leaky_relu_grad,
+           .gradient = [](const GradientContext& c) {
+             return std::vector{c.graph().apply("LeakyReluGrad", {c.grad(), c.inputs[1]}, c.attrs)};
+           }});
 }
 
 }  // namespace

@@ -27,9 +27,16 @@ constexpr auto kPower = []<typename T>(T base, T exponent) {
 };
 
 /// `first_wins` says where the first operand was chosen.
-Grads chosen_gradient(const Symbol& first_wins, const Symbol& grad) {
-  const Symbol zero = scalar_like(grad, 0);
-  return {where(first_wins, grad, zero), where(first_wins, zero, grad)};
+/// In a tie the first input gets all, unless a front end has noted another `_share_of_ties`.
+Grads chosen_gradient(const Symbol& first_wins, const GradientContext& c) {
+  const Symbol zero = scalar_like(c.grad(), 0);
+  const Attrs& notes = c.outputs[0].node().def.attrs;
+  if (!notes.contains("_share_of_ties"))
+    return {where(first_wins, c.grad(), zero), where(first_wins, zero, c.grad())};
+  const Symbol tied = equal(c.inputs[0], c.inputs[1]);
+  const Symbol share = c.grad() * get_attr<float>(notes, "_share_of_ties");
+  return {where(tied, share, where(first_wins, c.grad(), zero)),
+          where(tied, c.grad() - share, where(first_wins, zero, c.grad()))};
 }
 
 Grads power_gradient(const GradientContext& c) {
@@ -110,10 +117,10 @@ void register_arithmetic_ops(OpRegistry& ops) {
                         return {scaled, -scaled * c.outputs[0]};
                       }));
   add("Maximum", binary_op(kRealTypes, kMaximum, BinaryOp::kMaximum, [](const GradientContext& c) {
-        return chosen_gradient(c.inputs[0] >= c.inputs[1], c.grad());
+        return chosen_gradient(c.inputs[0] >= c.inputs[1], c);
       }));
   add("Minimum", binary_op(kRealTypes, kMinimum, BinaryOp::kMinimum, [](const GradientContext& c) {
-        return chosen_gradient(c.inputs[0] <= c.inputs[1], c.grad());
+        return chosen_gradient(c.inputs[0] <= c.inputs[1], c);
       }));
   add("Pow", binary_op(kInexactTypes + kSignedTypes, kPower, std::nullopt, power_gradient));
   add("SquaredDifference", binary_op(

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "hansa/backends/cpu/kernels/channels.h"
+#include "hansa/ops/core/backward_formulas.h"
 #include "hansa/ops/math.h"
 #include "hansa/tensor/convert.h"
 
@@ -211,7 +212,8 @@ void register_batch_norm_ops(OpRegistry& ops) {
       .defaults = {{"epsilon", 0.0001F}, {"data_format", "NHWC"}, {"is_training", true}},
       .accepts = [](DType dtype) { return is_floating(dtype) && dtype != DType::kFloat64; },
       .infer = infer_backward,
-      .prepare = prepare_for_dtype<prepare_backward>};
+      .prepare = prepare_for_dtype<prepare_backward>,
+      .gradient = batch_norm_grad_gradient};
   OpDef forward{.defaults = backward.defaults,
                 .accepts = backward.accepts,
                 .infer = infer_forward,

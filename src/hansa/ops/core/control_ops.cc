@@ -1,4 +1,5 @@
 // Ops that call functions once, on a condition or in a loop, and assertions.
+#include "hansa/autodiff/function_rules.h"
 #include "hansa/ops/function_calls.h"
 
 namespace hansa::internal {
@@ -67,22 +68,26 @@ Kernel prepare_assert(const OpCall& call) {
 
 void register_control_ops(OpRegistry& ops) {
   // An engine inlines these, so they have no kernel.
-  ops.add("PartitionedCall(args: *Tin) -> (output: *Tout)");
-  ops.add("StatefulPartitionedCall(args: *Tin) -> (output: *Tout)", {.stateful = true});
+  ops.add("PartitionedCall(args: *Tin) -> (output: *Tout)", {.gradient = call_gradient});
+  ops.add("StatefulPartitionedCall(args: *Tin) -> (output: *Tout)",
+          {.stateful = true, .gradient = call_gradient});
 
   // Whichever name a node has, the engine finds out from its functions whether it is stateful.
   for (const char* prefix : {"", "Stateless"}) {
     const auto add = [&](std::string_view signature, void (*infer)(const OpCall&),
-                         Kernel (*prepare)(const OpCall&)) {
+                         Kernel (*prepare)(const OpCall&),
+                         std::vector<Symbol> (*gradient)(const GradientContext&)) {
       ops.add(fmt::format("{}{}", prefix, signature), {.defaults = {{"output_shapes", AttrList{}}},
                                                        .kind = OpKind::kProduce,
                                                        .infer = infer,
-                                                       .prepare = prepare});
+                                                       .prepare = prepare,
+                                                       .gradient = gradient});
     };
-    add("If(cond: Tcond, input: *Tin) -> (output: *Tout)", infer_recorded_shapes, prepare_if);
+    add("If(cond: Tcond, input: *Tin) -> (output: *Tout)", infer_recorded_shapes, prepare_if,
+        branch_gradient);
     add("Case(branch_index: int32, input: *Tin) -> (output: *Tout)", infer_recorded_shapes,
-        prepare_case);
-    add("While(input: *T) -> (output: *T)", infer_while, prepare_while);
+        prepare_case, branch_gradient);
+    add("While(input: *T) -> (output: *T)", infer_while, prepare_while, loop_gradient);
   }
 
   ops.add("Assert(condition: bool, data: *T) -> ()",

@@ -1,7 +1,6 @@
 // 2-D convolution and its gradients.
-#include "hansa/graph/builder.h"
+#include "hansa/ops/core/conv_gradient.h"
 #include "hansa/ops/core/plain_windows.h"
-#include "hansa/ops/math.h"
 #include "hansa/ops/window.h"
 
 namespace hansa::internal {
@@ -93,42 +92,32 @@ Kernel prepare_filter_grad(const OpCall& call) {
           .scratch_bytes = conv.scratch_bytes()};
 }
 
-std::vector<Symbol> conv_gradient(const GradientContext& c) {
-  const Symbol& images = c.inputs[0];
-  const Symbol& filter = c.inputs[1];
-  std::vector<Symbol> grads(2);
-  if (c.wanted[0])
-    grads[0] =
-        c.graph().apply("Conv2DBackpropInput", {shape_of(images), filter, c.grad()}, c.attrs);
-  if (c.wanted[1])
-    grads[1] =
-        c.graph().apply("Conv2DBackpropFilter", {images, shape_of(filter), c.grad()}, c.attrs);
-  return grads;
-}
-
 }  // namespace
 
 void register_conv_ops(OpRegistry& ops) {
   const Attrs defaults = {{"data_format", "NHWC"},
                           {"dilations", std::vector<int64_t>{1, 1, 1, 1}},
                           {"explicit_paddings", AttrList{}}};
-  ops.add("Conv2D(input: T, filter: T) -> (output: T)", {.defaults = defaults,
-                                                         .accepts = is_floating,
-                                                         .infer = infer_conv,
-                                                         .prepare = prepare_conv,
-                                                         .gradient = conv_gradient});
+  ops.add("Conv2D(input: T, filter: T) -> (output: T)",
+          {.defaults = defaults,
+           .accepts = is_floating,
+           .infer = infer_conv,
+           .prepare = prepare_conv,
+           .gradient = convolution_gradient("Conv2D", ConvResult::kOutput)});
   ops.add("Conv2DBackpropInput(input_sizes: int32, filter: T, out_backprop: T) -> (output: T)",
           {.defaults = defaults,
            .accepts = is_floating,
            .value_inputs = {0},
            .infer = infer_input_grad,
-           .prepare = prepare_input_grad});
+           .prepare = prepare_input_grad,
+           .gradient = convolution_gradient("Conv2D", ConvResult::kInputGrad)});
   ops.add("Conv2DBackpropFilter(input: T, filter_sizes: int32, out_backprop: T) -> (output: T)",
           {.defaults = defaults,
            .accepts = is_floating,
            .value_inputs = {1},
            .infer = infer_filter_grad,
-           .prepare = prepare_filter_grad});
+           .prepare = prepare_filter_grad,
+           .gradient = convolution_gradient("Conv2D", ConvResult::kFilterGrad)});
 }
 
 }  // namespace hansa::internal

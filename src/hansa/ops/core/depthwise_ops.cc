@@ -3,8 +3,8 @@
 #include <numeric>
 
 #include "hansa/backends/cpu/kernels/depthwise.h"
+#include "hansa/ops/core/conv_gradient.h"
 #include "hansa/ops/core/plain_windows.h"
-#include "hansa/ops/math.h"
 #include "hansa/ops/window.h"
 
 namespace hansa::internal {
@@ -62,14 +62,16 @@ void run_filter_grad(const Depthwise& conv, const KernelContext& c) {
                                       c.out<float>());
 }
 
+ConvResult result_of(std::optional<int> spelled) {
+  if (!spelled) return ConvResult::kOutput;
+  return spelled == 0 ? ConvResult::kInputGrad : ConvResult::kFilterGrad;
+}
+
 /// For the other dtypes: a convolution with a group for each of the images' channels.
 Kernel as_grouped(const Depthwise& conv, int64_t channels, std::optional<int> spelled) {
   kernels::ConvShape shape{conv.window, conv.window.channels};
   shape.window.channels = channels;
-  return plain_convolution(shape, channels,
-                           !spelled       ? ConvResult::kOutput
-                           : spelled == 0 ? ConvResult::kInputGrad
-                                          : ConvResult::kFilterGrad);
+  return plain_convolution(shape, channels, result_of(spelled));
 }
 
 /// `spelled` is the input, if any, that gives only the shape of the array that the op computes.
@@ -97,28 +99,15 @@ OpDef depthwise_op(std::optional<int> spelled,
             }
             return {.run = [=](const KernelContext& c) { run(conv, c); },
                     .scratch_bytes = conv.scratch_bytes()};
-          }};
-}
-
-std::vector<Symbol> depthwise_gradient(const GradientContext& c) {
-  std::vector<Symbol> grads(2);
-  for (const size_t input : {0, 1}) {
-    if (!c.wanted[input]) continue;
-    std::vector<Symbol> inputs = {c.inputs[0], c.inputs[1], c.grad()};
-    inputs[input] = shape_of(inputs[input]);
-    grads[input] = c.graph().apply(
-        input == 0 ? "DepthwiseConv2dNativeBackpropInput" : "DepthwiseConv2dNativeBackpropFilter",
-        inputs, c.attrs);
-  }
-  return grads;
+          },
+          .gradient = convolution_gradient("DepthwiseConv2dNative", result_of(spelled))};
 }
 
 }  // namespace
 
 void register_depthwise_ops(OpRegistry& ops) {
-  OpDef forward = depthwise_op(std::nullopt, run_forward);
-  forward.gradient = depthwise_gradient;
-  ops.add("DepthwiseConv2dNative(input: T, filter: T) -> (output: T)", forward);
+  ops.add("DepthwiseConv2dNative(input: T, filter: T) -> (output: T)",
+          depthwise_op(std::nullopt, run_forward));
   ops.add(
       "DepthwiseConv2dNativeBackpropInput(input_sizes: int32, filter: T, out_backprop: T) -> "
       "(output: T)",

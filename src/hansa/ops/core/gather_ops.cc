@@ -1,4 +1,5 @@
 // Ops that pick slices by index.
+#include "hansa/autodiff/backpropagation.h"
 #include "hansa/ops/math.h"
 #include "hansa/ops/rows.h"
 #include "hansa/ops/rules.h"
@@ -131,6 +132,15 @@ void infer_resource_gather(const OpCall& call) {
       of_variable(held, call.shape(1), call.attr<int64_t>("batch_dims")).result();
 }
 
+std::vector<Symbol> resource_gather_gradient(const GradientContext& c) {
+  const Symbol like = zero_gradient(c.inputs[0], c.outputs[0].dtype());
+  const Symbol& indices = c.inputs[1];
+  if (!like.shape().has_rank() || !indices.shape().has_rank())
+    throw ValueError("its gradient needs known ranks");
+  return {of_variable(like.shape(), indices.shape(), get_attr<int64_t>(c.attrs, "batch_dims"))
+              .gradient(like, indices, c.grad())};
+}
+
 Kernel prepare_resource_gather(const OpCall& call) {
   return {[dtype = call.outputs[0].dtype,
            batch_dims = call.attr<int64_t>("batch_dims")](const KernelContext& c) {
@@ -157,7 +167,8 @@ void register_gather_ops(OpRegistry& ops) {
            .kind = OpKind::kProduce,
            .stateful = true,
            .infer = infer_resource_gather,
-           .prepare = prepare_resource_gather});
+           .prepare = prepare_resource_gather,
+           .gradient = resource_gather_gradient});
 }
 
 }  // namespace hansa::internal

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "hansa/autodiff/backpropagation.h"
 #include "hansa/base/limits.h"
 #include "hansa/ops/elementwise.h"
 #include "hansa/ops/rules.h"
@@ -183,6 +184,17 @@ Kernel prepare_top_k(const OpCall& call) {
           .scratch_bytes = width * sizeof(uint64_t)};
 }
 
+std::vector<Symbol> top_k_gradient(const GradientContext& c) {
+  const int last = c.inputs[0].shape().rank() - 1;
+  if (last < 0) throw ValueError("its gradient needs a known rank");
+  const auto picked = [&](const std::vector<Symbol>& inputs) {
+    return std::vector{c.graph().apply(
+        "GatherV2", {inputs[0], c.outputs[1], c.graph().constant(Tensor::scalar(last))},
+        {{"batch_dims", last}})};
+  };
+  return gradient_as(picked, c);
+}
+
 }  // namespace
 
 void register_index_ops(OpRegistry& ops) {
@@ -205,7 +217,8 @@ void register_index_ops(OpRegistry& ops) {
            .accepts = is_real,
            .value_inputs = {1},
            .infer = infer_top_k,
-           .prepare = prepare_top_k});
+           .prepare = prepare_top_k,
+           .gradient = top_k_gradient});
 }
 
 }  // namespace hansa::internal

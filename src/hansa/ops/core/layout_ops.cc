@@ -38,7 +38,10 @@ Kernel prepare_transpose(const OpCall& call) {
 
 std::vector<Symbol> transpose_gradient(const GradientContext& c) {
   const Tensor& permutation = c.inputs[1].info().value;
-  if (!permutation.is_valid()) throw ValueError("its gradient needs a constant permutation");
+  if (!permutation.is_valid()) {
+    const Symbol inverse = c.graph().apply("InvertPermutation", {c.inputs[1]});
+    return {c.graph().apply("Transpose", {c.grad(), inverse})};
+  }
   std::vector<int32_t> inverse(permutation.size());
   int32_t position = 0;
   for (const int64_t axis : permutation.to_integers()) {

@@ -90,12 +90,21 @@ Kernel prepare_cross_entropy(const OpCall& call) {
 }
 
 std::vector<Symbol> cross_entropy_gradient(const GradientContext& c) {
-  if (c.output_grads[1].is_valid()) throw ValueError("its second derivative is not supported");
-  const Symbol per_row = expand_dims(c.grad(), -1);
-  std::vector<Symbol> grads = {unbroadcast(per_row * c.outputs[1], c.inputs[0])};
-  if (c.wanted[1]) {
-    const Symbol logits = broadcast_to(c.inputs[0], shape_of(c.outputs[1]));
-    grads.push_back(unbroadcast(-per_row * log_softmax(logits), c.inputs[1]));
+  const auto logits = [&] { return broadcast_to(c.inputs[0], shape_of(c.outputs[1])); };
+  std::vector<Symbol> grads(2);
+  const auto add = [&](size_t input, const Symbol& term) {
+    const Symbol own = unbroadcast(term, c.inputs[input]);
+    grads[input] = grads[input].is_valid() ? grads[input] + own : own;
+  };
+  if (c.grad().is_valid()) {
+    const Symbol per_row = expand_dims(c.grad(), -1);
+    add(0, per_row * c.outputs[1]);
+    if (c.wanted[1]) add(1, -per_row * log_softmax(logits()));
+  }
+  if (const Symbol& grad = c.output_grads[1]; grad.is_valid()) {
+    const Symbol shares = softmax(logits());
+    add(0, (grad - reduce_sum(grad * shares, {-1}, true)) * shares);
+    add(1, -grad);
   }
   return grads;
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "hansa/backends/cpu/kernels/lstm.h"
+#include "hansa/ops/core/backward_formulas.h"
 #include "hansa/ops/math.h"
 
 namespace hansa::internal {
@@ -119,7 +120,10 @@ void register_lstm_ops(OpRegistry& ops) {
       fmt::format("BlockLSTMGradV2({}, {}, cs_grad: T, h_grad: T) -> (x_grad: T, cs_prev_grad: T, "
                   "h_prev_grad: T, w_grad: T, wci_grad: T, wcf_grad: T, wco_grad: T, b_grad: T)",
                   inputs, trace),
-      {.accepts = is_float32, .infer = infer_backward, .prepare = prepare_backward});
+      {.accepts = is_float32,
+       .infer = infer_backward,
+       .prepare = prepare_backward,
+       .gradient = lstm_grad_gradient});
 }
 
 }  // namespace hansa::internal

@@ -146,7 +146,12 @@ void register_matmul_ops(OpRegistry& ops) {
        .accepts = is_numeric,
        .infer =
            [](const OpCall& call) { call.outputs[0].shape = {call.shape(0)[channel_axis(call)]}; },
-       .prepare = prepare_bias_grad});
+       .prepare = prepare_bias_grad,
+       .gradient =
+           [](const GradientContext& c) {
+             return std::vector{
+                 c.graph().apply("BiasAdd", {zeros_like(c.inputs[0]), c.grad()}, c.attrs)};
+           }});
 }
 
 }  // namespace hansa::internal

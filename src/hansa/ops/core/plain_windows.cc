@@ -93,7 +93,7 @@ void average_pool(const kernels::Window& window, const KernelContext& c) {
 }
 
 template <typename T>
-void max_pool(const kernels::Window& window, const KernelContext& c) {
+void max_pool(const kernels::Window& window, bool picks, const KernelContext& c) {
   using Number = Arithmetic<T>;
   if (c.output().size() == 0) return;
   const T* images = c.in<T>(0);
@@ -108,8 +108,8 @@ void max_pool(const kernels::Window& window, const KernelContext& c) {
           best = source * window.channels + channel;
       }
       const int64_t pooled = pixel * window.channels + channel;
-      if (c.inputs.size() == 1) {
-        out[pooled] = images[best];
+      if (picks) {
+        out[pooled] = c.in<T>(c.inputs.size() - 1)[best];
       } else {
         out[best] = static_cast<T>(kAdd(Number(out[best]), Number(c.in<T>(2)[pooled])));
       }
@@ -134,7 +134,14 @@ Kernel plain_average_pool(const kernels::Window& window) {
 
 Kernel plain_max_pool(const kernels::Window& window) {
   return {[=](const KernelContext& c) {
-    dispatch(kRealTypes, c.output().dtype(), [&]<typename T>() { max_pool<T>(window, c); });
+    dispatch(kRealTypes, c.output().dtype(),
+             [&]<typename T>() { max_pool<T>(window, c.inputs.size() == 1, c); });
+  }};
+}
+
+Kernel plain_max_pool_pick(const kernels::Window& window) {
+  return {[=](const KernelContext& c) {
+    dispatch(kRealTypes, c.output().dtype(), [&]<typename T>() { max_pool<T>(window, true, c); });
   }};
 }
 

@@ -14,6 +14,8 @@ Kernel plain_convolution(const kernels::ConvShape& shape, int64_t groups, ConvRe
 
 /// The inputs are those of MaxPool or of MaxPoolGrad, of a real dtype. No window may be empty.
 Kernel plain_max_pool(const kernels::Window& window);
+/// Likewise for MaxPoolGradGrad, which reads its last input where each window has its maximum.
+Kernel plain_max_pool_pick(const kernels::Window& window);
 
 /// The inputs are those of AvgPool or of AvgPoolGrad, of a float dtype.
 Kernel plain_average_pool(const kernels::Window& window);

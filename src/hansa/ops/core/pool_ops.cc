@@ -37,6 +37,25 @@ void infer_max_pool_grad(const OpCall& call) {
   call.outputs[0].shape = call.shape_of_rank(0, 4);
 }
 
+void infer_max_pool_grad_grad(const OpCall& call) {
+  call.outputs[0].shape = pooled_shape(call);
+  if (!call.outputs[0].shape.merge(call.shape(1)) || !call.shape(0).merge(call.shape(2))) {
+    throw ValueError("inputs 1 and 2 must have the shapes {} and {}, got {} and {}",
+                     call.outputs[0].shape, call.shape(0), call.shape(1), call.shape(2));
+  }
+}
+
+/// MaxPoolGrad and MaxPoolGradGrad are each other's gradient.
+auto routed_by(const char* op) {
+  return [op](const GradientContext& c) {
+    Attrs attrs = c.attrs;
+    // TensorFlow's MaxPoolGradGrad has no such attribute.
+    if (get_attr<std::string>(attrs, "padding") != "EXPLICIT") attrs.erase("explicit_paddings");
+    return std::vector<Symbol>{
+        {}, {}, c.graph().apply(op, {c.inputs[0], c.inputs[1], c.grad()}, attrs)};
+  };
+}
+
 /// Of an AvgPool, or of its gradient, whose first input only spells the images' shape.
 kernels::Window resolve_average(const OpCall& call) {
   if (call.attr<std::string>("padding") == "EXPLICIT")
@@ -96,7 +115,17 @@ void register_pool_ops(OpRegistry& ops) {
              return {[window](const KernelContext& c) {
                kernels::max_pool_grad(window, c.in<float>(0), c.in<float>(2), c.out<float>());
              }};
-           }});
+           },
+           .gradient = routed_by("MaxPoolGradGrad")});
+  ops.add("MaxPoolGradGrad(orig_input: T, orig_output: T, grad: T) -> (output: T)",
+          {.defaults = {{"data_format", "NHWC"}},
+           .accepts = is_real,
+           .infer = infer_max_pool_grad_grad,
+           .prepare =
+               [](const OpCall& call) {
+                 return plain_max_pool_pick(resolve_pool(call, call.shape(0)));
+               },
+           .gradient = routed_by("MaxPoolGrad")});
   const Attrs channels_last = {{"data_format", "NHWC"}};
   ops.add("AvgPool(value: T) -> (output: T)", {.defaults = channels_last,
                                                .accepts = is_floating,
@@ -108,7 +137,10 @@ void register_pool_ops(OpRegistry& ops) {
            .accepts = is_floating,
            .value_inputs = {0},
            .infer = infer_average,
-           .prepare = prepare_average});
+           .prepare = prepare_average,
+           .gradient = [](const GradientContext& c) {
+             return std::vector<Symbol>{{}, c.graph().apply("AvgPool", {c.grad()}, c.attrs)};
+           }});
 }
 
 }  // namespace hansa::internal

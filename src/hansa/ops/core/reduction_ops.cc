@@ -149,8 +149,11 @@ Symbol restore_axes(const GradientContext& c, Symbol reduced) {
   if (get_attr<bool>(c.attrs, "keep_dims") || reduced.shape().is_scalar()) return reduced;
   const Shape& shape = c.inputs[0].shape();
   const Tensor& axes = c.inputs[1].info().value;
-  if (!axes.is_valid() || !shape.has_rank())
-    throw ValueError("its gradient needs constant axes and a known rank");
+  if (!axes.is_valid() || !shape.has_rank()) {
+    // Only the shape of this sum is used, so a plan does not compute it.
+    const Symbol kept = c.graph().apply("Sum", {c.inputs[0], c.inputs[1]}, {{"keep_dims", true}});
+    return reshape(reduced, shape_of(kept));
+  }
   const std::vector<bool> gone = reduced_axes(shape, axes.to_integers());
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (gone[axis]) reduced = expand_dims(reduced, axis);

@@ -114,6 +114,13 @@ Grads strided_gradient(const GradientContext& c) {
       masks_of(c.attrs))};
 }
 
+Grads strided_grad_gradient(const GradientContext& c) {
+  Grads grads(4);
+  grads.push_back(c.graph().apply("StridedSlice", {c.grad(), c.inputs[1], c.inputs[2], c.inputs[3]},
+                                  masks_of(c.attrs)));
+  return grads;
+}
+
 Grads slice_gradient(const GradientContext& c) {
   const Symbol& begin = c.inputs[1];
   return {c.graph().apply("StridedSliceGrad",
@@ -231,7 +238,8 @@ void register_slice_ops(OpRegistry& ops) {
        .accepts = is_plain,
        .value_inputs = {0, 1, 2, 3},
        .infer = infer_strided_grad,
-       .prepare = prepare_strided_grad});
+       .prepare = prepare_strided_grad,
+       .gradient = strided_grad_gradient});
   ops.add("ConcatV2(values: N*T, axis: Tidx) -> (output: T)", {.value_inputs = {-1},
                                                                .infer = infer_concat,
                                                                .prepare = prepare_concat,

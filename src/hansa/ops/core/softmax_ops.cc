@@ -103,6 +103,10 @@ Kernel prepare_cross_entropy(const OpCall& call) {
 
 Symbol sum_last(const Symbol& x) { return reduce_sum(x, std::vector{-1}, true); }
 
+Symbol through_softmax(const Symbol& shares, const Symbol& grad) {
+  return (grad - sum_last(grad * shares)) * shares;
+}
+
 }  // namespace
 
 void register_softmax_ops(OpRegistry& ops) {
@@ -111,7 +115,7 @@ void register_softmax_ops(OpRegistry& ops) {
            .infer = infer_softmax,
            .prepare = prepare_softmax<false>,
            .gradient = [](const GradientContext& c) {
-             return std::vector{(c.grad() - sum_last(c.grad() * c.outputs[0])) * c.outputs[0]};
+             return std::vector{through_softmax(c.outputs[0], c.grad())};
            }});
   ops.add("LogSoftmax(logits: T) -> (logsoftmax: T)",
           {.accepts = is_floating,
@@ -126,9 +130,12 @@ void register_softmax_ops(OpRegistry& ops) {
        .infer = infer_cross_entropy,
        .prepare = prepare_cross_entropy,
        .gradient = [](const GradientContext& c) {
-         if (c.output_grads[1].is_valid())
-           throw ValueError("its second derivative is not supported");
-         return std::vector{expand_dims(c.grad(), -1) * c.outputs[1]};
+         const Symbol& of_backprop = c.output_grads[1];
+         if (!of_backprop.is_valid()) return std::vector{expand_dims(c.grad(), -1) * c.outputs[1]};
+         const Symbol grad =
+             through_softmax(c.graph().apply("Softmax", {c.inputs[0]}), of_backprop);
+         return std::vector{c.grad().is_valid() ? grad + expand_dims(c.grad(), -1) * c.outputs[1]
+                                                : grad};
        }});
 }
 

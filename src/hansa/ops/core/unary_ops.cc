@@ -64,7 +64,17 @@ void infer_cast(const OpCall& call) {
   infer_like_input(call);
 }
 
+/// For an op `(y, dy)` that is linear in `dy`, and whose result changes with `y` by `dy *
+/// slope(y)`.
+GradientRule of_backward(const char* op, Symbol (*slope)(const Symbol& y)) {
+  return [=](const GradientContext& c) {
+    const Symbol& y = c.inputs[0];
+    return std::vector{c.grad() * c.inputs[1] * slope(y), c.graph().apply(op, {y, c.grad()})};
+  };
+}
+
 void register_gradient_ops(OpRegistry& ops) {
+  using S = const Symbol&;
   ops.add("ReluGrad(gradients: T, features: T) -> (backprops: T)",
           binary_op(
               kRealTypes, []<typename T>(T grad, T x) { return x > 0 ? grad : T(0); },
@@ -75,16 +85,24 @@ void register_gradient_ops(OpRegistry& ops) {
   ops.add("TanhGrad(y: T, dy: T) -> (z: T)",
           binary_op(
               kInexactTypes, []<typename T>(T y, T dy) { return dy * (T(1) - y * y); },
-              BinaryOp::kTanhGrad));
+              BinaryOp::kTanhGrad, of_backward("TanhGrad", [](S y) { return -2 * y; })));
   ops.add("SigmoidGrad(y: T, dy: T) -> (z: T)",
           binary_op(
               kInexactTypes, []<typename T>(T y, T dy) { return dy * y * (T(1) - y); },
-              BinaryOp::kSigmoidGrad));
+              BinaryOp::kSigmoidGrad, of_backward("SigmoidGrad", [](S y) { return 1 - 2 * y; })));
   ops.add("SqrtGrad(y: T, dy: T) -> (z: T)",
-          binary_op(kInexactTypes, [](auto y, auto dy) { return dy / conjugate(y + y); }));
-  ops.add("RsqrtGrad(y: T, dy: T) -> (z: T)", binary_op(kInexactTypes, []<typename T>(T y, T dy) {
-            return -dy * conjugate(y * y * y) / T(2);
-          }));
+          binary_op(
+              kInexactTypes, [](auto y, auto dy) { return dy / conjugate(y + y); }, {},
+              of_backward("SqrtGrad", [](S y) { return -0.5 / square(y); })));
+  ops.add("ReciprocalGrad(y: T, dy: T) -> (z: T)",
+          binary_op(
+              kInexactTypes, [](auto y, auto dy) { return -dy * conjugate(y) * conjugate(y); }, {},
+              of_backward("ReciprocalGrad", [](S y) { return -2 * y; })));
+  ops.add(
+      "RsqrtGrad(y: T, dy: T) -> (z: T)",
+      binary_op(
+          kInexactTypes, []<typename T>(T y, T dy) { return -dy * conjugate(y * y * y) / T(2); },
+          {}, of_backward("RsqrtGrad", [](S y) { return -1.5 * square(y); })));
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 // Ops that call a function on each element of a dataset.
+#include "hansa/autodiff/function_rules.h"
 #include "hansa/base/random.h"
 #include "hansa/ops/function_calls.h"
 #include "hansa/ops/lazy_dataset.h"
@@ -224,7 +225,8 @@ void register_dataset_function_ops(OpRegistry& ops) {
            .kind = OpKind::kProduce,
            .stateful = true,
            .infer = infer_recorded_shapes,
-           .prepare = prepare_reduce});
+           .prepare = prepare_reduce,
+           .gradient = loop_gradient});
 }
 
 }  // namespace hansa::internal

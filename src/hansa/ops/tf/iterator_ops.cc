@@ -3,6 +3,7 @@
 
 #include "hansa/base/limits.h"
 #include "hansa/base/random.h"
+#include "hansa/graph/outline.h"
 #include "hansa/ops/container.h"
 #include "hansa/ops/function_calls.h"
 #include "hansa/ops/lazy_dataset.h"
@@ -184,6 +185,27 @@ OpDef plain_op(void (*run)(const KernelContext&), void (*infer)(const OpCall&) =
           }};
 }
 
+OpDef with_gradient(OpDef op, std::vector<Symbol> (*gradient)(const GradientContext&)) {
+  op.gradient = gradient;
+  return op;
+}
+
+/// The gradient of an optional is an optional with a gradient for each of its tensors.
+std::vector<Symbol> from_value_gradient(const GradientContext& c) {
+  const std::vector<Symbol> values(c.inputs.begin(), c.inputs.end());
+  return outputs_of(c.graph(), c.graph().add("OptionalGetValue", {c.grad()},
+                                             {{"output_types", dtypes_of(values)},
+                                              {"output_shapes", shapes_of(values)}}));
+}
+
+std::vector<Symbol> get_value_gradient(const GradientContext& c) {
+  std::vector<Symbol> grads(c.output_grads.begin(), c.output_grads.end());
+  for (size_t index = 0; index < grads.size(); ++index) {
+    if (!grads[index].is_valid()) grads[index] = c.graph().apply("ZerosLike", {c.outputs[index]});
+  }
+  return {c.graph().apply("OptionalFromValue", grads)};
+}
+
 OpDef stateful(OpDef op) {
   op.stateful = true;
   return op;
@@ -195,15 +217,16 @@ void register_iterator_ops(OpRegistry& ops) {
   ops.add("OptionalNone() -> (optional: variant)",
           plain_op([](const KernelContext& c) { give_optional(c, std::nullopt); }));
   ops.add("OptionalFromValue(components: *Toutput_types) -> (optional: variant)",
-          plain_op([](const KernelContext& c) {
-            give_optional(c, take_inputs(c, 0, c.inputs.size()));
-          }));
+          with_gradient(plain_op([](const KernelContext& c) {
+                          give_optional(c, take_inputs(c, 0, c.inputs.size()));
+                        }),
+                        from_value_gradient));
   ops.add("OptionalHasValue(optional: variant) -> (has_value: bool)",
           plain_op([](const KernelContext& c) {
             c.output() = Tensor::scalar(optional_in(c).has_value());
           }));
   ops.add("OptionalGetValue(optional: variant) -> (components: *output_types)",
-          plain_op(optional_value, infer_optional_value));
+          with_gradient(plain_op(optional_value, infer_optional_value), get_value_gradient));
 
   for (const char* signature : {"AnonymousIterator() -> (handle: resource)",
                                 "AnonymousIteratorV2() -> (handle: resource, deleter: variant)",

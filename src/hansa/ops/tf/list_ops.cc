@@ -1,5 +1,6 @@
 // Tensor lists. An op that changes one does so in place if nothing else holds it.
 #include "hansa/ops/rules.h"
+#include "hansa/ops/tf/list_gradients.h"
 #include "hansa/ops/tf/tensor_list.h"
 
 namespace hansa::internal {
@@ -226,7 +227,8 @@ void register_list_ops(OpRegistry& ops) {
     ops.add(signature, {.defaults = std::move(defaults),
                         .kind = OpKind::kProduce,
                         .infer = infer,
-                        .prepare = std::move(prepare)});
+                        .prepare = std::move(prepare),
+                        .gradient = list_gradient(signature.substr(0, signature.find('(')))});
   };
   const auto typed = [](void (*run)(const KernelContext&, DType)) {
     return [run](const OpCall& call) -> Kernel {

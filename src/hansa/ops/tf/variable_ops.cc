@@ -109,12 +109,14 @@ Kernel prepare_is_initialized(const OpCall& /*call*/) {
 
 void register_variable_ops(OpRegistry& ops) {
   const auto add = [&](std::string_view signature, void (*infer)(const OpCall&),
-                       Kernel (*prepare)(const OpCall&), Attrs defaults = {}) {
+                       Kernel (*prepare)(const OpCall&), Attrs defaults = {},
+                       GradientRule gradient = {}) {
     ops.add(signature, {.defaults = std::move(defaults),
                         .kind = OpKind::kProduce,
                         .stateful = true,
                         .infer = infer,
-                        .prepare = prepare});
+                        .prepare = prepare,
+                        .gradient = std::move(gradient)});
   };
   const Attrs unnamed = {{"container", ""}, {"shared_name", ""}};
   add("VarHandleOp() -> (resource: resource)", infer_variable, prepare_variable, unnamed);
@@ -128,7 +130,8 @@ void register_variable_ops(OpRegistry& ops) {
         return {[dtype = call.outputs[0].dtype](const KernelContext& c) {
           c.output() = to_variable(c.input(0)).read(dtype);
         }};
-      });
+      },
+      {}, [](const GradientContext& c) { return std::vector{c.grad()}; });
   add("VariableShape(input: resource) -> (output: out_type)",
       [](const OpCall& call) { call.outputs[0].shape = {held_shape(call.inputs[0]).rank()}; },
       prepare_shape, {{"out_type", DType::kInt32}});

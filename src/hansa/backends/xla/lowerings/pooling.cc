@@ -106,6 +106,18 @@ struct Pass : WindowAxis {
     return reduce(kSum, or_zero(equal(taps, per_window(first)), per_window(grad)), {axis});
   }
 
+  /// What `values` has at each window's first maximum, or its first NaN.
+  Val picked(const Val& x, const Val& values) const {
+    const Val best = pooled(x, kMax);
+    Val result = tap(values, kSum, size - 1);
+    for (int64_t number = size - 1; number-- > 0;) {
+      Val wins = reaches(tap(x, kMax, number), best);
+      if (number < pad_before) wins = wins & (starts(*x.builder, best.dims, axis) + number >= 0);
+      result = select(wins, tap(values, kSum, number), result);
+    }
+    return result;
+  }
+
   static Val reaches(const Val& x, const Val& best) { return equal(x, best) | not_equal(x, x); }
 
   int axis;
@@ -130,6 +142,11 @@ Val lower_max_pool_grad(Use& use) {
   return convert(across.routed(use[0], by_row), use.output_dtype());
 }
 
+Val lower_max_pool_grad_grad(Use& use) {
+  const auto [down, across] = passes(use, use[0].dims);
+  return down.picked(across.pooled(use[0], kMax), across.picked(use[0], use[2]));
+}
+
 Val lower_average_pool(Use& use) {
   Val x = widened(use[0]);
   for (const Pass& pass : passes(use, x.dims)) x = pass.averaged(pass.pooled(x, kSum));
@@ -147,6 +164,7 @@ Val lower_average_pool_grad(Use& use) {
 void add_pooling_lowerings(Lowerings& table) {
   table.add("MaxPool", unless_empty(lower_max_pool));
   table.add("MaxPoolGrad", unless_empty(lower_max_pool_grad));
+  table.add("MaxPoolGradGrad", unless_empty(lower_max_pool_grad_grad));
   table.add("AvgPool", unless_empty(lower_average_pool));
   table.add("AvgPoolGrad", unless_empty(lower_average_pool_grad));
 }
