@@ -9,6 +9,7 @@
 ##   make bench-torch        PyTorch's models beside the built-in ones, and beside PyTorch's own loop
 ##   make bench-xla          the XLA engine on the CPU plugin, beside JAX with the whole round compiled
 ##   make bench-parts        memory, privacy, data, Python's overhead, and growth with a program's size
+##   make bench-flower       one NumPyClient in Hansa and in Flower; it takes user namespaces and `ip`
 ##   make reproduce          the learning results of docs/results.md
 ##   make gpu-check          the XLA engine's tests and targets on DEVICE, from a wheel or WHEEL; it uses
 ##                           what GPU_PYTHON has, and GPU_FLAGS=--help tells more
@@ -24,7 +25,7 @@ EXPERIMENTS = --experiments "$(SHARED)/experiments"
 PEERS = --torch-python "$(TORCH_PYTHON)" --jax-python "$(JAX_PYTHON)" --tff-python "$(TFF_PYTHON)"
 
 .PHONY: benchmarks bench bench-rounds bench-sweep bench-threads bench-ranks bench-parts bench-keras
-.PHONY: bench-torch bench-xla gpu-check peers reproduce
+.PHONY: bench-flower bench-torch bench-xla gpu-check peers reproduce
 
 benchmarks: build/build.ninja
 	$(BUILD) --target benchmarks
@@ -56,6 +57,9 @@ bench-keras: shared-folder python $(TENSORFLOW_READY)
 
 bench-torch: shared-folder python $(PYTORCH_READY)
 	PYTHONPATH=python "$(PYTORCH_PYTHON)" -m benchmarks.torch_rounds $(EXPERIMENTS) $(BENCH_FLAGS)
+
+bench-flower: shared-folder python build/flower/ready
+	PYTHONPATH=python build/flower/bin/python -m benchmarks.flower $(EXPERIMENTS) $(BENCH_FLAGS)
 
 bench-xla: shared-folder packages-bench all $(VENV)/with-xla $(call needs,$(JAX_PYTHON),$(VENV)/with-jax)
 	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" $(VENV)/bin/python -m benchmarks.xla $(EXPERIMENTS) \

@@ -1,9 +1,10 @@
-## The four Pythons, each installed when a command first needs it. A variable names your own instead.
+## The Pythons, each installed when a command first needs it. A variable names your own instead.
 ##   build/venv        NumPy and the tools; also JAX, unless JAX_PYTHON is set
 ##   build/tensorflow  TENSORFLOW_PYTHON
 ##   build/pytorch     PYTORCH_PYTHON, of python3's version and with pytest and pytest-xdist; also pfl,
 ##                     unless TORCH_PYTHON is set. It takes micromamba
 ##   build/tff         TFF_PYTHON, with TFF 0.87. It takes a python3 below 3.12
+##   build/flower      Flower, beside the packages of PYTORCH_PYTHON
 
 VENV = build/venv
 TENSORFLOW_PYTHON ?= build/tensorflow/bin/python
@@ -63,6 +64,12 @@ $(VENV)/with-%: $(VENV)/ready make/environments.mk
 
 build/pytorch/with-pfl: build/pytorch/ready
 	$(PIP_INSTALL) pfl
+	touch $@
+
+# It sees the packages of PYTORCH_PYTHON, so pip fetches no other PyTorch.
+build/flower/ready: $(PYTORCH_READY)
+	"$(PYTORCH_PYTHON)" -m venv --system-site-packages $(@D)
+	$(PIP_INSTALL) "flwr[simulation]==1.42.0"
 	touch $@
 
 PACKAGE_GROUPS = packages-build packages-demo packages-bench packages-lint \

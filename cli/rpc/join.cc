@@ -8,6 +8,7 @@
 #include <iostream>
 
 #include "cli/rpc/commands.h"
+#include "hansa/program/settings/setting_edits.h"
 #include "hansa/program/settings/settings_file.h"
 #include "hansa/rpc/transport.h"
 #include "hansa/sites/approve.h"
@@ -22,6 +23,7 @@ struct Arguments {
   std::string file;
   std::vector<std::string> overrides;
   int threads = 0;
+  std::string client_socket;
   std::string hash;
   bool yes = false;
   bool show = false;
@@ -56,8 +58,10 @@ void join_site(const Arguments& arguments) {
   // The site says in its own words why a link failed.
   rpc::route_grpc_log([](std::string_view /*message*/) {});
   const rpc::Address address = rpc::parse_address(arguments.address);
-  sites::join_run(address, program::read_settings(arguments.file, arguments.overrides),
-                  arguments.threads,
+  program::Setting top = program::read_settings(arguments.file, arguments.overrides);
+  if (!arguments.client_socket.empty())
+    program::set_text(top, "client_socket", arguments.client_socket, "hansa.join");
+  sites::join_run(address, top, arguments.threads,
                   {.log = [](const std::string& line) { std::cout << line + '\n'
                                                                   << std::flush; },
                    .approve_command =
@@ -104,6 +108,7 @@ void add_join(CLI::App& app) {
       ->required();
   add_site_file(*command, *arguments);
   add_threads_option(*command, arguments->threads);
+  command->add_option("--client-socket", arguments->client_socket)->group("");
   command->callback([arguments] { join_site(*arguments); });
 
   // An empty group hides it.

@@ -43,8 +43,10 @@ void bind_all(nb::module_& module) {
 
   HANSA_AREA(learning);
   HANSA_AREA(metrics);
+  HANSA_AREA(algorithm);
 
   HANSA_AREA(run);
+  HANSA_AREA(plain);
 }
 
 }  // namespace hansa::python

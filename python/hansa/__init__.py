@@ -67,6 +67,7 @@ if TYPE_CHECKING:
     from hansa.arrays import local_computation as local_computation
     from hansa.arrays import value_and_grad as value_and_grad
     from hansa.run import TrainResult as TrainResult
+    from hansa.run import join as join
     from hansa.run import serve as serve
     from hansa.run import sweep as sweep
     from hansa.run import train as train
@@ -150,6 +151,7 @@ _SUBMODULES = (
 )
 _LAZY_NAMES = {
     "TrainResult": ("run", "TrainResult"),
+    "join": ("run", "join"),
     "serve": ("run", "serve"),
     "sweep": ("run", "sweep"),
     "train": ("run", "train"),

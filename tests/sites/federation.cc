@@ -74,6 +74,7 @@ class GivenCohorts : public program::RemoteRounds {
   program::RoundResult run_round(int64_t /*round*/, const Train& train) override {
     return train(nullptr);
   }
+  void hand_out(std::string /*task*/, std::vector<Tensor> /*parameters*/) override {}
   void amend(program::Metrics& /*metrics*/) const override {}
   Value state() const override { return {}; }
   void restore(const Value& /*state*/) override {}

@@ -19,6 +19,7 @@ from hansa.aggregators._factory import Lowering
 from hansa.data._given import data_settings
 from hansa.learning.models._lowered import lower_model
 from hansa.run._algorithm import Algorithm, Tracer
+from hansa.run._plain import _clients
 from hansa.run._results import Round, WeightsLayout
 
 Path = str | os.PathLike[str]
@@ -36,6 +37,12 @@ class Arguments(TypedDict, total=False):
     aggregator: Any
     cohort: Callable[[int, Sequence[str]], Iterable[Any]] | None
     on_round: Callable[[Round], object] | None
+    clients: Callable[[int], Any] | None
+    population: int | None
+    initial_parameters: Sequence[Any] | None
+    config_fn: Callable[[int], Mapping[str, Any]] | None
+    evaluate_fn: Callable[[int, list[Any], dict[str, Any]], Any] | None
+    start_method: str
     save_data: Path | None
     out: Path | None
     resume: bool
@@ -104,11 +111,12 @@ class Request:
         arguments: Arguments,
         scratch: pathlib.Path,
         suffix: str = "",
-        read: Callable[[pathlib.Path], Any] = _core.program.Settings.from_file,
+        is_served: bool = False,
     ) -> None:
         for name in set(arguments) - set(Arguments.__annotations__):
             raise TypeError(f"unexpected keyword argument '{name}'")
         self.arguments = arguments
+        read = _core.program.Settings.to_serve if is_served else _core.program.Settings.from_file
         self.settings = _settings(experiment, overrides, read)
         out = arguments.get("out")
         self.folder = _usual_folder(experiment, suffix) if out is None else pathlib.Path(out)
@@ -117,12 +125,31 @@ class Request:
         self.batch_type: Type | None = None
         self._layout: WeightsLayout | None = None
         self._tracer: Tracer | None = None
+        self._clients: _clients.Clients | None = None
+        self._take_clients(scratch, is_served)
         if (model := arguments.get("model")) is not None:
             self._take_model(model, scratch / _core.run.MODEL_FILE)
         if (algorithm := arguments.get("algorithm")) is not None:
             self._take_algorithm(Tracer(algorithm, model))
         if (aggregator := arguments.get("aggregator")) is not None:
             self.given.set_aggregator(Lowering().factory(aggregator, "aggregator"))
+
+    def _take_clients(self, scratch: pathlib.Path, is_served: bool) -> None:
+        arguments: Mapping[str, Any] = self.arguments
+        if arguments.get("clients") is not None:
+            self._clients = _clients.Clients(arguments, self.settings, warn)
+            _core.plain.set_clients(self.given, self._clients)
+        elif is_served and arguments.get("initial_parameters") is not None:
+            self._layout = _clients.prepare_for_sites(arguments, self.settings, scratch)
+        else:
+            for name in _clients.OWN_ARGUMENTS:
+                if arguments.get(name) is not None:
+                    raise TypeError(f"{name}= goes with clients=")
+
+    def close(self) -> None:
+        """Ends the processes of any plain clients."""
+        if self._clients is not None:
+            self._clients.close()
 
     def _take_model(self, model: Any, file: pathlib.Path) -> None:
         if isinstance(model, (str, os.PathLike)):
@@ -184,6 +211,8 @@ class Request:
     @property
     def layout(self) -> WeightsLayout | None:
         """That of the weights, once the run has begun."""
+        if self._clients is not None:
+            return self._clients.layout
         process = self._tracer and self._tracer.process
         if self._layout is not None or not process or self.settings.has("model"):
             return self._layout

@@ -28,16 +28,18 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _ERROR = "hansa: error: "
+_NOT_AT_SITES = {"cohort", "on_round", "config_fn", "evaluate_fn", "start_method"}
+_NOT_AT_SITES |= {"engine", "device", "xla_plugin", "group_size"}
 
 
-def _coordinator() -> str:
+def rpc_program() -> str:
     """It is among the package's scripts, or in the build that made the package."""
     built = pathlib.Path(_core.__file__).resolve().parents[2] / "bin"
     folders = [str(built), sysconfig.get_path("scripts"), *os.get_exec_path()]
     program = shutil.which("hansa-rpc", path=os.pathsep.join(folders))
     if program is None:
         raise FileNotFoundError(
-            "hansa.serve needs the program hansa-rpc, which is built only where gRPC is installed"
+            "sites need the program hansa-rpc, which is built only where gRPC is installed"
         )
     return program
 
@@ -51,7 +53,7 @@ def _blank_example(batch: Type) -> Any:
     )
 
 
-def _follow(command: list[str], show: Callable[[str], None]) -> None:
+def follow(command: list[str], show: Callable[[str], None]) -> None:
     """Relays its output. Ctrl-C lets it save first."""
     lines: list[str] = []
     with subprocess.Popen(
@@ -93,25 +95,24 @@ def serve(
         insecure: Go without TLS, on loopback only.
         **arguments: As in `train`, but for `cohort`, `on_round` and those of the engine. The sites
             have the training examples, so `data` is only a public sample, and may be left out.
+            With `initial_parameters`, the sites run clients of their own.
     """
-    for name in {"cohort", "on_round", "engine", "device", "xla_plugin", "group_size"} & set(
-        arguments
-    ):
+    if "clients" in arguments or "population" in arguments:
+        raise TypeError("each site brings its own client to hansa.join; give initial_parameters=")
+    for name in _NOT_AT_SITES & set(arguments):
         raise TypeError(f"{name}= does not go with sites, whose coordinator is another process")
     if (certs is not None) == insecure:
         raise TypeError("give either certs=, or on loopback insecure=True")
     with tempfile.TemporaryDirectory(prefix="hansa-") as folder:
         scratch = pathlib.Path(folder)
-        request = Request(
-            experiment, overrides, arguments, scratch, read=_core.program.Settings.to_serve
-        )
+        request = Request(experiment, overrides, arguments, scratch, is_served=True)
         data = arguments.get("data")
         is_encoded = request.settings.has("data") or request.settings.has("sites", "encoding")
         if data is None and not is_encoded and request.batch_type is not None:
             data = {"blank": _blank_example(request.batch_type)}
         file = scratch / "experiment.toml"
         command = [
-            _coordinator(),
+            rpc_program(),
             "serve",
             str(file),
             f"--listen={listen}",
@@ -125,5 +126,5 @@ def serve(
         with request.taking_data(data, arguments.get("save_data") or scratch / "data"):
             text = _core.run.prepare_for_sites(request.settings, request.given, scratch)
             file.write_text(text, "utf-8")
-            _follow(command, request.show)
+            follow(command, request.show)
     return read_result(request.folder, request.layout)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import pathlib
 import tempfile
 from collections.abc import Iterable, Mapping
@@ -40,6 +41,14 @@ def train(
         aggregator: A factory, in place of `train.aggregator`.
         cohort: Takes the round, from 1, and all clients' ids, and gives those that train.
         on_round: Is given a `Round` after each.
+        clients: In place of a model and data: makes the client of an id from 0 to `population`,
+            with `get_parameters`, `fit` and `evaluate` as Flower's `NumPyClient` has them. The
+            next five go with it.
+        population: The number of clients.
+        initial_parameters: A list of arrays. By default, client 0's `get_parameters` gives it.
+        config_fn: From the round to what the clients' `config` has besides `train.config`.
+        evaluate_fn: Takes the round, the parameters and a config, and gives `(loss, metrics)`.
+        start_method: "fork" or "spawn", for the clients' processes. By default a fork, if safe.
         save_data: A file for the examples of `data` and `test`, so that the command line can go on
             with the run. By default they are kept nowhere.
         out: The run's folder. By default `out/FILE`, or `out/experiment` for a dictionary.
@@ -53,7 +62,8 @@ def train(
     """
     with tempfile.TemporaryDirectory(prefix="hansa-") as scratch:
         request = Request(experiment, overrides, arguments, pathlib.Path(scratch))
-        with request.taking_data(arguments.get("data"), arguments.get("save_data")):
+        taking_data = request.taking_data(arguments.get("data"), arguments.get("save_data"))
+        with contextlib.closing(request), taking_data:
             _core.run.train(request.settings, request.given, request.options(), request.show, warn)
     return read_result(request.folder, request.layout)
 
@@ -85,7 +95,8 @@ def sweep(
             axes["sweep.seeds"] = list(seeds)
         for key, values in axes.items():
             request.settings.override(key, plain_settings(values, key))
-        with request.taking_data(arguments.get("data"), arguments.get("save_data")):
+        taking_data = request.taking_data(arguments.get("data"), arguments.get("save_data"))
+        with contextlib.closing(request), taking_data:
             _core.run.sweep(request.settings, request.given, request.options(), request.show, warn)
     folder = request.folder
     points = _ranks.on_first(lambda: _core.run.sweep_points(folder))

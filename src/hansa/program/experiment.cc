@@ -1,5 +1,6 @@
 #include "hansa/program/experiment.h"
 
+#include "hansa/program/plain/settings.h"
 #include "hansa/program/settings/optimizer_settings.h"
 #include "hansa/program/settings/privacy_settings.h"
 #include "hansa/program/settings/settings_file.h"
@@ -99,10 +100,15 @@ Experiment read_experiment(const Setting& top, std::optional<DataSettings> data,
                            const Tracers& tracers) {
   top.allow_keys({"seed", "rounds", "data", "model", "train", "privacy", "simulate", "evaluate",
                   "checkpoint", "output", "sweep", "analytics", "sites"});
+  const bool is_plain = has_plain_clients(top.find("train"));
+  if (tracers.clients && !is_plain)
+    top["train"]["algorithm"].fail("the clients have a loop of their own; remove this key");
+  if (is_plain) data = check_plain_tables(top, std::move(data), tracers.clients.get());
   // A top-level key that was written below a table's header is found there first, as unknown.
   Experiment experiment{.settings = top,
                         .data = data ? *std::move(data) : read_data_settings(top["data"])};
-  if (const Setting* model = top.find("model")) experiment.model = read_model_settings(*model);
+  if (const Setting* model = top.find("model"); model != nullptr && !is_plain)
+    experiment.model = read_model_settings(*model);
   if (const Setting* privacy = top.find("privacy")) {
     experiment.privacy = read_privacy_settings(*privacy);
     // A coordinator's own sample is public. If sites are simulated, reading the data checks it.
@@ -129,6 +135,7 @@ Experiment read_experiment(const Setting& top, std::optional<DataSettings> data,
   if (experiment.metrics) check_classifies(experiment);
   experiment.seed = top.get("seed", 0).integer(0);
   experiment.rounds = top["rounds"].integer(1);
+  if (is_plain) use_plain_clients(experiment, tracers.clients);
   return experiment;
 }
 

@@ -1,6 +1,7 @@
 #include "hansa/program/site_clients.h"
 
 #include "hansa/data/remote_clients.h"
+#include "hansa/program/plain/settings.h"
 #include "hansa/program/settings/setting_edits.h"
 
 namespace hansa::program {
@@ -16,6 +17,12 @@ data::Federation of_encoding(const std::filesystem::path& file, const std::strin
 
 DataSettings with_sites(const Setting& top, const std::vector<std::string>& names,
                         const std::function<std::string(const data::Encoding&)>& fingerprint) {
+  if (has_plain_clients(top.find("train"))) {
+    return {[=](const DataRequest&) {
+      return data::Federation{
+          std::make_shared<data::internal::RemoteClients>(names, Type(), fingerprint({}))};
+    }};
+  }
   const Setting* own = top.find("data");
   const Setting* encoding = top["sites"].find("encoding");
   if (own != nullptr && encoding != nullptr)

@@ -4,6 +4,7 @@
 
 #include "hansa/base/file.h"
 #include "hansa/base/limits.h"
+#include "hansa/program/plain/settings.h"
 #include "hansa/program/settings/python_data.h"
 #include "hansa/program/settings/setting_edits.h"
 #include "hansa/program/settings/settings_file.h"
@@ -46,7 +47,8 @@ Setting read_settings_to_serve(const fs::path& path, const std::vector<std::stri
     // A coordinator has defaults of its own, and a simulation's clients are not its public sample.
     top = without(top, {"checkpoint", "data"});
     remove_from(top, "output", {"label_distribution"});
-    if (std::ranges::none_of(overrides,
+    if (!has_plain_clients(top.find("train")) &&
+        std::ranges::none_of(overrides,
                              [](const std::string& text) { return text.starts_with("data"); }))
       set_text(top, "sites.encoding", encoding, "the run");
   }

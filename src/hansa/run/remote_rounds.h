@@ -4,6 +4,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <string>
+#include <vector>
 
 #include "hansa/run/round_result.h"
 #include "hansa/runtime/runtime.h"
@@ -24,6 +26,9 @@ class RemoteRounds {
   virtual void prepare(Setup& setup) = 0;
   /// Calls `train` until it succeeds.
   virtual RoundResult run_round(int64_t round, const Train& train) = 0;
+  /// For `train` to call, if the sites are to run clients of their own. `task` is JSON that tells
+  /// them how, and is the same in each round.
+  virtual void hand_out(std::string task, std::vector<Tensor> parameters) = 0;
   /// Has the last word on the columns of the round that it has just run.
   virtual void amend(Metrics& metrics) const = 0;
 

@@ -119,6 +119,7 @@ struct Rounds::State {
     };
     algorithm = explaining_memory(
         [&] { return with_context([&] { return setup.algorithm_place; }, make_algorithm); });
+    if (!setup.model) large_from_the_start = large_tensors();
     for (const std::string& name : algorithm->metric_names()) unmeasured.entries.push_back({name});
     if (setup.evaluate.personalize) prepare_personalizer();
     if (setup.evaluate.best) prepare_best();
@@ -275,6 +276,12 @@ struct Rounds::State {
   }
 
   bool weights_overflow() const {
+    return !std::ranges::includes(large_from_the_start, large_tensors());
+  }
+
+  /// The numbers of the trainable tensors with an element whose square is past float32.
+  std::vector<size_t> large_tensors() const {
+    std::vector<size_t> large;
     const Value weights = algorithm->weights();
     const size_t trainable =
         setup.model ? setup.model->weights["trainable"].leaf_count() : weights.size();
@@ -283,10 +290,10 @@ struct Rounds::State {
       if (tensor.dtype() == DType::kFloat32 &&
           std::ranges::any_of(tensor.values<float>(),
                               [](float x) { return !std::isfinite(x * x); })) {
-        return true;
+        large.push_back(index);
       }
     }
-    return false;
+    return large;
   }
 
   void measure_typical_loss(const data::ClientDataPtr& clients, RoundResult& result) {
@@ -305,6 +312,8 @@ struct Rounds::State {
   std::unique_ptr<Algorithm> algorithm;
   std::optional<Personalizer> personalizer;
   std::optional<BestModel> best;
+  /// Without a model, nothing else tells a constant, such as a mask, from a weight.
+  std::vector<size_t> large_from_the_start;
   /// The metrics of an evaluation, without values.
   Metrics unmeasured;
   int64_t rounds_done = 0;

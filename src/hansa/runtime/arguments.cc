@@ -65,8 +65,15 @@ void Arguments::take_apart(const Value& value, const Type& type, const std::stri
 
 void Arguments::load(size_t input, size_t position, std::vector<Tensor>& leaves) const {
   const ClientInput& source = client_inputs_[input];
-  with_context([&] { return source.path; },
-               [&] { flatten(source.values.client(position), source.member, leaves); });
+  try {
+    flatten(source.values.client(position), source.member, leaves);
+  } catch (const ExecutionError&) {
+    // The client's own work has failed, and not the argument.
+    throw;
+  } catch (Error& error) {
+    error.add_context(source.path);
+    throw;
+  }
 }
 
 const std::vector<std::string>& Arguments::client_ids() const {

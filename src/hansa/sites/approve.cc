@@ -3,11 +3,13 @@
 #include <chrono>
 #include <thread>
 
+#include "hansa/base/escape.h"
 #include "hansa/compiler/compile.h"
 #include "hansa/formats/computation_format.h"
 #include "hansa/sites/audit_log.h"
 #include "hansa/sites/contribution.h"
 #include "hansa/sites/digest.h"
+#include "hansa/sites/own_client.h"
 #include "hansa/sites/stream.h"
 
 namespace hansa::sites {
@@ -41,6 +43,15 @@ std::string columns_read(const data::Encoding& encoding) {
                      encoding.weight_column.empty()
                          ? ""
                          : fmt::format(" It weighs each row by {:?}.", encoding.weight_column));
+}
+
+std::string asked_of_own_client(const program::PlainTask& task) {
+  std::vector<std::string> metrics;
+  for (const std::string& name : task.metrics) metrics.push_back(fmt::format("{:?}", name));
+  return fmt::format(
+      "It has this site's own client fit {} arrays, with the config {}, and reads {}.\n",
+      task.parameters.size(), escape_bytes(task.config, false),
+      metrics.empty() ? "none of its metrics" : "its metrics " + join(metrics));
 }
 
 /// What a site sends in one round.
@@ -141,10 +152,14 @@ Approval::Approval(SiteSettings settings, std::string hash)
       kept_(await_program(settings_.folder, hash_)) {}
 
 std::string Approval::describe() const {
-  const data::Encoding encoding = data::parse_encoding(kept_.program.encoding());
+  const std::optional<program::PlainTask> plain =
+      program::parse_plain_task(kept_.program.encoding());
+  const data::Encoding encoding =
+      plain ? data::Encoding() : data::parse_encoding(kept_.program.encoding());
   const StagedProgram program =
       compiler::compile(deserialize_computation(kept_.program.computation()));
   settings_.policy.check_ops(client_ops(program));
+  if (!plain) check_site_can_run(settings_, program, plain);
   const Outflow flow = outflow_of(program);
   return fmt::format(
       "The program {} {}.\n{}{}{}"
@@ -152,8 +167,9 @@ std::string Approval::describe() const {
       "An approval holds for any number of rounds and runs, with any weights and batches.\n"
       "To read the program itself: hansa inspect {}\n",
       hash_, purpose_of(program).only_measures ? "measures, and trains nothing" : "trains a model",
-      columns_read(encoding), numbers_sent(flow), beside_the_data(flow, settings_.data, encoding),
-      terms_of(settings_.policy), kept_.file.string());
+      plain ? asked_of_own_client(*plain) : columns_read(encoding), numbers_sent(flow),
+      plain ? "" : beside_the_data(flow, *settings_.data, encoding), terms_of(settings_.policy),
+      kept_.file.string());
 }
 
 std::filesystem::path Approval::grant() const {

@@ -129,6 +129,7 @@ class Attempt::Stage {
     Tensors broadcast;
     for (const compiler::ValueId id : manifest_.broadcast)
       broadcast.push_back(call_.store.server[id]);
+    std::ranges::copy(attempt_.terms_.parameters, std::back_inserter(broadcast));
     std::optional<rpc::SumContext> sum;
     if (attempt_.terms_.masked) sum = sum_context(task, work_digest(task, broadcast));
 
@@ -249,7 +250,9 @@ class Attempt::Stage {
     task.set_program(attempt_.offer_.hash);
     task.set_layout(manifest_.layout);
     task.set_random_key(call_.random_key);
-    for (wire::Input& input : describe_inputs(call_)) *task.add_inputs() = std::move(input);
+    if (terms.parameters.empty()) {
+      for (wire::Input& input : describe_inputs(call_)) *task.add_inputs() = std::move(input);
+    }
     for (const LinkPtr& link : terms.masked ? links_ : links_.first(0))
       task.add_roster(link->site());
     task.set_may_repeat(terms.masked && attempt_.may_repeat_);

@@ -31,6 +31,9 @@ struct Terms {
   std::optional<NoiseSettings> noise;
   /// For each of a stage's three steps: to accept, to compute, and to send.
   double deadline = 0;
+  /// If sites run clients of their own: this round's, which follow each broadcast. A task then
+  /// lists no inputs.
+  std::vector<Tensor> parameters;
 };
 
 /// Thrown through the runtime when a site fails. All that the attempt received is dropped.

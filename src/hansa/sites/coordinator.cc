@@ -26,7 +26,7 @@ class Rehearsal : public internal::StageRunner {
     Computation computation;
   };
 
-  explicit Rehearsal(Protection protection) : protection_(protection) {}
+  explicit Rehearsal(const Terms& terms) : terms_(terms) {}
 
   void run(const Computation& computation, size_t /*stage*/, const internal::StageSinks& /*sinks*/,
            internal::CallState& call, ThreadPool& /*pool*/,
@@ -34,18 +34,18 @@ class Rehearsal : public internal::StageRunner {
     const compiler::StagedProgram& program = call.program.staged;
     for (size_t stage = 0; stage < program.stages.size(); ++stage) {
       try {
-        if (program.stages[stage].has_clients()) make_manifest(program, stage, protection_);
+        if (program.stages[stage].has_clients()) make_manifest(program, stage, terms_.protection());
       } catch (const ValueError& error) {
-        if (!protection_.masked) throw;
+        if (!terms_.masked) throw;
         throw ValueError("{}; {}", error.what(), kWithoutMasks);
       }
     }
-    describe_inputs(call);
+    if (terms_.parameters.empty()) describe_inputs(call);
     throw Over{computation};
   }
 
  private:
-  Protection protection_;
+  const Terms& terms_;
 };
 
 /// A site adds noise to all that it sends, so the program must ask for the update alone: for no
@@ -60,6 +60,7 @@ void send_only_updates(program::Setup& setup) {
   };
   setup.options.aggregator = {.make = make_mean, .is_private = true};
   setup.options.weighting = learning::ClientWeighting::kUniform;
+  if (!setup.model) return;
   // `amend` blanks what comes of these. Zeros would pass for a round without examples.
   const Type totals = learning::totals_type(setup.model.value());
   const Computation stand_ins = local_computation([&](const GraphBuilder& graph) {
@@ -91,9 +92,14 @@ void Coordinator::prepare(program::Setup& setup) {
   if (settings_.noise) send_only_updates(setup);
 }
 
+void Coordinator::hand_out(std::string task, std::vector<Tensor> parameters) {
+  encoding_ = std::move(task);
+  terms_.parameters = std::move(parameters);
+}
+
 void Coordinator::rehearse(const Train& train) {
   cohort_ = {0};
-  Rehearsal rehearsal(terms_.protection());
+  Rehearsal rehearsal(terms_);
   try {
     train(&rehearsal);
   } catch (const Rehearsal::Over& over) {

@@ -16,6 +16,7 @@ class Coordinator : public program::RemoteRounds {
 
   void prepare(program::Setup& setup) override;
   program::RoundResult run_round(int64_t round, const Train& train) override;
+  void hand_out(std::string task, std::vector<Tensor> parameters) override;
   void amend(program::Metrics& metrics) const override;
   Value state() const override;
   void restore(const Value& state) override;

@@ -182,6 +182,7 @@ class Member {
 
 void join_run(const rpc::Address& address, const program::Setting& top, int threads,
               const Console& console) {
+  if (top.find("rounds") == nullptr && top.find("client_socket") == nullptr) top["data"].key();
   Member(address, top, threads, console).run();
 }
 

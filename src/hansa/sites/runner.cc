@@ -10,6 +10,7 @@
 #include "hansa/sites/contribution.h"
 #include "hansa/sites/fixed_point.h"
 #include "hansa/sites/ledger.h"
+#include "hansa/sites/own_client.h"
 #include "hansa/sites/pieces.h"
 #include "hansa/sites/repeats.h"
 #include "hansa/sites/runner_process.h"
@@ -85,6 +86,8 @@ class Runner {
     std::shared_ptr<const internal::LoadedProgram> loaded;
     Names ops;
     Purpose purpose;
+    /// Set if it is for the site's own client.
+    std::optional<program::PlainTask> plain;
   };
 
   /// What is sent if the coordinator calls for it.
@@ -112,12 +115,16 @@ class Runner {
     const ToSite message = receive();
     expect(message, ToSite::kProgram);
     const wire::Program& given = message.program();
-    if (data::Encoding encoding = data::parse_encoding(given.encoding()); encoding != encoding_) {
+    std::optional<program::PlainTask> plain = program::parse_plain_task(given.encoding());
+    if (data::Encoding encoding = plain ? data::Encoding() : data::parse_encoding(given.encoding());
+        encoding != encoding_) {
       encoding_ = std::move(encoding);
       examples_.reset();
       examples_digest_.reset();
     }
     Program program{hash, compiler::compile(deserialize_computation(given.computation()))};
+    program.plain = std::move(plain);
+    check_site_can_run(settings_, program.staged, program.plain);
     program.ops = client_ops(program.staged);
     settings_.policy.check_ops(program.ops);
     // The coordinator's own graphs are no business of this engine.
@@ -141,19 +148,21 @@ class Runner {
           "the site compiles the program to other stages; run the same version of Hansa at both");
     }
     if (!call_ || !call_->goes_on_with(task)) {
-      call_.emplace(program_->loaded, task, site_, settings_.folder);
+      call_.emplace(program_->loaded, task, site_, settings_.folder, program_->plain.has_value());
       first_work_.clear();
     }
-    if (!examples_) {
+    if (!examples_ && !program_->plain) {
       examples_ = in_private("its data could not be read as the encoding says",
-                             [&] { return read_examples(settings_.data, encoding_); });
+                             [&] { return read_examples(*settings_.data, encoding_); });
     }
 
     FromRunner answer;
     answer.mutable_message()->mutable_accepted();
     for (const std::string& op : program_->ops) answer.add_ops(op);
     for (const data::Feature& feature : encoding_.features) answer.add_columns(feature.name);
-    for (const std::string& label : encoding_.label_columns()) answer.add_columns(label);
+    if (!program_->plain) {
+      for (const std::string& label : encoding_.label_columns()) answer.add_columns(label);
+    }
     if (!encoding_.weight_column.empty()) answer.add_columns(encoding_.weight_column);
     send(answer);
     return manifest;
@@ -169,6 +178,10 @@ class Runner {
     Tensors values;
     for (const compiler::ValueId id : manifest.broadcast)
       values.push_back(receive_tensor(program_->staged.values[id].type.spec(), next, spare_bytes));
+    if (program_->plain) {
+      for (const TensorSpec& spec : program_->plain->parameters)
+        values.push_back(receive_tensor(spec, next, spare_bytes));
+    }
     expect(message, ToSite::kEnd);
     return values;
   }
@@ -202,7 +215,21 @@ class Runner {
   }
 
   Result compute(const wire::Task& task, const Manifest& manifest, const Tensors& broadcast) {
+    const auto fit = [&](uint64_t key) {
+      const program::PlainTask& plain = *program_->plain;
+      Value answer = ask_own_client(*settings_.client_socket, plain,
+                                    std::span(broadcast).last(plain.parameters.size()),
+                                    {task.round(), key, call_->is_resampled()});
+      own_examples_ = answer["examples"].item<int64_t>();
+      return answer;
+    };
     const auto run = [&] {
+      if (program_->plain) {
+        return in_private(
+            call_->is_resampled() ? "its own client could not train on a resample"
+                                  : "its own client failed",
+            [&] { return call_->run(task.stage(), manifest, broadcast, {}, pool_, fit); });
+      }
       return in_private("the program failed on its data", [&] {
         return call_->run(task.stage(), manifest, broadcast, *examples_, pool_);
       });
@@ -242,7 +269,8 @@ class Runner {
       result.moduli.back() = broadcast[place - manifest.broadcast.begin()].to_integers().at(0);
     }
     answer.mutable_message()->mutable_ready()->set_resampled(call_->is_resampled());
-    answer.set_examples(static_cast<int64_t>(examples_->rows.size()));
+    answer.set_examples(program_->plain ? own_examples_
+                                        : static_cast<int64_t>(examples_->rows.size()));
     answer.set_lost_state(call_->has_lost_state());
     send(answer);
     return result;
@@ -276,6 +304,8 @@ class Runner {
   data::Encoding encoding_;
   std::optional<data::Examples> examples_;
   std::optional<std::string> examples_digest_;
+  /// As the site's own client last counted them.
+  int64_t own_examples_ = 0;
   std::optional<SiteCall> call_;
   /// The `work_digest` of the call's first masked stage.
   std::string first_work_;

@@ -28,7 +28,7 @@ Tensor with_replacement(const Tensor& rows, uint64_t key) {
 }  // namespace
 
 SiteCall::SiteCall(std::shared_ptr<const internal::LoadedProgram> program, const wire::Task& task,
-                   std::string site, const std::filesystem::path& folder)
+                   std::string site, const std::filesystem::path& folder, bool has_own_input)
     : program_(std::move(program)),
       task_(task),
       site_(std::move(site)),
@@ -42,7 +42,7 @@ SiteCall::SiteCall(std::shared_ptr<const internal::LoadedProgram> program, const
   const auto fits = [](const wire::Input& input, const Type& type) {
     return input.has_batches() ? type.is_sequence() : input.has_client_state() && type.is_tensors();
   };
-  if (!std::ranges::equal(task.inputs(), staged.client_inputs, fits))
+  if (!has_own_input && !std::ranges::equal(task.inputs(), staged.client_inputs, fits))
     throw ValueError("the task's inputs are not those of the program");
   if (!std::ranges::all_of(state_ids_, [&](ValueId id) { return staged.values[id].per_client; }))
     throw ValueError("the program's next client state is not all made at the client");
@@ -80,16 +80,19 @@ Value SiteCall::client_input(size_t index, data::Examples examples) {
 
 std::vector<Tensor> SiteCall::run(size_t stage_index, const Manifest& manifest,
                                   const std::vector<Tensor>& broadcast,
-                                  const data::Examples& examples, ThreadPool& pool) {
+                                  const data::Examples& examples, ThreadPool& pool,
+                                  const OwnInput& own_input) {
   const compiler::StagedProgram& staged = program_->staged;
   const compiler::Stage& stage = staged.stages[stage_index];
   last_stage_ = stage_index;
+  const uint64_t key = derive_key(secret_.value_or(task_.random_key()), site_);
   std::vector<Type> types;
   std::vector<Value> inputs;
   for (size_t index = 0; index < staged.client_inputs.size(); ++index) {
     types.push_back(at_clients(staged.client_inputs[index]));
-    inputs.push_back(Value::clients(
-        {site_}, [=, this](size_t /*position*/) { return client_input(index, examples); }));
+    inputs.push_back(Value::clients({site_}, [=, this](size_t /*position*/) {
+      return own_input ? own_input(key) : client_input(index, examples);
+    }));
   }
   const internal::Arguments arguments(Type::tuple(types), Value::tuple(inputs), 1);
 
@@ -102,9 +105,7 @@ std::vector<Tensor> SiteCall::run(size_t stage_index, const Manifest& manifest,
     *parameter++ = staged.values[id].per_client ? kept_.at(id) : *from_server++;
   }
   std::span<Tensor> results;
-  pool.run(1, [&] {
-    results = runner.run({derive_key(secret_.value_or(task_.random_key()), site_), &arguments});
-  });
+  pool.run(1, [&] { results = runner.run({key, &arguments}); });
 
   just_made_.clear();
   auto made = results.last(stage.kept.size()).begin();

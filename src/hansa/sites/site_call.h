@@ -1,6 +1,7 @@
 // Internal. A site's side of one attempt at a round: it runs the client stages on its own examples.
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "hansa/base/threads.h"
@@ -14,10 +15,13 @@ namespace hansa::sites {
 
 class SiteCall {
  public:
+  /// Gives the program's only input, from the site's own client. `key` is for its random numbers.
+  using OwnInput = std::function<Value(uint64_t key)>;
+
   /// `task` is that of the first client stage. Throws a `ValueError` if its inputs are not those of
-  /// the program.
+  /// the program, unless that `has_own_input`.
   SiteCall(std::shared_ptr<const internal::LoadedProgram> program, const wire::Task& task,
-           std::string site, const std::filesystem::path& folder);
+           std::string site, const std::filesystem::path& folder, bool has_own_input = false);
 
   /// Whether `task` is a later stage of this attempt.
   bool goes_on_with(const wire::Task& task) const;
@@ -31,7 +35,7 @@ class SiteCall {
   /// Gives the tensors of the manifest's parcels. It may be run again, until `commit`.
   std::vector<Tensor> run(size_t stage, const Manifest& manifest,
                           const std::vector<Tensor>& broadcast, const data::Examples& examples,
-                          ThreadPool& pool);
+                          ThreadPool& pool, const OwnInput& own_input = {});
   /// Whether the last run made this boolean, and made it true.
   bool has_raised(compiler::ValueId flag) const;
   /// Keeps what the last run made for later stages, and saves the client state once it is whole.

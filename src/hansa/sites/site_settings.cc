@@ -33,10 +33,13 @@ void read_identity(const Setting& top, SiteSettings& settings) {
 SiteSettings read_site_settings(const Setting& top) {
   if (top.find("rounds") != nullptr)
     top.fail("this is an experiment, which is for 'hansa serve'; a site has a file of its own");
-  top.allow_keys({"certs", "insecure", "name", "folder", "patience", "data", "policy"});
+  top.allow_keys(
+      {"certs", "insecure", "name", "folder", "patience", "data", "policy", "client_socket"});
   // A top-level key that was written below a table's header is found there first, as unknown.
-  SiteSettings settings{.data = read_site_data(top["data"]),
-                        .policy = read_policy(top.get("policy", Setting::Table()))};
+  SiteSettings settings;
+  if (const Setting* data = top.find("data")) settings.data = read_site_data(*data);
+  if (const Setting* socket = top.find("client_socket")) settings.client_socket = socket->path();
+  settings.policy = read_policy(top.get("policy", Setting::Table()));
   read_identity(top, settings);
   settings.folder = top["folder"].path();
   settings.patience = read_seconds(top.get("patience", 3600));

@@ -18,7 +18,10 @@ struct SiteSettings {
   std::filesystem::path folder;
   /// The seconds for which it tries to reach the coordinator.
   double patience = 0;
-  SiteData data;
+  /// A site with a client of its own needs none.
+  std::optional<SiteData> data;
+  /// Where `hansa.join` runs that client. It sets this key itself.
+  std::optional<std::filesystem::path> client_socket;
   Policy policy;
 };
 

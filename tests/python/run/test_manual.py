@@ -22,6 +22,11 @@ def test_runs_from_python(program, tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", program)
 
 
+def test_from_flower(tmp_path, monkeypatch, capsys):
+    (program,) = blocks("from-flower.md", "python")
+    test_runs_from_python(program, tmp_path, monkeypatch, capsys)
+
+
 def test_the_tutorial_leads_from_a_csv_file_to_a_report(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pathlib.Path("examples").symlink_to(ROOT / "examples")

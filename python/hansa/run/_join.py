@@ -1,0 +1,48 @@
+"""A site, which may have a client of its own."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pathlib
+import tempfile
+from typing import Any
+
+from hansa._errors import shows_users_line
+from hansa.run._plain._site import serving
+from hansa.run._request import Path, warn
+from hansa.run._serve import follow, rpc_program
+
+
+@shows_users_line
+def join(
+    address: str,
+    site: Path,
+    *,
+    client: Any = None,
+    threads: int = 0,
+    start_method: str = "auto",
+    verbose: bool = True,
+) -> None:
+    """Takes part in a coordinator's run until that is finished, as `hansa join` does.
+
+    Args:
+        address: The coordinator's, as HOST:PORT.
+        site: The site's TOML file. With a `client`, it needs no `[data]`.
+        client: An object with `fit`, as Flower's `NumPyClient` has it, or a function without
+            arguments that makes one for each task. No code comes from the coordinator.
+        threads: Zero means the cores that the process may use.
+        start_method: As in `train`.
+        verbose: Whether to print what the site does, and how to approve a program.
+    """
+    command = [rpc_program(), "join", address, os.fspath(site)]
+    if threads:
+        command.append(f"--threads={threads}")
+    with contextlib.ExitStack() as stack:
+        if client is not None:
+            # Only this user may enter the folder.
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="hansa-"))
+            socket = pathlib.Path(folder, "client")
+            stack.enter_context(serving(client, socket, threads, start_method, warn))
+            command.append(f"--client-socket={socket}")
+        follow(command, lambda text: print(text, end="", flush=True) if verbose else None)

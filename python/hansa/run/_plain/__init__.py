@@ -1,0 +1,1 @@
+"""Clients that bring their own loop, and the processes that they run in."""
