@@ -1,4 +1,5 @@
 // Ops that rearrange whole axes.
+#include "hansa/backends/cpu/kernels/permutation.h"
 #include "hansa/graph/builder.h"
 #include "hansa/ops/math.h"
 #include "hansa/ops/rows.h"
@@ -30,7 +31,15 @@ void infer_transpose(const OpCall& call) {
 Kernel prepare_transpose(const OpCall& call) {
   const Strides dense = dense_strides(call.shape(0));
   Strides strides = *call.integers(1);
-  for (int64_t& entry : strides) entry = dense[normalize_axis(entry, call.shape(0).rank())];
+  for (int64_t& entry : strides) entry = normalize_axis(entry, call.shape(0).rank());
+  if (call.outputs[0].dtype == DType::kFloat32) {
+    if (auto tiled = kernels::Permutation::of(call.shape(0).to_vector(), strides)) {
+      return {[permutation = std::move(*tiled)](const KernelContext& c) {
+        permutation.run(c.in<float>(0), c.out<float>());
+      }};
+    }
+  }
+  for (int64_t& entry : strides) entry = dense[entry];
   return {[walk = StridedWalk(call.outputs[0].shape, {strides})](const KernelContext& c) {
     strided_copy(walk, c.input(0), 0, c.output());
   }};
