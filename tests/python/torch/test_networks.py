@@ -7,6 +7,7 @@ from torch import nn
 import hansa
 from benchmarks import torch_models
 from benchmarks.torch_models import cross_entropy
+from hansa import _computation
 from hansa.learning import algorithms, optimizers
 from tests.python.torch.beside_torch import check
 
@@ -24,12 +25,17 @@ def accuracy(logits, labels):
 
 
 def transposes(model):
-    """The nodes of that op in a round of training, whose graphs spell each node's op."""
-    process = algorithms.build_weighted_fed_avg(
-        model, optimizers.build_sgdm(0.1), average_statistics=True
+    """Those that a step's gradients need, but for the two of each kernel, which a loop drops."""
+    step = _computation.wrap(model._native.step(True))
+    gradients = hansa.arrays.local_computation(
+        lambda argument: step(argument)["gradients"], step.type_signature.parameter
     )
-    serialized = hansa.framework.serialize_computation(process.next).SerializeToString()
-    return serialized.count(b"\x12\x09Transpose")
+    needed = hansa.framework.prune_tensorflow_proto(
+        hansa.framework.serialize_computation(gradients)
+    )
+    kernels = sum(len(weight.shape) > 1 for weight in model.weights_type["trainable"])
+    # A graph spells each node's op.
+    return needed.SerializeToString().count(b"\x12\x09Transpose") - 2 * kernels
 
 
 def test_mlp_from_an_example_of_one():

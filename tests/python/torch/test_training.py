@@ -83,7 +83,7 @@ def two_rounds(name, process, state, clients):
             state = process.next(state, cohort).state
         else:
             state = store.run(process.next, state, cohort, ids=ids).state
-    return flat(process.get_model_weights(state))
+    return process.get_model_weights(state)
 
 
 @pytest.mark.parametrize("name", BUILDERS)
@@ -92,9 +92,11 @@ def test_algorithms_and_aggregators_agree_with_built_in_layers(name):
     clients = {"a": batches(4, 2), "b": batches(3), "c": batches(1, 5)}
     state = ours.initialize()
     first = ours.get_model_weights(state)
-    same = built_in.set_model_weights(built_in.initialize(), (list(first.trainable.values()), ()))
-    actual = two_rounds(name, ours, state, clients)
-    np.testing.assert_allclose(actual, two_rounds(name, built_in, same, clients), atol=1e-5)
+    kernels = [weight.T for weight in first.trainable.values()]
+    same = built_in.set_model_weights(built_in.initialize(), (kernels, ()))
+    actual = flat(two_rounds(name, ours, state, clients))
+    expected = two_rounds(name, built_in, same, clients).trainable.values()
+    np.testing.assert_allclose(actual, np.concatenate([x.T.ravel() for x in expected]), atol=1e-5)
     assert np.abs(actual - flat(first)).max() > 1e-3
 
 

@@ -70,7 +70,10 @@ class Conversion:
             training: {"outputs": functions.outputs(training), "taps": functions.taps(training)}
             for training in _MODES
         }
-        self._predict, self._outputs = self._shown[False]["outputs"] or (None, None)
+        self._predict: Program | None = None
+        self._outputs: Any = None
+        if predicted := self._shown[False]["outputs"]:
+            self._predict, self._outputs = predicted
         self._metrics = {
             name: functions.metric(_as_function(metric), self._outputs)
             for name, metric in metrics.items()
