@@ -104,6 +104,17 @@ def test_a_fork_takes_any_closure_and_a_new_interpreter_says_what_it_cannot():
         train(lambda number: lock and Shift(number), start_method="spawn")
 
 
+def test_a_new_interpreter_finds_a_module_that_the_parent_no_longer_would(monkeypatch):
+    pathlib.Path("code").mkdir()
+    pathlib.Path("code/own_client.py").write_text(
+        "from tests.python.run.plain_clients import Shift\nclass Client(Shift): pass\n"
+    )
+    with monkeypatch.context() as meanwhile:
+        meanwhile.syspath_prepend(pathlib.Path("code").resolve())
+        client = __import__("own_client").Client
+    assert train(client, start_method="spawn", threads=1).model_weights[0][0] == 6
+
+
 def test_a_parent_with_a_library_that_cannot_fork_starts_new_interpreters(monkeypatch):
     def fit(self, parameters, config):
         threads = os.environ["OMP_NUM_THREADS"]

@@ -27,11 +27,11 @@ class Client:
         torch.set_num_threads(threads)
         pairs = zip(self.model.state_dict(), map(torch.tensor, parameters), strict=True)
         self.model.load_state_dict(dict(pairs))
-        optimizer = torch.optim.SGD(self.model.parameters(), 0.1)
         for x in self.x[torch.randperm(16)].split(8):
-            optimizer.zero_grad()
+            self.model.zero_grad()
             torch.nn.functional.cross_entropy(self.model(x), (x[:, 0] > 0).long()).backward()
-            optimizer.step()
+            for parameter in self.model.parameters():
+                parameter.data -= 0.1 * parameter.grad
         return self.get_parameters({}), 16, {"threads": threads}
 
 

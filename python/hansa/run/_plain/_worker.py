@@ -91,7 +91,7 @@ def _describe(error: BaseException) -> str:
         entry = entry.tb_next
     lines = traceback.format_exception(type(error), error, entry)
     summary = "".join(traceback.format_exception_only(type(error), error)).strip()
-    return f"it raised {summary}\n\n{''.join(lines).rstrip()}"
+    return f"it raised {summary}" + ("\n\n" + "".join(lines).rstrip() if entry else "")
 
 
 def _die_with(parent: int) -> None:

@@ -59,6 +59,18 @@ def _pickled(make_client: MakeClient) -> bytes:
         ) from error
 
 
+def _search_path() -> list[str]:
+    """With the folder of each loaded module, since the working folder may have changed."""
+    folders = dict.fromkeys(sys.path)
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        for ending in (".py", "/__init__.py"):
+            tail = f"/{name.replace('.', '/')}{ending}"
+            if isinstance(file, str) and file.endswith(tail):
+                folders.setdefault(file.removesuffix(tail))
+    return list(folders)
+
+
 def _describe_end(code: int) -> str:
     if code >= 0:
         return f"its process exited with code {code}"
@@ -187,7 +199,7 @@ class Workers:
             )
         worker.pid = worker.spawned.pid
         arguments = worker.memory.descriptor, os.getpid(), self._threads
-        worker.link.send((sys.path, sys.argv, "torch" in sys.modules, arguments))
+        worker.link.send((_search_path(), sys.argv, "torch" in sys.modules, arguments))
 
     def _fork(self, worker: _Worker, far_end: Connection) -> None:
         parent = os.getpid()
