@@ -77,3 +77,4 @@ peers:
 
 reproduce: shared-folder all $(VENV)/with-plots
 	$(VENV)/bin/python -m benchmarks.reproduce $(EXPERIMENTS) --text "$(SHARED)/data/shakespeare.txt"
+	$(VENV)/bin/python -m benchmarks.published --mnist "$(SHARED)/data/mnist"

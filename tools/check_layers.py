@@ -52,7 +52,7 @@ LINUX = re.compile(
 # In the library's folder. cmake/install.cmake reads it too.
 PUBLIC_LIST = "public_headers.txt"
 # A source in learning/ that includes one of these is a built-in algorithm, unless it implements it.
-ALGORITHM_HEADERS = {"learning/algorithms.h", "learning/client_work.h"}
+ALGORITHM_HEADERS = {"learning/algorithms.h", "learning/baselines.h"}
 # It is about the sources, and not about their use.
 PAGE_OF_INTERNALS = "architecture.md"
 
@@ -112,7 +112,7 @@ def own_includes(file: Path) -> dict[str, int]:
 def built_in_algorithms(root: Path) -> list[Path]:
     return [
         file
-        for file in sorted(root.glob("learning/*.cc"))
+        for file in sorted(root.glob("learning/**/*.cc"))
         if own_includes(file).keys() & (ALGORITHM_HEADERS - {f"learning/{file.stem}.h"})
     ]
 

@@ -10,9 +10,9 @@
 #include "hansa/program/outputs.h"
 #include "hansa/program/settings/settings_file.h"
 #include "hansa/program/sweep.h"
-#include "hansa/program/traced/process_algorithm.h"
 #include "hansa/report/report_file.h"
 #include "hansa/run/run_record.h"
+#include "hansa/run/synchronous.h"
 #include "hansa/run/weights_file.h"
 
 namespace hansa::python {
@@ -93,6 +93,24 @@ void set_algorithm(Given& given, nb::callable trace) {
     Tracers::Result result{process_of<learning::LearningProcess>(parts), uses_population};
     if (parts.size() > 6) result.process.initial_client_state = Computation(parts[6]);
     return result;
+  };
+}
+
+/// `define(arguments)` gives a definition, which is built for the run's model and options.
+void set_definition(Given& given, nb::callable define) {
+  using program::Tracers;
+  given.tracers.algorithm = [define = share(std::move(define))](const Tracers::Request& request) {
+    const program::Setup& setup = request.setup;
+    if (!setup.model)
+      throw ValueError("the algorithm needs a model; give model=, or a table [model]");
+    const algorithm::Built built = with_python([&] {
+      return build(*setup.model,
+                   nb::cast<algorithm::Definition>((*define)(to_python(request.arguments))),
+                   setup.options, program::clients_of(setup));
+    });
+    std::vector<std::string> keys = built.uses.options();
+    keys.insert(keys.end(), {"class_weight", "local", "frozen", "per_client_metrics"});
+    return Tracers::Result{built.process, built.uses.population, built.own_weights, keys};
   };
 }
 
@@ -180,6 +198,7 @@ void bind_run(nb::module_& module) {
       .def_rw("data_file", &Given::data_file)
       .def("set_model", [](Given& given, const fs::path& file) { given.model = file; })
       .def("set_algorithm", set_algorithm)
+      .def("set_definition", set_definition)
       .def("set_aggregator",
            [](Given& given, const aggregators::Factory& factory) {
              given.tracers.aggregator = factory;

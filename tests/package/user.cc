@@ -1,7 +1,6 @@
 // An algorithm of a user's own, on the installed headers: each client sends its gradient's signs.
 #include <hansa/hansa.h>
-#include <hansa/learning/client_work.h>
-#include <hansa/learning/local_passes.h>
+#include <hansa/learning/algorithm/build.h>
 
 #include <algorithm>
 
@@ -10,29 +9,21 @@ namespace {
 using namespace hansa;
 using namespace hansa::learning;
 
-LearningProcess build_sign_sgd(const Model& model, const TrainingOptions& options) {
-  const WeightRoles roles = assign_roles(model, options.roles);
-  refuse_local(roles, "sign_sgd");
-  const Computation pass = gradient_pass(model, roles.sent);
+using algorithm::Client, algorithm::Cohort, algorithm::Network, algorithm::Server;
 
-  ClientRule rule{stateless_initialize()};
-  rule.message = [](const Symbols& state) { return state; };
-  rule.passes = [&](const Traced& weights, const Traced&, const Traced& batches, const Traced&) {
-    return pass(weights, batches);
-  };
-  rule.conclude = [](const Symbols&, const Symbols&, const Symbols& sums) {
-    const Symbols signs = map_leaves(sums["gradients"], [](const Symbol& g) { return sign(g); });
-    return Outcome{signs, sums["non_trainable"]};
-  };
-  rule.advance = [](const Traced& state, const Traced&, const Traced&) { return state; };
-  return compose_training(model, build_client_work(model, roles, options, rule), options);
+void sign_sgd(const Network& /*model*/, const Server& server, const Cohort& cohort) {
+  const auto signs = cohort.map([&](const Client& client) {
+    return client.gradient(server.weights).map([](const Symbol& g) { return sign(g); });
+  });
+  server.step(signs.mean());
 }
 
 }  // namespace
 
 int main() {
   const Model model = sequential_classifier({1}, {dense(2)});
-  const LearningProcess process = build_sign_sgd(model, {.server_optimizer = sgd(0.25)});
+  const LearningProcess process =
+      algorithm::build(model, {"sign_sgd", sign_sgd}, {.server_optimizer = sgd(0.25)}).process;
   const Value batch =
       Value::tuple({Tensor::full(DType::kFloat32, {1, 1}, 1), Tensor::vector<int32_t>({0})});
   const Value cohort = Value::clients({Value::sequence({batch}, model.batch)});

@@ -103,19 +103,19 @@ class PublicHeadersTest(unittest.TestCase):
         self.assert_needs(message, files, ["types/a.h", "base/c.h"], ["types/b.h", "base/d.h"])
 
     def test_an_algorithm_includes_only_public_headers_and_other_sources_any(self):
-        source = '#include "hansa/learning/client_work.h"\n#include "hansa/base/a.h"'
+        source = '#include "hansa/learning/baselines.h"\n#include "hansa/base/a.h"'
         files = {
             "learning/fed_new.cc": source,
             "learning/client_work.cc": source,
             "learning/layers.cc": '#include "hansa/base/a.h"',
-            "learning/client_work.h": "",
+            "learning/baselines.h": "",
             "base/a.h": "",
         }
         message = (
             "learning/fed_new.cc:2: includes base/a.h, which is not public; "
             "do without it, or add base/a.h to public_headers.txt"
         )
-        self.assert_needs(message, files, ["learning/client_work.h"], ["base/a.h"])
+        self.assert_needs(message, files, ["learning/baselines.h"], ["base/a.h"])
 
     def test_an_algorithm_uses_no_internal_name(self):
         source = '#include "hansa/learning/algorithms.h"\ninternal::help();'

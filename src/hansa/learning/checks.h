@@ -16,6 +16,11 @@ inline void check_non_negative(std::string_view name, double value) {
     throw ValueError("{} must be from 0 to {}, got {}", name, kLargest, value);
 }
 
+inline void check_positive(std::string_view name, double value) {
+  check_non_negative(name, value);
+  if (static_cast<float>(value) == 0) throw ValueError("{} must be above 0, got {}", name, value);
+}
+
 inline void check_fraction(std::string_view name, double value) {
   if (!(value >= 0 && static_cast<float>(value) < 1))
     throw ValueError("{} must be at least 0 and below 1, got {}", name, value);

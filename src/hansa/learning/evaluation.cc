@@ -1,7 +1,8 @@
 #include "hansa/learning/evaluation.h"
 
+#include "hansa/aggregators/factory.h"
 #include "hansa/language/federated.h"
-#include "hansa/learning/client_work.h"
+#include "hansa/learning/compute.h"
 #include "hansa/learning/laid_model.h"
 #include "hansa/learning/local_passes.h"
 #include "hansa/local/leafwise.h"
@@ -26,6 +27,19 @@ AggregationProcess metrics_over_rounds(const Model& model) {
   return {initialize,
           federated_computation(
               {{"state", initialize.type().result()}, {"value", at_clients(totals)}}, next)};
+}
+
+// A client's own tensors are kept as `<trained=bool,weights=...>`.
+
+Type local_state_type(const WeightRoles& roles) {
+  return Type::structure({{"trained", DType::kBool}, {"weights", roles.local.type()}});
+}
+
+/// The server's weights, with the client's own in their place once it has any.
+Symbols with_local_weights(const WeightRoles& roles, const Symbols& weights,
+                           const Symbols& memory) {
+  return roles.local.replace(
+      weights, leafwise::where(memory["trained"], memory["weights"], roles.local.of(weights)));
 }
 
 ClientWorkProcess evaluation_work(const Model& model, const Computation& pass,
@@ -75,8 +89,7 @@ Computation build_evaluation(const Model& model, const EvaluationOptions& option
   if (options.roles) roles = assign_roles(model, options.roles);
   const bool has_local = roles && !roles->local.empty();
   if (has_local) {
-    parameter.push_back(
-        {"client_state", at_clients(initial_local_weights(*roles).type().result())});
+    parameter.push_back({"client_state", at_clients(local_state_type(*roles))});
   }
   const bool lays_out = has_layouts(model) && !has_local && !options.pass;
   const Computation pass =

@@ -7,9 +7,9 @@
 #include "hansa/base/interrupt.h"
 #include "hansa/base/random.h"
 #include "hansa/language/federated.h"
-#include "hansa/learning/algorithms.h"
+#include "hansa/learning/baselines.h"
 #include "hansa/learning/checks.h"
-#include "hansa/learning/client_work.h"
+#include "hansa/learning/compute.h"
 #include "hansa/local/leafwise.h"
 #include "hansa/ops/math.h"
 
@@ -19,11 +19,11 @@ namespace {
 constexpr int64_t kNoVersion = -1;
 
 ClientWorkProcess stale_work(const Model& model, const TrainingOptions& options, double exponent) {
-  const ClientWorkProcess fresh = fed_avg_client_work(model, options);
-  const WeightRoles roles = assign_roles(model, options.roles);
-  const Subset& statistics = roles.statistics;
-  refuse_privacy(options.aggregator, create_aggregator(options, roles.sent.type()), "fed_buff",
-                 "fast clients take part more often than the accountant allows for");
+  algorithm::Definition definition = algorithm::fed_avg();
+  definition.name = "fed_buff";
+  definition.never_private = "fast clients take part more often than the accountant allows for";
+  const ClientWorkProcess fresh = build_client_work(model, definition, options);
+  const Subset statistics = assign_roles(model, options.roles).statistics;
   std::vector<Field> parameter = fresh.next.type().parameter()->fields();
   parameter[2].type = at_clients(Type::structure({{"weights", model.weights},
                                                   {"staleness", DType::kInt32},

@@ -1,9 +1,14 @@
 #include "hansa/learning/fed_recon.h"
 
-#include "hansa/learning/client_work.h"
+#include "hansa/language/federated.h"
+#include "hansa/learning/algorithm/build.h"
+#include "hansa/learning/composed_state.h"
+#include "hansa/learning/compute.h"
 #include "hansa/learning/evaluation.h"
 #include "hansa/learning/local_passes.h"
 #include "hansa/learning/sequences.h"
+#include "hansa/local/leafwise.h"
+#include "hansa/local/splice.h"
 
 namespace hansa::learning {
 namespace {
@@ -48,14 +53,14 @@ class Parts {
     return Symbols::from_leaves(global_.of(weights).leaves(), type_);
   }
 
-  /// The same `statistics`, which are global, among the global weights that are not trainable.
-  Subset global_statistics(const Subset& statistics) const {
+  /// Of a tuple with an element for each weight that is not trainable, those of the global ones.
+  Symbols global_statistics(const Symbols& all) const {
     const size_t first = model_.weights["trainable"].leaf_count();
-    std::vector<bool> chosen;
-    for (size_t index = first; index < model_.weights.leaf_count(); ++index) {
-      if (global_.has(index)) chosen.push_back(statistics.has(index - first));
+    std::vector<Symbols> chosen;
+    for (size_t index = 0; index < all.size(); ++index) {
+      if (global_.has(first + index)) chosen.push_back(all[index]);
     }
-    return {type_["non_trainable"], std::move(chosen)};
+    return Symbols::tuple(chosen);
   }
 
   Model global_model() const {
@@ -111,6 +116,27 @@ class Parts {
   Subset local_trainable_;
 };
 
+/// FedAvg, on weights that have been reconstructed. As in TFF, its state has no hyperparameters.
+algorithm::Definition descent_of(const TrainingOptions& options, const Reconstruction& settings) {
+  using algorithm::Client, algorithm::Cohort, algorithm::Network, algorithm::Server;
+  const bool has_own_weight =
+      settings.client_weight && options.weighting != ClientWeighting::kUniform;
+  const auto round = [=](const Network&, const Server& server, const Cohort& cohort) {
+    const auto [updates, weights] = cohort.map([&](const Client& client) {
+      const algorithm::Weights update = server.weights - client.train(server.weights);
+      if (!has_own_weight) return std::tuple(update, Symbols());
+      const Symbols weight = deserialize_and_call_tf_computation(settings.client_weight->expr(),
+                                                                 client.totals(), server.graph())
+                                 .result;
+      if (weight.is_struct() || !weight.symbol().shape().is_scalar())
+        throw TypeError("a client's weight must be one number, got {}", weight.type());
+      return std::tuple(update, weight);
+    });
+    server.step(has_own_weight ? updates.mean(weights) : updates.mean(cohort.weights()));
+  };
+  return {.name = "fed_recon", .round = round, .keeps_hparams = false};
+}
+
 Symbols part_of(const Symbols& batches, int64_t epochs, std::optional<int64_t> steps) {
   if (epochs < 0 || steps.value_or(0) < 0)
     throw ValueError("a split cannot have {} epochs or steps", std::min(epochs, steps.value_or(0)));
@@ -137,40 +163,34 @@ Model global_part(const Model& model, const RoleRule& roles) {
 
 LearningProcess build_fed_recon(const Model& model, const TrainingOptions& options,
                                 const Reconstruction& reconstruction) {
-  const WeightRoles whole = assign_roles(model, options.roles);
-  const Subset& trained = whole.sent;
   const Parts parts(model, options.roles);
   const Model global = parts.global_model();
-  WeightRoles roles = assign_roles(global, options.roles);
-  roles.statistics = parts.global_statistics(whole.statistics);
-  const ClientRates rates(options, trained.type());
+  const Type update = assign_roles(global, options.roles).sent.type();
+  // After reconstruction the local tensors stay as they are. The aggregator comes further on.
+  TrainingOptions inner = options;
+  inner.aggregator = aggregators::mean();
+  inner.roles = [roles = options.roles](const std::string& name, bool trainable) {
+    const Role role = roles ? roles(name, trainable) : Role::kAveraged;
+    return role == Role::kLocal ? Role::kFrozen : role;
+  };
+  ClientWorkProcess work = build_client_work(model, descent_of(options, reconstruction), inner);
   const Computation reconstruct = parts.reconstruct(reconstruction);
-  const Computation train = training_pass(model, options.client_optimizer, trained);
 
-  ClientRule rule{at_server_from([&](const GraphBuilder& graph) {
-    return options.client_learning_rate ? rates.initial(graph) : Symbols();
-  })};
-  rule.message = [&](const Symbols& state) { return rates.hparams(state); };
-  rule.passes = [&](const Traced& weights, const Traced& message, const Traced& batches,
-                    const Traced&) {
-    const Traced ready = reconstruct(weights, batches);
-    const Traced state = compute({weights, message}, [&](const Symbols& in) {
-      return rates.start(in[0].leaves()[0].graph(), in[1]);
+  std::vector<Field> parameter = work.next.type().parameter()->fields();
+  parameter[1].type = at_clients(global.weights);
+  const auto next = [&](const Traced& state, const Traced& weights, const Traced& batches) {
+    const Traced ready = federated_map(reconstruct, Traced::tuple({weights, batches}));
+    const Traced output = work.next(state, ready["weights"], ready["batches"]);
+    const Traced result = compute({output["result"]}, [&](const Symbols& in) {
+      Symbols own = leafwise::with_field(in[0], "update",
+                                         Symbols::from_leaves(in[0]["update"].leaves(), update));
+      if (!work.has_statistics()) return own;
+      return leafwise::with_field(own, "statistics", parts.global_statistics(own["statistics"]));
     });
-    Traced last = train(ready["weights"], state, ready["batches"]);
-    if (!reconstruction.client_weight) return last;
-    const Traced weight = (*reconstruction.client_weight)(last["totals"]);
-    if (!weight.type().is_tensor() || !weight.type().shape().is_scalar())
-      throw TypeError("a client's weight must be one number, got {}", weight.type());
-    return Traced{{"weights", last["weights"]}, {"totals", last["totals"]}, {"examples", weight}};
+    return internal::with_fields(output, {{"result", result}});
   };
-  rule.conclude = [&](const Symbols& weights, const Symbols&, const Symbols& last) {
-    return change_between(roles, weights, parts.global_of(last["weights"]));
-  };
-  rule.advance = [&](const Traced& state, const Traced&, const Traced&) {
-    return compute({state}, [&](const Symbols& in) { return rates.advance(in[0]); });
-  };
-  return compose_training(global, build_client_work(global, roles, options, rule), options);
+  work.next = federated_computation(Type::structure(parameter), next, "work");
+  return compose_training(global, work, options);
 }
 
 Computation reconstruct_and_evaluate(const Model& model, const RoleRule& roles,

@@ -1,7 +1,8 @@
 #include "hansa/learning/kmeans.h"
 
 #include "hansa/language/federated.h"
-#include "hansa/learning/client_work.h"
+#include "hansa/learning/compute.h"
+#include "hansa/learning/training_checks.h"
 #include "hansa/local/leafwise.h"
 #include "hansa/ops/arrays.h"
 #include "hansa/ops/math.h"
@@ -158,8 +159,9 @@ LearningProcess build_fed_kmeans(int64_t clusters, const Shape& point,
                        {{"dtype", DType::kFloat32}});
   });
   const AggregationProcess sum = options.aggregator.create(Type::tuple({centroids, counts}));
-  refuse_privacy(options.aggregator, sum, "kmeans",
-                 "it needs sums, not means, and its counts would bypass the noise");
+  if (internal::is_private(options.aggregator, sum))
+    internal::refuse_privacy("kmeans",
+                             "it needs sums, not means, and its counts would bypass the noise");
   return compose_learning_process(
       first, options.distributor ? *options.distributor : build_broadcast_process(centroids),
       client_work(centroids, options.batch.value_or(Type::tensor(DType::kFloat32, point)),

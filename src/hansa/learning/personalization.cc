@@ -2,7 +2,7 @@
 
 #include "hansa/aggregators/sampling.h"
 #include "hansa/language/federated.h"
-#include "hansa/learning/client_work.h"
+#include "hansa/learning/compute.h"
 #include "hansa/learning/local_passes.h"
 #include "hansa/learning/sequences.h"
 #include "hansa/local/leafwise.h"

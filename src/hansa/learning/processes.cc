@@ -4,6 +4,7 @@
 
 #include "hansa/aggregators/noise_flow.h"
 #include "hansa/language/federated.h"
+#include "hansa/learning/composed_state.h"
 #include "hansa/learning/statistics.h"
 
 namespace hansa::learning {
@@ -50,30 +51,6 @@ Hparams checked_hparams(std::optional<Hparams> hparams, const Type& placed_state
   if (!hparams) return no_hparams(placed_state.member());
   check_accessors(hparams->get, hparams->set, placed_state.member(), "hparams");
   return *std::move(hparams);
-}
-
-/// `whole` with the fields that `changes` names replaced.
-Traced with_fields(const Traced& whole, const std::vector<NamedTraced>& changes) {
-  std::vector<NamedTraced> fields;
-  for (const Field& field : whole.type().fields()) {
-    const auto found = std::ranges::find(changes, field.name, &NamedTraced::name);
-    fields.push_back({field.name, found == changes.end() ? whole[field.name] : found->value});
-  }
-  return Traced::structure(fields);
-}
-
-Hparams joint_hparams(const Type& state_type, const Hparams& client, const Hparams& server) {
-  const Computation get = federated_computation(state_type, [&](const Traced& state) {
-    return Traced{{"client_work", client.get(state["client_work"])},
-                  {"finalizer", server.get(state["finalizer"])}};
-  });
-  const auto set = [&](const Traced& state, const Traced& hparams) {
-    return with_fields(state,
-                       {{"client_work", client.set(state["client_work"], hparams["client_work"])},
-                        {"finalizer", server.set(state["finalizer"], hparams["finalizer"])}});
-  };
-  return {get,
-          federated_computation({{"state", state_type}, {"hparams", get.type().result()}}, set)};
 }
 
 /// Calls a part's `next`, and names the part if the types do not fit.
@@ -212,16 +189,10 @@ LearningProcess compose_learning_process(const Computation& initial_weights,
     return Traced::structure(output);
   };
 
-  LearningProcess process(
+  LearningProcess process = internal::with_composed_state(
       federated_computation(initialize, "initialize"),
-      federated_computation(Type::structure(parameter), round, "next"),
-      federated_computation(state_type,
-                            [](const Traced& state) { return state["global_model_weights"]; }),
-      federated_computation({{"state", state_type}, {"model_weights", weights_type}},
-                            [](const Traced& state, const Traced& weights) {
-                              return with_fields(state, {{"global_model_weights", weights}});
-                            }),
-      joint_hparams(state_type, client_work.hparams, finalizer.hparams));
+      federated_computation(Type::structure(parameter), round, "next"), client_work.hparams,
+      finalizer.hparams);
   process.initial_client_state = client_work.initial_client_state;
   return process;
 }

@@ -72,7 +72,8 @@ Evaluation ModelAlgorithm::evaluate(const data::ClientDataPtr& clients, bool per
                                     const CallOptions& call) {
   // The pieces of a test set are nobody's, though their ids may be those of clients.
   const bool is_nobodys = clients == setup_.data.test && !setup_.data.test_has_clients;
-  return measure(model_weights(), clients, per_client, !is_nobodys, call);
+  return measure(model_weights(), clients, per_client, !is_nobodys && measures_local_tensors_,
+                 call);
 }
 
 Evaluation ModelAlgorithm::evaluate_untrained(const data::ClientDataPtr& clients) {
@@ -83,8 +84,9 @@ Evaluation ModelAlgorithm::evaluate_untrained(const data::ClientDataPtr& clients
 
 Evaluation ModelAlgorithm::measure(const Value& weights, const data::ClientDataPtr& clients,
                                    bool per_client, bool own_states, const CallOptions& call) {
-  std::optional<Computation>& evaluation = evaluations_[per_client ? 1 : 0];
-  ClientStateStore* const store = client_states();
+  ClientStateStore* const store = own_states ? client_states() : nullptr;
+  std::optional<Computation>& evaluation =
+      evaluations_[store != nullptr ? 1 : 0][per_client ? 1 : 0];
   if (!evaluation) {
     evaluation =
         learning::build_evaluation(measured_, {.per_client = per_client,
@@ -95,16 +97,8 @@ Evaluation ModelAlgorithm::measure(const Value& weights, const data::ClientDataP
   std::iota(everyone.begin(), everyone.end(), size_t{0});
   const Value batches = data::cohort_batches(clients, std::move(everyone), evaluation_batching_);
   std::vector<Value> arguments = {weights, batches};
-  if (evaluation->type().parameter()->size() == 3) {
-    const Type& type = store->type();
-    std::vector<Tensor> zeros;
-    for (const Type& leaf : type.leaves())
-      zeros.push_back(Tensor::zeros(leaf.dtype(), leaf.shape()));
-    arguments.push_back(
-        own_states ? store->cohort(batches.client_ids())
-                   : Value::clients(batches.client_ids(),
-                                    [none = unflatten(zeros, type)](size_t) { return none; }));
-  }
+  if (store != nullptr && evaluation->type().parameter()->size() == 3)
+    arguments.push_back(store->cohort(batches.client_ids()));
   const Value output = setup_.runtime.run(*evaluation, Value::tuple(arguments), call);
   if (!per_client) return {means_of(output)};
   Evaluation result{means_of(output["metrics"])};

@@ -48,14 +48,16 @@ class ModelAlgorithm : public Algorithm {
   /// As in `learning::EvaluationOptions`.
   std::optional<Computation> evaluation_pass_;
   data::Batching evaluation_batching_{.batch_size = kEvaluationBatch};
+  /// Whether `evaluate` takes the clients' states for their local tensors.
+  bool measures_local_tensors_ = true;
 
  private:
   /// Without `own_states`, the clients' local tensors are untrained.
   Evaluation measure(const Value& weights, const data::ClientDataPtr& clients, bool per_client,
                      bool own_states, const CallOptions& call);
 
-  /// Without and with each client's metrics.
-  std::optional<Computation> evaluations_[2];
+  /// Without and with the clients' states, and then each client's metrics.
+  std::optional<Computation> evaluations_[2][2];
   std::optional<Computation> prediction_;
 };
 

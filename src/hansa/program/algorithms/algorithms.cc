@@ -1,25 +1,18 @@
 #include "hansa/program/algorithms/algorithms.h"
 
-// An algorithm defines `NAME_def`, and has one line here.
-#define HANSA_ALGORITHMS(ALGORITHM) \
-  ALGORITHM(fed_avg)                \
-  ALGORITHM(fed_prox)               \
-  ALGORITHM(fed_sgd)                \
-  ALGORITHM(mime_lite)              \
-  ALGORITHM(scaffold)               \
-  ALGORITHM(fed_buff)               \
-  ALGORITHM(fed_recon) ALGORITHM(kmeans) ALGORITHM(fed_eval) ALGORITHM(local) ALGORITHM(central)
+#include "hansa/base/declaration.h"
 
 namespace hansa::program {
 
-#define HANSA_DECLARE(name) AlgorithmDef name##_def();
-HANSA_ALGORITHMS(HANSA_DECLARE)
-#undef HANSA_DECLARE
-
 const std::vector<AlgorithmDef>& algorithm_defs() {
-#define HANSA_LIST(name) name##_def(),
-  static const std::vector<AlgorithmDef> defs = {HANSA_ALGORITHMS(HANSA_LIST)};
-#undef HANSA_LIST
+  static const std::vector<AlgorithmDef> defs = [] {
+    std::vector<AlgorithmDef> all = baseline_algorithm_defs();
+    all.insert(all.end(),
+               {HANSA_DECLARED(AlgorithmDef, fed_buff), HANSA_DECLARED(AlgorithmDef, fed_recon),
+                HANSA_DECLARED(AlgorithmDef, kmeans), HANSA_DECLARED(AlgorithmDef, fed_eval),
+                HANSA_DECLARED(AlgorithmDef, local), HANSA_DECLARED(AlgorithmDef, central)});
+    return all;
+  }();
   return defs;
 }
 

@@ -17,7 +17,12 @@ struct AlgorithmDef {
   Traits traits;
   /// Reads those keys.
   std::function<AlgorithmMaker(const Setting& train)> read;
+  /// Those of all algorithms' keys that it refuses, besides the ones that follow from its traits.
+  std::vector<std::string> idle_keys;
 };
+
+/// One for each of `algorithm::baseline_defs`.
+std::vector<AlgorithmDef> baseline_algorithm_defs();
 
 const std::vector<AlgorithmDef>& algorithm_defs();
 

@@ -3,7 +3,7 @@
 
 #include "hansa/base/random.h"
 #include "hansa/data/pooled.h"
-#include "hansa/learning/solo_training.h"
+#include "hansa/learning/baselines.h"
 #include "hansa/program/algorithms/algorithms.h"
 #include "hansa/run/model_algorithm.h"
 #include "hansa/run/running_process.h"
@@ -15,7 +15,7 @@ class Central : public ModelAlgorithm {
  public:
   explicit Central(const Setup& setup)
       : ModelAlgorithm(setup),
-        process_(setup, learning::build_central_training(model_, setup.options)) {}
+        process_(setup, build(model_, algorithm::central(), setup.options).process) {}
 
   RoundResult train(int64_t round, const CallOptions& call) override {
     data::Batching batching = setup_.batching(round);

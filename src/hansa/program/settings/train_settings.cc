@@ -1,9 +1,11 @@
 #include "hansa/program/settings/train_settings.h"
 
 #include "hansa/program/algorithms/algorithms.h"
+#include "hansa/program/plain/settings.h"
 #include "hansa/program/settings/kinds.h"
 #include "hansa/program/settings/optimizer_settings.h"
 #include "hansa/program/settings/privacy_settings.h"
+#include "hansa/program/settings/simulation_settings.h"
 #include "hansa/program/traced/tracing.h"
 
 namespace hansa::program {
@@ -35,11 +37,11 @@ AlgorithmDef read_algorithm_kind(const Setting& table) {
   return read_kind(table, kinds, "algorithm", "fed_avg");
 }
 
-/// A process has optimizers, weighting and roles of its own.
 AlgorithmDef own_process(const Setting& table, const Tracing& tracing) {
-  const std::vector<std::string> keys = {"clients_per_round", "sampling",   "local_epochs",
-                                         "local_steps",       "batch_size", "augment",
-                                         "aggregator",        "arguments",  "program"};
+  std::vector<std::string> keys = {"clients_per_round", "sampling",   "local_epochs",
+                                   "local_steps",       "batch_size", "augment",
+                                   "aggregator",        "arguments",  "program"};
+  keys.insert(keys.end(), option_keys().begin(), option_keys().end());
   for (const auto& [name, entry] : table.entries()) {
     if (std::ranges::count(keys, name) > 0) continue;
     entry.fail(
@@ -52,8 +54,14 @@ AlgorithmDef own_process(const Setting& table, const Tracing& tracing) {
 }
 
 AlgorithmDef choose_algorithm(const Setting& table, const std::shared_ptr<Tracing>& tracing) {
+  if (has_plain_clients(&table)) return plain_def(table);
   return tracing && tracing->has_process() ? own_process(table, *tracing)
                                            : read_algorithm_kind(table);
+}
+
+/// The table, unless the clients do their local work in a loop of their own.
+Setting of_local_work(const Setting& table) {
+  return has_plain_clients(&table) ? Setting() : table;
 }
 
 data::Batching read_batching(const Setting& table) {
@@ -79,16 +87,24 @@ data::Batching read_batching(const Setting& table) {
   return batching;
 }
 
-learning::TrainingOptions read_options(const Setting& table, const Traits& traits,
+/// The same entries, in a table that notes no defaults for the resolved settings.
+Setting unnoted(const Setting& table) { return {table.key(), table.origin(), table.entries()}; }
+
+learning::TrainingOptions read_options(const Setting& table, const AlgorithmDef& kind,
                                        bool is_private) {
+  const Traits& traits = kind.traits;
   const OptimizerSettings client =
-      read_optimizer(table.get("client_optimizer", Setting::Table()), 0.01);
+      read_optimizer(of_local_work(table).get("client_optimizer", Setting::Table()), 0.01);
   // The defaults of keys that would be refused stay out of the resolved settings.
-  const Setting of_server = traits.aggregates_updates ? table : Setting();
+  const auto having = [&](const char* key) {
+    return traits.aggregates_updates && std::ranges::count(kind.idle_keys, key) == 0 ? table
+                                                                                     : Setting();
+  };
   const Setting of_clients = traits.samples_clients ? table : Setting();
   const OptimizerSettings server =
-      read_optimizer(of_server.get("server_optimizer", Setting::Table()), 1.0);
-  const Setting weighting = of_server.get("weighting", is_private ? "uniform" : "examples");
+      read_optimizer(having("server_optimizer").get("server_optimizer", Setting::Table()), 1.0);
+  const Setting weighting =
+      having("weighting").get("weighting", is_private ? "uniform" : "examples");
   const bool by_examples = weighting.choice({"examples", "uniform"}) == 0;
   if (is_private && by_examples) {
     weighting.fail(
@@ -143,6 +159,11 @@ TrainSettings read_train_settings(const Setting& table, const Demands& demands,
                       kind.name));
     }
   }
+  for (const std::string& key : kind.idle_keys) {
+    const Setting* setting = table.find(key);
+    if (setting != nullptr && !(key == "weighting" && setting->text() == "uniform"))
+      setting->fail(fmt::format("{} has a rule of its own for this; remove this key", kind.name));
+  }
 
   TrainSettings train{.table = table,
                       .algorithm = kind.name,
@@ -151,9 +172,13 @@ TrainSettings read_train_settings(const Setting& table, const Demands& demands,
                       .sampling = kind.traits.samples_clients
                                       ? read_sampling(table.get("sampling", "uniform"))
                                       : Sampling::kUniform,
-                      .batching = read_batching(table),
+                      .batching = read_batching(of_local_work(table)),
                       .tracing = tracing};
-  if (!train.has_own_process()) train.options = read_options(table, kind.traits, demands.privacy);
+  if (demands.simulate != nullptr)
+    check_shortened_work(*demands.simulate, kind.name, kind.traits, train.batching);
+  // Which of these keys an algorithm from Python takes is known only once it has been traced.
+  train.options =
+      read_options(train.has_own_process() ? unnoted(table) : table, kind, demands.privacy);
   if (const Setting* cohort = table.find("clients_per_round"))
     train.clients_per_round = cohort->integer(1);
   if (const Setting* aggregator = table.find("aggregator"))

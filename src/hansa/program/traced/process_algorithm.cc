@@ -4,28 +4,20 @@
 
 #include "hansa/language/federated.h"
 #include "hansa/program/fit_model.h"
-#include "hansa/run/model_algorithm.h"
 #include "hansa/run/privacy_check.h"
-#include "hansa/run/running_process.h"
+#include "hansa/run/synchronous.h"
 
 namespace hansa::program {
 namespace {
 
 using learning::LearningProcess;
 
-void add_names(const Type& type, const std::string& path, std::vector<std::string>& names) {
-  if (!type.is_struct()) return names.push_back(path.empty() ? "weights" : path);
-  for (size_t index = 0; index < type.size(); ++index) {
-    const std::string& name = type.fields()[index].name;
-    add_names(type[index],
-              (path.empty() ? "" : path + ".") + (name.empty() ? std::to_string(index) : name),
-              names);
-  }
-}
-
 void check_fits_a_run(const Setup& setup, const LearningProcess& process) {
   const Type& parameter = *process.next.type().parameter();
-  if (!is_per_client(parameter[1]) || !parameter[1].member().is_sequence()) {
+  const bool takes_scale = is_per_client(parameter[1]) && parameter[1].member().is_struct();
+  if (setup.attack && !takes_scale)
+    throw ValueError("a process cannot go with simulate.attack; write it with @hansa.algorithm");
+  if (!is_per_client(parameter[1]) || !(setup.attack || parameter[1].member().is_sequence())) {
     throw ValueError(
         "a run gives each client's batches to `next`, which must therefore take a sequence at the "
         "clients as its second argument, but takes {}",
@@ -62,8 +54,9 @@ LearningProcess fitted(const Setup& setup, LearningProcess process, bool is_chec
   check_fits_a_run(setup, process);
   if (setup.privacy && !is_checked) check_private(setup, process);
   std::vector<Field> parameter = process.next.type().parameter()->fields();
-  const Type wanted = parameter[1].type.member().element();
   const Type& given = setup.data.train->batch_type();
+  // Only a process that was built for this run takes an attack's scale.
+  const Type wanted = setup.attack ? given : parameter[1].type.member().element();
   const bool converts = !wanted.is_assignable_from(given);
   if (!converts && !setup.privacy) return process;
   if (converts) parameter[1].type = at_clients(Type::sequence(given));
@@ -80,84 +73,12 @@ LearningProcess fitted(const Setup& setup, LearningProcess process, bool is_chec
   return process;
 }
 
-/// The same tensors, in the structure of `type`.
-Value laid_out(const Value& value, const Type& type) {
-  return unflatten(flatten(value, type_of(value)), type);
-}
-
-/// What does not depend on whether there is a model.
-template <typename Base>
-class OnProcess : public Base {
- public:
-  template <typename... Arguments>
-  OnProcess(const Setup& setup, const LearningProcess& process, const Arguments&... base)
-      : Base(base...),
-        run_(setup),
-        weights_type_(process.get_model_weights.type().result()),
-        process_(setup, process, true) {}
-
-  RoundResult train(int64_t round, const CallOptions& call) override {
-    const Cohort cohort = run_.draw(round);
-    return process_.next(run_.batches(cohort.clients, round), cohort.metrics, call);
-  }
-  Value state() const override { return process_.state(); }
-  void restore(const Value& state) override { process_.restore(state); }
-  ClientStateStore* client_states() override { return process_.client_states(); }
-
- protected:
-  const Setup& run_;
-  const Type weights_type_;
-  RunningProcess process_;
-};
-
-class WithModel : public OnProcess<ModelAlgorithm> {
- public:
-  WithModel(const Setup& setup, const LearningProcess& process)
-      : OnProcess(setup, process, setup) {}
-
- private:
-  Value model_weights() const override { return laid_out(process_.weights(), model_.weights); }
-  void set_model_weights(const Value& weights) override {
-    process_.set_weights(laid_out(weights, weights_type_));
-  }
-};
-
-class WithoutModel : public OnProcess<Algorithm> {
- public:
-  using OnProcess::OnProcess;
-
-  std::vector<std::string> metric_names() const override { return {}; }
-  Evaluation evaluate(const data::ClientDataPtr& /*clients*/, bool /*per_client*/,
-                      const CallOptions& /*call*/) override {
-    return {};
-  }
-  Value weights() const override {
-    return named_weights(process_.weights(), weights_type_, names_);
-  }
-  void set_weights(const Value& named) override {
-    process_.set_weights(weights_from_named(named, weights_type_, names_));
-  }
-  Value predict(const Value& /*features*/) override {
-    throw ValueError("the run has an algorithm and no model, so it cannot predict");
-  }
-
- private:
-  const std::vector<std::string> names_ = tensor_names(weights_type_);
-};
-
 }  // namespace
 
-std::vector<std::string> tensor_names(const Type& weights) {
-  std::vector<std::string> names;
-  add_names(weights, "", names);
-  return names;
-}
-
-std::unique_ptr<Algorithm> make_process_algorithm(const Setup& setup,
-                                                  const LearningProcess& process, bool is_checked) {
-  const LearningProcess own = fitted(setup, process, is_checked);
-  if (setup.model) return std::make_unique<WithModel>(setup, own);
-  return std::make_unique<WithoutModel>(setup, own);
+std::unique_ptr<Algorithm> make_process_algorithm(const Setup& setup, const TracedProgram& program,
+                                                  bool is_checked) {
+  return make_synchronous(setup, fitted(setup, program.process.value(), is_checked),
+                          program.own_weights, true);
 }
 
 }  // namespace hansa::program

@@ -6,6 +6,7 @@ namespace hansa::program {
 namespace {
 
 constexpr int32_t kVersion = 1;
+constexpr size_t kFieldsOfAll = 4;
 
 Expr text(const std::string& content) { return Expr::literal(Tensor::scalar(content)); }
 
@@ -24,6 +25,7 @@ TracedProgram take_apart(const Expr& file) {
                             Computation(parts.at(2)), Computation(parts.at(3)));
     if (parts.size() > 4) program.process->initial_client_state = Computation(parts[4]);
   }
+  if (file.type().size() > kFieldsOfAll) program.own_weights = Computation(file.elements().back());
   for (const Expr& pair : part(file, "aggregations")) {
     program.aggregations.emplace_back(Computation(pair.elements().at(0)),
                                       Computation(pair.elements().at(1)));
@@ -46,11 +48,12 @@ std::string serialize_program(const TracedProgram& program) {
   std::vector<Expr> aggregations;
   for (const AggregationProcess& each : program.aggregations)
     aggregations.push_back(Expr::tuple({each.initialize.expr(), each.next.expr()}));
-  return serialize_computation(
-      Expr::structure({{"version", Expr::literal(Tensor::scalar(kVersion))},
-                       {"traced_for", Expr::tuple(settings)},
-                       {"process", Expr::tuple(process)},
-                       {"aggregations", Expr::tuple(aggregations)}}));
+  std::vector<NamedExpr> fields = {{"version", Expr::literal(Tensor::scalar(kVersion))},
+                                   {"traced_for", Expr::tuple(settings)},
+                                   {"process", Expr::tuple(process)},
+                                   {"aggregations", Expr::tuple(aggregations)}};
+  if (program.own_weights) fields.push_back({"own_weights", program.own_weights->expr()});
+  return serialize_computation(Expr::structure(std::move(fields)));
 }
 
 TracedProgram parse_program(std::string_view bytes) {

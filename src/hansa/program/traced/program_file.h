@@ -2,7 +2,8 @@
 //
 // The file is one of TFF's serialized computations: a struct of `version`, of `traced_for` with a
 // pair of strings for each entry, of `process` with a learning process's four computations and any
-// `initial_client_state`, and of `aggregations` with `initialize` and `next` for each.
+// `initial_client_state`, of `aggregations` with `initialize` and `next` for each, and last of any
+// `own_weights`.
 #pragma once
 
 #include <optional>
@@ -19,6 +20,8 @@ struct TracedProgram {
   /// The settings that have become part of it.
   Identity traced_for;
   std::optional<learning::LearningProcess> process;
+  /// As in `algorithm::Built`.
+  std::optional<Computation> own_weights;
   /// Without a process: what the aggregator made of each type that it was given.
   std::vector<AggregationProcess> aggregations;
 };

@@ -20,11 +20,14 @@ constexpr const char* kPopulation = "the number of clients";
 Identity settings_in_process(const Experiment& experiment) {
   Identity settings;
   const Setting top = experiment.settings.resolved();
-  for (const auto& [table, key] : {std::pair{"train", "aggregator"},
-                                   {"train", "arguments"},
-                                   {"model", "layers"},
-                                   {"model", "loss"},
-                                   {"model", "huber_delta"}}) {
+  std::vector<std::pair<std::string, std::string>> keys = {{"train", "aggregator"},
+                                                           {"train", "arguments"},
+                                                           {"model", "layers"},
+                                                           {"model", "loss"},
+                                                           {"model", "huber_delta"}};
+  for (const std::string& key : option_keys()) keys.emplace_back("train", key);
+  if (experiment.attack) settings["simulate.attack"] = "set";
+  for (const auto& [table, key] : keys) {
     const Setting* setting = top.find(table) != nullptr ? top[table].find(key) : nullptr;
     if (setting != nullptr) settings[setting->key()] = to_toml(*setting);
   }
@@ -47,7 +50,28 @@ void add_noise_settings(const Setup& setup, Identity& settings) {
   if (privacy.seed) settings["privacy.seed"] = std::to_string(*privacy.seed);
 }
 
+void refuse_unused(const Setting& train, const std::vector<std::string>& used) {
+  for (const std::string& key : option_keys()) {
+    const Setting* setting = train.find(key);
+    if (setting == nullptr || std::ranges::count(used, key) > 0) continue;
+    const char* call = key == "client_optimizer"   ? "client.train"
+                       : key == "server_optimizer" ? "server.step"
+                                                   : "cohort.weights";
+    setting->fail(
+        used.empty()
+            ? "an algorithm from Python has no use for this key if it is a process; remove it"
+            : fmt::format("this algorithm has no use for this key, which is for {}", call));
+  }
+}
+
 }  // namespace
+
+const std::vector<std::string>& option_keys() {
+  static const std::vector<std::string> keys = {
+      "client_optimizer", "server_optimizer",  "weighting", "class_weight", "local",
+      "frozen",           "per_client_metrics"};
+  return keys;
+}
 
 std::shared_ptr<Tracing> Tracing::of(const Setting& train, const Tracers& tracers) {
   const Setting* file = train.find("program");
@@ -73,7 +97,9 @@ std::shared_ptr<Tracing> Tracing::of(const Setting& train, const Tracers& tracer
 Traits Tracing::traits() const {
   return {.needs_model = false,
           .keeps_client_state = program_.process && program_.process->initial_client_state,
-          .depends_on_population = program_.traced_for.contains(kPopulation)};
+          .depends_on_population = program_.traced_for.contains(kPopulation),
+          .applies_attack = true,
+          .has_own_models = program_.own_weights.has_value()};
 }
 
 bool Tracing::has_secure_sum() const {
@@ -131,22 +157,25 @@ void Tracing::apply(const Experiment& experiment, Plan& plan) {
       return own;
     };
   }
-  const Setting* arguments = experiment.train.table.find("arguments");
   plan.make_algorithm = [self = shared_from_this(), builtin = plan.make_algorithm,
-                         arguments = arguments != nullptr ? *arguments : Setting(),
+                         train = experiment.train.table,
                          has_aggregator = brings_aggregator || experiment.train.aggregator ||
                                           experiment.privacy](const Setup& setup) {
-    return self->make_algorithm(setup, builtin, arguments, has_aggregator);
+    return self->make_algorithm(setup, builtin, train, has_aggregator);
   };
 }
 
 std::unique_ptr<Algorithm> Tracing::make_algorithm(const Setup& setup,
                                                    const AlgorithmMaker& builtin,
-                                                   const Setting& arguments, bool has_aggregator) {
+                                                   const Setting& train, bool has_aggregator) {
   bool depends_on_population = program_.traced_for.contains(kPopulation);
   if (!is_stored_) program_ = {};
   if (tracers_.algorithm) {
-    Tracers::Result traced = tracers_.algorithm({setup, arguments, has_aggregator});
+    const Setting* arguments = train.find("arguments");
+    Tracers::Result traced =
+        tracers_.algorithm({setup, arguments != nullptr ? *arguments : Setting(), has_aggregator});
+    refuse_unused(train, traced.keys);
+    program_.own_weights = std::move(traced.own_weights);
     program_.process = std::move(traced.process);
     depends_on_population = traced.depends_on_population;
   }
@@ -159,8 +188,7 @@ std::unique_ptr<Algorithm> Tracing::make_algorithm(const Setup& setup,
   if (is_stored_ && setup.privacy) check_fits();
   // A stored one was checked when it was traced, for what `check_fits` compares.
   std::unique_ptr<Algorithm> algorithm =
-      program_.process ? make_process_algorithm(setup, *program_.process, is_stored_)
-                       : builtin(setup);
+      program_.process ? make_process_algorithm(setup, program_, is_stored_) : builtin(setup);
   if (!program_.process && program_.aggregations.empty())
     throw ValueError("this algorithm takes no aggregator; leave that out");
   has_uncounted_noise_ =

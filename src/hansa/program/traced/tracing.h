@@ -13,6 +13,8 @@
 
 namespace hansa::program {
 
+class PlainClients;
+
 /// What a front end gives in place of `train.algorithm` and `train.aggregator`.
 struct Tracers {
   struct Request {
@@ -25,11 +27,20 @@ struct Tracers {
   struct Result {
     learning::LearningProcess process;
     bool depends_on_population = false;
+    /// As in `algorithm::Built`.
+    std::optional<Computation> own_weights;
+    /// Those of `option_keys` that it has applied. The others are refused.
+    std::vector<std::string> keys;
   };
 
   std::function<Result(const Request&)> algorithm;
   std::optional<aggregators::Factory> aggregator;
+  /// For an experiment whose clients bring their own loop.
+  std::shared_ptr<PlainClients> clients;
 };
+
+/// The keys of `[train]` that only some algorithms from Python have a use for.
+const std::vector<std::string>& option_keys();
 
 struct Experiment;
 
@@ -59,7 +70,7 @@ class Tracing : public std::enable_shared_from_this<Tracing> {
  private:
   aggregators::Factory aggregator();
   std::unique_ptr<Algorithm> make_algorithm(const Setup& setup, const AlgorithmMaker& builtin,
-                                            const Setting& arguments, bool has_aggregator);
+                                            const Setting& train, bool has_aggregator);
 
   Tracers tracers_;
   TracedProgram program_;
