@@ -21,14 +21,15 @@ class Step:
     def result(self):
         return self._step((self.weights, *self._rest))
 
-    def gradients(self, loss):
-        """Of a function of the step's result, for each trainable weight."""
+    def gradients(self, loss, with_own=False):
+        """Of a function of the step's result, for each trainable weight; then the step's own."""
 
         @hansa.arrays.local_computation(to_type(self._step.type_signature.parameter))
         def derive(argument):
             weights = [("", _core.Symbols(x._symbol)) for x in _nest.flatten(argument[0][0])]
-            value = loss(self._step(argument))._symbol
-            found = _core.local.gradients(value, _core.Symbols.struct(weights))
-            return [Array(x) for x in found.leaves()]
+            result = self._step(argument)
+            found = _core.local.gradients(loss(result)._symbol, _core.Symbols.struct(weights))
+            arrays = [Array(x) for x in found.leaves()]
+            return (arrays, _nest.flatten(result["gradients"])) if with_own else arrays
 
         return derive((self.weights, *self._rest))

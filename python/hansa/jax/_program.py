@@ -76,6 +76,8 @@ class Program:
     inputs: list[Var]
     steps: list[Step]
     outputs: list[Var]
+    # Whether the user has given a part of it a gradient that its steps do not have.
+    has_own_gradient: bool = False
 
     def cut(self, inputs: Iterable[Var], outputs: Iterable[Var]) -> Program:
         """The steps that lead from some of its values to others, and those with effects."""
@@ -86,7 +88,7 @@ class Program:
             if not needed.isdisjoint(step.outputs) or step.has_effects:
                 steps.append(step)
                 needed.update(var for var in step.inputs if var not in known)
-        return Program(given, steps[::-1], wanted)
+        return Program(given, steps[::-1], wanted, self.has_own_gradient)
 
 
 def is_key(dtype: Any) -> bool:
@@ -109,6 +111,23 @@ def _constant(aval: Any, value: Any) -> Var:
         value = words[..., 0] << KEY.type(32) | words[..., 1]
     var.constant = np.asarray(value).astype(var.dtype, copy=False)
     return var
+
+
+def _is_jaxs_own(body: Any) -> bool:
+    return pathlib.Path(body.jaxpr.debug_info.func_filename or "").is_relative_to(_LIBRARIES[0])
+
+
+def has_own_gradient(jaxpr: Any) -> bool:
+    """JAX's own functions have such rules too, but theirs are the true derivatives."""
+    for equation in jaxpr.eqns:
+        name, params = equation.primitive.name, equation.params
+        if name.startswith("custom_") and name in _CALLS and not _is_jaxs_own(params[_CALLS[name]]):
+            return True
+        parts = [x for one in params.values() for x in (one if type(one) is tuple else [one])]
+        inner = [x for x in parts if isinstance(x, (core.Jaxpr, core.ClosedJaxpr))]
+        if any(has_own_gradient(getattr(x, "jaxpr", x)) for x in inner):
+            return True
+    return False
 
 
 def _inlined_body(equation: Any) -> tuple[Any, int]:
@@ -137,7 +156,12 @@ def _inline(
         tracebacks = (equation.source_info.traceback, *around)
         body, skipped = _inlined_body(equation)
         if body is not None:
+            first = len(steps)
             outputs = _inline(body, inputs[skipped:], steps, tracebacks)
+            if name == "custom_jvp_call" and body.jaxpr.debug_info.func_name in ("relu", "relu6"):
+                # Their rules give no gradient at a corner.
+                for corner in steps[first:]:
+                    corner.params = {**corner.params, "share_of_ties": 0.0}
         else:
             inner = (
                 params["branches"] if name == "cond" else [params[x] for x in _BODIES.get(name, ())]
@@ -173,4 +197,5 @@ def capture(function: Callable[..., Any], *specs: Any) -> tuple[Program, Any]:
         ) from error
     # This also drops what a loop computes for nobody.
     live, _ = partial_eval.dce_jaxpr(closed.jaxpr, [True] * len(closed.out_avals), instantiate=True)
-    return _flatten(core.ClosedJaxpr(live, closed.consts)), result
+    program = _flatten(core.ClosedJaxpr(live, closed.consts))
+    return dataclasses.replace(program, has_own_gradient=has_own_gradient(live)), result

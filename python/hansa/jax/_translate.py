@@ -8,7 +8,7 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from hansa.arrays._array import Array
+from hansa.arrays._array import Array, add
 from hansa.jax import _sizes
 from hansa.jax._program import Program, Step, Var
 from hansa.jax._sizes import UnsupportedError
@@ -91,4 +91,8 @@ def translate(program: Program, arguments: Sequence[Array]) -> list[Array]:
     }
     with _sizes.scope(sources):
         given = [Value.of(array.astype(var.dtype), var.shape) for var, array in pairs]
-        return [value.dense for value in run(program, given)]
+        outputs = [value.dense for value in run(program, given)]
+    if not program.has_own_gradient:
+        return outputs
+    # TensorFlow's mark for such a part, at which Hansa's own differentiation is refused.
+    return add("IdentityN", *outputs, *arguments, _gradient_op_type="Custom")[: len(outputs)]

@@ -109,10 +109,16 @@ class _Optimizer:
             handles.remove(id(weight.handle))
             if gradient is not None:
                 value = tf.convert_to_tensor(weight)
-                slope = tf.stop_gradient(tf.convert_to_tensor(gradient))
+                slope = tf.custom_gradient(_given)(tf.convert_to_tensor(gradient))
                 zero = tf.reduce_sum(slope * (value - tf.stop_gradient(value)))
                 total += tf.cast(zero, total.dtype)
         return total
+
+
+@keeps_python
+def _given(gradient: Any) -> Any:
+    """A constant to TensorFlow, but marked, so that its gradient is refused and not taken for 0."""
+    return tf.stop_gradient(gradient), lambda _: None
 
 
 class _Metric:

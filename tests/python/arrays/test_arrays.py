@@ -175,3 +175,24 @@ def test_a_step_must_keep_the_states_type():
             lambda values: arrays.reduce(lambda total, x: total + x, values, 0),
             hansa.SequenceType(np.float32),
         )
+
+
+def test_gradients_pass_through_reduce_and_through_the_gradients_in_it():
+    batches = [np.array(rows, np.float64) for rows in ([1, 2], [0.5], [-1, 3, 2])]
+
+    @hansa.local_computation(np.float64, np.float64, hansa.SequenceType((np.float64, [None])))
+    def derivatives(first, rate, data):
+        def trained(w, lr):
+            def step(w, x):
+                return w - lr * hansa.grad(lambda v: np.mean((v * x) ** 2) / 2)(w)
+
+            return hansa.arrays.reduce(step, data, w)
+
+        by_rate = hansa.grad(trained, 1)
+        return hansa.grad(trained)(first, rate), hansa.grad(by_rate)(first, rate)
+
+    # Each step multiplies by 1 - lr * mean(x * x).
+    squares = np.array([np.mean(x * x) for x in batches])
+    factors = 1 - 0.1 * squares
+    expected = factors.prod(), -(squares / factors).sum() * factors.prod()
+    np.testing.assert_allclose(list(derivatives(2.0, 0.1, batches)), expected, rtol=1e-12)

@@ -80,7 +80,8 @@ def _(d):
     if d.op == "MaxPool":
         return attrs | {"input": images}
     attrs |= {"padding": d.choice("SAME", "VALID"), "explicit_paddings": None}
-    pooled = tf.cast(tf.raw_ops.MaxPool(input=images.astype("float64"), **attrs), d.dtype)
+    wide = tf.constant(images.astype("float64"))
+    pooled = tf.cast(tf.raw_ops.MaxPool(input=wide, **attrs), d.dtype)
     return attrs | {"orig_input": images, "orig_output": pooled, "grad": d.tensor(pooled.shape)}
 
 

@@ -110,8 +110,10 @@ def _binary_cross_entropy(
         fixed = apply("StopGradient", chance)
         logs = (np.maximum(log, -100) for log in (np.log(fixed), np.log1p(-fixed)))
         value = -truth * next(logs) - (1 - truth) * next(logs)
-        slope = (fixed - truth) / np.maximum(fixed * (1 - fixed), 1e-12)
-        return value + (chance - fixed) * apply("StopGradient", slope)
+        # Taken half way, the slope gives the second derivative too.
+        middle = fixed + (chance - fixed) / 2
+        slope = (middle - truth) / np.maximum(middle * (1 - middle), 1e-12)
+        return value + (chance - fixed) * slope
 
     x = within(x, c.node, 0, 1, "the inputs of binary_cross_entropy, which are probabilities,")
     target = within(target, c.node, 0, 1, "the targets of binary_cross_entropy")

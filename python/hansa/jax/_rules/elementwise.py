@@ -42,7 +42,10 @@ def _plain(op: str, if_bool: str, step: Step, *values: Value) -> Value:
     if dtype := step.params.get("out_dtype"):
         values = tuple(combine(lambda x: x.astype(dtype), value) for value in values)
     chosen = if_bool if if_bool and values[0].dtype == np.bool_ else op
-    return combine(functools.partial(apply, chosen), *values)
+    # For Hansa's gradient of it, which must break ties as JAX's does.
+    is_choice = chosen in ("Maximum", "Minimum")
+    notes = {"_share_of_ties": step.params.get("share_of_ties", 0.5)} if is_choice else {}
+    return combine(functools.partial(apply, chosen, **notes), *values)
 
 
 def _compare(op: str, *arrays: Any) -> Any:

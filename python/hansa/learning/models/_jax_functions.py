@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from hansa import _containers, _core
 from hansa._types import TensorType, to_type
-from hansa.jax._program import Program, capture, is_key
+from hansa.jax._program import Program, capture, has_own_gradient, is_key
 from hansa.learning import _nest
 from hansa.learning.models._weights import ModelWeights
 
@@ -157,8 +158,13 @@ class Functions:
             return value, state if training else []
 
         function = jax.value_and_grad(loss, has_aux=True) if training else loss
-        batch = self._batched(self.batch_type)
-        return capture(function, *map(_specs, self.initial), batch, _key_spec())[0]
+        specs = *map(_specs, self.initial), self._batched(self.batch_type), _key_spec()
+        program = capture(function, *specs)[0]
+        if not training:
+            return program
+        # Once JAX has taken the gradient, its program no longer shows by which rules.
+        plain = jax.make_jaxpr(loss)(*specs).jaxpr
+        return dataclasses.replace(program, has_own_gradient=has_own_gradient(plain))
 
     def _applied(
         self, role: str, function: Callable[..., Any], training: bool

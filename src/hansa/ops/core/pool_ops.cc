@@ -45,15 +45,22 @@ void infer_max_pool_grad_grad(const OpCall& call) {
   }
 }
 
-/// MaxPoolGrad and MaxPoolGradGrad are each other's gradient.
-auto routed_by(const char* op) {
-  return [op](const GradientContext& c) {
-    Attrs attrs = c.attrs;
-    // TensorFlow's MaxPoolGradGrad has no such attribute.
-    if (get_attr<std::string>(attrs, "padding") != "EXPLICIT") attrs.erase("explicit_paddings");
-    return std::vector<Symbol>{
-        {}, {}, c.graph().apply(op, {c.inputs[0], c.inputs[1], c.grad()}, attrs)};
-  };
+// MaxPoolGrad and MaxPoolGradGrad are each other's gradient.
+std::vector<Symbol> spread_gradient(const GradientContext& c) {
+  const auto& padding = get_attr<std::string>(c.attrs, "padding");
+  Attrs attrs = c.attrs;
+  // TensorFlow's op has no such attribute.
+  if (padding != "EXPLICIT") attrs.erase("explicit_paddings");
+  Symbol picked = c.graph().apply("MaxPoolGradGrad", {c.inputs[0], c.inputs[1], c.grad()}, attrs);
+  // TensorFlow's kernel zeroes its last input if that has the result's size and no later reader.
+  // This is one, and changes nothing.
+  if (padding == "SAME" && spatial_attr(attrs, "strides") == std::array<int64_t, 2>{1, 1})
+    picked = maximum(picked, minimum(picked, c.grad()));
+  return {{}, {}, picked};
+}
+
+std::vector<Symbol> pick_gradient(const GradientContext& c) {
+  return {{}, {}, c.graph().apply("MaxPoolGrad", {c.inputs[0], c.inputs[1], c.grad()}, c.attrs)};
 }
 
 /// Of an AvgPool, or of its gradient, whose first input only spells the images' shape.
@@ -116,7 +123,7 @@ void register_pool_ops(OpRegistry& ops) {
                kernels::max_pool_grad(window, c.in<float>(0), c.in<float>(2), c.out<float>());
              }};
            },
-           .gradient = routed_by("MaxPoolGradGrad")});
+           .gradient = spread_gradient});
   ops.add("MaxPoolGradGrad(orig_input: T, orig_output: T, grad: T) -> (output: T)",
           {.defaults = {{"data_format", "NHWC"}},
            .accepts = is_real,
@@ -125,7 +132,7 @@ void register_pool_ops(OpRegistry& ops) {
                [](const OpCall& call) {
                  return plain_max_pool_pick(resolve_pool(call, call.shape(0)));
                },
-           .gradient = routed_by("MaxPoolGrad")});
+           .gradient = pick_gradient});
   const Attrs channels_last = {{"data_format", "NHWC"}};
   ops.add("AvgPool(value: T) -> (output: T)", {.defaults = channels_last,
                                                .accepts = is_floating,
