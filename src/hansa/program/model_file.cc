@@ -10,6 +10,7 @@
 #include "hansa/formats/archive.h"
 #include "hansa/formats/computation_format.h"
 #include "hansa/learning/model_parts.h"
+#include "hansa/program/model_bytes.h"
 #include "hansa/program/shared_constants.h"
 
 namespace hansa::program {
@@ -48,33 +49,7 @@ void check_model(const learning::Model& model) {
   if (model.constants) learning::check_constants(*model.constants, names);
 }
 
-template <typename T>
-void add_number(std::string& bytes, T number) {
-  bytes.append(reinterpret_cast<const char*>(&number), sizeof number);
-}
-
-void add_text(std::string& bytes, std::string_view text) {
-  add_number<uint64_t>(bytes, text.size());
-  bytes += text;
-}
-
-std::string_view take_bytes(std::string_view& left, uint64_t count) {
-  if (count > left.size()) throw ValueError("a part runs past its end");
-  const std::string_view taken = left.substr(0, count);
-  left.remove_prefix(count);
-  return taken;
-}
-
-template <typename T>
-T take_number(std::string_view& left) {
-  T number{};
-  std::memcpy(&number, take_bytes(left, sizeof number).data(), sizeof number);
-  return number;
-}
-
-std::string_view take_text(std::string_view& left) {
-  return take_bytes(left, take_number<uint64_t>(left));
-}
+using namespace model_bytes;
 
 void take_rules(std::string_view& left, learning::ModelParts& parts) {
   for (auto count = take_number<uint64_t>(left); count > 0; --count) {
@@ -101,19 +76,6 @@ void add_rules(std::string& bytes, const learning::ModelParts& parts) {
   for (const std::string& name : unreached) add_text(bytes, name);
   add_number<uint64_t>(bytes, parts.ignored_label ? 1 : 0);
   if (parts.ignored_label) add_number(bytes, *parts.ignored_label);
-}
-
-template <typename T>
-void add_list(std::string& bytes, const std::vector<T>& numbers) {
-  add_number<uint64_t>(bytes, numbers.size());
-  for (const T number : numbers) add_number<int64_t>(bytes, number);
-}
-
-std::vector<int64_t> take_list(std::string_view& left) {
-  std::vector<int64_t> numbers;
-  for (auto count = take_number<uint64_t>(left); count > 0; --count)
-    numbers.push_back(take_number<int64_t>(left));
-  return numbers;
 }
 
 void add_layout(std::string& bytes, const learning::Layout& layout) {
