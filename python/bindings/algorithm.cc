@@ -16,33 +16,35 @@ using algorithm::Weights;
 void bind_weights(nb::module_& m) {
   nb::class_<Weights>(m, "Weights")
       .def("names", &Weights::names)
-      .def("tensor", &Weights::tensor)
       .def("tensors", &Weights::tensors)
       .def("with_tensors", &Weights::with_tensors)
       .def("held", &Weights::held)
       .def("with_held", &Weights::with_held)
       .def("is_held_as", &Weights::is_held_as)
       .def("matching", &Weights::operator[])
-      .def("only", &Weights::only)
       .def("without", &Weights::without)
       .def("replace", &Weights::replace)
       .def("zeros", &Weights::zeros)
-      .def("aside", &Weights::aside);
+      .def("named", &Weights::named)
+      .def("has_statistics", &Weights::has_statistics);
+  m.def("gradient", algorithm::gradient);
 }
 
 void bind_model(nb::module_& m) {
   nb::class_<Pass>(m, "Pass")
       .def("loss", &Pass::loss, nb::rv_policy::copy)
       .def("outputs", &Pass::outputs, nb::rv_policy::copy)
-      .def("tap", &Pass::tap)
-      .def("tap_names", &Pass::tap_names);
+      .def("tap", &Pass::tap);
   nb::class_<Network>(m, "Network")
       .def("grad", &Network::grad)
       .def("train", &Network::train)
       .def("apply", &Network::apply)
       .def("batch_of", &Network::batch_of)
       .def("labels_of", &Network::labels_of)
-      .def("sample_batch", &Network::sample_batch)
+      .def("tap_names",
+           [](const Network& self, const Weights& weights) {
+             return self.apply(weights, self.sample_batch()).tap_names();
+           })
       .def("batch_type", [](const Network& self) { return self.model().batch; });
 }
 

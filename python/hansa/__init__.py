@@ -66,6 +66,8 @@ if TYPE_CHECKING:
     from hansa.arrays import grad as grad
     from hansa.arrays import local_computation as local_computation
     from hansa.arrays import value_and_grad as value_and_grad
+    from hansa.learning._algorithm import Weights as Weights
+    from hansa.learning._algorithm import algorithm as algorithm
     from hansa.run import TrainResult as TrainResult
     from hansa.run import join as join
     from hansa.run import serve as serve
@@ -151,6 +153,8 @@ _SUBMODULES = (
 )
 _LAZY_NAMES = {
     "TrainResult": ("run", "TrainResult"),
+    "Weights": ("learning._algorithm", "Weights"),
+    "algorithm": ("learning._algorithm", "algorithm"),
     "join": ("run", "join"),
     "serve": ("run", "serve"),
     "sweep": ("run", "sweep"),

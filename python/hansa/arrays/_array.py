@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from hansa import _constants, _context, _core, _errors, _numpy, _types
 from hansa._types import SequenceType, TensorType
+from hansa.arrays._bundles import Bundle, Rebinding
 
 FUNCTIONS: dict[object, Callable[..., Any]] = {}
 """What stands in for each of NumPy's functions, and for indexing."""
@@ -21,20 +21,34 @@ _KINDS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 class GraphContext(_context.SyncContext):
     """The context of a thread that traces into `graph`."""
 
+    # For code that asks for the contents of an array.
+    advice = (
+        "choose with np.where, join with np.stack, and make a constant traced with "
+        "hansa.arrays.asarray"
+    )
+
     def __init__(self, graph: _core.GraphBuilder) -> None:
         self.graph = graph
 
+    def admit(self, symbol: _core.Symbol) -> None:
+        """Raises if the code that is being traced may not read this tensor of its graph."""
 
-def current_graph() -> _core.GraphBuilder:
+
+def _current_context() -> GraphContext:
     context = _context.stack.installed
     if not isinstance(context, GraphContext):
         raise TypeError("traced arrays and their functions work only inside a local_computation")
-    return context.graph
+    return context
+
+
+def current_graph() -> _core.GraphBuilder:
+    return _current_context().graph
 
 
 def own(symbol: _core.Symbol) -> _core.Symbol:
     if not symbol.graph.equals(current_graph()):
         raise ValueError("this array belongs to another computation; pass it as an argument")
+    _current_context().admit(symbol)
     return symbol
 
 
@@ -45,11 +59,7 @@ def _method(function: object) -> Callable[..., Any]:
     return method
 
 
-def _in_place(name: str) -> Callable[[Array, Any], Any]:
-    return lambda self, other: getattr(self, name)(other)
-
-
-class Array(NDArrayOperatorsMixin, _types.TypedObject):
+class Array(Rebinding, _types.TypedObject):
     """Stands for a tensor while a local computation is traced. It is immutable."""
 
     def __init__(self, symbol: _core.Symbol) -> None:
@@ -134,18 +144,6 @@ class Array(NDArrayOperatorsMixin, _types.TypedObject):
     swapaxes = _method(np.swapaxes)
     var = _method(np.var)
 
-    # `x += y` rebinds the name, as it does for a number.
-    __iadd__ = _in_place("__add__")
-    __isub__ = _in_place("__sub__")
-    __imul__ = _in_place("__mul__")
-    __itruediv__ = _in_place("__truediv__")
-    __ifloordiv__ = _in_place("__floordiv__")
-    __imod__ = _in_place("__mod__")
-    __ipow__ = _in_place("__pow__")
-    __iand__ = _in_place("__and__")
-    __ior__ = _in_place("__or__")
-    __ixor__ = _in_place("__xor__")
-
     def __getitem__(self, key: Any) -> Array:
         result: Array = _dispatch(Array.__getitem__, (self, key), {})
         return result
@@ -166,19 +164,21 @@ class Array(NDArrayOperatorsMixin, _types.TypedObject):
 
     @_errors.shows_users_line
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise TypeError(
-            f"a traced {self.type_signature} has no contents yet; choose with np.where, join with"
-            " np.stack, and make a constant traced with hansa.arrays.asarray"
-        )
+        advice = getattr(_context.stack.installed, "advice", GraphContext.advice)
+        raise TypeError(f"a traced {self.type_signature} has no contents yet; {advice}")
 
     __array__ = __bool__ = __float__ = __index__ = __int__ = _refuse
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+        if any(isinstance(x, Bundle) for x in inputs):
+            return NotImplemented
         if "out" in kwargs:
             raise TypeError("a traced result cannot be written into an array; use `a = a + b`")
         return _dispatch(ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs)
 
     def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if any(issubclass(kind, Bundle) for kind in types):
+            return NotImplemented
         return _dispatch(func, args, kwargs)
 
     def __repr__(self) -> str:

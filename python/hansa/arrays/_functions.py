@@ -290,3 +290,17 @@ def _einsum(subscripts: str, *operands: Any) -> Array:
         once = sorted(x for x in equation if x.isalpha() and equation.count(x) == 1)
         equation += "->" + ("..." if "..." in equation else "") + "".join(once)
     return apply("Einsum", *promote(*operands, at_least="i"), equation=equation)
+
+
+@_stands_for(np.sort)
+def _sort(a: Array, axis: int | None = -1) -> Any:
+    last = a.ravel() if axis is None else _swapaxes(a, axis, -1)
+    ordered = _flip(_refined(apply("TopKV2", last, last.shape[-1]), last._sizes), -1)
+    return ordered if axis is None else _swapaxes(ordered, axis, -1)
+
+
+@_stands_for(np.median)
+def _median(a: Array, axis: int | None = None) -> Any:
+    ordered, along = _sort(*promote(a, at_least="f"), axis), axis or 0
+    count = ordered.shape[along]
+    return (np.take(ordered, (count - 1) // 2, along) + np.take(ordered, count // 2, along)) / 2

@@ -28,6 +28,7 @@ from hansa.arrays._array import (
     to_dtype,
     traced,
 )
+from hansa.arrays._bundles import rebundled, unbundled
 
 
 def from_symbols(symbols: _core.Symbols, like: Type | None = None) -> Any:
@@ -68,7 +69,9 @@ def to_symbols(
     return _core.Symbols.struct(fields, struct._native.tag), struct
 
 
-class _Tracing(GraphContext):
+class TracingContext(GraphContext):
+    """A local computation that is called in it becomes part of its graph."""
+
     def invoke(self, comp: ConcreteComputation, arg: Any) -> Any:
         if not _core.local.is_compiled(comp._native):
             raise TypeError("a local computation cannot call a federated computation")
@@ -96,7 +99,7 @@ def on_symbols(
             if not isinstance(x, _core.GraphBuilder)
         ]
         graphs += [leaf.graph for value in values for leaf in value.leaves()[:1]]
-        with _context.stack.install(_Tracing(graphs[0])):
+        with _context.stack.install(TracingContext(graphs[0])):
             padded = [*likes, *[None] * len(values)]
             return to_symbols(fn(*map(from_symbols, values, padded)), expected_result)[0]
 
@@ -113,7 +116,7 @@ def _trace(body: Callable[[Any], Any], parameter: Type | None, name: str) -> Con
 
     @_wrapper.callback
     def native_body(graph: _core.GraphBuilder, whole: _core.Symbols) -> _core.Symbols:
-        with _context.stack.install(_Tracing(graph)):
+        with _context.stack.install(TracingContext(graph)):
             argument = None if parameter is None else from_symbols(whole, parameter)
             symbols, spec = to_symbols(body(argument))
         results.append(spec)
@@ -158,11 +161,12 @@ def _differentiate(
     positions = [argnums] if isinstance(argnums, int) else list(argnums)
     if not all(0 <= position < len(args) for position in positions):
         raise ValueError(f"argnums is {argnums}, but the call has {len(args)} arguments")
-    symbols, spec = to_symbols(tuple(args[position] for position in positions))
+    chosen = tuple(args[position] for position in positions)
+    symbols, spec = to_symbols(unbundled(chosen))
     # Copies, so that `fn` may also use the same arrays as constants.
     copies = [apply("Identity", Array(leaf))._symbol for leaf in symbols.leaves()]
     variables = _core.Symbols.from_leaves(copies, spec._native)
-    replaced = dict(zip(positions, from_symbols(variables, spec), strict=True))
+    replaced = dict(zip(positions, rebundled(chosen, from_symbols(variables, spec)), strict=True))
     output = fn(*(replaced.get(position, arg) for position, arg in enumerate(args)))
     if has_aux and not (isinstance(output, (tuple, list)) and len(output) == 2):
         raise TypeError("with has_aux, the function must return a pair: (scalar, anything)")
@@ -170,6 +174,7 @@ def _differentiate(
     if not isinstance(loss_type, TensorType) or loss_type.shape != ():
         raise TypeError(f"a gradient is taken of a scalar, but the function gives {loss_type}")
     gradients = from_symbols(_core.local.gradients(loss.leaves()[0], variables), spec)
+    gradients = rebundled(chosen, gradients, is_gradient=True)
     return output, gradients[0] if isinstance(argnums, int) else gradients
 
 

@@ -17,6 +17,7 @@ from hansa._settings import plain_settings
 from hansa._types import SequenceType, StructType, Type, member_of
 from hansa.aggregators._factory import Lowering
 from hansa.data._given import data_settings
+from hansa.learning._algorithm import Algorithm as RoundAlgorithm
 from hansa.learning.models._lowered import lower_model
 from hansa.run._algorithm import Algorithm, Tracer
 from hansa.run._plain import _clients
@@ -129,7 +130,9 @@ class Request:
         self._take_clients(scratch, is_served)
         if (model := arguments.get("model")) is not None:
             self._take_model(model, scratch / _core.run.MODEL_FILE)
-        if (algorithm := arguments.get("algorithm")) is not None:
+        if isinstance(algorithm := arguments.get("algorithm"), RoundAlgorithm):
+            self.given.set_definition(algorithm._define)
+        elif algorithm is not None:
             self._take_algorithm(Tracer(algorithm, model))
         if (aggregator := arguments.get("aggregator")) is not None:
             self.given.set_aggregator(Lowering().factory(aggregator, "aggregator"))

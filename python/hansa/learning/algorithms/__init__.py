@@ -1,5 +1,6 @@
 """Ready-made algorithms for federated training and evaluation."""
 
+from hansa.learning.algorithms._baselines import build_baseline
 from hansa.learning.algorithms._evaluation import build_evaluation, build_fed_eval
 from hansa.learning.algorithms._fed_buff import FedBuffSchedule, build_fed_buff
 from hansa.learning.algorithms._kmeans import build_fed_kmeans
@@ -24,6 +25,7 @@ from hansa.learning.algorithms._training import (
 __all__ = [
     "FedBuffSchedule",
     "FineTuning",
+    "build_baseline",
     "build_evaluation",
     "build_fed_buff",
     "build_fed_eval",

@@ -240,6 +240,7 @@ class LearningProcess(_HasHparams):
         self._get_weights = _computation.checked(get_model_weights, "get_model_weights")
         self._set_weights = _computation.checked(set_model_weights, "set_model_weights")
         self._initial_client_state: ConcreteComputation | None = None
+        self._own_weights: ConcreteComputation | None = None
         accessors = [self._get_weights, self._set_weights]
         self._check(_core.learning.learning_process, accessors, get_hparams_fn, set_hparams_fn)
         if initial_client_state is not None:
@@ -263,6 +264,11 @@ class LearningProcess(_HasHparams):
         keeps those by id.
         """
         return self._initial_client_state
+
+    @property
+    def get_client_weights(self) -> ConcreteComputation | None:
+        """If clients have models of their own, gives them from the state and the clients'."""
+        return self._own_weights
 
 
 def learning_process_from_native(parts: Sequence[_core.Expr]) -> LearningProcess:

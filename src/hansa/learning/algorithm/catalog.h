@@ -8,6 +8,9 @@
 namespace hansa::algorithm::internal {
 
 struct Catalog {
+  std::string name(size_t index) const {
+    return index < model.weight_names.size() ? model.weight_names[index] : std::to_string(index);
+  }
   const learning::Layout& layout(size_t index) const {
     static const learning::Layout plain;
     return model.layouts.empty() ? plain : model.layouts.at(index);

@@ -35,7 +35,7 @@ Symbols form_of(const Session& session, const Part& value, bool with_statistics)
   for (size_t index = 0; index < others.size(); ++index) {
     if (chosen.has(index))
       fields.push_back(
-          {session.model().weight_names.at(session.catalog->types.size() + index), others[index]});
+          {session.catalog->name(session.catalog->types.size() + index), others[index]});
   }
   return Symbols::structure(std::move(fields));
 }

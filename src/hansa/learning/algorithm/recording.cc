@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "hansa/graph/outline.h"
+#include "hansa/graph/references.h"
 #include "hansa/local/trace.h"
 #include "hansa/ops/builtin.h"
 
@@ -28,6 +29,21 @@ void visit_needed(const GraphBuilder& graph, size_t first, const std::vector<Sym
     for (const BuiltNode::Source& source : node.sources) needed[source.node] = true;
     for (const std::string& name : node.def.control_inputs) needed[graph.node(name).id] = true;
   }
+}
+
+/// Whether it draws random numbers, or any function does that it calls.
+bool draws(Node node, const Library& library, const OpRegistry& ops) {
+  const OpDef* op = ops.find(node.op);
+  bool found = op != nullptr && op->stateful && op->kind == OpKind::kCompute &&
+               !op->signature.outputs.empty();
+  hansa::internal::visit_function_names(node, [&](const std::string& name) {
+    const Function* function = library.find(name);
+    found = found ||
+            (function != nullptr && std::ranges::any_of(function->nodes, [&](const Node& inner) {
+               return draws(inner, library, ops);
+             }));
+  });
+  return found;
 }
 
 }  // namespace
@@ -136,7 +152,13 @@ std::vector<Symbol> Recording::fold(const Symbols& batches, const std::vector<Sy
   for (size_t place = 0; place < first.size(); ++place)
     fold.last[place].refine_shape(first[place].shape());
   folds_[number] = fold;
-  return fold.last;
+  // What no step changes does not wait for the fold.
+  std::vector<Symbol> results = fold.last;
+  for (size_t place = 0; place < first.size(); ++place) {
+    const BuiltNode::Source source = fold.next[place].node().sources[0];
+    if (Key(source.node, source.index) == fold.now[place]) results[place] = first[place];
+  }
+  return results;
 }
 
 std::vector<Symbol> Recording::differentiate(const GradientContext& context) {
@@ -146,9 +168,10 @@ std::vector<Symbol> Recording::differentiate(const GradientContext& context) {
   if (self == nullptr) throw ValueError("this fold is of a round that has ended");
   const Fold& fold = self->folds_.at(get_attr<int64_t>(context.attrs, "fold"));
   // The gradient takes the steps again, inside its own piece.
+  const Library library = graph.build().library();
   visit_needed(graph, fold.first_node, fold.next, [&](const BuiltNode& node) {
     const char* problem = node.def.op == kMarker ? "has a fold of its own"
-                          : node.def.op.find("Random") != std::string::npos
+                          : draws(node.def, library, graph.ops())
                               ? "draws random numbers, as dropout does in training"
                           : !self->pieces_[self->piece_of(node.id)].initializers.empty()
                               ? "has TensorFlow's variables or tables"

@@ -58,8 +58,8 @@ Symbols Session::trainable_with(const Weights& part, const Symbols& all) const {
     const Symbol tensor = part.shown(entry);
     if (!catalog->types[entry.index].is_assignable_from(tensor.info().spec())) {
       throw TypeError("the model's {:?} is {}, but these weights have {}",
-                      one_of(part, &entry - part.entries_.data()).names()[0],
-                      catalog->types[entry.index], tensor.info().spec());
+                      catalog->name(entry.index), catalog->types[entry.index],
+                      tensor.info().spec());
     }
     tensors[entry.index] = tensor;
   }

@@ -46,11 +46,9 @@ Weights Weights::filtered(const std::function<bool(size_t)>& is_kept) const {
 }
 
 std::vector<std::string> Weights::names() const {
-  const std::vector<std::string>& all = catalog_->model.weight_names;
   std::vector<std::string> names;
   names.reserve(entries_.size());
-  for (const Entry& entry : entries_)
-    names.push_back(entry.index < all.size() ? all[entry.index] : std::to_string(entry.index));
+  for (const Entry& entry : entries_) names.push_back(catalog_->name(entry.index));
   return names;
 }
 
@@ -100,11 +98,13 @@ bool Weights::is_held_as(const Weights& other) const {
   });
 }
 
+Weights Weights::named(const std::vector<std::string>& names) const {
+  const std::set<std::string> wanted(names.begin(), names.end());
+  return filtered([&](size_t index) { return wanted.contains(catalog_->name(index)); });
+}
+
 Weights Weights::operator[](const std::string& pattern) const {
-  const std::vector<std::string> matches = learning::weights_matching(catalog_->model, pattern);
-  Weights part = filtered([&](size_t index) {
-    return std::ranges::count(matches, catalog_->model.weight_names.at(index)) > 0;
-  });
+  Weights part = named(learning::weights_matching(catalog_->model, pattern));
   if (part.entries_.empty())
     throw ValueError("{:?} matches none of these weights{}", pattern, suggest(pattern, names()));
   return part;

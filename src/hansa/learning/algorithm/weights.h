@@ -30,6 +30,8 @@ class Weights {
   /// The tensors that a pattern stands for, as in `learning::weights_matching`. Throws a
   /// `ValueError` if there is none.
   Weights operator[](const std::string& pattern) const;
+  /// Those that have one of these names.
+  Weights named(const std::vector<std::string>& names) const;
   /// The tensors that `part` has too, and those that it has not.
   Weights only(const Weights& part) const;
   Weights without(const Weights& part) const;
@@ -47,6 +49,8 @@ class Weights {
   Weights map(const Weights& other,
               const std::function<Symbol(const Symbol&, const Symbol&)>& fn) const;
 
+  /// Whether it is a model's, rather than a gradient or a part.
+  bool has_statistics() const { return statistics_ != nullptr; }
   /// The same with a copy of its statistics, such as batch norm's, so that a pass of the model on
   /// it leaves those of the client as they are.
   Weights aside() const;

@@ -1,0 +1,250 @@
+"""The server, a client and the cohort, as a round's function sees them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from hansa import _core, _wrapper
+from hansa._errors import shows_users_line
+from hansa.arrays._array import Array
+from hansa.arrays._tracing import from_symbols
+from hansa.learning._algorithm.gathered import Gathered
+from hansa.learning._algorithm.model import Model
+from hansa.learning._algorithm.state import Stateful, first_value
+from hansa.learning._algorithm.values import (
+    as_batch,
+    as_traced,
+    conformed,
+    from_part,
+    leaves_of,
+    rebuilt,
+    to_part,
+)
+from hansa.learning._algorithm.weights import RecordedWeights, Weights, native_of
+from hansa.learning.optimizers import Optimizer, from_torch_optimizer
+
+
+class Server(Stateful):
+    """It has the weights, and each field of the algorithm's `server=` as an attribute."""
+
+    _what = "server"
+    _native: _core.algorithm.Server
+
+    def __init__(self, native: _core.algorithm.Server, firsts: dict[str, Any]) -> None:
+        self._native = native
+        self._firsts = firsts
+        self._is_at_client = False
+
+    @property
+    def weights(self) -> Weights:
+        """The trainable weights that are not frozen."""
+        return RecordedWeights(self._native.weights)
+
+    @weights.setter
+    def weights(self, value: Weights) -> None:
+        self._native.weights = native_of(*conformed(value, self.weights, "server.weights"))
+
+    @property
+    def round(self) -> Any:
+        """The number of rounds done, from 0."""
+        return Array(self._native.round())
+
+    @shows_users_line
+    def step(self, update: Weights) -> None:
+        """A step of the run's server optimizer, with `update` as its gradient."""
+        self._check_may_write("step()")
+        self._native.step(native_of(update))
+
+    def _first_weights(self) -> Weights:
+        return RecordedWeights(self._native.first_weights())
+
+    def _check_may_write(self, name: str) -> None:
+        if self._is_at_client:
+            raise TypeError(
+                f"server.{name} cannot change inside a client's work, which only reads the server; "
+                "return the value, and give the server its sum() or mean()"
+            )
+
+    @contextlib.contextmanager
+    def _at_client(self) -> Iterator[None]:
+        self._is_at_client = True
+        try:
+            yield
+        finally:
+            self._is_at_client = False
+
+
+class Client(Stateful):
+    """It has the round's batches, and each field of the algorithm's `client=` as an attribute."""
+
+    _what = "client"
+    _native: _core.algorithm.Client
+
+    def __init__(
+        self, native: _core.algorithm.Client, model: Model, firsts: dict[str, Any]
+    ) -> None:
+        self._native = native
+        self._model = model
+        self._firsts = firsts
+        self._open_steps = 0
+
+    @property
+    def steps(self) -> Any:
+        """The number of the round's batches, as a float32."""
+        return Array(self._native.steps())
+
+    @property
+    def examples(self) -> Any:
+        """The number of examples in them, as a float32."""
+        return Array(self._native.examples())
+
+    def _in_step(self, function: Callable[..., Any], state: Any, batch: _core.Symbols) -> Any:
+        self._open_steps += 1
+        try:
+            return function(state, as_batch(from_symbols(batch)))
+        finally:
+            self._open_steps -= 1
+
+    @shows_users_line
+    def fold(self, state: Any, step: Callable[[Any, Any], Any], *, epochs: int = 1) -> Any:
+        """Calls `step(state, batch)` on the round's batches in order, and gives the last state.
+
+        The state is any structure of weights, arrays and numbers.
+        """
+        first = rebuilt(state, map(as_traced, leaves_of(state)))
+
+        @_wrapper.callback
+        def one_step(parts: list[Any], batch: _core.Symbols) -> list[Any]:
+            now = rebuilt(first, map(from_part, parts))
+            fresh = self._in_step(step, now, batch)
+            return list(map(to_part, conformed(fresh, now, "the fold's state")))
+
+        parts = self._native.fold(list(map(to_part, leaves_of(first))), one_step, epochs)
+        return rebuilt(first, map(from_part, parts))
+
+    @shows_users_line
+    def train(
+        self,
+        weights: Weights,
+        optimizer: Any = None,
+        *,
+        grad: Callable[[Weights, Any], Weights] | None = None,
+        only: str | Weights | None = None,
+        epochs: int = 1,
+    ) -> Weights:
+        """The usual fold: a step of an optimizer, which starts afresh, on each batch.
+
+        Args:
+            weights: Where it starts.
+            optimizer: One of Hansa's, or a function from parameters to one of `torch.optim`. By
+                default, the run's client optimizer.
+            grad: From the weights and a batch to the gradient. By default, `model.grad`.
+            only: A pattern, or a part of the weights. The other tensors stay as they are.
+            epochs: Passes over the round's batches.
+        """
+        part = weights._matching(only) if isinstance(only, str) else only
+        if optimizer is not None:
+            return self._descend(weights, optimizer, grad or self._model.grad, part, epochs)
+
+        @_wrapper.callback
+        def gradient(now: _core.algorithm.Weights, batch: _core.Symbols) -> _core.algorithm.Weights:
+            assert grad is not None
+            return native_of(self._in_step(grad, RecordedWeights(now), batch))
+
+        chosen = None if part is None else native_of(part)
+        own = None if grad is None else gradient
+        return RecordedWeights(self._native.train(native_of(weights), own, chosen, epochs))
+
+    def _descend(
+        self, start: Weights, optimizer: Any, grad: Any, part: Weights | None, epochs: int
+    ) -> Weights:
+        rule = optimizer if isinstance(optimizer, Optimizer) else from_torch_optimizer(optimizer)
+        names = start.keys() if part is None else part.keys()
+
+        def step(state: Any, batch: Any) -> Any:
+            slots, w = state
+            slots, moved = rule.next(slots, w._only(names), grad(w, batch)._only(names))
+            return slots, w.replace(moved)
+
+        first = rule.initialize(start._only(names)), start
+        last: Weights = self.fold(first, step, epochs=epochs)[1]
+        return last
+
+    @shows_users_line
+    def loss(self, weights: Weights) -> Any:
+        """The mean loss over the round's examples, not in training."""
+        return Array(self._native.loss(native_of(weights)))
+
+    @shows_users_line
+    def grad(self, weights: Weights) -> Weights:
+        """The mean gradient over the round's examples."""
+        return RecordedWeights(self._native.gradient(native_of(weights)))
+
+    def _check_may_write(self, name: str) -> None:
+        if self._open_steps:
+            raise TypeError(
+                f"client.{name} cannot change inside a step; carry the value in the fold's state, "
+                "and assign it afterwards"
+            )
+
+
+class Cohort:
+    """The round's clients."""
+
+    def __init__(
+        self,
+        native: _core.algorithm.Cohort,
+        model: Model,
+        server: Server,
+        declared: Mapping[str, Any],
+        firsts: dict[str, Any],
+    ) -> None:
+        self._native = native
+        self._model = model
+        self._server = server
+        self._declared = declared
+        self._firsts = firsts
+
+    @shows_users_line
+    def map(self, work: Callable[[Client], Any]) -> Any:
+        """Runs `work(client)` at each client, and gives what they return, to be reduced."""
+        returned = []
+
+        @_wrapper.callback
+        def at_client(native: _core.algorithm.Client) -> list[Any]:
+            client, server = Client(native, self._model, self._firsts), self._server
+            for name, declared in self._declared.items():
+                if name not in self._firsts:
+                    client._keep(name, first_value(declared, server.weights, server._first_weights))
+            with server._at_client():
+                returned.append(work(client))
+            return list(map(to_part, leaves_of(returned[0])))
+
+        results = self._native.map(at_client)
+        return Gathered(rebuilt(returned[0], results))
+
+    @property
+    @shows_users_line
+    def examples(self) -> Gathered:
+        """Each client's number of examples, as a weight for a mean."""
+        return Gathered(self._native.examples())
+
+    @property
+    @shows_users_line
+    def weights(self) -> Gathered:
+        """Those, or one for each client, as the run's `train.weighting` says."""
+        return Gathered(self._native.weights())
+
+    @property
+    @shows_users_line
+    def size(self) -> Any:
+        """The number of clients that count in this round, as a float32."""
+        return Array(self._native.size())
+
+    @property
+    @shows_users_line
+    def population(self) -> int:
+        """The number of all training clients."""
+        return self._native.population()
