@@ -28,7 +28,7 @@ std::vector<Key> keys_at_server(const Session& session) {
   };
   add(session.weights);
   for (const internal::Kept& field : session.server_state.fields) {
-    if (field.name != "first_weights") add(field.value);
+    if (field.name != internal::kFirstWeights) add(field.value);
   }
   return keys;
 }

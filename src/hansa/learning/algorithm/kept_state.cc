@@ -50,9 +50,8 @@ Part value_from(const Session& session, const Part& like, const Symbols& form,
   if (!with_statistics) return value;
   const learning::Subset chosen = own_statistics(session);
   const Symbols own = Symbols::from_leaves(std::vector(split, leaves.end()), chosen.type());
-  return Session::with_statistics(
-      value,
-      std::make_shared<Statistics>(Statistics{chosen.replace(session.statistics->values, own)}));
+  return Session::with_statistics(value, std::make_shared<Statistics>(Statistics{chosen.replace(
+                                             Session::statistics_of(*weights)->values, own)}));
 }
 
 }  // namespace
@@ -71,7 +70,8 @@ Part& Session::keep(State& state, size_t piece, const std::string& name, const P
   check_visible(first);
   const bool is_clients = &state == &client_state;
   const auto* model_like = std::get_if<Weights>(&first);
-  const bool has_statistics = is_clients && model_like != nullptr && statistics_of(*model_like);
+  const bool has_statistics = (is_clients || name == kFirstWeights) && model_like != nullptr &&
+                              model_like->has_statistics();
   const Symbols form = form_of(*this, first, has_statistics);
   for (const Type& leaf : form.type().leaves()) {
     if (!leaf.is_tensor() || !leaf.shape().is_static())

@@ -75,10 +75,13 @@ Weights Server::first_weights() const {
   Session& session = *session_;
   std::optional<Weights> first;
   session.recording.within(kFirstPiece, [&] {
+    const Weights model = Session::with_statistics(
+        session.first_sent, std::make_shared<internal::Statistics>(
+                                internal::Statistics{session.weights_input["non_trainable"]}));
     first = std::get<Weights>(
-        session.keep(session.server_state, kFirstPiece, "first_weights", session.first_sent));
+        session.keep(session.server_state, kFirstPiece, internal::kFirstWeights, model));
   });
-  return weights.replace(*first);
+  return Session::with_statistics(weights.replace(*first), Session::statistics_of(*first));
 }
 
 Symbol Server::round() const {

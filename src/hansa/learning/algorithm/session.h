@@ -15,6 +15,7 @@ namespace hansa::algorithm::internal {
 
 /// The name of the flag that tells whether a state has been through a round.
 inline constexpr const char* kStarted = "trained";
+inline constexpr const char* kFirstWeights = "first_weights";
 
 /// One field of the server's state, or of a client's.
 struct Kept {
