@@ -11,6 +11,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+import safetensors.numpy
+
+from benchmarks.idx import read_idx
+from benchmarks.peers.job import Array
 from benchmarks.runs import print_header, print_row
 
 EXPERIMENTS = Path(__file__).with_name("experiments")
@@ -28,6 +33,16 @@ NIID_PUBLISHED = {
     "Fashion-MNIST": [88.09, 88.44, 88.15, 88.22],
 }
 NIID_TOLERANCE = 0.5
+# The seed of Flower's documented run. Another split moves Fashion-MNIST's figures by a point.
+NIID_SEED = 42
+NIID_CLIENTS = 10
+LENET = {
+    "conv2d": (5, 5, 1, 6),
+    "conv2d_1": (5, 5, 6, 16),
+    "dense": (256, 120),
+    "dense_1": (120, 84),
+    "dense_2": (84, 10),
+}
 
 # The leaderboard's tiers. It has the methods of the last within a third of a point.
 PFLLIB_TIERS = [
@@ -62,12 +77,44 @@ def run(options: argparse.Namespace, experiment: str, name: str, keys: Sequence[
     return Outcome(100 * best, sum(float(row["seconds"]) for row in rows) / 60)
 
 
+def owners_of(labels: Array) -> Array:
+    """Dirichlet(0.5) with capped sizes, from NumPy's draws, so that the clients are Flower's."""
+    rng = np.random.default_rng(NIID_SEED)
+    owners = np.full(len(labels), -1)
+    for label in np.unique(labels):
+        rows = rng.permutation(np.flatnonzero(labels == label))
+        sizes = np.bincount(owners[owners >= 0], minlength=NIID_CLIENTS)
+        shares = rng.dirichlet([0.5] * NIID_CLIENTS) * (sizes < len(labels) / NIID_CLIENTS)
+        ends = (np.cumsum(shares / shares.sum()) * len(rows)).astype(int)[:-1]
+        owners[rows] = np.searchsorted(ends, np.arange(len(rows)), side="right")
+    return owners
+
+
+def niid_inputs(folder: Path, images: Path) -> list[str]:
+    """Writes the clients' examples, and first weights drawn as PyTorch's layers draw theirs."""
+    folder.mkdir(parents=True, exist_ok=True)
+    arrays = {}
+    for split, prefix in (("train", "train"), ("test", "t10k")):
+        arrays[f"x_{split}"] = read_idx(images, f"{prefix}-images")[..., None]
+        arrays[f"y_{split}"] = read_idx(images, f"{prefix}-labels")
+    np.savez(folder / "data.npz", client_train=owners_of(arrays["y_train"]), **arrays)
+    rng, weights = np.random.default_rng(NIID_SEED), {}
+    for layer, shape in LENET.items():
+        bound = np.prod(shape[:-1]) ** -0.5
+        for name, own in (("kernel", shape), ("bias", shape[-1:])):
+            weights[f"{layer}.{name}"] = rng.uniform(-bound, bound, own).astype(np.float32)
+    safetensors.numpy.save_file(weights, folder / "first.safetensors")
+    files = {"data.path": "data.npz", "model.initial_weights": "first.safetensors"}
+    return [f"{key}={(folder / name).resolve()}" for key, name in files.items()]
+
+
 def niid_bench(options: argparse.Namespace) -> bool:
     print_header("Data", "Algorithm", "Measured", "Published", "Minutes", "Holds")
     all_hold = True
     for data, path in (("Fashion-MNIST", FASHION), ("MNIST", options.mnist.resolve())):
+        inputs = niid_inputs(options.out / data, path)
         for (name, keys), theirs in zip(NIID_ALGORITHMS.items(), NIID_PUBLISHED[data], strict=True):
-            ours = run(options, "niid_bench", f"{data}-{name}", [f"data.path={path}", *keys])
+            ours = run(options, "niid_bench", f"{data}-{name}", [*inputs, *keys])
             gap = ours.accuracy - theirs
             holds = abs(gap) <= NIID_TOLERANCE or (name == "FedNova" and gap > 0)
             cells = f"{ours.accuracy:.2f}", f"{theirs:.2f}", f"{ours.minutes:.1f}"

@@ -7,6 +7,7 @@
 
 #include "hansa/aggregators/aggregator_defs.h"
 #include "hansa/data/format_defs.h"
+#include "hansa/learning/baselines.h"
 #include "hansa/learning/metric_defs.h"
 #include "hansa/learning/optimizer_defs.h"
 #include "hansa/learning/schedule_defs.h"
@@ -71,6 +72,12 @@ TEST(Docs, TheTableOfOptimizersIsCurrent) {
   std::string table = "| `kind` | Keys and defaults | What it is |\n|---|---|---|\n";
   for (const auto& def : learning::optimizer_defs()) table += row(def.declaration);
   expect_table("experiments.md", "optimizers", table);
+}
+
+TEST(Docs, TheTableOfAlgorithmsIsCurrent) {
+  std::string table = "| `train.algorithm` | Own keys in `[train]` | A client's update |\n|---|---|---|\n";
+  for (const auto& def : algorithm::baseline_defs()) table += row(def.declaration);
+  expect_table("algorithms.md", "algorithms", table);
 }
 
 TEST(Docs, TheTableOfSchedulesIsCurrent) {

@@ -7,6 +7,7 @@
 #include "hansa/learning/evaluation.h"
 #include "hansa/learning/local_passes.h"
 #include "hansa/learning/sequences.h"
+#include "hansa/learning/statistics.h"
 #include "hansa/local/leafwise.h"
 #include "hansa/local/splice.h"
 
@@ -181,12 +182,23 @@ LearningProcess build_fed_recon(const Model& model, const TrainingOptions& optio
   const auto next = [&](const Traced& state, const Traced& weights, const Traced& batches) {
     const Traced ready = federated_map(reconstruct, Traced::tuple({weights, batches}));
     const Traced output = work.next(state, ready["weights"], ready["batches"]);
-    const Traced result = compute({output["result"]}, [&](const Symbols& in) {
-      Symbols own = leafwise::with_field(in[0], "update",
-                                         Symbols::from_leaves(in[0]["update"].leaves(), update));
-      if (!work.has_statistics()) return own;
-      return leafwise::with_field(own, "statistics", parts.global_statistics(own["statistics"]));
-    });
+    const Traced result =
+        compute({output["result"], weights, ready["weights"]}, [&](const Symbols& in) {
+          Symbols own = leafwise::with_field(
+              in[0], "update", Symbols::from_leaves(in[0]["update"].leaves(), update));
+          if (!work.has_statistics()) return own;
+          // Reconstruction has moved them too.
+          const Symbols later = parts.global_statistics(own["statistics"]);
+          std::vector<bool> averaged;
+          for (const NamedSymbols& change : later.fields())
+            averaged.push_back(!change.value.is_struct());
+          const Symbols earlier = internal::statistics_change(
+              {global.weights["non_trainable"], averaged}, in[1]["non_trainable"],
+              parts.global_of(in[2])["non_trainable"]);
+          return leafwise::with_field(
+              own, "statistics",
+              leafwise::add(later, leafwise::zero_unless(own["update_weight"] > 0, earlier)));
+        });
     return internal::with_fields(output, {{"result", result}});
   };
   work.next = federated_computation(Type::structure(parameter), next, "work");

@@ -26,6 +26,7 @@ np.where(w > 0, w, 0); np.where(y, 1.0, 2.0); np.logical_and(y, 1); np.logical_n
 np.logical_or(y, 0); np.logical_xor(y, 1); x.astype(np.float64); (w * 9).astype(np.int32)
 x.sum(); x.sum(0); np.sum(x, axis=-1, keepdims=True); x.mean((0, 1)); (y == 1).mean(); x.prod(1)
 (y == 1).sum(); x.max(); np.min(x, 1); y.any(); y.all(); x.var(0); x.std(ddof=1); x.cumsum(1)
+np.sort(x); np.sort(x, 0); np.sort(x, None); np.median(x); np.median(x, 0); np.median(x, axis=-1)
 np.cumprod(x); x.argmax(1); np.argmin(x); np.linalg.norm(x); np.linalg.norm(x, 1, axis=1)
 x @ w; x[0] @ w; x @ w[:, 0]; x[0] @ x[1]; x[None] @ w; np.dot(x, w); np.outer(x[0], w)
 np.einsum('ij,jk->ki', x, w); np.einsum('ij,jk', x, w); x.T; x[None].transpose(1, 0, 2)
@@ -155,7 +156,7 @@ def test_reduce_reads_fields_in_declared_order_and_captures_arrays():
         ("1 if x[0, 0] > 0 else 2", "no contents"),
         ("np.array([x, x])", "no contents"),
         ("len(x)", "no known length"),
-        ("np.median(x)", "median does not take"),
+        ("np.percentile(x, 5)", "percentile does not take"),
         ("x.sum(2)", "no axis 2"),
         ("x[x]", "must be an integer"),
         ("y + 2**40", "int32 cannot hold"),

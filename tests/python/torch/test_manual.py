@@ -10,7 +10,7 @@ import pytest
 ROOT = pathlib.Path(__file__).parents[3]
 
 
-@pytest.mark.parametrize("name", ["pytorch.md", "tutorial.md"])
+@pytest.mark.parametrize("name", ["pytorch.md", "tutorial.md", "writing-algorithms.md"])
 def test_first_program(name, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = (ROOT / "docs" / name).read_text(encoding="utf-8")

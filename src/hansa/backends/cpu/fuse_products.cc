@@ -1,3 +1,5 @@
+#include <set>
+
 #include "hansa/backends/cpu/fusions.h"
 #include "hansa/ops/matmul.h"
 #include "hansa/ops/window.h"
@@ -64,7 +66,12 @@ const OpDef& fused_version(const Instruction& product) {
 
 class Fuser {
  public:
-  explicit Fuser(Program& program) : program_(program), uses_(program) {}
+  explicit Fuser(Program& program) : program_(program), uses_(program) {
+    for (const Instruction& instruction : program.code) {
+      if (instruction.is("Mul"))
+        factors_.insert(instruction.inputs.begin(), instruction.inputs.end());
+    }
+  }
 
   void run() {
     for (Instruction& instruction : program_.code) {
@@ -135,6 +142,8 @@ class Fuser {
   }
 
   bool absorb_addend(Instruction& add, size_t side) const {
+    // A sum that is then scaled, as momentum's is, costs less as part of that chain.
+    if (factors_.contains(add.outputs[0])) return false;
     const Id addend = add.inputs[1 - side];
     std::vector<std::pair<const char*, std::optional<Id>>> roles = {{kAddend, addend}};
     bool negated = add.is("Sub");
@@ -159,6 +168,7 @@ class Fuser {
 
   Program& program_;
   Uses uses_;
+  std::set<Id> factors_;
 };
 
 }  // namespace

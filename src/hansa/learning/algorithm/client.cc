@@ -146,11 +146,15 @@ Part next_part(const Session& session, OpenStep& step, const Carried& now, const
                      : Session::statistics_of(old));
 }
 
+bool is_trained_in(const OpenStep& step, const Part& part) {
+  const auto* weights = std::get_if<Weights>(&part);
+  return weights != nullptr && std::ranges::any_of(step.passes, [&](const auto& pass) {
+           return shares_a_tensor(pass.first, *weights);
+         });
+}
+
 void check_changes_are_carried(const OpenStep& step, const Parts& state) {
-  const auto carries = [&](const Part& part) {
-    const auto* weights = std::get_if<Weights>(&part);
-    return weights != nullptr && shares_a_tensor(step.passes[0].first, *weights);
-  };
+  const auto carries = [&](const Part& part) { return is_trained_in(step, part); };
   if (step.passes.empty() || !step.passes[0].second || std::ranges::any_of(state, carries)) return;
   throw ValueError(
       "the model changes trainable weights in its forward pass, as spectral normalization "
@@ -180,6 +184,7 @@ Parts Client::fold_parts(const Parts& first, const Step& step, int64_t epochs) c
   internal::Work& work = *session.work;
   const Carried start(session, first);
   bool is_counted = false;
+  std::vector<bool> is_trained;
   const auto one_step = [&](const std::vector<Symbol>& leaves, const Symbols& batch) {
     Carried now = start.with_leaves(leaves);
     session.statistics->values = now.statistics;
@@ -195,6 +200,7 @@ Parts Client::fold_parts(const Parts& first, const Step& step, int64_t epochs) c
                      next[index] = next_part(session, done, now, now.parts[index], next[index]);
                  });
     check_changes_are_carried(done, now.parts);
+    for (const Part& part : now.parts) is_trained.push_back(is_trained_in(done, part));
     is_counted = done.is_counted;
     work.has_moved_statistics |= done.moved.contains(session.statistics.get());
     now.parts = std::move(next);
@@ -207,6 +213,10 @@ Parts Client::fold_parts(const Parts& first, const Step& step, int64_t epochs) c
   Carried last = start.with_leaves(
       session.recording.fold(learning::repeated(work.batches, epochs), start.leaves(), one_step));
   session.statistics->values = last.statistics;
+  for (size_t index = 0; index < first.size(); ++index) {
+    if (!is_trained[index]) continue;
+    for (const Symbol& tensor : internal::held_of(last.parts[index])) work.models.emplace(tensor);
+  }
   if (session.steps.empty() && !work.totals) {
     const auto per_epoch = [&](const Symbol& count) {
       return epochs == 1 ? count

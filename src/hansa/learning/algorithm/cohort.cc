@@ -33,8 +33,22 @@ std::vector<Key> keys_at_server(const Session& session) {
   return keys;
 }
 
+std::optional<Weights> origin_of(const Session& session, const Part& part) {
+  const auto* weights = std::get_if<Weights>(&part);
+  if (weights == nullptr) return std::nullopt;
+  const std::vector<std::string> names = weights->names();
+  const std::vector<Symbol> tensors = weights->held();
+  std::vector<std::string> trained;
+  for (size_t index = 0; index < names.size(); ++index) {
+    if (session.work->models.contains(tensors[index])) trained.push_back(names[index]);
+  }
+  return session.weights.named(trained);
+}
+
 Results result_of(const SessionPtr& session, Part value, bool is_of_options = false) {
-  session->returned.push_back({std::move(value), session->work->counts, is_of_options});
+  std::optional<Weights> origin = origin_of(*session, value);
+  session->returned.push_back(
+      {std::move(value), session->work->counts, std::move(origin), is_of_options});
   return {session, session->returned.size() - 1};
 }
 

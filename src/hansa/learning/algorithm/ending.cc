@@ -53,6 +53,16 @@ void record_round(const SessionPtr& session, const Definition& definition) {
   if (has_local_trainable(*session) && !session->work->trained) refuse_local(definition);
 }
 
+Traced training_metrics(const learning::Model& model, const learning::TrainingOptions& options,
+                        const Traced& totals, const Traced& rejected) {
+  const Computation report =
+      options.metrics_aggregator ? *options.metrics_aggregator : sum_then_finalize(model);
+  const Type taken = report.type().parameter().value_or(Type());
+  const bool takes_rejected =
+      taken.is_struct() && taken.size() == 2 && taken[1] == at_clients(DType::kBool);
+  return takes_rejected ? report(totals, rejected) : report(totals);
+}
+
 ClientEnding::ClientEnding(Session& session, bool is_measured) : session_(session) {
   const Work& work = *session.work;
   State& kept = session.client_state;
@@ -88,18 +98,10 @@ std::optional<Computation> ClientEnding::initial_state() const {
 }
 
 Traced ClientEnding::measurements(const Traced& made, const Traced& learning_rate) const {
-  const learning::TrainingOptions& options = session_.options;
-  const auto metrics = [&] {
-    if (!session_.work->totals) return federated_sum(made["totals"]);
-    const Computation report = options.metrics_aggregator ? *options.metrics_aggregator
-                                                          : sum_then_finalize(session_.model());
-    const Type taken = report.type().parameter().value_or(Type());
-    const bool takes_rejected =
-        taken.is_struct() && taken.size() == 2 && taken[1] == at_clients(DType::kBool);
-    return takes_rejected ? report(made["totals"], made["report"]["rejected"])
-                          : report(made["totals"]);
-  };
-  std::vector<NamedTraced> fields = {{"train", metrics()}};
+  std::vector<NamedTraced> fields = {
+      {"train", session_.work->totals ? training_metrics(session_.model(), session_.options,
+                                                         made["totals"], made["report"]["rejected"])
+                                      : federated_sum(made["totals"])}};
   if (learning_rate.size() > 0) fields.push_back({"client_learning_rate", learning_rate[0]});
   return federated_zip(Traced::structure(fields));
 }

@@ -31,6 +31,10 @@ Slot started_slot(const Symbol& started, const Symbol& accepted);
 /// Runs the definition's round. Throws if it maps no cohort, or drops local tensors.
 void record_round(const SessionPtr& session, const Definition& definition);
 
+/// At the server, from the clients' totals and whether each was rejected.
+Traced training_metrics(const learning::Model& model, const learning::TrainingOptions& options,
+                        const Traced& totals, const Traced& rejected);
+
 class ClientEnding {
  public:
   /// With `is_measured`, the state tells whether the client has trained.

@@ -20,6 +20,20 @@ bool is_same(const Symbols& a, const Symbols& b) {
   return std::ranges::equal(a.leaves(), b.leaves(), [](Key x, Key y) { return x == y; });
 }
 
+/// The client's statistics go on with the weights that it trains. Out of training, those that it
+/// was sent are still the server's model, and so keep the server's statistics.
+Symbols statistics_for(const Session& session, const Weights& weights,
+                       const internal::Statistics& statistics, bool training) {
+  const learning::Subset& averaged = session.roles.statistics;
+  if (training || averaged.empty() || !session.of_server ||
+      &statistics != session.statistics.get() ||
+      !std::ranges::equal(weights.held(), session.given.only(weights).held(),
+                          [](Key x, Key y) { return x == y; })) {
+    return statistics.values;
+  }
+  return averaged.replace(statistics.values, averaged.of(session.work->first_statistics));
+}
+
 struct Call {
   Symbols trainable;
   learning::BatchOutput output;
@@ -35,7 +49,8 @@ Call call(Session& session, const Weights& weights, const Symbols& batch, bool t
   const internal::Statistics& statistics = own ? *own : *session.statistics;
   const Symbols zeros = leafwise::zeros(session.graph(), model.weights["trainable"]);
   const Symbols trainable = session.trainable_with(session.given.replace(weights), zeros);
-  const Symbols all = Symbols::tuple({trainable, statistics.values});
+  const Symbols all =
+      Symbols::tuple({trainable, statistics_for(session, weights, statistics, training)});
   learning::BatchOutput output = model.forward(
       Symbols::from_leaves(all.leaves(), model.weights),
       step != nullptr ? step->totals : model.initial_totals(session.graph()),
@@ -72,6 +87,36 @@ Symbols zeros_for_all(const Type& type, const Symbol& rows) {
     leaves.back().refine_shape(leaf.shape().with_dim(0, kUnknown));
   }
   return Symbols::from_leaves(leaves, type);
+}
+
+std::string layer_of(const std::string& tensor) {
+  return tensor.substr(0, tensor.find_last_of("./"));
+}
+
+/// Keras puts the model's name before a layer's in a tensor's name, but not in a tap's.
+std::vector<std::string>::const_iterator tap_of(const std::string& layer,
+                                                const std::vector<std::string>& taps) {
+  for (size_t start = 0;; start = layer.find('/', start) + 1) {
+    const auto found = std::ranges::find(taps, layer.substr(start));
+    if (found != taps.end() || layer.find('/', start) == std::string::npos) return found;
+  }
+}
+
+/// That of the last tensor, unless the taps show that another with tensors runs after it.
+std::string last_layer(const std::vector<std::string>& tensors,
+                       const std::vector<std::string>& taps) {
+  std::string last = layer_of(tensors.back());
+  for (const std::string& tensor : tensors) {
+    const std::string layer = layer_of(tensor);
+    const auto tap = tap_of(layer, taps);
+    if (tap == taps.end() || tap <= tap_of(last, taps)) continue;
+    // A module ends after those inside it.
+    const auto is_inside = [&](const std::string& other) {
+      return other.starts_with(*tap + ".") || other.starts_with(*tap + "/");
+    };
+    if (std::ranges::none_of(taps, is_inside)) last = layer;
+  }
+  return last;
 }
 
 }  // namespace
@@ -141,18 +186,22 @@ Symbols Network::sample_batch() const {
 }
 
 std::string Network::head() const {
-  const std::string last = session_->weights.names().back();
-  return last.substr(0, last.find_last_of("./"));
+  const std::vector<std::string> taps = apply(session_->weights, sample_batch()).tap_names();
+  // JAX's tensors, for one, are in the order of the alphabet.
+  if (taps.empty())
+    throw ValueError("this model does not tell which layer runs last; name the head");
+  return last_layer(session_->weights.names(), taps);
 }
 
 std::string Network::representation() const {
   const Pass pass = apply(session_->weights, sample_batch());
   const std::vector<std::string> names = pass.tap_names();
-  const auto found = std::ranges::find(names, head());
+  const std::string last = last_layer(session_->weights.names(), names);
+  const auto found = tap_of(last, names);
   if (found != names.end() && found != names.begin()) return *std::prev(found);
   throw ValueError(
       "no inner layer is known to come just before the last one, {:?}; name the representation{}",
-      head(), names.empty() ? "" : ", one of " + join(names));
+      last, names.empty() ? "" : ", one of " + join(names));
 }
 
 bool Network::averages_statistics() const { return !session_->roles.statistics.empty(); }

@@ -55,7 +55,9 @@ Reductions::Reductions(const Session& session, const Definition& definition, con
     : session_(session) {
   const Liveness live(session.recording, Symbols::tuple({weights, results}));
   for (size_t index = 0; index < session.reductions.size(); ++index) {
-    if (live.has_any(session.reductions[index].result)) live_.push_back(index);
+    // An aggregator of its own has a place in the state, whether or not its result is read.
+    const Reduction& reduction = session.reductions[index];
+    if (reduction.factory || live.has_any(reduction.result)) live_.push_back(index);
   }
   const Liveness upstream(session.recording, weights);
   main_ = largest(upstream, true);

@@ -31,6 +31,14 @@ Part part_like(const Part& like, const Symbols& tensors, bool as_held) {
   return as_held ? weights->with_held(tensors.leaves()) : weights->with_tensors(tensors.leaves());
 }
 
+/// `part`, with `sign` times `origin` added to the tensors that this has.
+Part shifted(const Part& part, const std::optional<Weights>& origin, int sign) {
+  if (!origin) return part;
+  const auto& weights = std::get<Weights>(part);
+  const Weights own = weights.only(*origin);
+  return weights.replace(sign < 0 ? own - *origin : own + *origin);
+}
+
 Symbols as_numbers(const Symbols& tensors, bool as_floats) {
   return map_leaves(tensors, [&](const Symbol& x) {
     if (!x.shape().is_static()) {
@@ -99,6 +107,8 @@ Part Results::mean(const std::optional<Results>& weight,
   if (is_usual && returned.mean) return *returned.mean;
   // Any other aggregator is shown the model's own layouts.
   const bool as_held = is_plain(session) && !factory;
+  // What clips, rounds or adds noise must act on the change of trained weights.
+  const std::optional<Weights> origin = as_held ? std::nullopt : returned.origin;
   const Symbols mean = reduce(session, Kind::kMean, [&](Reduction& reduction) {
     reduction.factory = factory;
     Symbol counts = returned.counts;
@@ -113,10 +123,10 @@ Part Results::mean(const std::optional<Results>& weight,
       reduction.weighting =
           given.is_of_options ? Reduction::Weighting::kOfOptions : Reduction::Weighting::kOwn;
     }
-    reduction.value =
-        leafwise::zero_unless(counts, as_numbers(tensors_of(returned.value, as_held), true));
+    reduction.value = leafwise::zero_unless(
+        counts, as_numbers(tensors_of(shifted(returned.value, origin, -1), as_held), true));
   });
-  Part result = part_like(returned.value, mean, as_held);
+  Part result = shifted(part_like(returned.value, mean, as_held), origin, 1);
   if (is_usual) returned.mean = result;
   return result;
 }

@@ -174,7 +174,8 @@ class Client {
 
 /// One result of each client. The options' aggregator takes the largest that moves the weights, and
 /// the others go through a mean that is as secure, robust or clipped. A private aggregator takes
-/// all of them as one value.
+/// all of them as one value. Of weights that a fold has trained, they see the change from the
+/// server's.
 class Results {
  public:
   Results(SessionPtr session, size_t index) : session_(std::move(session)), index_(index) {}

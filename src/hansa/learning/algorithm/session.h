@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "hansa/learning/algorithm/build.h"
@@ -40,6 +41,8 @@ struct Returned {
   Part value;
   /// Whether the client counts.
   Symbol counts;
+  /// The server's own, of those of its tensors that are a trained model's rather than a change.
+  std::optional<Weights> origin;
   /// For a weight that `Cohort::weights` made.
   bool is_of_options = false;
   /// The unweighted mean, once it has been asked for.
@@ -87,6 +90,8 @@ struct Work {
   Symbol is_sound, counts;
   Symbols statistics_change;
   bool has_moved_statistics = false;
+  /// The tensors that folds have trained.
+  std::set<Key> models;
   /// The last result of `Client::train`.
   std::optional<Weights> trained;
 };
