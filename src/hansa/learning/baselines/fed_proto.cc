@@ -41,15 +41,26 @@ struct Examples {
   Symbol rows, classes;
 };
 
+Symbols totals_of(const Network& model, const Weights& w, const std::string& tap,
+                  const Symbols& batch) {
+  return Examples(model, model.apply(w, batch), tap, batch).totals();
+}
+
+/// Of all the client's batches.
+Symbols totals_of(const Network& model, const Weights& w, const std::string& tap,
+                  const Client& client, const Symbols& zeros) {
+  return client.fold(zeros, [&](const Symbols& sums, const Symbols& batch) {
+    return leafwise::add(sums, totals_of(model, w, tap, batch));
+  });
+}
+
 }  // namespace
 
 Definition fed_proto(double weight, const std::string& representation) {
   learning::check_non_negative("prototype_weight", weight);
   const auto round = [=](const Network& model, const Server& server, const Cohort& cohort) {
     const std::string tap = representation.empty() ? model.representation() : representation;
-    const Symbols sample = model.sample_batch();
-    const Type type =
-        Examples(model, model.apply(server.weights, sample), tap, sample).totals().type();
+    const Type type = totals_of(model, server.weights, tap, model.sample_batch()).type();
     Symbols& known = server.keep("prototypes", leafwise::zeros(server.graph(), type));
     const auto drawn_in = [&](const Weights& w, const Symbols& batch) {
       const Pass pass = model.train(w, batch);
@@ -58,10 +69,7 @@ Definition fed_proto(double weight, const std::string& representation) {
     const auto totals = cohort.map([&](const Client& client) {
       Weights& own = client.keep("own", server.weights);
       own = client.train(own, {drawn_in});
-      return client.fold(leafwise::zeros(server.graph(), type), [&](const Symbols& sums,
-                                                                    const Symbols& batch) {
-        return leafwise::add(sums, Examples(model, model.apply(own, batch), tap, batch).totals());
-      });
+      return totals_of(model, own, tap, client, leafwise::zeros(server.graph(), type));
     });
     // A class that the cohort lacks keeps its prototype.
     const Symbols fresh = totals.sum();

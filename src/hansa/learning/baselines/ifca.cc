@@ -15,6 +15,21 @@ std::vector<Weights*> models_of(const Server& server, int64_t clusters) {
   return models;
 }
 
+std::vector<Weights*> keep_models(const Network& model, const Server& server, int64_t clusters) {
+  if (model.averages_statistics())
+    throw ValueError(
+        "ifca's models cannot share statistics, such as batch norm's; make them local");
+  for (int64_t j = 1; j < clusters; ++j) server.keep(fmt::format("cluster_{}", j), server.weights);
+  return models_of(server, clusters);
+}
+
+std::vector<Symbol> memberships(const Symbol& cluster, int64_t clusters) {
+  std::vector<Symbol> each;
+  each.reserve(static_cast<size_t>(clusters));
+  for (int64_t j = 0; j < clusters; ++j) each.push_back(equal(cluster, static_cast<double>(j)));
+  return each;
+}
+
 Weights model_of(const std::vector<Weights*>& models, const Symbol& cluster) {
   Weights chosen = *models[0];
   for (size_t j = 1; j < models.size(); ++j)
@@ -37,20 +52,12 @@ Symbol best_of(const std::vector<Weights*>& models, const Client& client) {
 Definition ifca(int64_t clusters) {
   learning::check_count("clusters", clusters);
   const auto round = [=](const Network& model, const Server& server, const Cohort& cohort) {
-    if (model.averages_statistics())
-      throw ValueError(
-          "ifca's models cannot share statistics, such as batch norm's; make them local");
-    for (int64_t j = 1; j < clusters; ++j)
-      server.keep(fmt::format("cluster_{}", j), server.weights);
-    const std::vector<Weights*> models = models_of(server, clusters);
+    const std::vector<Weights*> models = keep_models(model, server, clusters);
     const auto [updates, members] = cohort.map([&](const Client& client) {
       const Symbol best = best_of(models, client);
       client.keep("cluster", Symbols(scalar_like(best, 0))) = best;
       const Weights start = model_of(models, best);
-      std::vector<Symbol> is_member;
-      for (int64_t j = 0; j < clusters; ++j)
-        is_member.push_back(equal(best, static_cast<double>(j)));
-      return std::tuple(start - client.train(start), is_member);
+      return std::tuple(start - client.train(start), memberships(best, clusters));
     });
     for (int64_t j = 0; j < clusters; ++j)
       *models[j] = where(members[j].sum() > 0, *models[j] - updates.mean(members[j]), *models[j]);

@@ -21,10 +21,9 @@ Definition moon(double weight, double temperature, const std::string& representa
     const std::string tap = representation.empty() ? model.representation() : representation;
     const auto updates = cohort.map([&](const Client& client) {
       Weights& previous = client.keep("previous", server.first_weights());
-      const Weights shared = server.weights.aside();
       const auto contrastive = [&](const Weights& w, const Symbols& batch) {
         const Pass own = model.train(w, batch);
-        const Symbol towards = directions(model.apply(shared, batch).tap(tap));
+        const Symbol towards = directions(model.apply(server.weights, batch).tap(tap));
         const Symbol away = directions(model.apply(previous, batch).tap(tap));
         const Symbol margin = reduce_sum(directions(own.tap(tap)) * (away - towards), {1});
         const Symbol losses = margin.graph().apply("Softplus", {margin / temperature});

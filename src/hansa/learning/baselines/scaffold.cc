@@ -3,21 +3,22 @@
 
 namespace hansa::algorithm {
 
+// A client's variate is its mean gradient. That is the paper's option II with plain SGD, and holds
+// for any optimizer.
 Definition scaffold() {
   const auto round = [](const Network& model, const Server& server, const Cohort& cohort) {
     Weights& control = server.keep("control", server.weights.zeros());
     const auto [updates, changes] = cohort.map([&](const Client& client) {
       Weights& own = client.keep("", control.zeros());
-      const Weights correction = control - own;
+      const Weights drift = control - own;
       const Stepper optimizer = server.client_optimizer(server.weights);
       const auto step = [&](const Symbols& state, const Weights& w, const Weights& sum,
                             const Symbols& batch) {
         const Weights g = model.grad(w, batch);
-        return std::tuple_cat(optimizer.next(state, w, g + correction), std::tuple(sum + g));
+        return std::tuple_cat(optimizer.next(state, w, g + drift), std::tuple(sum + g));
       };
       const auto [state, w, sum] =
           client.fold(std::tuple(optimizer.start(), server.weights, own.zeros()), step);
-      // The mean gradient is the paper's option II with plain SGD, and holds for any optimizer.
       const Weights old = std::exchange(own, 1 / client.steps() * sum);
       return std::tuple(server.weights - w, own - old);
     });
