@@ -47,6 +47,7 @@ void bind_all(nb::module_& module) {
 
   HANSA_AREA(run);
   HANSA_AREA(plain);
+  HANSA_AREA(eager);
 }
 
 }  // namespace hansa::python

@@ -90,12 +90,17 @@ class ExecutionContext(_context.SyncContext):
         return self._runtime
 
     def invoke(self, comp: ConcreteComputation, arg: Any) -> Any:
-        parameter, result = comp.type_signature.parameter, comp.type_signature.result
-        # A sequence in the result may read the argument after the call.
-        converter = _values.Converter(lend=not comp._gives_sequence)
-        native = None if parameter is None else converter.convert(arg, parameter, "argument")
-        clients = None if converter.has_clients else self._default_num_clients
-        return _values.from_unpacked(self.runtime.run(comp._native, native, clients), result)
+        return run_on(self.runtime, comp, arg, self._default_num_clients)
+
+
+def run_on(runtime: Any, comp: ConcreteComputation, arg: Any, default_num_clients: int = 0) -> Any:
+    """A call on Python's values. `runtime` has the method `run` of a `_core.Runtime`."""
+    parameter, result = comp.type_signature.parameter, comp.type_signature.result
+    # A sequence in the result may read the argument after the call.
+    converter = _values.Converter(lend=not comp._gives_sequence)
+    native = None if parameter is None else converter.convert(arg, parameter, "argument")
+    clients = None if converter.has_clients else default_num_clients
+    return _values.from_unpacked(runtime.run(comp._native, native, clients), result)
 
 
 _contexts: weakref.WeakSet[ExecutionContext] = weakref.WeakSet()

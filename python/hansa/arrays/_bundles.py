@@ -56,6 +56,10 @@ class Bundle(Rebinding, abc.ABC):
     def _with_held(self, arrays: Sequence[Any]) -> Bundle:
         """The same around others like them."""
 
+    def _as_same(self, arrays: Sequence[Any]) -> Bundle:
+        """Around copies of its own."""
+        return self._with_held(arrays)
+
     def _as_gradient(self, arrays: Sequence[Any]) -> Bundle:
         return self._with_held(arrays)
 
@@ -81,7 +85,7 @@ def unbundled(value: Any) -> Any:
 def rebundled(like: Any, plain: Any, is_gradient: bool = False) -> Any:
     """The way back, for a value such as `unbundled(like)`."""
     if isinstance(like, Bundle):
-        return like._as_gradient(plain) if is_gradient else like._with_held(plain)
+        return like._as_gradient(plain) if is_gradient else like._as_same(plain)
     wanted, given = _containers.elements_of(like), _containers.elements_of(plain)
     if wanted is None or given is None:
         return plain

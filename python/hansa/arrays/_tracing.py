@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 from hansa import (
     _computation,
@@ -29,6 +29,7 @@ from hansa.arrays._array import (
     traced,
 )
 from hansa.arrays._bundles import rebundled, unbundled
+from hansa.arrays._values import ValuesContext
 
 
 def from_symbols(symbols: _core.Symbols, like: Type | None = None) -> Any:
@@ -139,6 +140,9 @@ def local_computation(*args: Any) -> Any:
 @shows_users_line
 def asarray(value: Any, dtype: Any = None) -> Array:
     """A traced array for a constant, or for lists of traced arrays."""
+    if isinstance(_context.stack.installed, ValuesContext):
+        array: Any = _constants.to_array(value)
+        return cast(Array, array if dtype is None else array.astype(to_dtype(dtype)))
     return traced(value) if dtype is None else traced(value, to_dtype(dtype)).astype(dtype)
 
 
@@ -185,8 +189,18 @@ def value_and_grad(
 
     @shows_users_line
     def both(*args: Any) -> Any:
-        if isinstance(_context.stack.installed, GraphContext):
+        context = _context.stack.installed
+        if isinstance(context, GraphContext):
             return _differentiate(fn, argnums, has_aux, args)
+        if isinstance(context, ValuesContext):
+            positions = [argnums] if isinstance(argnums, int) else argnums
+            chosen = {str(at): x for at, x in enumerate(args) if at in positions}
+
+            def of_chosen(own: dict[str, Any]) -> Any:
+                whole = [own.get(str(at), x) for at, x in enumerate(args)]
+                return _differentiate(fn, argnums, has_aux, whole)
+
+            return context.through_trace(local_computation, of_chosen, chosen)
         return local_computation(lambda whole: _differentiate(fn, argnums, has_aux, whole))(args)
 
     return both

@@ -15,6 +15,8 @@ class RunningProcess {
   /// One round. `cohort` has the metrics that follow the `train_` ones. If it throws, nothing has
   /// changed.
   RoundResult next(const Value& client_data, const Metrics& cohort, const CallOptions& call);
+  /// From the `metrics` and any `clients` of a round's output.
+  RoundResult describe(const Value& output, const Metrics& cohort) const;
 
   Value weights() const;
   void set_weights(const Value& weights);
@@ -24,8 +26,6 @@ class RunningProcess {
   ClientStateStore* client_states() { return store_ ? &*store_ : nullptr; }
 
  private:
-  RoundResult describe(const Value& output, const Metrics& cohort) const;
-
   const Setup& setup_;
   const learning::LearningProcess process_;
   Value state_;

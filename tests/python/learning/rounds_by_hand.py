@@ -3,7 +3,7 @@
 import numpy as np
 
 import hansa
-from hansa.learning import layers, models
+from hansa.learning import layers, models, optimizers
 
 BATCH = {"x": (np.float32, [None, 3]), "y": (np.int32, [None])}
 
@@ -99,3 +99,50 @@ def ditto(model, server, cohort, strength=0.1):
         return update
 
     server.step(cohort.map(work).mean(weight=cohort.weights))
+
+
+@hansa.algorithm(
+    server={"loss": 0.0},
+    client={"own": "weights"},
+    evaluate=lambda server, client: (client.own + server.weights) / 2,
+)
+def of_everything(model, server, cohort, strength=0.1):
+    def work(client):
+        def near(w, batch):
+            def loss(outputs, labels):
+                return (outputs**2).mean() + strength * (w - server.weights).dot(w)
+
+            return hansa.grad(model.loss)(w, batch) + model.grad(w, batch, loss=loss)
+
+        update = server.weights - client.train(server.weights, grad=near, epochs=2)
+        client.own = client.train(client.own)
+        return update, client.loss(server.weights) + client.loss(client.own)
+
+    update, loss = cohort.map(work)
+    server.step(update.mean(weight=cohort.weights))
+    server.loss = loss.mean()
+
+
+def assert_eager_is_traced(model, clients, tolerance=1e-5):
+    """Over two rounds: the weights, each client's own, the metrics and the server's state."""
+    rules = optimizers.build_sgdm(0.05, 0.5), optimizers.build_sgdm(0.9, 0.5)
+    results, first = [], None
+    for eager in (False, True):
+        process = of_everything(eager=eager).build(model, *rules, per_client_metrics=True)
+        first = first or process.get_model_weights(process.initialize())
+        state = process.set_model_weights(process.initialize(), first)
+        kept = [process.initial_client_state()] * len(clients)
+        for _ in range(2):
+            output = process.next(state, clients, kept)
+            state, kept = output.state, output.client_state
+        kept = [*kept, process.initial_client_state()]
+        weights = process.get_model_weights(state), process.get_client_weights(state, kept)
+        metrics = output.metrics["client_work"], output.clients, state.client_work["loss"]
+        results.append(
+            hansa.structure.flatten(
+                hansa.structure.from_container((weights, metrics), recursive=True)
+            )
+        )
+    for traced, eager in zip(*results, strict=True):
+        assert eager.dtype == traced.dtype
+        np.testing.assert_allclose(eager, traced, atol=tolerance, rtol=tolerance)

@@ -22,6 +22,16 @@ from tests.python.learning.rounds_by_hand import (
 SIZES = [9, 3, 6]
 
 
+@pytest.fixture(autouse=True, params=["traced", "eager"])
+def mode(request, monkeypatch):
+    kind = type(fed_avg)
+    build, eager = kind.build, request.param == "eager"
+    monkeypatch.setattr(kind, "build", lambda self, *a, **k: build(self(eager=eager), *a, **k))
+
+
+only_traced = pytest.mark.parametrize("mode", ["traced"], indirect=True)
+
+
 def mean_of(all_weights, factors=None):
     return each(lambda *xs: np.average(xs, axis=0, weights=factors), *all_weights)
 
@@ -92,6 +102,7 @@ def test_a_round_that_is_not_finite_changes_nothing():
     assert output.metrics["finalizer"]["update_non_finite"] == 1
 
 
+@only_traced
 def test_arguments_are_in_the_state():
     slow, fast = fed_avg(lr=0.1)(network()), fed_avg(lr=0.5)(network())
     serialize = hansa.framework.serialize_computation
@@ -324,6 +335,7 @@ def test_a_clients_own_model_has_its_own_statistics_and_starts_as_the_first_weig
     assert_close(dict(untrained.trainable), weights_of(process, late.state), 0)
 
 
+@only_traced
 def test_the_aggregator_takes_the_update_whatever_the_order_and_guards_the_rest():
     def finish(server, results, cohort):
         side, update = results
@@ -342,12 +354,22 @@ def test_the_aggregator_takes_the_update_whatever_the_order_and_guards_the_rest(
     np.testing.assert_allclose(output.state.client_work["side"]["dense.bias"], 32, rtol=1e-6)
 
 
+@only_traced
+def test_an_aggregator_clips_the_change_of_weights_that_are_returned_whole():
+    clipping = aggregators.clipping_factory(0.01, aggregators.MeanFactory())
+    first, last, _ = run(fed_avg.build(network(), model_aggregator=clipping), CLIENTS[:1])
+    change = each(np.subtract, descend(first, CLIENTS[0], 0.1), first)
+    norm = np.sqrt(sum((x**2).sum() for x in change.values()))
+    assert_close(last, each(lambda x, y: x + 0.01 * y / norm, first, change))
+
+
 def error_of(work, finish=assign_mean, kinds=(TypeError, ValueError), **declared):
     with pytest.raises(kinds) as caught:
-        with_work(work, finish, **declared)(network())
+        run(with_work(work, finish, **declared)(network()))
     return str(caught.value)
 
 
+@only_traced
 def test_an_if_on_a_traced_value():
     def work(model, server, client):
         if client.steps > 1:
@@ -369,6 +391,7 @@ def test_a_value_that_is_not_reduced():
         assert "sum(), mean() or collect()" in message and line in message
 
 
+@only_traced
 def test_a_value_that_is_smuggled_out():
     smuggled = []
 
@@ -422,6 +445,7 @@ def test_a_write_in_the_wrong_place():
     assert 'client={"momentum": "zeros"}' in error_of(undeclared)
 
 
+@only_traced
 def test_a_gradient_through_dropout_in_a_fold_is_refused():
     def work(model, server, client):
         return hansa.grad(lambda w: client.train(w).norm())(server.weights)
@@ -440,6 +464,6 @@ def test_bad_declarations_and_arguments():
     with pytest.raises(TypeError, match="has no argument 'rate'; it has lr"):
         fed_avg(rate=1)
     with pytest.raises(ValueError, match="give it the population"):
-        scaffold(network())
+        run(scaffold(network()))
     with pytest.raises(ValueError, match="no use for client_optimizer_fn"):
-        fed_avg.build(network(), optimizers.build_sgdm(0.1))
+        run(fed_avg.build(network(), optimizers.build_sgdm(0.1)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -53,4 +54,12 @@ class Arguments:
     ) -> dict[str, Any]:
         """`scalars` stand for its own."""
         scheduled = {key: schedule(round_number()) for key, schedule in self.schedules.items()}
+        scheduled = {
+            key: np.float32(x) if isinstance(x, float) else x for key, x in scheduled.items()
+        }
         return {**self.others, **scalars, **scheduled}
+
+    def __str__(self) -> str:
+        """The same in every process, so with no object's address."""
+        given = sorted({**self.others, **self.scalars, **self.schedules}.items())
+        return re.sub(" at 0x[0-9a-f]+", "", ", ".join(f"{key}={value}" for key, value in given))

@@ -9,10 +9,13 @@ from typing import Any, overload
 from hansa import _core
 from hansa._errors import shows_users_line
 from hansa.learning._algorithm.arguments import Arguments
+from hansa.learning._algorithm.eager.process import EagerProcess
+from hansa.learning._algorithm.eager.session import Engine
 from hansa.learning._algorithm.parties import Client, Server
-from hansa.learning._algorithm.recording import Source, define
+from hansa.learning._algorithm.recording import define
+from hansa.learning._algorithm.source import Source
 from hansa.learning._algorithm.state import check_declared
-from hansa.learning.algorithms._baselines import build_definition
+from hansa.learning.algorithms._baselines import build_definition, lower_options
 from hansa.learning.templates import LearningProcess
 
 
@@ -45,11 +48,18 @@ class Algorithm:
         return define(self._source, self._arguments(further))
 
     @shows_users_line
-    def build(self, model_fn: Any, *optimizers: Any, **options: Any) -> LearningProcess:
+    def build(
+        self, model_fn: Any, *optimizers: Any, **options: Any
+    ) -> LearningProcess | EagerProcess:
         """A process, to step by hand. It takes the arguments of `algorithms.build_baseline`.
 
-        The float arguments are its hyperparameters.
+        The float arguments are its hyperparameters. With `eager=True` it has none, and its `next`
+        is no computation, but calls the function.
         """
+        if self.eager:
+            lowered = lower_options(model_fn, *optimizers, **options)
+            engine = Engine(_core.eager.Steps(lowered.model, lowered.options), lowered.population)
+            return EagerProcess(self._source, self._arguments({}), engine, lowered.check_uses)
         return build_definition(self._define({}), model_fn, *optimizers, **options)
 
     def __repr__(self) -> str:

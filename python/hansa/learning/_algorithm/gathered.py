@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
-from hansa import _containers, _core
+from hansa import _containers
 from hansa._errors import shows_users_line
 from hansa.arrays._bundles import Bundle
 from hansa.learning._algorithm.values import from_part, leaves_of, rebuilt
@@ -20,7 +20,7 @@ class Gathered(Bundle):
     def __init__(self, results: Any) -> None:
         self._results = results
 
-    def _reduce(self, reduce: Callable[[_core.algorithm.Results], Any]) -> Any:
+    def _reduce(self, reduce: Callable[[Any], Any]) -> Any:
         return rebuilt(self._results, (from_part(reduce(x)) for x in leaves_of(self._results)))
 
     @shows_users_line

@@ -6,50 +6,56 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from hansa import _core, _wrapper
+from hansa import _wrapper
 from hansa._errors import shows_users_line
-from hansa.arrays._array import Array
-from hansa.arrays._tracing import from_symbols
 from hansa.learning._algorithm.gathered import Gathered
 from hansa.learning._algorithm.model import Model
 from hansa.learning._algorithm.state import Stateful, first_value
 from hansa.learning._algorithm.values import (
+    Form,
     as_batch,
-    as_traced,
     conformed,
     from_part,
     leaves_of,
     rebuilt,
-    to_part,
 )
-from hansa.learning._algorithm.weights import RecordedWeights, Weights, native_of
+from hansa.learning._algorithm.weights import Weights, native_of
 from hansa.learning.optimizers import Optimizer, from_torch_optimizer
+
+_RESULTS_RULE = "Every client must return the same structure, dtypes and shapes"
+
+
+def _weights(native: Any) -> Weights:
+    weights: Weights = from_part(native)
+    return weights
 
 
 class Server(Stateful):
     """It has the weights, and each field of the algorithm's `server=` as an attribute."""
 
     _what = "server"
-    _native: _core.algorithm.Server
 
-    def __init__(self, native: _core.algorithm.Server, firsts: dict[str, Any]) -> None:
+    def __init__(self, native: Any, firsts: dict[str, Any], form: Form) -> None:
         self._native = native
+        self._form = form
         self._firsts = firsts
         self._is_at_client = False
 
     @property
     def weights(self) -> Weights:
         """The trainable weights that are not frozen."""
-        return RecordedWeights(self._native.weights)
+        return _weights(self._native.weights)
 
     @weights.setter
     def weights(self, value: Weights) -> None:
-        self._native.weights = native_of(*conformed(value, self.weights, "server.weights"))
+        self._native.weights = native_of(
+            *conformed(value, self.weights, "server.weights", self._form)
+        )
 
     @property
     def round(self) -> Any:
         """The number of rounds done, from 0."""
-        return Array(self._native.round())
+        return from_part(self._native.round())
 
     @shows_users_line
     def step(self, update: Weights) -> None:
@@ -58,7 +64,7 @@ class Server(Stateful):
         self._native.step(native_of(update))
 
     def _first_weights(self) -> Weights:
-        return RecordedWeights(self._native.first_weights())
+        return _weights(self._native.first_weights())
 
     def _check_may_write(self, name: str) -> None:
         if self._is_at_client:
@@ -80,30 +86,32 @@ class Client(Stateful):
     """It has the round's batches, and each field of the algorithm's `client=` as an attribute."""
 
     _what = "client"
-    _native: _core.algorithm.Client
 
-    def __init__(
-        self, native: _core.algorithm.Client, model: Model, firsts: dict[str, Any]
-    ) -> None:
+    def __init__(self, native: Any, model: Model, firsts: dict[str, Any]) -> None:
         self._native = native
         self._model = model
+        self._form = model._form
         self._firsts = firsts
         self._open_steps = 0
+
+    def _begin(self, declared: Mapping[str, Any], server: Server) -> None:
+        for name, first in declared.items():
+            self._keep(name, first_value(first, server.weights, server._first_weights))
 
     @property
     def steps(self) -> Any:
         """The number of the round's batches, as a float32."""
-        return Array(self._native.steps())
+        return from_part(self._native.steps())
 
     @property
     def examples(self) -> Any:
         """The number of examples in them, as a float32."""
-        return Array(self._native.examples())
+        return from_part(self._native.examples())
 
-    def _in_step(self, function: Callable[..., Any], state: Any, batch: _core.Symbols) -> Any:
+    def _in_step(self, function: Callable[..., Any], state: Any, batch: Any) -> Any:
         self._open_steps += 1
         try:
-            return function(state, as_batch(from_symbols(batch)))
+            return function(state, as_batch(from_part(batch)))
         finally:
             self._open_steps -= 1
 
@@ -113,15 +121,16 @@ class Client(Stateful):
 
         The state is any structure of weights, arrays and numbers.
         """
-        first = rebuilt(state, map(as_traced, leaves_of(state)))
+        form = self._form
+        first = form.whole(state)
 
         @_wrapper.callback
-        def one_step(parts: list[Any], batch: _core.Symbols) -> list[Any]:
+        def one_step(parts: list[Any], batch: Any) -> list[Any]:
             now = rebuilt(first, map(from_part, parts))
             fresh = self._in_step(step, now, batch)
-            return list(map(to_part, conformed(fresh, now, "the fold's state")))
+            return list(map(form.part, conformed(fresh, now, "the fold's state", form)))
 
-        parts = self._native.fold(list(map(to_part, leaves_of(first))), one_step, epochs)
+        parts = self._native.fold(list(map(form.part, leaves_of(first))), one_step, epochs)
         return rebuilt(first, map(from_part, parts))
 
     @shows_users_line
@@ -149,13 +158,13 @@ class Client(Stateful):
             return self._descend(weights, optimizer, grad or self._model.grad, part, epochs)
 
         @_wrapper.callback
-        def gradient(now: _core.algorithm.Weights, batch: _core.Symbols) -> _core.algorithm.Weights:
+        def gradient(now: Any, batch: Any) -> Any:
             assert grad is not None
-            return native_of(self._in_step(grad, RecordedWeights(now), batch))
+            return native_of(self._in_step(grad, _weights(now), batch))
 
         chosen = None if part is None else native_of(part)
         own = None if grad is None else gradient
-        return RecordedWeights(self._native.train(native_of(weights), own, chosen, epochs))
+        return _weights(self._native.train(native_of(weights), own, chosen, epochs))
 
     def _descend(
         self, start: Weights, optimizer: Any, grad: Any, part: Weights | None, epochs: int
@@ -175,12 +184,12 @@ class Client(Stateful):
     @shows_users_line
     def loss(self, weights: Weights) -> Any:
         """The mean loss over the round's examples, not in training."""
-        return Array(self._native.loss(native_of(weights)))
+        return from_part(self._native.loss(native_of(weights)))
 
     @shows_users_line
     def grad(self, weights: Weights) -> Weights:
         """The mean gradient over the round's examples."""
-        return RecordedWeights(self._native.gradient(native_of(weights)))
+        return _weights(self._native.gradient(native_of(weights)))
 
     def _check_may_write(self, name: str) -> None:
         if self._open_steps:
@@ -195,7 +204,7 @@ class Cohort:
 
     def __init__(
         self,
-        native: _core.algorithm.Cohort,
+        native: Any,
         model: Model,
         server: Server,
         declared: Mapping[str, Any],
@@ -210,20 +219,24 @@ class Cohort:
     @shows_users_line
     def map(self, work: Callable[[Client], Any]) -> Any:
         """Runs `work(client)` at each client, and gives what they return, to be reduced."""
-        returned = []
+        form = self._model._form
+        first: list[Any] = []
 
         @_wrapper.callback
-        def at_client(native: _core.algorithm.Client) -> list[Any]:
-            client, server = Client(native, self._model, self._firsts), self._server
-            for name, declared in self._declared.items():
-                if name not in self._firsts:
-                    client._keep(name, first_value(declared, server.weights, server._first_weights))
-            with server._at_client():
-                returned.append(work(client))
-            return list(map(to_part, leaves_of(returned[0])))
+        def at_client(native: Any) -> list[Any]:
+            client = Client(native, self._model, self._firsts)
+            client._begin(self._declared, self._server)
+            with self._server._at_client():
+                returned = work(client)
+            if first:
+                leaves = conformed(returned, first[0], "the result", form, _RESULTS_RULE)
+            else:
+                first.append(form.whole(returned))
+                leaves = leaves_of(first[0])
+            return list(map(form.part, leaves))
 
         results = self._native.map(at_client)
-        return Gathered(rebuilt(returned[0], results))
+        return Gathered(rebuilt(first[0], results))
 
     @property
     @shows_users_line
@@ -241,10 +254,10 @@ class Cohort:
     @shows_users_line
     def size(self) -> Any:
         """The number of clients that count in this round, as a float32."""
-        return Array(self._native.size())
+        return from_part(self._native.size())
 
     @property
     @shows_users_line
     def population(self) -> int:
         """The number of all training clients."""
-        return self._native.population()
+        return int(self._native.population())

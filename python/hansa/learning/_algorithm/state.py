@@ -5,22 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from hansa import _core
 from hansa._errors import shows_users_line
-from hansa.learning._algorithm.values import (
-    as_traced,
-    conformed,
-    from_part,
-    leaves_of,
-    rebuilt,
-    to_part,
-)
+from hansa.learning._algorithm.values import Form, conformed, from_part, leaves_of, rebuilt
 from hansa.learning._algorithm.weights import Weights
 
-Keeper = _core.algorithm.Server | _core.algorithm.Client
-
 _KINDS = ("zeros", "weights")
-# C++ keeps these beside the user's.
+# The back ends keep these beside the user's.
 _TAKEN = ("arguments", "first_weights", "rates", "round", "trained", "weights")
 
 
@@ -53,16 +43,17 @@ def _part_names(name: str, value: Any) -> list[str]:
 
 
 class Stateful:
-    """`_firsts` has the containers of each field, and C++ its present value."""
+    """`_firsts` has the containers of each field, and the back end its present value."""
 
     _what: str
     _native: Any
+    _form: Form
     _firsts: dict[str, Any]
 
     def _keep(self, name: str, first: Any) -> None:
-        first = rebuilt(first, map(as_traced, leaves_of(first)))
+        first = self._form.whole(first)
         for part_name, leaf in zip(_part_names(name, first), leaves_of(first), strict=True):
-            self._native.keep(part_name, to_part(leaf))
+            self._native.keep(part_name, self._form.part(leaf))
         self._firsts[name] = first
 
     def _check_may_write(self, name: str) -> None:
@@ -89,7 +80,7 @@ class Stateful:
             return object.__setattr__(self, name, value)
         if name not in self._firsts:
             raise TypeError(self._undeclared(name))
-        leaves = conformed(value, getattr(self, name), f"{self._what}.{name}")
+        leaves = conformed(value, getattr(self, name), f"{self._what}.{name}", self._form)
         for part_name, leaf in zip(_part_names(name, self._firsts[name]), leaves, strict=True):
-            self._native.set(part_name, to_part(leaf))
+            self._native.set(part_name, self._form.part(leaf))
         return None

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from hansa import _containers, _core
+from hansa._types import Type
 from hansa.arrays._array import Array, own, traced
 from hansa.arrays._bundles import Bundle
+from hansa.arrays._tracing import from_symbols, to_symbols
 from hansa.learning._algorithm.weights import RecordedWeights, Weights, native_of
 
-Part = _core.Symbols | _core.algorithm.Weights
+_STATES_RULE = (
+    "A state keeps its structure, dtypes and shapes; start it with those that it is to have, as in "
+    "0.0 for a float or np.zeros(10, np.float32)"
+)
 
 
 class Batch(tuple[Any, ...]):
@@ -76,20 +81,39 @@ def _has_type_of(old: Any, new: Any) -> bool:
     if isinstance(old, Weights):
         same_dtypes = isinstance(new, Weights) and old._is_held_as(new)
         return same_dtypes and all(map(_has_type_of, old._held(), new._held()))
-    if isinstance(old, Array):
-        return isinstance(new, Array) and old.type_signature.is_assignable_from(new.type_signature)
+    if isinstance(old, Array) and isinstance(new, Array):
+        return old.type_signature.is_assignable_from(new.type_signature)
     return describe(old) == describe(new)
 
 
-def as_traced(leaf: Any, like: Any = None) -> Any:
-    """Weights or an array. A number takes the dtype of `like`."""
-    if isinstance(leaf, Bundle):
-        native_of(leaf)
-        return leaf
-    return traced(leaf, getattr(like, "dtype", None))
+class Form:
+    """How values reach the back end. This is the traced one's, which is `_core.algorithm`."""
+
+    def leaf(self, value: Any, like: Any = None) -> Any:
+        """Weights or an array. A number takes the dtype of `like`."""
+        if isinstance(value, Bundle):
+            native_of(value)
+            return value
+        return traced(value, getattr(like, "dtype", None))
+
+    def part(self, leaf: Any) -> Any:
+        """For what `leaf` gave."""
+        return native_of(leaf) if isinstance(leaf, Weights) else _core.Symbols(own(leaf._symbol))
+
+    def fitted(self, value: Any, spec: Type) -> Any:
+        """For a batch, or a field of one."""
+        return to_symbols(value, spec)[0]
+
+    def gradient(self, loss: Callable[[], Array], weights: Weights) -> Weights:
+        """Of what `loss` makes of `weights`."""
+        return RecordedWeights(_core.algorithm.gradient(loss()._symbol, native_of(weights)))
+
+    def whole(self, value: Any) -> Any:
+        """The same containers, around what `leaf` gives."""
+        return rebuilt(value, map(self.leaf, leaves_of(value)))
 
 
-def conformed(value: Any, like: Any, what: str, as_leaf: Any = as_traced) -> list[Any]:
+def conformed(value: Any, like: Any, what: str, form: Form, rule: str = _STATES_RULE) -> list[Any]:
     """The leaves of `value` in the order of `like`, whose structure and types it must have."""
 
     def take(new: Any, old: Any, path: str) -> list[Any]:
@@ -105,24 +129,20 @@ def conformed(value: Any, like: Any, what: str, as_leaf: Any = as_traced) -> lis
         if new is None and old is None:
             return []
         if given is None and wanted is None and new is not None and old is not None:
-            new = as_leaf(new, old)
+            new = form.leaf(new, old)
             if _has_type_of(old, new):
                 return [new]
         raise TypeError(
-            f"{what}{path} was {describe(old)}, and would become {describe(new)}. A state keeps "
-            "its structure, dtypes and shapes; start it with those that it is to have, as in 0.0 "
-            "for a float or np.zeros(10, np.float32)"
+            f"{what}{path} was {describe(old)}, and would become {describe(new)}. {rule}"
         )
 
     return take(value, like, "")
 
 
-def to_part(leaf: Any) -> Part:
-    """For C++."""
-    leaf = as_traced(leaf)
-    return native_of(leaf) if isinstance(leaf, Weights) else _core.Symbols(own(leaf._symbol))
-
-
-def from_part(part: Part) -> Any:
-    """The way back."""
-    return Array(part.leaves()[0]) if isinstance(part, _core.Symbols) else RecordedWeights(part)
+def from_part(part: Any) -> Any:
+    """What either back end gave, for the user."""
+    if isinstance(part, _core.Symbol):
+        return Array(part)
+    if isinstance(part, _core.Symbols):
+        return from_symbols(part)
+    return RecordedWeights(part) if isinstance(part, _core.algorithm.Weights) else part

@@ -57,6 +57,9 @@ class Weights(Bundle):
     def _has_statistics(self) -> bool:
         """Whether it is a model's, and so goes with statistics such as batch norm's."""
 
+    @abc.abstractmethod
+    def _for_back_end(self) -> Any: ...
+
     def items(self) -> list[tuple[str, Any]]:
         """Pairs of a name and a tensor."""
         return list(zip(self.keys(), self.values(), strict=True))
@@ -254,11 +257,15 @@ class RecordedWeights(Weights):
     def _as_gradient(self, arrays: Sequence[Any]) -> Weights:
         return self._zeros()._with_held(arrays)
 
+    def _for_back_end(self) -> _core.algorithm.Weights:
+        _symbols(self._held())
+        return self._native
 
-def native_of(weights: Any) -> _core.algorithm.Weights:
-    """Raises a `TypeError` for anything but the weights of a traced round."""
+
+def native_of(weights: Any) -> Any:
+    """What their back end takes. Raises a `TypeError` for anything but weights."""
+    if isinstance(weights, Weights):
+        return weights._for_back_end()
     if isinstance(weights, Bundle):
-        _symbols(weights._held())
-    if not isinstance(weights, RecordedWeights):
-        raise TypeError(f"expected weights, such as server.weights, got {type(weights).__name__}")
-    return weights._native
+        weights._held()  # It tells what it is, and what to do with it.
+    raise TypeError(f"expected weights, such as server.weights, got {type(weights).__name__}")

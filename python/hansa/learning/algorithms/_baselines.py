@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hansa import _core
 from hansa._errors import shows_users_line
@@ -20,8 +20,16 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-def build_definition(
-    definition: _core.algorithm.Definition,
+class Lowered(NamedTuple):
+    """`check_uses` raises for an optimizer or a weighting that is not among the names given."""
+
+    model: _core.learning.Model
+    options: _core.learning.TrainingOptions
+    population: int | None
+    check_uses: Callable[[list[str]], None]
+
+
+def lower_options(
     model_fn: Any,
     client_optimizer_fn: Any = None,
     server_optimizer_fn: Any = None,
@@ -31,8 +39,8 @@ def build_definition(
     model_aggregator: Any = None,
     metrics_aggregator: Any = None,
     **extras: Unpack[Extras],
-) -> LearningProcess:
-    """Raises a `ValueError` for an optimizer or a weighting that the algorithm has no use for."""
+) -> Lowered:
+    """The arguments of `build_baseline` that do not name the algorithm."""
     training = Training(
         model_fn,
         server_optimizer_fn,
@@ -44,14 +52,26 @@ def build_definition(
     )
     optimizer = build_sgdm() if client_optimizer_fn is None else client_optimizer_fn
     options = training.options(training.optimizer(optimizer))
-    built = _core.algorithm.build(training.model.native, definition, options, population)
-    for name, option, given in (
-        ("client_optimizer_fn", "client_optimizer", client_optimizer_fn),
-        ("server_optimizer_fn", "server_optimizer", server_optimizer_fn),
-        ("client_weighting", "weighting", client_weighting),
-    ):
-        if given is not None and option not in built.options_used():
-            raise ValueError(f"this algorithm has no use for {name}; leave it out")
+
+    def check_uses(used: list[str]) -> None:
+        for name, option, given in (
+            ("client_optimizer_fn", "client_optimizer", client_optimizer_fn),
+            ("server_optimizer_fn", "server_optimizer", server_optimizer_fn),
+            ("client_weighting", "weighting", client_weighting),
+        ):
+            if given is not None and option not in used:
+                raise ValueError(f"this algorithm has no use for {name}; leave it out")
+
+    return Lowered(training.model.native, options, population, check_uses)
+
+
+def build_definition(
+    definition: _core.algorithm.Definition, model_fn: Any, *optimizers: Any, **options: Any
+) -> LearningProcess:
+    """It takes the arguments of `lower_options`."""
+    lowered = lower_options(model_fn, *optimizers, **options)
+    built = _core.algorithm.build(lowered.model, definition, lowered.options, lowered.population)
+    lowered.check_uses(built.options_used())
     process = learning_process_from_native(built.parts())
     if built.own_weights is not None:
         process._own_weights = wrap_parts([built.own_weights])[0]
