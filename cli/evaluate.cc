@@ -150,7 +150,7 @@ void add_export(CLI::App& app) {
   command
       ->add_option_function<std::string>(
           "--client", [arguments](const std::string& id) { arguments->client = id; },
-          "That client's own model, where clients share none")
+          "That client's own model, where clients have such")
       ->type_name("ID");
   command->add_option("--out", arguments->out, "The file to write")
       ->type_name("FILE.safetensors")

@@ -1,11 +1,14 @@
 // Runs and sweeps, with Python's objects in them.
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/tuple.h>
 
+#include <algorithm>
 #include <ostream>
 #include <sstream>
 
 #include "bindings/learning.h"
 #include "bindings/ranks.h"
+#include "bindings/settings.h"
 #include "hansa/program/checkpoint_model.h"
 #include "hansa/program/outputs.h"
 #include "hansa/program/settings/settings_file.h"
@@ -54,23 +57,6 @@ struct Console {
   std::ostream warnings{&warner};
 };
 
-nb::object to_python(const Setting& setting) {
-  if (setting.is_table()) {
-    nb::dict table;
-    for (const auto& [name, entry] : setting.entries()) table[to_text(name)] = to_python(entry);
-    return table;
-  }
-  if (setting.is_array()) {
-    nb::list items;
-    for (const Setting& item : setting.items()) items.append(to_python(item));
-    return items;
-  }
-  if (setting.is_integer()) return nb::cast(setting.integer(INT64_MIN));
-  if (std::holds_alternative<bool>(setting.content())) return nb::cast(setting.boolean());
-  if (std::holds_alternative<double>(setting.content())) return nb::cast(setting.number());
-  return to_text(setting.text());
-}
-
 std::map<std::string, Tensor> by_name(const Value& weights) {
   std::map<std::string, Tensor> tensors;
   for (size_t index = 0; index < weights.size(); ++index)
@@ -79,21 +65,37 @@ std::map<std::string, Tensor> by_name(const Value& weights) {
 }
 
 /// `trace(model, aggregator, is_asked_for, is_private, population, arguments)` gives the parts of a
-/// process, and whether it used the population.
+/// process, whether it used the population, and any `own_weights` in a list.
 void set_algorithm(Given& given, nb::callable trace) {
   using program::Tracers;
   given.tracers.algorithm = [trace = share(std::move(trace))](const Tracers::Request& request) {
     const program::Setup& setup = request.setup;
-    const auto [parts, uses_population] = with_python([&] {
-      return nb::cast<std::pair<Parts, bool>>((*trace)(
+    const auto [parts, uses_population, own] = with_python([&] {
+      return nb::cast<std::tuple<Parts, bool, Parts>>((*trace)(
           nb::cast(setup.model, nb::rv_policy::copy),
           nb::cast(setup.options.aggregator, nb::rv_policy::copy), request.has_aggregator,
           setup.privacy.has_value(), setup.data.train->size(), to_python(request.arguments)));
     });
     Tracers::Result result{process_of<learning::LearningProcess>(parts), uses_population};
     if (parts.size() > 6) result.process.initial_client_state = Computation(parts[6]);
+    if (!own.empty()) result.own_weights = Computation(own[0]);
     return result;
   };
+}
+
+/// The same, but its round also notes whether it changes the server's weights.
+algorithm::Definition watched(algorithm::Definition definition, bool& changes_weights) {
+  definition.round = [&changes_weights, round = definition.round](const algorithm::Network& model,
+                                                                  const algorithm::Server& server,
+                                                                  const algorithm::Cohort& cohort) {
+    const std::vector<Symbol> before = server.weights.held();
+    round(model, server, cohort);
+    changes_weights =
+        !std::ranges::equal(before, server.weights.held(), [](const Symbol& a, const Symbol& b) {
+          return a.node().id == b.node().id && a.index() == b.index();
+        });
+  };
+  return definition;
 }
 
 /// `define(arguments)` gives a definition, which is built for the run's model and options.
@@ -103,14 +105,17 @@ void set_definition(Given& given, nb::callable define) {
     const program::Setup& setup = request.setup;
     if (!setup.model)
       throw ValueError("the algorithm needs a model; give model=, or a table [model]");
+    bool changes_weights = true;
     const algorithm::Built built = with_python([&] {
+      const nb::object definition = (*define)(to_python(request.arguments));
       return build(*setup.model,
-                   nb::cast<algorithm::Definition>((*define)(to_python(request.arguments))),
+                   watched(nb::cast<algorithm::Definition>(definition), changes_weights),
                    setup.options, program::clients_of(setup));
     });
     std::vector<std::string> keys = built.uses.options();
     keys.insert(keys.end(), {"class_weight", "local", "frozen", "per_client_metrics"});
-    return Tracers::Result{built.process, built.uses.population, built.own_weights, keys};
+    return Tracers::Result{built.process, built.uses.population, built.own_weights, keys,
+                           changes_weights};
   };
 }
 
@@ -172,13 +177,23 @@ void train(const Setting& settings, const Given& given, const RunOptions& option
   if (end == program::RunEnd::kStopped) throw RankStopped();
 }
 
-void sweep(const Setting& settings, const Given& given, const RunOptions& options,
-           nb::callable print, nb::callable warn) {
+/// A name, what has its tracer, and a function that tells whether it takes an argument.
+using OwnAlgorithms = std::vector<std::tuple<std::string, Given, nb::callable>>;
+
+void sweep(const Setting& settings, const Given& given, const OwnAlgorithms& algorithms,
+           const RunOptions& options, nb::callable print, nb::callable warn) {
+  program::Sweep all{.settings = settings, .given = given};
+  for (const auto& [name, holder, function] : algorithms) {
+    const auto takes = [ask = share(function)](const std::string& argument) {
+      return with_python([&] { return nb::cast<bool>((*ask)(to_text(argument))); });
+    };
+    all.algorithms[name] = {holder.tracers.algorithm, takes};
+  }
   Console console(std::move(print), std::move(warn));
   const RunOptions own = telling(options, console);
   const Running running;
-  const program::RunEnd end = report::run_sweep_with_report({.settings = settings, .given = given},
-                                                            own, console.out, console.warnings);
+  const program::RunEnd end =
+      report::run_sweep_with_report(all, own, console.out, console.warnings);
   if (end == program::RunEnd::kStopped) throw RankStopped();
 }
 
@@ -217,6 +232,13 @@ void bind_run(nb::module_& module) {
   module.def("check_model_is_shared", [](const fs::path& folder) {
     const Setting top = program::read_settings(folder / program::layout::kExperiment);
     program::check_model_is_shared(program::read_traits(top["train"]), folder);
+  });
+  module.def("read_own_model", [](const fs::path& folder, const nb::bytes& id) {
+    const std::string client(view_of(id));
+    std::ostringstream notices;
+    const Running running;
+    const Value tensors = program::exported_tensors({.source = folder}, client, notices);
+    return std::pair(by_name(tensors), notices.str());
   });
   module.def("tensor_names", program::tensor_names);
 }

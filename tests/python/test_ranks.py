@@ -15,6 +15,7 @@ import pytest
 import hansa
 from hansa._values import LazyClients
 from hansa.learning import algorithms, layers, models, optimizers
+from tests.python.learning.rounds_by_hand import ditto, scaffold
 
 pytestmark = pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI")
 
@@ -28,7 +29,7 @@ TASK = int(os.environ.get("OMPI_COMM_WORLD_RANK", "0"))
 def launch(script, ranks, folder):
     folder.mkdir(exist_ok=True)
     launcher = f"{MPIRUN} {LOCAL} -n {ranks}".split() if ranks > 1 else []
-    path = str(pathlib.Path(hansa.__file__).parents[1])
+    path = f"{pathlib.Path(hansa.__file__).parents[1]}:{pathlib.Path(__file__).parents[2]}"
     return subprocess.run(
         [*launcher, sys.executable, __file__, script.__name__],
         cwd=folder,
@@ -85,6 +86,22 @@ def test_ranks_load_only_their_own_clients_and_train_as_one_process_does(tmp_pat
         assert [rank["weights"] for rank in shared] == [alone["weights"]] * ranks
         assert [len(rank["loaded"]) for rank in shared] == [24 // ranks] * ranks
         assert sorted(name for rank in shared for name in rank["loaded"]) == sorted(alone["loaded"])
+
+
+def own_algorithms():
+    data = {at: (batches(at)[0]["x"], batches(at)[0]["y"]) for at in range(6)}
+    run = {"rounds": 3, "train": {"clients_per_round": 4, "batch_size": 2}}
+    objects = {"model": model(), "data": data, "test": data, "verbose": False}
+    grid = {"train.algorithm": [scaffold, ditto]}
+    swept = hansa.sweep(run, {"train.client_optimizer.momentum": 0.5}, grid=grid, **objects)
+    corrected, personal = (swept.results(point)[0] for point in swept.runs)
+    weights = corrected.weights, personal.weights, personal.weights_of(1), personal.weights_of(4)
+    arrays = [personal.metrics["test_loss"], *(x for each in weights for x in each.values())]
+    return [x.tobytes().hex() for x in arrays]
+
+
+def test_a_users_algorithms_give_one_processs_bytes(tmp_path):
+    assert results(own_algorithms, 2, tmp_path / "two") == results(own_algorithms, 1, tmp_path) * 2
 
 
 def uneven_clients():

@@ -37,7 +37,7 @@ class Tracer:
         is_private: bool,
         population: int,
         arguments: dict[str, Any],
-    ) -> tuple[list[_core.Expr], bool]:
+    ) -> tuple[list[_core.Expr], bool, list[_core.Expr]]:
         aggregator = _of_run.RunAggregator(factory)
         offered: dict[str, Any] = {}
         if isinstance(self._algorithm, LearningProcess):
@@ -60,7 +60,9 @@ class Tracer:
             raise ValueError(f"the algorithm does not use the run's aggregator; {_TAKE_IT}")
         self.process = process
         first = process.initial_client_state
-        return [*process._parts[:6], *([first._native] if first else [])], "population" in offered
+        parts = [*process._parts[:6], *([first._native] if first else [])]
+        own = process.get_client_weights
+        return parts, "population" in offered, [own._native] if own else []
 
     def _model_for(self, of_experiment: _core.learning.Model | None) -> Any:
         if self._model is not None:

@@ -19,6 +19,7 @@ from hansa.aggregators._factory import Lowering
 from hansa.data._given import data_settings
 from hansa.learning._algorithm import Algorithm as RoundAlgorithm
 from hansa.learning.models._lowered import lower_model
+from hansa.run import _eager
 from hansa.run._algorithm import Algorithm, Tracer
 from hansa.run._plain import _clients
 from hansa.run._results import Round, WeightsLayout
@@ -35,6 +36,7 @@ class Arguments(TypedDict, total=False):
     data: Any
     test: Any
     algorithm: Algorithm | None
+    eager: bool
     aggregator: Any
     cohort: Callable[[int, Sequence[str]], Iterable[Any]] | None
     on_round: Callable[[Round], object] | None
@@ -130,8 +132,11 @@ class Request:
         self._take_clients(scratch, is_served)
         if (model := arguments.get("model")) is not None:
             self._take_model(model, scratch / _core.run.MODEL_FILE)
+        self._is_served = is_served
+        # Whether `eager=True` was given, and has not met an algorithm that it applies to.
+        self._has_idle_eager = bool(arguments.get("eager"))
         if isinstance(algorithm := arguments.get("algorithm"), RoundAlgorithm):
-            self.given.set_definition(algorithm._define)
+            self._take_round(self.given, algorithm)
         elif algorithm is not None:
             self._take_algorithm(Tracer(algorithm, model))
         if (aggregator := arguments.get("aggregator")) is not None:
@@ -168,6 +173,28 @@ class Request:
             file.write_bytes(_ranks.broadcast(file.read_bytes()))
         self.given.set_model(file)
 
+    def given_for(self, algorithm: Any) -> _core.run.Given:
+        """It has only that algorithm, which is one of a sweep's."""
+        if self.arguments.get("algorithm") is not None or self._clients is not None:
+            raise TypeError("the grid has the algorithms; leave algorithm= and clients= out")
+        given = _core.run.Given()
+        if not isinstance(algorithm, RoundAlgorithm):
+            given.set_algorithm(Tracer(algorithm, self.arguments.get("model")))
+        else:
+            self._take_round(given, algorithm)
+        return given
+
+    def _take_round(self, given: _core.run.Given, algorithm: RoundAlgorithm) -> None:
+        self._has_idle_eager = False
+        if not self.arguments.get("eager", algorithm.eager):
+            given.set_definition(algorithm._define)
+        elif self._is_served:
+            raise ValueError(
+                "eager=True cannot go with sites, which run the traced round; leave it out"
+            )
+        else:
+            _eager.give(given, algorithm)
+
     def _take_algorithm(self, tracer: Tracer) -> None:
         self._tracer = tracer
         self.given.set_algorithm(tracer)
@@ -183,6 +210,8 @@ class Request:
 
         A new file is removed if the experiment is refused before any run has begun.
         """
+        if self._has_idle_eager:
+            raise TypeError("eager=True goes with an algorithm that hansa.algorithm made")
         if file is None or _ranks.rank() > 0 or os.path.lexists(file):
             self._take_data(data, file)
             yield

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import dataclasses
 import pathlib
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -41,18 +42,43 @@ class TrainResult:
     metrics: Arrays = dataclasses.field(repr=False)
     weights: Arrays = dataclasses.field(repr=False)
     _layout: WeightsLayout | None = dataclasses.field(default=None, repr=False, compare=False)
+    _record: bytes = dataclasses.field(default=b"", repr=False, compare=False)
 
     @property
     def model_weights(self) -> Any:
         """The same tensors as a process's `get_model_weights` gives them."""
+        weights = self._packed(self.weights)
+        _ranks.on_first(lambda: _core.run.check_model_is_shared(self.folder))
+        return weights
+
+    def _packed(self, weights: Arrays) -> Any:
         if self._layout is None:
             raise ValueError("the run's model did not come from Python; read `weights` by name")
-        _ranks.on_first(lambda: _core.run.check_model_is_shared(self.folder))
-        return _nest.pack(self._layout.type, (self.weights[name] for name in self._layout.names))
+        return _nest.pack(self._layout.type, (weights[name] for name in self._layout.names))
 
-    def assign_weights_to(self, model: Any) -> None:
-        """Sets the weights of the `torch.nn.Module` or the Keras model that was trained."""
-        weights = self.model_weights
+    def weights_of(self, client: Any) -> Arrays:
+        """The whole model of the client with that id, as `weights` has the server's.
+
+        It is read from the run's checkpoint. Raises a `ValueError` unless that client has trained a
+        model of its own.
+        """
+
+        def read() -> Arrays:
+            if _read_record(self.folder) != self._record:
+                raise ValueError(f"{self.folder}: another run has taken this folder since")
+            name = str(client).encode(errors="surrogateescape")
+            weights, notices = _core.run.read_own_model(self.folder, name)
+            print(notices, end="", file=sys.stderr)
+            return weights
+
+        return _ranks.on_first(read)
+
+    def assign_weights_to(self, model: Any, client: Any = None) -> None:
+        """Sets the weights of the `torch.nn.Module` or the Keras model that was trained.
+
+        With the id of a `client`, they are those of its own model.
+        """
+        weights = self.model_weights if client is None else self._packed(self.weights_of(client))
         if not isinstance(weights, ModelWeights):
             raise TypeError(
                 f"the process's weights are no ModelWeights, but {type(weights).__name__}"
@@ -110,9 +136,18 @@ def _read_metrics(file: pathlib.Path) -> Arrays:
         }
 
 
+def _read_record(folder: pathlib.Path) -> bytes:
+    """It differs between runs with different results."""
+    return (folder / "run.json").read_bytes()
+
+
 def read_result(folder: pathlib.Path, layout: WeightsLayout | None) -> TrainResult:
     """Of a finished run. All ranks get rank 0's."""
-    metrics, weights = _ranks.on_first(
-        lambda: (_read_metrics(folder / "metrics.csv"), _core.run.read_model(folder))
+    metrics, weights, record = _ranks.on_first(
+        lambda: (
+            _read_metrics(folder / "metrics.csv"),
+            _core.run.read_model(folder),
+            _read_record(folder),
+        )
     )
-    return TrainResult(folder, metrics, weights, layout)
+    return TrainResult(folder, metrics, weights, layout, record)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import pathlib
 import tempfile
 from collections.abc import Iterable, Mapping
@@ -11,11 +12,14 @@ from typing import TYPE_CHECKING, Any
 from hansa import _core, _ranks
 from hansa._errors import shows_users_line
 from hansa._settings import plain_settings
+from hansa.run import _swept
 from hansa.run._request import Arguments, Experiment, Overrides, Request, warn
 from hansa.run._results import SweepResult, TrainResult, read_result
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+_ALGORITHMS = "sweep.grid.train.algorithm"
 
 
 @shows_users_line
@@ -36,8 +40,11 @@ def train(
         data: In place of `[data]`: a `Federation`, or `{client id: (x, y) or a torch Dataset}`,
             where `x` and `y` are arrays, or tuples and dicts of them.
         test: Examples, or such a mapping.
-        algorithm: A `LearningProcess`, or a function from the model to one. The function is also
-            given `aggregator` and `population` if it has such parameters, and `train.arguments`.
+        algorithm: What `hansa.algorithm` made, a `LearningProcess`, or a function from the model to
+            one. The function is also given `aggregator` and `population` if it has such
+            parameters, and `train.arguments`.
+        eager: Whether what `hansa.algorithm` made is called in each round on NumPy's values, for
+            `print` and `pdb`. By default the algorithm says.
         aggregator: A factory, in place of `train.aggregator`.
         cohort: Takes the round, from 1, and all clients' ids, and gives those that train.
         on_round: Is given a `Round` after each.
@@ -85,19 +92,29 @@ def sweep(
         experiment: As in `train`. It may have a table `[sweep]`.
         overrides: As in `train`.
         seeds: In place of `sweep.seeds`.
-        grid: Further axes, such as `{"train.batch_size": [10, 50]}`.
+        grid: Further axes, such as `{"train.batch_size": [10, 50]}`. Among the values of
+            "train.algorithm" may be whatever `algorithm=` takes.
         **arguments: As in `train`. `out` is by default `out/FILE-sweep`.
     """
     with tempfile.TemporaryDirectory(prefix="hansa-") as scratch:
         request = Request(experiment, overrides, arguments, pathlib.Path(scratch), "-sweep")
         axes = {f"sweep.grid.{key}": values for key, values in (grid or {}).items()}
+        own: dict[str, Any] = {}
+        if isinstance(listed := axes.get(_ALGORITHMS), (list, tuple)):
+            axes[_ALGORITHMS], own = _swept.named(listed)
+        algorithms = [
+            (name, request.given_for(each), functools.partial(_swept.takes_argument, each))
+            for name, each in own.items()
+        ]
         if seeds is not None:
             axes["sweep.seeds"] = list(seeds)
         for key, values in axes.items():
             request.settings.override(key, plain_settings(values, key))
         taking_data = request.taking_data(arguments.get("data"), arguments.get("save_data"))
         with contextlib.closing(request), taking_data:
-            _core.run.sweep(request.settings, request.given, request.options(), request.show, warn)
+            _core.run.sweep(
+                request.settings, request.given, algorithms, request.options(), request.show, warn
+            )
     folder = request.folder
     points = _ranks.on_first(lambda: _core.run.sweep_points(folder))
     runs = {name: [folder / inner for inner in folders] for name, folders in points}

@@ -12,6 +12,7 @@
 #include "hansa/run/checkpoint.h"
 #include "hansa/run/layout.h"
 #include "hansa/run/model_tensors.h"
+#include "hansa/run/own_weights.h"
 #include "hansa/run/stored_run.h"
 
 namespace hansa::program {
@@ -71,24 +72,39 @@ Value weights_in_state(const Checkpoint& checkpoint, Experiment experiment,
   return training.weights();
 }
 
-Value with_own_weights(const Value& saved, const fs::path& model, const std::string& client) {
+Value own_weights_of(const std::string& client, const SavedModelOptions& options,
+                     std::ostream& notices) {
+  const fs::path& model = model_of(options);
   const std::optional<fs::path> file = checkpoint_of_model(model);
-  if (!file)
-    throw ValueError("{}: the checkpoint with its clients' models is gone", model.string());
+  if (!file) {
+    throw ValueError("{}: clients' models are in a run's checkpoints, and that of this model is {}",
+                     model.string(), run_of_model(model).empty() ? "not beside it" : "gone");
+  }
   CheckpointReader reader(*file);
+  const Checkpoint& checkpoint = reader.checkpoint();
+  if (!has_own_weights(checkpoint.state)) {
+    throw ValueError("{}: {}", file->string(),
+                     !checkpoint.weights && checkpoint.identity.contains("train.local")
+                         ? "version 1 of a checkpoint does not tell which tensors its clients "
+                           "have; resume the run for one more round"
+                         : "the clients of this run share one model; name no client");
+  }
   const std::optional<Value> state = reader.find_client(client);
-  // Those of a safetensors file may have further names, which would keep the server's values.
-  const Value weights = reader.checkpoint().weights.value_or(saved);
   if (!state) {
+    const std::vector<Field> fields = type_of(checkpoint.state).fields();
+    if (std::ranges::count(fields, "sites", &Field::name) > 0)
+      throw ValueError("{}: the clients' own models have stayed at the sites", model.string());
     throw ValueError("{}: no client {:?} has trained a model of its own by this round",
                      file->string(), client);
   }
-  std::map<std::string, Value> tensors;
-  for (size_t index = 0; index < weights.size(); ++index)
-    tensors.emplace(weights.name(index), weights[index]);
-  const Value& own = (*state)["own_weights"];
-  for (size_t index = 0; index < own.size(); ++index) tensors[own.name(index)] = own[index];
-  return Value::structure({tensors.begin(), tensors.end()});
+  if (checkpoint.rounds_spent > 0)
+    notices << "notice: a client's own model gets no noise, so epsilon does not cover it\n";
+  Runtime runtime({.threads = 1, .seed = 0, .engine = options.engine});
+  return with_context([&] { return file->string(); },
+                      [&] {
+                        return own_weights_in(checkpoint.state, checkpoint.weights.value(), *state,
+                                              runtime);
+                      });
 }
 
 /// The model in the file that the settings name, if they name one. If that is gone, or is not the
@@ -132,6 +148,16 @@ SavedModelOptions at_round(SavedModelOptions options, std::optional<int64_t> rou
 
 std::string export_model(const SavedModelOptions& options, const std::optional<std::string>& client,
                          const fs::path& file) {
+  if (file.extension() != ".safetensors")
+    throw ValueError("{}: expected a name that ends in .safetensors", file.string());
+  check_output(file, {options.source, model_of(options)});
+  std::ostringstream notices;
+  write_model(file, exported_tensors(options, client, notices));
+  return notices.str();
+}
+
+Value exported_tensors(const SavedModelOptions& options, const std::optional<std::string>& client,
+                       std::ostream& notices) {
   const fs::path& model = model_of(options);
   const fs::path run = run_of_model(model);
   const bool names_experiment = options.source != model && !fs::is_directory(options.source);
@@ -146,28 +172,20 @@ std::string export_model(const SavedModelOptions& options, const std::optional<s
         names_experiment ? options.source : sound_file_of_run(run, layout::kExperiment),
         options.overrides);
   };
-  if (file.extension() != ".safetensors")
-    throw ValueError("{}: expected a name that ends in .safetensors", file.string());
-  check_output(file, {options.source, model});
   Value weights = read_weights(options, [&] { return read_experiment(settings()); });
   const bool has_settings =
       names_experiment || (!run.empty() && fs::exists(run / layout::kExperiment));
-  const Traits traits =
-      has_settings ? read_traits(settings().get("train", Setting::Table())) : Traits();
-  if (!client) {
-    check_model_is_shared(traits, model);
-  } else if (traits.has_shared_model) {
-    throw ValueError("--client: the clients of this run share one model; leave this option out");
+  if (client) {
+    weights = own_weights_of(*client, options, notices);
+  } else if (has_settings) {
+    check_model_is_shared(read_traits(settings().get("train", Setting::Table())), model);
   }
-  std::ostringstream notices;
-  if (client) weights = with_own_weights(weights, model, *client);
   // A safetensors file has its frozen tensors already.
   if (has_settings && (client || is_checkpoint_file(model))) {
     if (const auto whole = model_in_file(settings(), run, notices))
       weights = saved_tensors(*whole, weights, notices);
   }
-  write_model(file, weights);
-  return notices.str();
+  return weights;
 }
 
 Value read_weights(const SavedModelOptions& options,
@@ -205,8 +223,7 @@ void check_model_is_shared(const Traits& traits, const fs::path& model) {
     return;
   throw ValueError(
       "{}: each client of this run has a model of its own. 'hansa export --client ID' writes one "
-      "to "
-      "a file, which --model takes",
+      "to a file, which --model takes, and in Python weights_of(ID) gives it",
       model.string());
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <iosfwd>
 #include <optional>
 #include <string>
 
@@ -21,10 +22,14 @@ inline constexpr int64_t kNewestRound = 0;
 SavedModelOptions at_round(SavedModelOptions options, std::optional<int64_t> round);
 
 /// Writes the model as a safetensors file. `source` may be the model itself. With `client`, it is
-/// that client's own model, of an algorithm that shares none. It gives a line of text if the file
-/// lacks frozen tensors.
+/// that client's own model. It gives a line of text if the file lacks frozen tensors, or if no
+/// epsilon covers it.
 std::string export_model(const SavedModelOptions& options, const std::optional<std::string>& client,
                          const std::filesystem::path& file);
+
+/// The tensors that `export_model` writes, and in `notices` the text that it gives.
+Value exported_tensors(const SavedModelOptions& options, const std::optional<std::string>& client,
+                       std::ostream& notices);
 
 /// Internal. As `read_model`, but it also reads a checkpoint of version 1, for which it needs the
 /// experiment and its training data.

@@ -65,18 +65,6 @@ void note_idle_settings(const TrainSettings& train, Plan& plan) {
         fmt::format("{}: {} has no client optimizer; the server's takes the only step",
                     optimizer->place(), train.algorithm));
   }
-  if (!train.traits.has_shared_model) {
-    plan.warnings.push_back(
-        train.table["algorithm"].place() +
-        ": model.safetensors gets only the weights that clients start from; their own models are "
-        "in the checkpoints, for 'hansa evaluate' and 'hansa export --client'");
-  }
-  if (train.keeps_local_tensors() && plan.data.test && !plan.data.test_has_clients) {
-    plan.warnings.push_back(
-        train.table["local"].place() +
-        ": the test examples belong to no client, so they meet the local tensors "
-        "untrained; the metrics of each client use its own");
-  }
 }
 
 }  // namespace

@@ -16,6 +16,7 @@
 #include "hansa/run/checkpoint.h"
 #include "hansa/run/csv_cells.h"
 #include "hansa/run/layout.h"
+#include "hansa/run/own_weights.h"
 #include "hansa/run/stored_run.h"
 
 namespace hansa::program {
@@ -67,7 +68,12 @@ struct Saved {
         weights(read_weights(options, [&] { return experiment; })),
         run(run_of_model(model)) {
     experiment.evaluate.best.reset();
-    if (run.empty()) return;
+    if (run.empty()) {
+      const auto changes_data = [](const std::string& text) { return text.starts_with("data"); };
+      if (fs::is_directory(options.source) && std::ranges::none_of(options.overrides, changes_data))
+        run_of_source = options.source;
+      return;
+    }
     if (const std::optional<StoredRun> stored = read_finished_run(run)) {
       identity = stored->record.identity;
       if (is_first_version(identity)) experiment = with_first_defaults(std::move(experiment));
@@ -109,6 +115,8 @@ struct Saved {
 
   /// The saved one or, failing that, the one that the experiment's data gives.
   const Encoding& find_encoding() {
+    if (!encoding && !run_of_source.empty())
+      encoding = read_encoding(sound_file_of_run(run_of_source, layout::kEncoding));
     if (!encoding) encoding = Training(experiment, running).data().encoding;
     return *encoding;
   }
@@ -159,6 +167,8 @@ struct Saved {
   fs::path run;
   /// That run's, if it has a record.
   Identity identity;
+  /// For a model that is in none, such as an exported one: the run whose experiment it is given.
+  fs::path run_of_source;
   std::optional<Encoding> encoding;
 };
 
@@ -182,17 +192,41 @@ void check_same_data(const Saved& saved, const data::Federation& data, std::ostr
   }
 }
 
-void load_client_states(const Saved& saved, Training& training, std::ostream& warnings) {
-  const TrainSettings& train = saved.experiment.train;
-  const bool is_shared = train.traits.has_shared_model;
-  if (training.client_states() == nullptr || (is_shared && !train.table.find("local"))) return;
-  if (const std::optional<fs::path> file = checkpoint_of_model(saved.model)) {
-    CheckpointReader(*file).read_clients(*training.client_states());
-  } else if (is_shared) {
-    warnings
-        << "warning: there is no checkpoint beside the model, so local tensors are untrained\n";
-  } else if (!saved.run.empty()) {
-    throw ValueError("{}: the checkpoint with its clients' models is gone", saved.run.string());
+Value with_field(const Value& value, std::string_view name, const Value& field) {
+  std::vector<std::pair<std::string, Value>> fields;
+  for (size_t index = 0; index < value.size(); ++index)
+    fields.emplace_back(value.name(index), value.name(index) == name ? field : value[index]);
+  return Value::structure(std::move(fields));
+}
+
+/// The clients' states, and what the server keeps for them. The rest of the server's state is only
+/// for training, whose settings may differ here.
+void load_own_models(const Saved& saved, Training& training, std::ostream& warnings) {
+  const Value state = training.state();
+  if (!has_own_weights(state)) return;
+  const std::optional<fs::path> file = checkpoint_of_model(saved.model);
+  if (!file) {
+    if (!saved.experiment.train.traits.has_shared_model && !saved.run.empty())
+      throw ValueError("{}: the checkpoint with its clients' models is gone", saved.run.string());
+    warnings << "warning: there is no checkpoint beside the model, so all clients are measured "
+                "with this one, and none with its own\n";
+    return;
+  }
+  CheckpointReader reader(*file);
+  const Checkpoint& checkpoint = reader.checkpoint();
+  const auto load = [&] {
+    if (has_own_weights(checkpoint.state) && state[kOwnWeights]["takes_state"].item<bool>()) {
+      const Value kept = checkpoint.state["algorithm"]["client_work"];
+      training.restore(
+          checkpoint.rounds(),
+          with_field(state, "algorithm", with_field(state["algorithm"], "client_work", kept)));
+    }
+    reader.read_clients(*training.client_states());
+  };
+  with_context([&] { return file->string(); }, load);
+  if (saved.had_sites()) {
+    warnings << "warning: the clients' own models have stayed at the sites, so these figures are "
+                "those of the server's weights\n";
   }
 }
 
@@ -237,7 +271,7 @@ RoundResult evaluate_model(const SavedModelOptions& options, bool per_client,
                      options.source.string());
   }
   saved.load_weights(training);
-  load_client_states(saved, training, warnings);
+  load_own_models(saved, training, warnings);
   RoundResult result = training.evaluate();
   std::erase_if(result.metrics.entries, [](const Metric& metric) { return !metric.value; });
   return result;
@@ -256,7 +290,17 @@ std::string predict_with_model(const SavedModelOptions& options, bool every_clas
   saved.replace_data({.table = table});
   Training training(saved.experiment, saved.running);
   saved.load_weights(training);
-  if (saved.experiment.train.table.find("local") != nullptr) {
+  // A file that is in no run's folder may be a client's own model.
+  const bool is_servers = !saved.run.empty() || is_checkpoint_file(saved.model);
+  const bool has_local = saved.experiment.train.table.find("local") != nullptr;
+  if (has_own_weights(training.state())) {
+    if (is_servers) {
+      warnings << fmt::format(
+          "warning: this is the server's model{}; 'hansa export --client ID' writes a client's own "
+          "to a file, which --model takes\n",
+          has_local ? ", whose local tensors are untrained" : "");
+    }
+  } else if (has_local) {
     warnings
         << "warning: the saved model's local tensors are untrained, and no client's are used\n";
   }

@@ -8,8 +8,10 @@
 #include "hansa/base/file.h"
 #include "hansa/base/random.h"
 #include "hansa/program/settings/run_settings.h"
+#include "hansa/program/settings/setting_edits.h"
 #include "hansa/program/settings/settings_file.h"
 #include "hansa/program/stored_experiment.h"
+#include "hansa/program/sweep_keys.h"
 #include "hansa/run/run_files.h"
 #include "hansa/run/run_record.h"
 #include "hansa/runtime/ranks.h"
@@ -22,8 +24,12 @@ struct Axis {
   Setting::Array values;
 };
 
-/// A value for each axis.
-using Point = std::vector<Setting>;
+struct Point {
+  /// One for each axis.
+  std::vector<Setting> values;
+  /// The keys that its algorithm runs without.
+  std::vector<std::string> idle;
+};
 
 std::string plain_text(const Setting& value) {
   const auto* text = std::get_if<std::string>(&value.content());
@@ -86,7 +92,7 @@ std::vector<Point> all_points(const std::vector<Axis>& axes, size_t seeds) {
     }
     std::vector<Point> longer;
     for (const Point& point : points) {
-      for (const Setting& value : axis.values) longer.emplace_back(point).push_back(value);
+      for (const Setting& value : axis.values) longer.emplace_back(point).values.push_back(value);
     }
     points = std::move(longer);
   }
@@ -108,35 +114,17 @@ std::string folder_name(std::vector<std::string> assignments) {
   return name == whole ? name : fmt::format("{}-{:012x}", name, derive_key(0, whole) >> 16);
 }
 
-/// Removes the keys that the file has for a sweep's other algorithms, and gives their names.
-std::vector<std::string> drop_idle_keys(Setting& top) {
-  const Setting train = top["train"];
-  const std::vector<std::string> idle = idle_keys(read_traits(train));
-  std::vector<std::string> dropped;
-  Setting::Table kept;
-  for (const auto& [name, entry] : train.entries()) {
-    if (std::ranges::count(idle, name) > 0) {
-      dropped.push_back(entry.key());
-    } else {
-      kept.emplace_back(name, entry);
-    }
-  }
-  top.assign("train", train.origin(),
-             [&](const std::string& key) { return Setting(key, train.origin(), kept); });
-  return dropped;
-}
-
 class Grid {
  public:
   explicit Grid(const Sweep& sweep)
       : top_(sweep.settings ? *sweep.settings
                             : read_experiment_settings(sweep.file, sweep.overrides)),
-        given_(sweep.given) {
+        algorithms_(sweep) {
     const Setting table = top_.get("sweep", Setting::Table());
     table.allow_keys({"seeds", "grid"});
     add_axes(table.get("grid", Setting::Table()), "", axes_);
     for (const std::string& text : sweep.grid) add_typed_axis(text, axes_);
-    for (const Axis& axis : axes_) check_not_replaced(axis.key, axis.values.front(), given_);
+    for (const Axis& axis : axes_) check_not_replaced(axis.key, axis.values.front(), sweep.given);
     const Setting* seeds = table.find("seeds");
     if (seeds == nullptr && axes_.empty()) {
       top_.fail("there is nothing to sweep; give --seeds or --grid, or add a [sweep] table");
@@ -146,16 +134,14 @@ class Grid {
       throw LimitError("the sweep has more than the limit of {} runs", kSweepRuns);
     }
     points_ = all_points(axes_, seeds_.size());
+    if (std::ranges::count(axes_, "train.algorithm", &Axis::key) > 0) share_out_keys();
   }
 
   size_t points() const { return points_.size(); }
   size_t seeds() const { return seeds_.size(); }
 
   SweepPoint describe(size_t point) const {
-    std::vector<std::string> assignments;
-    for (size_t axis = 0; axis < axes_.size(); ++axis) {
-      assignments.push_back(axes_[axis].key + "=" + plain_text(points_[point][axis]));
-    }
+    const std::vector<std::string> assignments = assignments_of(points_[point]);
     SweepPoint described{.name = join(assignments)};
     const std::filesystem::path folder = folder_name(assignments);
     for (const Setting& seed : seeds_) {
@@ -164,28 +150,62 @@ class Grid {
     return described;
   }
 
-  Experiment experiment(size_t point, size_t seed, std::ostream* notes = nullptr) const {
-    Setting top = copy_as("", top_);
-    const auto assign = [&](const std::string& key, const Setting& value) {
-      top.assign(key, value.origin(),
-                 [&](const std::string& spelling) { return copy_as(spelling, value); });
-    };
-    for (size_t axis = 0; axis < axes_.size(); ++axis)
-      assign(axes_[axis].key, points_[point][axis]);
-    assign("seed", seeds_[seed]);
-    if (std::ranges::count(axes_, "train.algorithm", &Axis::key) > 0) {
-      for (const std::string& key : drop_idle_keys(top)) {
-        if (notes != nullptr)
-          *notes << fmt::format("warning: {} runs without {}, which has no effect on it\n",
-                                describe(point).name, key);
-      }
-    }
-    return read_experiment(top, given_);
+  const std::vector<std::string>& idle_keys(size_t point) const { return points_[point].idle; }
+
+  Experiment experiment(size_t point, size_t seed) const {
+    return algorithms_.read(settings_of(points_[point], seed), points_[point].idle);
   }
 
  private:
+  Setting settings_of(const Point& point, size_t seed) const {
+    Setting top = copy_as("", top_);
+    for (size_t axis = 0; axis < axes_.size(); ++axis)
+      set_setting(top, axes_[axis].key, point.values[axis]);
+    set_setting(top, "seed", seeds_[seed]);
+    return top;
+  }
+
+  /// Without the axes that mean nothing to its algorithm.
+  std::vector<std::string> assignments_of(const Point& point) const {
+    std::vector<std::string> assignments;
+    for (size_t axis = 0; axis < axes_.size(); ++axis) {
+      const std::string& key = axes_[axis].key;
+      const auto covers = [&](const std::string& idle) {
+        return key == idle || key.starts_with(idle + ".") || key.starts_with(idle + "[");
+      };
+      if (std::ranges::none_of(point.idle, covers))
+        assignments.push_back(key + "=" + plain_text(point.values[axis]));
+    }
+    return assignments;
+  }
+
+  /// Points that differ only in keys that their algorithm lacks become one.
+  void share_out_keys() {
+    std::map<std::string, Setting> idle;
+    std::set<std::string> taken;
+    std::set<std::vector<std::string>> seen;
+    std::vector<Point> distinct;
+    for (Point& point : points_) {
+      const Setting top = settings_of(point, 0);
+      point.idle = algorithms_.idle_in(top);
+      for (const Setting& setting : train_keys(top)) {
+        if (std::ranges::count(point.idle, setting.key()) > 0) {
+          idle.emplace(setting.key(), setting);
+        } else {
+          taken.insert(setting.key());
+        }
+      }
+      if (seen.insert(assignments_of(point)).second) distinct.push_back(point);
+    }
+    for (const auto& [key, setting] : idle) {
+      if (!taken.contains(key))
+        setting.fail("none of the sweep's algorithms has a use for this key; remove it");
+    }
+    points_ = std::move(distinct);
+  }
+
   Setting top_;
-  const Given& given_;
+  SweptAlgorithms algorithms_;
   std::vector<Axis> axes_;
   Setting::Array seeds_;
   std::vector<Point> points_;
@@ -196,15 +216,20 @@ class Grid {
 RunEnd run_sweep(const Sweep& sweep, const RunOptions& options, std::ostream& out,
                  std::ostream& warnings) {
   const Grid grid(sweep);
+  const bool writes = !options.ranks || options.ranks->rank() == 0;
   std::vector<SweepPoint> points;
   for (size_t point = 0; point < grid.points(); ++point) {
     points.push_back(grid.describe(point));
-    const Experiment experiment = grid.experiment(point, 0, &warnings);
+    if (!grid.idle_keys(point).empty() && writes) {
+      warnings << fmt::format("warning: {} runs without {}, which it has no use for\n",
+                              points.back().name, join(grid.idle_keys(point)));
+    }
+    const Experiment experiment = grid.experiment(point, 0);
     // A run that has begun may keep other defaults, and checks its own settings.
     read_run_settings(experiment.settings,
                       std::filesystem::exists(options.folder / points.back().folders.front()));
   }
-  const bool writes = !options.ranks || options.ranks->rank() == 0;
+  warnings.flush();
   std::optional<FolderLock> lock;
   if (writes) {
     lock.emplace(options.folder);

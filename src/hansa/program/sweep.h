@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <iosfwd>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -16,6 +18,12 @@ namespace hansa::program {
 inline constexpr int64_t kSweepRuns = 10'000;
 
 struct Sweep {
+  struct OwnAlgorithm {
+    decltype(Tracers::algorithm) trace;
+    /// Whether it takes that key of `train.arguments`.
+    std::function<bool(const std::string& name)> takes_argument;
+  };
+
   /// An experiment, whose `[sweep]` table may have `seeds` and `grid`.
   std::filesystem::path file;
   /// As `read_settings` takes them.
@@ -25,6 +33,8 @@ struct Sweep {
   /// If set, the file's top table, in place of `file` and `overrides`.
   std::optional<Setting> settings;
   Given given;
+  /// Further values for an axis `train.algorithm`, by name.
+  std::map<std::string, OwnAlgorithm> algorithms;
 };
 
 /// Runs each point of the grid with each seed, in folders inside `options.folder`, after checking

@@ -14,6 +14,7 @@
 #include "hansa/run/divergence.h"
 #include "hansa/run/memory.h"
 #include "hansa/run/model_tensors.h"
+#include "hansa/run/own_weights.h"
 #include "hansa/run/personalizer.h"
 #include "hansa/run/remote_rounds.h"
 #include "hansa/run/sampling.h"
@@ -119,6 +120,7 @@ struct Rounds::State {
     };
     algorithm = explaining_memory(
         [&] { return with_context([&] { return setup.algorithm_place; }, make_algorithm); });
+    own_weights = settle_own_weights(setup, *algorithm);
     if (!setup.model) large_from_the_start = large_tensors();
     for (const std::string& name : algorithm->metric_names()) unmeasured.entries.push_back({name});
     if (setup.evaluate.personalize) prepare_personalizer();
@@ -207,11 +209,11 @@ struct Rounds::State {
                               ? measure("test", data.test, per_client && has_test_rows, result)
                               : unmeasured,
                           "test_");
-    mark_public(result.metrics);
+    mark_public(result.metrics, !own_weights.show_in_test);
     if (data.validation) {
       Metrics metrics =
           is_due ? measure("validation", data.validation, per_client, result) : unmeasured;
-      mark_public(metrics);
+      mark_public(metrics, !own_weights.show_in_validation);
       result.metrics.append(metrics, "validation_");
     }
     if (personalizer) {
@@ -266,6 +268,11 @@ struct Rounds::State {
   /// Sets `typical_loss` or `weights_overflow`.
   void assess(const Metrics& evaluated, RoundResult& result) {
     const data::Federation& data = setup.data;
+    if (data.test ? own_weights.show_in_test : own_weights.show_in_validation) {
+      // A verdict on such a loss would tell of it.
+      result.weights_overflow = weights_overflow();
+      return;
+    }
     const std::optional<double> held_out = evaluated[data.test ? "test_loss" : "validation_loss"];
     if (held_out && *held_out < RoundResult::kSuspectLoss) return;
     const data::ClientDataPtr& clients = !privacy && !setup.remote ? data.train
@@ -310,6 +317,7 @@ struct Rounds::State {
   Setup setup;
   std::optional<PrivacyPlan> privacy;
   std::unique_ptr<Algorithm> algorithm;
+  OwnWeights own_weights;
   std::optional<Personalizer> personalizer;
   std::optional<BestModel> best;
   /// Without a model, nothing else tells a constant, such as a mask, from a weight.
@@ -379,6 +387,8 @@ Value Rounds::state() const {
                                                        {"noise_multiplier", multiplier}};
   if (const auto& remote = state_->setup.remote) fields.emplace_back("sites", remote->state());
   if (state_->best) fields.emplace_back("best", state_->best->state());
+  // With it, a checkpoint gives each client's model without the algorithm.
+  if (const auto& own = state_->own_weights.stored) fields.emplace_back(kOwnWeights, *own);
   return Value::structure(std::move(fields));
 }
 

@@ -82,15 +82,16 @@ class OnProcess : public Base {
   const std::vector<size_t> attackers_ = attackers_of(run_);
 };
 
-class WithModel : public OnProcess<ModelAlgorithm> {
+class WithModel : public OnProcess<ModelAlgorithm>, public KnowsOwnership {
  public:
-  WithModel(const Setup& setup, const LearningProcess& process,
-            const std::optional<Computation>& own_weights, bool is_checked)
-      : OnProcess(setup, process, is_checked, setup) {
-    measures_local_tensors_ = !own_weights;
-    if (own_weights) own_models_.emplace(setup, *own_weights);
+  WithModel(const Setup& setup, const LearningProcess& process, const Ownership& ownership,
+            bool is_checked)
+      : OnProcess(setup, process, is_checked, setup), ownership_(ownership) {
+    measures_local_tensors_ = !ownership.own_weights;
+    if (ownership.own_weights) own_models_.emplace(setup, *ownership.own_weights);
   }
 
+  const Ownership& ownership() const override { return ownership_; }
   Evaluation evaluate(const data::ClientDataPtr& clients, bool per_client,
                       const CallOptions& call) override {
     std::optional<Evaluation> own;
@@ -105,6 +106,7 @@ class WithModel : public OnProcess<ModelAlgorithm> {
     process_.set_weights(laid_out(weights, weights_type_));
   }
 
+  const Ownership ownership_;
   std::optional<OwnModels> own_models_;
 };
 
@@ -139,9 +141,8 @@ algorithm::Clients clients_of(const Setup& setup) {
 }
 
 std::unique_ptr<Algorithm> make_synchronous(const Setup& setup, const LearningProcess& process,
-                                            const std::optional<Computation>& own_weights,
-                                            bool is_checked) {
-  if (setup.model) return std::make_unique<WithModel>(setup, process, own_weights, is_checked);
+                                            const Ownership& ownership, bool is_checked) {
+  if (setup.model) return std::make_unique<WithModel>(setup, process, ownership, is_checked);
   return std::make_unique<WithoutModel>(setup, process, is_checked);
 }
 

@@ -2,21 +2,21 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
 #include "hansa/learning/algorithm/build.h"
 #include "hansa/run/algorithm.h"
+#include "hansa/run/own_weights.h"
 
 namespace hansa::program {
 
 /// What a definition is built for in this run.
 algorithm::Clients clients_of(const Setup& setup);
 
-/// With an attack, a client's data is `<batches,float32>`. `own_weights` is as in
-/// `algorithm::Built`, and `is_checked` as in `RunningProcess`. The run may lack a model.
+/// With an attack, a client's data is `<batches,float32>`. `is_checked` is as in
+/// `RunningProcess`. The run may lack a model.
 std::unique_ptr<Algorithm> make_synchronous(const Setup& setup,
                                             const learning::LearningProcess& process,
-                                            const std::optional<Computation>& own_weights = {},
+                                            const Ownership& ownership = {},
                                             bool is_checked = false);
 
 /// A name for each tensor, from its path.

@@ -58,7 +58,7 @@ TEST_F(BaselinesTest, LocalClientsLearnWhatNoSharedModelCan) {
   EXPECT_EQ(local.clients.at("test").entries.size(), 2U);
   EXPECT_THAT(local.columns.at("bytes_up"), Each(0));
   EXPECT_THAT(local.columns.at("bytes_down"), Each(0));
-  EXPECT_THAT(warnings_.str(), HasSubstr("only the weights that clients start from"));
+  EXPECT_THAT(warnings_.str(), HasSubstr("model.safetensors gets only the server's weights"));
   for (const fs::path& data : {fs::path(), folder_ / "table.csv"}) {
     EXPECT_EQ(evaluate_model({.source = folder_ / "run", .data = data}, false, warnings_)
                   .metrics["test_accuracy"],
@@ -160,6 +160,27 @@ TEST_F(BaselinesTest, TheySitInASweepWithAnAlgorithmThatHasAServer) {
               HasSubstr("train.algorithm=local runs without train.server_optimizer"));
   EXPECT_THAT(read("sweep/train.algorithm=fed_avg/seed=3/resolved.toml"),
               HasSubstr("momentum = 0.5"));
+  EXPECT_EQ(report::read_results({folder_ / "sweep"}).size(), 3U);
+}
+
+TEST_F(BaselinesTest, ASweepGivesEachAlgorithmItsOwnKeys) {
+  const auto sweep = [&](const char* algorithms) {
+    run_sweep({.file = file_,
+               .overrides = {"rounds=1", "train.alpha=0.1", "train.weighting=examples"},
+               .grid = {algorithms, "train.proximal_strength=0.25,0.5"}},
+              {folder_ / "sweep", 2}, out_, warnings_);
+  };
+  EXPECT_THAT(message_of([&] { sweep("train.algorithm=fed_avg,fed_prox"); }),
+              HasSubstr("train.alpha: none of the sweep's algorithms"));
+  EXPECT_THAT(message_of([&] { sweep("train.algorithm=fed_prox,fed_din"); }), HasSubstr("fed_dyn"));
+  EXPECT_FALSE(fs::exists(folder_ / "sweep"));
+  sweep("train.algorithm=fed_prox,fed_dyn");
+  EXPECT_THAT(warnings_.str(),
+              HasSubstr("=fed_dyn runs without train.weighting, train.proximal_strength"));
+  EXPECT_THAT(read("sweep/train.algorithm=fed_dyn/seed=3/resolved.toml"), HasSubstr("alpha = 0.1"));
+  EXPECT_THAT(
+      read("sweep/train.algorithm=fed_prox,train.proximal_strength=0.5/seed=3/resolved.toml"),
+      HasSubstr("proximal_strength = 0.5"));
   EXPECT_EQ(report::read_results({folder_ / "sweep"}).size(), 3U);
 }
 

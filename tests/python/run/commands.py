@@ -26,18 +26,23 @@ def model_bytes(folder):
 
 
 @contextlib.contextmanager
-def sites(names, folder):
-    """Each has its examples in NAME.npz. It gives the address that they dial."""
+def sites(names, folder, certs=None):
+    """Each has its examples in NAME.npz. It gives the address that they dial.
+
+    With the folder of `hansa certs new`, they send only what is masked.
+    """
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     processes = []
     try:
         for name in names:
             file = pathlib.Path(f"{name}.toml")
+            who = f'name = "{name}"\ninsecure = true\npolicy.results = "any"'
+            if certs:
+                who = f'certs = "{certs}/sites/{name}"'
             file.write_text(
-                f'name = "{name}"\ninsecure = true\nfolder = "{folder}/{name}"\n'
+                f'{who}\nfolder = "{folder}/{name}"\npolicy.programs = "any"\n'
                 f'data = {{ format = "npz", path = "{name}.npz" }}\n'
-                'policy = { results = "any", programs = "any" }\n'
             )
             processes.append(subprocess.Popen([HANSA, "join", address, file]))
         yield address

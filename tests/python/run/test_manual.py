@@ -15,7 +15,9 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
-@pytest.mark.parametrize("program", blocks("python-runs.md", "python"), ids=["builder", "by hand"])
+@pytest.mark.parametrize(
+    "program", blocks("python-runs.md", "python"), ids=["builder", "sweep", "by hand"]
+)
 def test_runs_from_python(program, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(program, {})

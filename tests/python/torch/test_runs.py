@@ -141,3 +141,18 @@ if __name__ == "__main__":
             on_round=lambda done: done.number == 4 and os.kill(os.getpid(), signal.SIGKILL),
             **objects(),
         )
+
+
+def test_a_clients_own_model_goes_into_the_module(tmp_path):
+    module = TwoInputs()
+    module.words.requires_grad_(False)
+    model = models.from_torch_module(module, examples(0), nn.CrossEntropyLoss())
+    run = {"rounds": 2, "train": {"algorithm": "ditto", "client_optimizer": {"learning_rate": 0.5}}}
+    test = {"b": CLIENTS["b"]}
+    result = hansa.train(run, model=model, data=CLIENTS, test=test, out=tmp_path, verbose=False)
+    assert set(result.weights_of("b")) == set(module.state_dict())
+    result.assign_weights_to(module, client="b")
+    x, y = CLIENTS["b"]
+    scores = module.eval()(**{name: torch.tensor(part) for name, part in x.items()})
+    loss = nn.functional.cross_entropy(scores, torch.tensor(y)).item()
+    assert loss == pytest.approx(result.metrics["test_loss"][-1], rel=1e-5)

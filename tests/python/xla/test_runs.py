@@ -11,6 +11,7 @@ import pytest
 
 import hansa
 from hansa.learning import layers
+from tests.python.learning import rounds_by_hand
 from tests.python.run.commands import model_bytes
 from tests.python.run.own_process import smoothed
 from tests.python.test_ranks import LOCAL, MPIRUN
@@ -52,6 +53,30 @@ SETTINGS = {
 @pytest.mark.parametrize("name", SETTINGS)
 def test_algorithms_and_aggregators(name, capfd):
     compare(capfd, experiment(**SETTINGS[name]), **TASK)
+
+
+@pytest.mark.parametrize("algorithm", [rounds_by_hand.scaffold, rounds_by_hand.ditto], ids=repr)
+def test_a_round_that_is_one_function(algorithm, capfd):
+    run = {"rounds": 3, "train": {"batch_size": 8, "clients_per_round": 5}}
+    compare(capfd, run, algorithm=algorithm, **TASK | {"test": TASK["data"]})
+
+
+SHARED = ["fed_nova", "fed_dyn", "moon", "q_fed_avg"]
+PERSONAL = ["ditto", "fed_rep", "pfed_me", "fed_proto", "ifca", "local"]
+
+
+@pytest.mark.parametrize("name", SHARED + PERSONAL)
+def test_the_baselines_stay_on_the_device(name, capfd):
+    own_tests = {"test": TASK["data"]} if name in PERSONAL else {}
+    few_steps = {"personal_steps": 2} if name == "pfed_me" else {}
+    compare(capfd, experiment(2, algorithm=name, **few_steps), **TASK | own_tests)
+
+
+def test_per_fed_avgs_halves_of_a_batch_have_each_client_run_alone(capfd):
+    run, objects = experiment(1, algorithm="per_fed_avg"), task([8, 11])
+    ours = on_xla(run, out="xla", **objects)
+    assert "each runs alone" in capfd.readouterr().err
+    assert_alike(ours, hansa.train(run, engine="native", **objects))
 
 
 def test_the_median_is_taken_on_the_host_of_clients_that_ran_together(capfd):

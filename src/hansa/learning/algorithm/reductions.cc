@@ -113,6 +113,11 @@ void Reductions::choose_aggregator(const Definition& definition) {
            (all[index].weighting == Weighting::kOfOptions &&
             options.weighting == learning::ClientWeighting::kExamples);
   };
+  if (options.aggregator.is_private && all[*main_].weighting == Weighting::kOwn) {
+    throw ValueError(
+        "with a private aggregator, a mean's weight would let one client count for more than the "
+        "clip allows; take the mean() without one");
+  }
   learning::internal::check_weighting(options, is_weighted(*main_));
   aggregator_ = learning::internal::create_aggregator(options, all[*main_].value.type());
   guards_ = aggregators::guards_of(*aggregator_);

@@ -78,7 +78,7 @@ LearningProcess fitted(const Setup& setup, LearningProcess process, bool is_chec
 std::unique_ptr<Algorithm> make_process_algorithm(const Setup& setup, const TracedProgram& program,
                                                   bool is_checked) {
   return make_synchronous(setup, fitted(setup, program.process.value(), is_checked),
-                          program.own_weights, true);
+                          {program.own_weights, program.changes_weights}, true);
 }
 
 }  // namespace hansa::program

@@ -6,7 +6,6 @@ namespace hansa::program {
 namespace {
 
 constexpr int32_t kVersion = 1;
-constexpr size_t kFieldsOfAll = 4;
 
 Expr text(const std::string& content) { return Expr::literal(Tensor::scalar(content)); }
 
@@ -25,7 +24,12 @@ TracedProgram take_apart(const Expr& file) {
                             Computation(parts.at(2)), Computation(parts.at(3)));
     if (parts.size() > 4) program.process->initial_client_state = Computation(parts[4]);
   }
-  if (file.type().size() > kFieldsOfAll) program.own_weights = Computation(file.elements().back());
+  for (size_t index = 0; index < file.type().size(); ++index) {
+    const std::string& name = file.type().fields()[index].name;
+    const Expr& field = file.elements()[index];
+    if (name == "own_weights") program.own_weights = Computation(field);
+    if (name == "changes_weights") program.changes_weights = field.value().item<bool>();
+  }
   for (const Expr& pair : part(file, "aggregations")) {
     program.aggregations.emplace_back(Computation(pair.elements().at(0)),
                                       Computation(pair.elements().at(1)));
@@ -53,6 +57,8 @@ std::string serialize_program(const TracedProgram& program) {
                                    {"process", Expr::tuple(process)},
                                    {"aggregations", Expr::tuple(aggregations)}};
   if (program.own_weights) fields.push_back({"own_weights", program.own_weights->expr()});
+  if (!program.changes_weights)
+    fields.push_back({"changes_weights", Expr::literal(Tensor::scalar(false))});
   return serialize_computation(Expr::structure(std::move(fields)));
 }
 

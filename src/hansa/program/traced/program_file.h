@@ -3,7 +3,7 @@
 // The file is one of TFF's serialized computations: a struct of `version`, of `traced_for` with a
 // pair of strings for each entry, of `process` with a learning process's four computations and any
 // `initial_client_state`, of `aggregations` with `initialize` and `next` for each, and last of any
-// `own_weights`.
+// `own_weights` and `changes_weights`.
 #pragma once
 
 #include <optional>
@@ -22,6 +22,8 @@ struct TracedProgram {
   std::optional<learning::LearningProcess> process;
   /// As in `algorithm::Built`.
   std::optional<Computation> own_weights;
+  /// Whether a round may change the server's weights.
+  bool changes_weights = true;
   /// Without a process: what the aggregator made of each type that it was given.
   std::vector<AggregationProcess> aggregations;
 };

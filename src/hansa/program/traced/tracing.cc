@@ -8,6 +8,7 @@
 #include "hansa/ir/traversal.h"
 #include "hansa/program/identify.h"
 #include "hansa/program/settings/settings_file.h"
+#include "hansa/program/traced/eager_algorithm.h"
 #include "hansa/program/traced/process_algorithm.h"
 #include "hansa/run/privacy_check.h"
 
@@ -99,6 +100,7 @@ Traits Tracing::traits() const {
           .keeps_client_state = program_.process && program_.process->initial_client_state,
           .depends_on_population = program_.traced_for.contains(kPopulation),
           .applies_attack = true,
+          .has_shared_model = program_.changes_weights || !program_.own_weights,
           .has_own_models = program_.own_weights.has_value()};
 }
 
@@ -170,12 +172,28 @@ std::unique_ptr<Algorithm> Tracing::make_algorithm(const Setup& setup,
                                                    const Setting& train, bool has_aggregator) {
   bool depends_on_population = program_.traced_for.contains(kPopulation);
   if (!is_stored_) program_ = {};
+  if (program_.traced_for.contains(kEager)) {
+    throw ValueError(
+        "{}: the run's algorithm ran with eager=True, so the folder lacks its rounds; go on from "
+        "Python, with algorithm=",
+        place_);
+  }
   if (tracers_.algorithm) {
     const Setting* arguments = train.find("arguments");
-    Tracers::Result traced =
-        tracers_.algorithm({setup, arguments != nullptr ? *arguments : Setting(), has_aggregator});
+    const Setting none;
+    const Tracers::Request request{setup, arguments != nullptr ? *arguments : none, has_aggregator};
+    if (const auto* eager = tracers_.algorithm.target<EagerTracer>()) {
+      EagerProcess made = eager->make(request);
+      settings_[kEager] = made.name;
+      program_ = {.traced_for = settings_, .process = made.frame, .own_weights = made.own_weights};
+      bytes_.clear();
+      return make_eager_algorithm(setup, std::move(made),
+                                  [train](const auto& keys) { refuse_unused(train, keys); });
+    }
+    Tracers::Result traced = tracers_.algorithm(request);
     refuse_unused(train, traced.keys);
     program_.own_weights = std::move(traced.own_weights);
+    program_.changes_weights = traced.changes_weights;
     program_.process = std::move(traced.process);
     depends_on_population = traced.depends_on_population;
   }
@@ -186,11 +204,14 @@ std::unique_ptr<Algorithm> Tracing::make_algorithm(const Setup& setup,
     bytes_.clear();
   }
   if (is_stored_ && setup.privacy) check_fits();
+  const auto refuse_aggregator = [] {
+    throw ValueError("this algorithm takes no aggregator; leave that out");
+  };
+  if (!program_.process && !setup.traits.aggregates_updates) refuse_aggregator();
   // A stored one was checked when it was traced, for what `check_fits` compares.
   std::unique_ptr<Algorithm> algorithm =
       program_.process ? make_process_algorithm(setup, program_, is_stored_) : builtin(setup);
-  if (!program_.process && program_.aggregations.empty())
-    throw ValueError("this algorithm takes no aggregator; leave that out");
+  if (!program_.process && program_.aggregations.empty()) refuse_aggregator();
   has_uncounted_noise_ =
       !setup.privacy && (program_.process ? draws_noise(*program_.process)
                                           : std::ranges::any_of(program_.aggregations,

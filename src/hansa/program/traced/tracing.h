@@ -31,6 +31,8 @@ struct Tracers {
     std::optional<Computation> own_weights;
     /// Those of `option_keys` that it has applied. The others are refused.
     std::vector<std::string> keys;
+    /// Whether a round may change the server's weights.
+    bool changes_weights = true;
   };
 
   std::function<Result(const Request&)> algorithm;
