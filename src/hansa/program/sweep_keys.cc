@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "hansa/learning/baselines.h"
 #include "hansa/program/algorithms/algorithms.h"
 #include "hansa/program/settings/setting_edits.h"
 #include "hansa/program/settings/settings_file.h"
@@ -23,10 +24,17 @@ bool is_key_of_a_builtin(std::string_view name) {
                              [&](const AlgorithmDef& def) { return has(def.keys, name); });
 }
 
+bool refuses_local_tensors(const std::string& name) {
+  return std::ranges::any_of(algorithm::baseline_defs(), [&](const algorithm::BaselineDef& def) {
+    return def.declaration.name == name && !def.make(def.declaration.complete({})).allows_local;
+  });
+}
+
 bool is_idle(const Setting& setting, const AlgorithmDef& def) {
   if (setting.key().starts_with(kArguments)) return true;
   const std::string name = setting.key().substr(kTrain.size());
   if (is_key_of_a_builtin(name)) return !has(def.keys, name);
+  if (name == "local" && refuses_local_tensors(def.name)) return true;
   // That is the rule of each that has its own.
   const bool is_uniform = name == "weighting" && to_toml(setting) == R"("uniform")";
   return has(idle_keys(def.traits), name) || (has(def.idle_keys, name) && !is_uniform);

@@ -54,6 +54,14 @@ def test_an_axis_multiplies_only_the_algorithms_that_take_it(clients, model):
     assert len({model_bytes(folder) for [folder] in swept.runs.values()}) == 3
 
 
+def test_local_tensors_go_only_to_a_built_in_one_that_can_keep_them(clients, model, capsys):
+    grid = {"train.algorithm": ["fed_avg", "ditto", "fed_sgd"]}
+    hansa.sweep(RUN, {"train.local": ["dense_1"]}, grid=grid, model=model, **clients)
+    told = capsys.readouterr().err
+    assert "=ditto runs without train.local" in told
+    assert "=fed_avg runs without" not in told
+
+
 @pytest.mark.parametrize(
     ("algorithms", "key", "text"),
     [

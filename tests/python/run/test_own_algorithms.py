@@ -139,9 +139,16 @@ def twice(model, server, cohort):
         server.weights = cohort.map(lambda client: client.train(server.weights)).mean()
 
 
+@hansa.algorithm
+def peeking(model, server, cohort):
+    weights = cohort.map(lambda client: client.train(server.weights))
+    server.weights = weights.mean() + np.max(weights.collect(), axis=0)
+
+
 @pytest.mark.parametrize(
     ("algorithm", "text"),
     [
+        (peeking, "of one map"),
         (fed_avg, "mean\\(\\) without one"),
         (twice, "of one map"),
         (greatest, "no mean\\(\\) or sum"),
