@@ -10,6 +10,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -93,7 +94,7 @@ def owners_of(labels: Array) -> Array:
 def niid_inputs(folder: Path, images: Path) -> list[str]:
     """Writes the clients' examples, and first weights drawn as PyTorch's layers draw theirs."""
     folder.mkdir(parents=True, exist_ok=True)
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for split, prefix in (("train", "train"), ("test", "t10k")):
         arrays[f"x_{split}"] = read_idx(images, f"{prefix}-images")[..., None]
         arrays[f"y_{split}"] = read_idx(images, f"{prefix}-labels")

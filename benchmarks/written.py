@@ -101,4 +101,7 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(train_written(sys.argv[2:]) if sys.argv[1:2] == ["train"] else main())
+    if sys.argv[1:2] == ["train"]:
+        train_written(sys.argv[2:])
+    else:
+        sys.exit(main())

@@ -301,6 +301,6 @@ def _sort(a: Array, axis: int | None = -1) -> Any:
 
 @_stands_for(np.median)
 def _median(a: Array, axis: int | None = None) -> Any:
-    ordered, along = _sort(*promote(a, at_least="f"), axis), axis or 0
+    ordered, along = _sort(promote(a, at_least="f")[0], axis), axis or 0
     count = ordered.shape[along]
     return (np.take(ordered, (count - 1) // 2, along) + np.take(ordered, count // 2, along)) / 2
