@@ -57,11 +57,13 @@ EagerProcess make_process(const nb::object& make, const program::Tracers::Reques
 }
 
 void set_algorithm(program::Given& given, nb::callable make) {
-  given.tracers.algorithm = program::EagerTracer{
-      [make = share(std::move(make))](const program::Tracers::Request& request) {
-        program::check_may_be_eager(request.setup);
-        return with_python([&] { return make_process(*make, request); });
-      }};
+  using program::Tracers;
+  given.tracers.algorithm = [make = share(std::move(make))](const Tracers::Request& request) {
+    program::check_may_be_eager(request.setup);
+    const auto made = std::make_shared<const EagerProcess>(
+        with_python([&] { return make_process(*make, request); }));
+    return Tracers::Result{.process = made->frame, .own_weights = made->own_weights, .eager = made};
+  };
 }
 
 std::optional<Computation> schedule_of(const Steps& steps) {

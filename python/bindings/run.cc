@@ -2,7 +2,6 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/tuple.h>
 
-#include <algorithm>
 #include <ostream>
 #include <sstream>
 
@@ -49,6 +48,8 @@ struct Console {
     // Otherwise a stream would swallow a KeyboardInterrupt.
     out.exceptions(std::ios::badbit);
     warnings.exceptions(std::ios::badbit);
+    // As standard error is, so that no warning is lost when the run then throws.
+    warnings.setf(std::ios::unitbuf);
   }
 
   Printer printer;
@@ -83,21 +84,6 @@ void set_algorithm(Given& given, nb::callable trace) {
   };
 }
 
-/// The same, but its round also notes whether it changes the server's weights.
-algorithm::Definition watched(algorithm::Definition definition, bool& changes_weights) {
-  definition.round = [&changes_weights, round = definition.round](const algorithm::Network& model,
-                                                                  const algorithm::Server& server,
-                                                                  const algorithm::Cohort& cohort) {
-    const std::vector<Symbol> before = server.weights.held();
-    round(model, server, cohort);
-    changes_weights =
-        !std::ranges::equal(before, server.weights.held(), [](const Symbol& a, const Symbol& b) {
-          return a.node().id == b.node().id && a.index() == b.index();
-        });
-  };
-  return definition;
-}
-
 /// `define(arguments)` gives a definition, which is built for the run's model and options.
 void set_definition(Given& given, nb::callable define) {
   using program::Tracers;
@@ -105,17 +91,13 @@ void set_definition(Given& given, nb::callable define) {
     const program::Setup& setup = request.setup;
     if (!setup.model)
       throw ValueError("the algorithm needs a model; give model=, or a table [model]");
-    bool changes_weights = true;
     const algorithm::Built built = with_python([&] {
       const nb::object definition = (*define)(to_python(request.arguments));
-      return build(*setup.model,
-                   watched(nb::cast<algorithm::Definition>(definition), changes_weights),
-                   setup.options, program::clients_of(setup));
+      return build(*setup.model, nb::cast<algorithm::Definition>(definition), setup.options,
+                   program::clients_of(setup));
     });
-    std::vector<std::string> keys = built.uses.options();
-    keys.insert(keys.end(), {"class_weight", "local", "frozen", "per_client_metrics"});
-    return Tracers::Result{built.process, built.uses.population, built.own_weights, keys,
-                           changes_weights};
+    return Tracers::Result{built.process, built.uses.population, built.own_weights,
+                           program::with_common_keys(built.uses.options()), built.changes_weights};
   };
 }
 

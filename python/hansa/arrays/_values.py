@@ -52,6 +52,8 @@ class ValuesContext(_context.SyncContext):
         self._run = run
         # The traced arrays in their attributes become values when a trace ends.
         self.holders: weakref.WeakSet[Any] = weakref.WeakSet()
+        # That of the latest `through_trace`.
+        self.of_trace: _context.SyncContext | None = None
 
     def invoke(self, comp: ConcreteComputation, arg: Any) -> Any:
         return self._run(comp, arg)
@@ -67,6 +69,7 @@ class ValuesContext(_context.SyncContext):
         holders: list[Any] = []
 
         def body(whole: Any) -> tuple[Array, ...]:
+            self.of_trace = _context.stack.installed
             made.append(function(rebundled(argument, whole)))
             holders.extend(self.holders)
             made.extend(map(vars, holders))

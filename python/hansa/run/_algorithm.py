@@ -19,14 +19,20 @@ _TAKE_IT = "make the algorithm a function `algorithm(model, aggregator)`, and ag
 class Tracer:
     """Makes the process once the run knows its aggregator and its clients."""
 
-    def __init__(self, algorithm: Algorithm, model: Any) -> None:
+    def __init__(self, algorithm: Algorithm, model: Any, note: Callable[[Any], Any]) -> None:
+        """`train.arguments` passes through `note`."""
         if not isinstance(algorithm, LearningProcess) and not callable(algorithm):
             raise TypeError(
                 "algorithm must be a LearningProcess, or a function from the model to one; got "
                 f"{type(algorithm).__name__}. A built-in one is named by train.algorithm"
             )
+        if callable(algorithm) and {"server", "cohort"} <= set(
+            inspect.signature(algorithm).parameters
+        ):
+            raise TypeError("a function for one round needs the decorator @hansa.algorithm")
         self._algorithm = algorithm
         self._model = model
+        self._note = note
         self.process = algorithm if isinstance(algorithm, LearningProcess) else None
 
     def __call__(
@@ -49,7 +55,9 @@ class Tracer:
             offers = {"aggregator": aggregator, "population": population}
             offered = {name: value for name, value in offers.items() if name in wanted}
             with _of_run.as_default(aggregator if is_asked_for else None):
-                process = self._algorithm(self._model_for(of_experiment), **offered, **arguments)
+                process = self._algorithm(
+                    self._model_for(of_experiment), **offered, **self._note(arguments)
+                )
         if not isinstance(process, LearningProcess):
             raise TypeError(
                 f"the algorithm must give a LearningProcess, but gives {type(process).__name__}; a "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from hansa import _core, _execution, _ranks, _values
@@ -9,9 +10,6 @@ from hansa._types import member_of
 from hansa.learning._algorithm import Algorithm
 from hansa.learning._algorithm.eager.process import EagerProcess
 from hansa.learning._algorithm.eager.session import Engine
-
-# The keys of `[train]` that apply whatever the function does.
-_ALWAYS_USED = ["class_weight", "local", "frozen", "per_client_metrics"]
 
 
 class Rounds:
@@ -42,14 +40,15 @@ class Rounds:
             _values.to_native(output["metrics"]),
             [_values.to_native(own, process._client_state_type()) for own in states],
             [_values.to_native(report) for report in output.get("clients", [])],
-            [*server._session.uses, *_ALWAYS_USED],
+            list(server._session.uses),
         )
 
 
-def give(given: _core.run.Given, algorithm: Algorithm) -> None:
-    """Makes it the run's algorithm."""
+def give(given: _core.run.Given, algorithm: Algorithm, note: Callable[[Any], Any]) -> None:
+    """Makes it the run's algorithm. `train.arguments` passes through `note`."""
     if _ranks.size() > 1:
         raise ValueError("eager=True runs all clients in one process; start it without ranks")
     _core.eager.set_algorithm(
-        given, lambda steps, population, more: Rounds(algorithm, Engine(steps, population), more)
+        given,
+        lambda steps, population, more: Rounds(algorithm, Engine(steps, population), note(more)),
     )

@@ -19,7 +19,7 @@ from hansa.aggregators._factory import Lowering
 from hansa.data._given import data_settings
 from hansa.learning._algorithm import Algorithm as RoundAlgorithm
 from hansa.learning.models._lowered import lower_model
-from hansa.run import _eager
+from hansa.run import _eager, _swept
 from hansa.run._algorithm import Algorithm, Tracer
 from hansa.run._plain import _clients
 from hansa.run._results import Round, WeightsLayout
@@ -104,6 +104,20 @@ def _runs_in(folder: pathlib.Path) -> set[tuple[int, int]]:
     return {(file.st_ino, file.st_mtime_ns) for file in files}
 
 
+def _noting_replaced(algorithm: Any) -> Callable[[dict[str, Any]], dict[str, Any]]:
+    """It passes `train.arguments` on, and tells once of each that replaces the algorithm's own."""
+    untold = dict(_swept.function_and_bound(algorithm)[1])
+
+    def note(arguments: dict[str, Any]) -> dict[str, Any]:
+        for name in sorted(arguments.keys() & untold.keys()):
+            own = f"{name}={untold.pop(name)!r}"
+            if _ranks.rank() == 0:
+                warn(f"warning: train.arguments.{name} takes the place of the algorithm's {own}\n")
+        return arguments
+
+    return note
+
+
 class Request:
     """`scratch` is a folder for its files, which must last as long as the run."""
 
@@ -138,7 +152,7 @@ class Request:
         if isinstance(algorithm := arguments.get("algorithm"), RoundAlgorithm):
             self._take_round(self.given, algorithm)
         elif algorithm is not None:
-            self._take_algorithm(Tracer(algorithm, model))
+            self._take_algorithm(self._tracer_of(algorithm))
         if (aggregator := arguments.get("aggregator")) is not None:
             self.given.set_aggregator(Lowering().factory(aggregator, "aggregator"))
 
@@ -179,21 +193,25 @@ class Request:
             raise TypeError("the grid has the algorithms; leave algorithm= and clients= out")
         given = _core.run.Given()
         if not isinstance(algorithm, RoundAlgorithm):
-            given.set_algorithm(Tracer(algorithm, self.arguments.get("model")))
+            given.set_algorithm(self._tracer_of(algorithm))
         else:
             self._take_round(given, algorithm)
         return given
 
     def _take_round(self, given: _core.run.Given, algorithm: RoundAlgorithm) -> None:
         self._has_idle_eager = False
+        note = _noting_replaced(algorithm)
         if not self.arguments.get("eager", algorithm.eager):
-            given.set_definition(algorithm._define)
+            given.set_definition(lambda more: algorithm._define(note(more)))
         elif self._is_served:
             raise ValueError(
                 "eager=True cannot go with sites, which run the traced round; leave it out"
             )
         else:
-            _eager.give(given, algorithm)
+            _eager.give(given, algorithm, note)
+
+    def _tracer_of(self, algorithm: Any) -> Tracer:
+        return Tracer(algorithm, self.arguments.get("model"), _noting_replaced(algorithm))
 
     def _take_algorithm(self, tracer: Tracer) -> None:
         self._tracer = tracer

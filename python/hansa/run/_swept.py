@@ -12,7 +12,8 @@ from hansa.learning._algorithm import Algorithm as RoundAlgorithm
 from hansa.learning.templates import LearningProcess
 
 
-def _function_and_bound(algorithm: Any) -> tuple[Any, Mapping[str, Any]]:
+def function_and_bound(algorithm: Any) -> tuple[Any, Mapping[str, Any]]:
+    """Its function, and the arguments that it has been given."""
     if isinstance(algorithm, RoundAlgorithm):
         return inspect.unwrap(algorithm), algorithm._given
     if isinstance(algorithm, functools.partial):
@@ -36,7 +37,7 @@ def named(values: Iterable[Any]) -> tuple[list[str], dict[str, Any]]:
         if isinstance(value, str):
             names.append(value)
             continue
-        function, bound = _function_and_bound(value)
+        function, bound = function_and_bound(value)
         arguments = ", ".join(f"{key}={_text_of(bound[key])}" for key in sorted(bound))
         name = f"{getattr(value, '__name__', _text_of(function))}({arguments})"
         if own.setdefault(name, value) is not value:
@@ -48,9 +49,14 @@ def named(values: Iterable[Any]) -> tuple[list[str], dict[str, Any]]:
 
 
 def takes_argument(algorithm: Any, name: str) -> bool:
-    """Whether `train.arguments` may set it. What the algorithm's name shows stays as it is."""
+    """Whether that key of `train.arguments` goes to it."""
     if isinstance(algorithm, LearningProcess):
         return False
-    function, bound = _function_and_bound(algorithm)
+    function, bound = function_and_bound(algorithm)
+    if name in bound:
+        raise ValueError(
+            f"train.arguments.{name} would take the place of the {name} that the name "
+            f"{named([algorithm])[0][0]} shows in the sweep's results; give it in one place only"
+        )
     parameters = inspect.signature(function).parameters.values()
-    return name not in bound and any(p.name == name or p.kind is p.VAR_KEYWORD for p in parameters)
+    return any(p.name == name or p.kind is p.VAR_KEYWORD for p in parameters)

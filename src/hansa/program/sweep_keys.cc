@@ -6,7 +6,6 @@
 #include "hansa/program/algorithms/algorithms.h"
 #include "hansa/program/settings/setting_edits.h"
 #include "hansa/program/settings/settings_file.h"
-#include "hansa/program/traced/eager_algorithm.h"
 #include "hansa/program/training.h"
 
 namespace hansa::program {
@@ -95,8 +94,7 @@ std::vector<std::string> SweptAlgorithms::idle_in(const Setting& top) {
     if (own != nullptr ? is_idle(setting, *own) : is_idle(setting, *def))
       idle.push_back(setting.key());
   }
-  // What an eager one takes shows only in its first round, which refuses the rest.
-  if (own == nullptr || own->trace.target<EagerTracer>() != nullptr) return idle;
+  if (own == nullptr) return idle;
   for (const std::string& name : option_keys()) {
     const Setting* setting = top["train"].find(name);
     if (setting != nullptr && !has(options_of(top, idle), name)) idle.push_back(setting->key());
@@ -113,7 +111,9 @@ const std::vector<std::string>& SweptAlgorithms::options_of(const Setting& top,
   Sweep probe = sweep_;
   auto& trace = probe.algorithms.at(top["train"]["algorithm"].text()).trace;
   trace = [whole = trace](const Tracers::Request& request) -> Tracers::Result {
-    throw Probed{whole(request).keys};
+    const Tracers::Result traced = whole(request);
+    // What an eager one takes shows only in its first round, which refuses the rest.
+    throw Probed{traced.eager ? option_keys() : traced.keys};
   };
   try {
     const Training training(SweptAlgorithms(probe).read(top, idle), 1);

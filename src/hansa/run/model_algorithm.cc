@@ -55,8 +55,13 @@ Metrics measurements_of(const Value& measurements) {
   return found;
 }
 
-ModelAlgorithm::ModelAlgorithm(const Setup& setup)
-    : setup_(setup), model_(model_of(setup)), measured_(*setup.measured_model) {}
+ModelAlgorithm::ModelAlgorithm(const Setup& setup, Ownership ownership)
+    : setup_(setup),
+      model_(model_of(setup)),
+      measured_(*setup.measured_model),
+      ownership_(std::move(ownership)) {
+  if (ownership_.own_weights) own_models_.emplace(setup, *ownership_.own_weights);
+}
 
 std::vector<std::string> ModelAlgorithm::metric_names() const {
   std::vector<std::string> names;
@@ -70,10 +75,14 @@ std::vector<std::string> ModelAlgorithm::metric_names() const {
 
 Evaluation ModelAlgorithm::evaluate(const data::ClientDataPtr& clients, bool per_client,
                                     const CallOptions& call) {
+  if (own_models_) {
+    std::optional<Evaluation> own =
+        own_models_->evaluate(state(), *client_states(), clients, per_client, call);
+    if (own) return *std::move(own);
+  }
   // The pieces of a test set are nobody's, though their ids may be those of clients.
   const bool is_nobodys = clients == setup_.data.test && !setup_.data.test_has_clients;
-  return measure(model_weights(), clients, per_client, !is_nobodys && measures_local_tensors_,
-                 call);
+  return measure(model_weights(), clients, per_client, !is_nobodys && !own_models_, call);
 }
 
 Evaluation ModelAlgorithm::evaluate_untrained(const data::ClientDataPtr& clients) {

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "hansa/run/algorithm.h"
+#include "hansa/run/own_models.h"
 
 namespace hansa::program {
 
@@ -24,8 +25,16 @@ Value named_weights(const Value& weights, const Type& type, const std::vector<st
 Value weights_from_named(const Value& named, const Type& type,
                          const std::vector<std::string>& names);
 
+/// What an algorithm turns out to do with the weights. Both are as in `algorithm::Built`.
+struct Ownership {
+  std::optional<Computation> own_weights;
+  bool changes_weights = true;
+};
+
 class ModelAlgorithm : public Algorithm {
  public:
+  const Ownership& ownership() const { return ownership_; }
+
   std::vector<std::string> metric_names() const override;
   Evaluation evaluate(const data::ClientDataPtr& clients, bool per_client,
                       const CallOptions& call) override;
@@ -36,7 +45,7 @@ class ModelAlgorithm : public Algorithm {
 
  protected:
   /// Throws a `ValueError` if the experiment has no model.
-  explicit ModelAlgorithm(const Setup& setup);
+  explicit ModelAlgorithm(const Setup& setup, Ownership ownership = {});
 
   /// Of the type of the model's weights.
   virtual Value model_weights() const = 0;
@@ -48,14 +57,14 @@ class ModelAlgorithm : public Algorithm {
   /// As in `learning::EvaluationOptions`.
   std::optional<Computation> evaluation_pass_;
   data::Batching evaluation_batching_{.batch_size = kEvaluationBatch};
-  /// Whether `evaluate` takes the clients' states for their local tensors.
-  bool measures_local_tensors_ = true;
 
  private:
   /// Without `own_states`, the clients' local tensors are untrained.
   Evaluation measure(const Value& weights, const data::ClientDataPtr& clients, bool per_client,
                      bool own_states, const CallOptions& call);
 
+  const Ownership ownership_;
+  std::optional<OwnModels> own_models_;
   /// Without and with the clients' states, and then each client's metrics.
   std::optional<Computation> evaluations_[2][2];
   std::optional<Computation> prediction_;

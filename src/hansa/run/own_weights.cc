@@ -72,8 +72,8 @@ OwnWeights settle_own_weights(Setup& setup, Algorithm& algorithm) {
   const auto warn = [&](const std::string& text) {
     setup.warnings.push_back(setup.algorithm_place + ": " + text);
   };
-  const auto* knowing = dynamic_cast<const KnowsOwnership*>(&algorithm);
-  const Ownership known = knowing != nullptr ? knowing->ownership() : Ownership();
+  const auto* with_model = dynamic_cast<const ModelAlgorithm*>(&algorithm);
+  const Ownership known = with_model != nullptr ? with_model->ownership() : Ownership();
   if (!known.changes_weights && !known.own_weights) {
     warn(
         "the algorithm never changes server.weights, so the run measures and saves the first "

@@ -9,21 +9,6 @@
 
 namespace hansa::program {
 
-/// What an algorithm turns out to do with the weights, once it has been built.
-struct Ownership {
-  /// As in `algorithm::Built`.
-  std::optional<Computation> own_weights;
-  /// Whether a round may change the server's.
-  bool changes_weights = true;
-};
-
-/// An `Algorithm` may also be this.
-class KnowsOwnership {
- public:
-  virtual ~KnowsOwnership() = default;
-  virtual const Ownership& ownership() const = 0;
-};
-
 /// The field of `Rounds::state` that has `OwnWeights::stored`.
 inline constexpr const char* kOwnWeights = "own_weights";
 

@@ -4,8 +4,6 @@
 #include <cmath>
 
 #include "hansa/base/random.h"
-#include "hansa/run/model_algorithm.h"
-#include "hansa/run/own_models.h"
 #include "hansa/run/running_process.h"
 #include "hansa/run/sampling.h"
 
@@ -82,32 +80,15 @@ class OnProcess : public Base {
   const std::vector<size_t> attackers_ = attackers_of(run_);
 };
 
-class WithModel : public OnProcess<ModelAlgorithm>, public KnowsOwnership {
+class WithModel : public OnProcess<ModelAlgorithm> {
  public:
-  WithModel(const Setup& setup, const LearningProcess& process, const Ownership& ownership,
-            bool is_checked)
-      : OnProcess(setup, process, is_checked, setup), ownership_(ownership) {
-    measures_local_tensors_ = !ownership.own_weights;
-    if (ownership.own_weights) own_models_.emplace(setup, *ownership.own_weights);
-  }
-
-  const Ownership& ownership() const override { return ownership_; }
-  Evaluation evaluate(const data::ClientDataPtr& clients, bool per_client,
-                      const CallOptions& call) override {
-    std::optional<Evaluation> own;
-    if (own_models_)
-      own = own_models_->evaluate(state(), *client_states(), clients, per_client, call);
-    return own ? *std::move(own) : ModelAlgorithm::evaluate(clients, per_client, call);
-  }
+  using OnProcess::OnProcess;
 
  private:
   Value model_weights() const override { return laid_out(process_.weights(), model_.weights); }
   void set_model_weights(const Value& weights) override {
     process_.set_weights(laid_out(weights, weights_type_));
   }
-
-  const Ownership ownership_;
-  std::optional<OwnModels> own_models_;
 };
 
 class WithoutModel : public OnProcess<Algorithm> {
@@ -142,7 +123,7 @@ algorithm::Clients clients_of(const Setup& setup) {
 
 std::unique_ptr<Algorithm> make_synchronous(const Setup& setup, const LearningProcess& process,
                                             const Ownership& ownership, bool is_checked) {
-  if (setup.model) return std::make_unique<WithModel>(setup, process, ownership, is_checked);
+  if (setup.model) return std::make_unique<WithModel>(setup, process, is_checked, setup, ownership);
   return std::make_unique<WithoutModel>(setup, process, is_checked);
 }
 

@@ -4,8 +4,7 @@
 #include <memory>
 
 #include "hansa/learning/algorithm/build.h"
-#include "hansa/run/algorithm.h"
-#include "hansa/run/own_weights.h"
+#include "hansa/run/model_algorithm.h"
 
 namespace hansa::program {
 

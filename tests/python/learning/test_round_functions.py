@@ -122,6 +122,100 @@ def test_a_schedule(rate):
     assert_close(last, w)
 
 
+def by_train(rule, model, server, cohort):
+    server.weights = cohort.map(lambda client: client.train(server.weights, rule)).mean()
+
+
+def by_fold(rule, model, server, cohort):
+    def work(client):
+        first = rule.initialize(server.weights), server.weights
+        return client.fold(first, lambda s, batch: rule.next(*s, model.grad(s[1], batch)))[1]
+
+    server.weights = cohort.map(work).mean()
+
+
+def by_two_server_steps(rule, model, server, cohort):
+    slope = cohort.map(lambda client: client.grad(server.weights)).mean()
+    # A plain rate is part of the state, and so is still the first round's.
+    server.slots = rule.set_hparams(server.slots, rule.get_hparams(rule.initialize(slope)))
+    for _ in range(2):
+        server.slots, server.weights = rule.next(server.slots, server.weights, slope)
+
+
+def by_gradient(rule, model, server, cohort):
+    def size_after(w):
+        return rule.next(rule.initialize(w), w, w)[1].norm() ** 2
+
+    cohort.map(lambda client: client.steps)
+    server.weights = hansa.grad(size_after)(server.weights)
+
+
+@pytest.mark.parametrize("use", [by_train, by_fold, by_two_server_steps, by_gradient])
+def test_an_optimizers_schedule_follows_the_rounds(use):
+    first = fed_avg(network()).initialize().global_model_weights
+
+    def with_rate(rate):
+        def make(n):
+            return optimizers.build_sgdm(rate(n), 0.5)
+
+        @hansa.algorithm(server={"slots": make(np.float32(0)).initialize})
+        def one_round(model, server, cohort):
+            use(make(server.round.astype(np.float32)), model, server, cohort)
+
+        process = one_round(network())
+        return run(process, rounds=3, state=process.set_model_weights(process.initialize(), first))[
+            1
+        ]
+
+    wanted = with_rate(lambda n: 0.4 * 0.5**n)
+    assert_close(with_rate(lambda n: schedules.exponential(0.4, 0.5)), wanted, 1e-5)
+
+
+def test_a_schedule_that_cannot_see_the_round_is_refused():
+    rule = optimizers.build_sgdm(schedules.exponential(0.4, 0.5))
+    shrink = hansa.arrays.local_computation(lambda x: rule.next(rule.initialize(x), x, x)[1])
+    with pytest.raises(ValueError, match=r"pass in schedule\(server.round\)"):
+        run(with_work(lambda model, server, client: shrink(client.steps))(network()))
+
+
+def by_assignment(server, update):
+    server.weights = server.weights.replace(server.weights["dense"] - update)
+
+
+def by_own_optimizer(server, update):
+    rule, part = optimizers.build_sgdm(1.0), server.weights["dense"]
+    server.weights = server.weights.replace(rule.next(rule.initialize(part), part, update)[1])
+
+
+@pytest.mark.parametrize(
+    ("move", "factors"),
+    [
+        (lambda server, part, by: by_assignment(server, part.mean(by)), [3, 1, 2]),
+        (lambda server, part, by: by_own_optimizer(server, part.mean(by)), [3, 1, 2]),
+        (lambda server, part, by: server.step(part.mean(by)), [3, 1, 2]),
+        (lambda server, part, by: by_assignment(server, part.sum()), SIZES),
+    ],
+)
+def test_a_mean_that_moves_no_weights_does_not_weigh_the_statistics(move, factors):
+    @hansa.algorithm
+    def one_round(model, server, cohort):
+        def work(client):
+            update = server.weights - client.train(server.weights, optimizers.build_sgdm(0.1))
+            return update, update["dense"], client.steps
+
+        whole, part, steps = cohort.map(work)
+        whole.mean(), steps.mean()
+        move(server, part, steps)
+
+    process = one_round(network(layers.batch_norm(momentum=0.5)))
+    state = process.initialize()
+
+    def statistics(clients):
+        return dict(process.next(state, clients).state.global_model_weights.non_trainable)
+
+    assert_close(statistics(CLIENTS), mean_of([statistics([x]) for x in CLIENTS], factors))
+
+
 def test_counts_and_any_structure_as_state():
     def work(model, server, client):
         before = client.steps, client.examples
@@ -361,6 +455,93 @@ def test_an_aggregator_clips_the_change_of_weights_that_are_returned_whole():
     change = each(np.subtract, descend(first, CLIENTS[0], 0.1), first)
     norm = np.sqrt(sum((x**2).sum() for x in change.values()))
     assert_close(last, each(lambda x, y: x + 0.01 * y / norm, first, change))
+
+
+@only_traced
+def test_weights_that_a_fold_moves_are_a_model_wherever_their_gradient_is_taken():
+    def ahead(model, server, client):
+        return client.fold(server.weights, lambda w, batch: w - 0.1 * model.grad(w * 1.5, batch))
+
+    clipping = aggregators.clipping_factory(0.01, aggregators.MeanFactory())
+    first, last, _ = run(
+        with_work(ahead, assign_mean).build(network(), model_aggregator=clipping), CLIENTS[:1]
+    )
+    assert sum((x**2).sum() for x in each(np.subtract, last, first).values()) == pytest.approx(
+        1e-4, 1e-3
+    )
+
+    changed = with_work(lambda m, s, c: np.clip(c.train(s.weights), -1, 1), assign_mean)
+    with pytest.raises(ValueError, match="return their weights minus the server's"):
+        changed.build(network(), model_aggregator=clipping)
+
+
+@only_traced
+def test_an_update_in_parts_is_clipped_as_one():
+    def work(model, server, client):
+        return server.weights["dense"] * 0 + 1, server.weights["dense_1"] * 0 + 1
+
+    def finish(server, results, cohort):
+        body, head = results.mean()
+        server.weights += server.weights.replace(body).replace(head)
+
+    clipping = aggregators.clipping_factory(1.0, aggregators.MeanFactory())
+    first, last, _ = run(with_work(work, finish).build(network(), model_aggregator=clipping))
+    assert_close(last, each(lambda x: x + 26**-0.5, first))
+
+
+@only_traced
+def test_ifca_refuses_an_aggregator():
+    clipping = aggregators.clipping_factory(1.0, aggregators.MeanFactory())
+    with pytest.raises(ValueError, match="ifca takes no aggregator"):
+        algorithms.build_baseline("ifca", network(), model_aggregator=clipping)
+
+
+@only_traced
+def test_the_aggregator_takes_the_update_and_not_an_earlier_maps_gradient():
+    @hansa.algorithm
+    def corrected(model, server, cohort):
+        mean = cohort.map(lambda client: client.grad(server.weights)).mean()
+        server.weights -= cohort.map(lambda client: mean + client.grad(server.weights)).mean()
+
+    clipping = aggregators.clipping_factory(0.01, aggregators.MeanFactory())
+    first, last, _ = run(corrected.build(network(), model_aggregator=clipping), CLIENTS[:1])
+    assert sum((x**2).sum() for x in each(np.subtract, last, first).values()) == pytest.approx(
+        1e-4, 1e-3
+    )
+
+
+def test_a_metric_of_ones_own():
+    def finish(server, results, cohort):
+        server.report(steps=results[1].mean(), size=cohort.size)
+
+    process = with_work(lambda m, s, c: (c.train(s.weights), c.steps), finish)(network())
+    metrics = run(process)[2].metrics["client_work"]["train"]
+    assert (metrics["steps"], metrics["size"], metrics["examples"]) == (2, 3, 18)
+
+
+@only_traced
+@pytest.mark.parametrize("name", ["per_fed_avg", "pfed_me"])
+def test_a_model_that_is_first_kept_after_training_has_its_statistics(name):
+    process = algorithms.build_baseline(name, network(layers.batch_norm()))
+    output = run(process)[2]
+    own = process.get_client_weights(output.state, output.client_state)
+    means = [model.non_trainable["batch_norm.moving_mean"] for model in own]
+    np.testing.assert_array_equal(
+        means, [kept["own"]["batch_norm.moving_mean"] for kept in output.client_state]
+    )
+    assert (means[0] != means[1]).all()
+
+
+@only_traced
+def test_what_a_trace_would_freeze_or_cannot_have_is_refused():
+    noisy = lambda m, s, c: s.weights + np.random.normal()  # noqa: E731
+    with pytest.raises(ValueError, match="random_normal"):
+        with_work(noisy, assign_mean)(network())
+    tuned = with_work(
+        lambda m, s, c: s.weights, assign_mean, evaluate=lambda s, c: c.train(s.weights)
+    )
+    with pytest.raises(ValueError, match="no training batches when it is measured"):
+        tuned(network())
 
 
 def error_of(work, finish=assign_mean, kinds=(TypeError, ValueError), **declared):

@@ -21,10 +21,9 @@ def test_each_run_is_the_one_that_its_own_keys_give(clients, model, capsys):
         "fed_prox": (optimizer | strength | {"train.algorithm": "fed_prox"}, None),
         "scaffold": (optimizer | {"train.algorithm": "scaffold"}, None),
         "scaffold()": (lr, scaffold),
-        "scaffold(lr=0.05)": ({}, scaffold(lr=0.05)),
         "ditto()": (optimizer, ditto),
+        "ditto(strength=0.05)": (optimizer, ditto(strength=0.05)),
         "smoothed()": (lr, smoothed),
-        "smoothed(lr=0.2)": ({}, functools.partial(smoothed, lr=0.2)),
     }
     grid = {"train.algorithm": [own or name for name, (_, own) in wanted.items()]}
     objects = {"model": model, **clients}
@@ -54,6 +53,24 @@ def test_an_axis_multiplies_only_the_algorithms_that_take_it(clients, model):
     assert len({model_bytes(folder) for [folder] in swept.runs.values()}) == 3
 
 
+@pytest.mark.parametrize("plain", [scaffold, scaffold(eager=True), smoothed])
+def test_train_arguments_replace_those_of_the_call_and_say_so(clients, model, capsys, plain):
+    bound = functools.partial(plain, lr=0.05) if plain is smoothed else plain(lr=0.05)
+    objects = {"model": model, **clients}
+    swept = hansa.sweep(RUN, grid={"train.arguments.lr": [0.1, 0.2]}, algorithm=bound, **objects)
+    assert capsys.readouterr().err.count("takes the place of the algorithm's lr=0.05") == 1
+    alone = hansa.train(RUN, {"train.arguments.lr": 0.2}, algorithm=plain, **objects)
+    assert "takes the place" not in capsys.readouterr().err
+    assert model_bytes(swept.runs["train.arguments.lr=0.2"][0]) == model_bytes(alone.folder)
+
+
+def test_an_eager_algorithm_on_the_axis_runs_its_rounds(clients, model):
+    keys, objects = {"train.client_optimizer.learning_rate": 0.2}, {"model": model, **clients}
+    swept = hansa.sweep(RUN, keys, grid={"train.algorithm": [ditto(eager=True)]}, **objects)
+    alone = hansa.train(RUN, keys, algorithm=ditto(eager=True), **objects)
+    assert model_bytes(swept.runs["train.algorithm=ditto()"][0]) == model_bytes(alone.folder)
+
+
 def test_local_tensors_go_only_to_a_built_in_one_that_can_keep_them(clients, model, capsys):
     grid = {"train.algorithm": ["fed_avg", "ditto", "fed_sgd"]}
     hansa.sweep(RUN, {"train.local": ["dense_1"]}, grid=grid, model=model, **clients)
@@ -66,7 +83,8 @@ def test_local_tensors_go_only_to_a_built_in_one_that_can_keep_them(clients, mod
     ("algorithms", "key", "text"),
     [
         (["fed_avg", scaffold], "train.arguments.rate", "none of the sweep's"),
-        (["fed_avg", scaffold(lr=0.2)], "train.arguments.lr", "none of the sweep's"),
+        (["fed_avg", scaffold(lr=0.2)], "train.arguments.lr", r"name scaffold\(lr=0.2\) shows"),
+        ([scaffold, functools.partial(smoothed, lr=0.2)], "train.arguments.lr", "one place only"),
         (["local", scaffold], "train.server_optimizer.momentum", "none of the sweep's"),
         (["fed_avg", ditto], "train.proximal_strength", "none of the sweep's"),
         ([ditto, "fed_avg"], "train.batch_sise", "batch_size"),

@@ -251,6 +251,13 @@ def test_a_key_that_it_would_not_apply_is_refused(clients, model, key, value, te
         hansa.train(RUN, {f"train.{key}": value}, model=model, algorithm=fed_avg, **clients)
 
 
+def test_local_tensors_and_a_servers_state_like_the_weights_are_explained(clients):
+    with pytest.raises(ValueError, match=r"local tensors need client\.train(.|\n)*dense_1\.bias"):
+        hansa.train(
+            RUN, {"train.local": ["dense_1"]}, model=network(), algorithm=scaffold, **clients
+        )
+
+
 def test_state_that_starts_as_the_weights_follows_the_initial_ones(clients):
     objects = clients | {"model": network()}
     start = hansa.train(RUN, {"seed": 7}, out="start", **objects)

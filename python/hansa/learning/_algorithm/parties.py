@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from hansa import _wrapper
-from hansa._errors import shows_users_line
+from hansa._errors import add_context, shows_users_line
 from hansa.learning._algorithm.gathered import Gathered
 from hansa.learning._algorithm.model import Model
 from hansa.learning._algorithm.state import Stateful, first_value
@@ -15,11 +16,12 @@ from hansa.learning._algorithm.values import (
     Form,
     as_batch,
     conformed,
+    describe,
     from_part,
     leaves_of,
     rebuilt,
 )
-from hansa.learning._algorithm.weights import Weights, native_of
+from hansa.learning._algorithm.weights import OtherTensorsError, Part, Weights, native_of
 from hansa.learning.optimizers import Optimizer, from_torch_optimizer
 
 _RESULTS_RULE = "Every client must return the same structure, dtypes and shapes"
@@ -28,6 +30,22 @@ _RESULTS_RULE = "Every client must return the same structure, dtypes and shapes"
 def _weights(native: Any) -> Weights:
     weights: Weights = from_part(native)
     return weights
+
+
+@contextlib.contextmanager
+def _explaining(local: set[str]) -> Iterator[None]:
+    """Around a client's work, in which the weights also have the tensors `local`."""
+    try:
+        yield
+    except OtherTensorsError as error:
+        if local.issuperset(error.odd):
+            add_context(
+                error,
+                "local tensors need client.train with the run's optimizer, and a client's work "
+                "that reads no state of the server's that is like the weights, since that lacks "
+                "them; do without train.local, or without that state. Here ",
+            )
+        raise
 
 
 class Server(Stateful):
@@ -62,6 +80,18 @@ class Server(Stateful):
         """A step of the run's server optimizer, with `update` as its gradient."""
         self._check_may_write("step()")
         self._native.step(native_of(update))
+
+    @shows_users_line
+    def report(self, **metrics: Any) -> None:
+        """Adds numbers to the round's metrics. `drift=x` becomes the column `train_drift`."""
+        self._check_may_write("report()")
+        for name, value in metrics.items():
+            number = self._form.whole(value)
+            if getattr(number, "shape", None) != ():
+                raise TypeError(
+                    f"the metric {name!r} must be one number, but is {describe(number)}"
+                )
+            self._native.report(name, self._form.part(number))
 
     def _first_weights(self) -> Weights:
         return _weights(self._native.first_weights())
@@ -121,7 +151,7 @@ class Client(Stateful):
 
         The state is any structure of weights, arrays and numbers.
         """
-        form = self._form
+        form, epochs = self._form, operator.index(epochs)
         first = form.whole(state)
 
         @_wrapper.callback
@@ -140,7 +170,7 @@ class Client(Stateful):
         optimizer: Any = None,
         *,
         grad: Callable[[Weights, Any], Weights] | None = None,
-        only: str | Weights | None = None,
+        only: Part | None = None,
         epochs: int = 1,
     ) -> Weights:
         """The usual fold: a step of an optimizer, which starts afresh, on each batch.
@@ -150,10 +180,11 @@ class Client(Stateful):
             optimizer: One of Hansa's, or a function from parameters to one of `torch.optim`. By
                 default, the run's client optimizer.
             grad: From the weights and a batch to the gradient. By default, `model.grad`.
-            only: A pattern, or a part of the weights. The other tensors stay as they are.
+            only: A pattern, a list of them, or a part of the weights. The other tensors stay as they are.
             epochs: Passes over the round's batches.
         """
-        part = weights._matching(only) if isinstance(only, str) else only
+        part = None if only is None else weights._part(only)
+        epochs = operator.index(epochs)
         if optimizer is not None:
             return self._descend(weights, optimizer, grad or self._model.grad, part, epochs)
 
@@ -191,6 +222,10 @@ class Client(Stateful):
         """The mean gradient over the round's examples."""
         return _weights(self._native.gradient(native_of(weights)))
 
+    @shows_users_line
+    def __iter__(self) -> NoReturn:
+        raise TypeError("a client's batches are no list; step through them with client.fold")
+
     def _check_may_write(self, name: str) -> None:
         if self._open_steps:
             raise TypeError(
@@ -217,16 +252,21 @@ class Cohort:
         self._firsts = firsts
 
     @shows_users_line
+    def __iter__(self) -> NoReturn:
+        raise TypeError("the cohort is no list; give cohort.map a function of one client")
+
+    @shows_users_line
     def map(self, work: Callable[[Client], Any]) -> Any:
         """Runs `work(client)` at each client, and gives what they return, to be reduced."""
         form = self._model._form
         first: list[Any] = []
+        sent = set(self._server.weights)
 
         @_wrapper.callback
         def at_client(native: Any) -> list[Any]:
             client = Client(native, self._model, self._firsts)
             client._begin(self._declared, self._server)
-            with self._server._at_client():
+            with self._server._at_client(), _explaining(set(self._server.weights) - sent):
                 returned = work(client)
             if first:
                 leaves = conformed(returned, first[0], "the result", form, _RESULTS_RULE)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from hansa import _context
 from hansa.learning._algorithm.arguments import Arguments
 from hansa.learning._algorithm.model import Model
 from hansa.learning._algorithm.parties import Client, Cohort, Server
 from hansa.learning._algorithm.state import first_value
 from hansa.learning._algorithm.values import Form
 from hansa.learning._algorithm.weights import native_of
+from hansa.learning.optimizers._scheduling import in_round
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +30,22 @@ class Source:
     @property
     def name(self) -> str:
         return getattr(self.function, "__name__", "the algorithm")
+
+
+def _with_schedules(server: Server) -> contextlib.AbstractContextManager[None]:
+    """Inside it, an optimizer's schedule follows `server.round`."""
+    own = _context.stack.installed
+
+    def rounds_done() -> Any:
+        # Such a computation outlasts the round, and would keep this round's rate.
+        if _context.stack.installed not in (own, getattr(own, "of_trace", own)):
+            raise ValueError(
+                "an optimizer's schedule cannot follow the rounds from inside a computation of its "
+                "own; call the optimizer in the round's function, or pass in schedule(server.round)"
+            )
+        return server.round
+
+    return in_round(rounds_done)
 
 
 class Caller:
@@ -54,7 +73,9 @@ class Caller:
         """One round. `scalars` stand for the float arguments."""
         model, server, clients = self.begin(network, native, cohort)
         keywords = self._arguments.of_round(scalars, lambda: server.round)
-        if self._source.function(model, server, clients, **keywords) is not None:
+        with _with_schedules(server):
+            returned = self._source.function(model, server, clients, **keywords)
+        if returned is not None:
             raise TypeError(
                 f"{self._source.name} returns a value; assign it to server.weights instead"
             )
@@ -82,5 +103,5 @@ class Caller:
         arguments = self._arguments.of_round(scalars, lambda: server.round)
         keywords = {name: arguments[name] for name in names if name in arguments}
         parties = (model, server, own)[max(3 - len(names) + len(keywords), 0) :]
-        with server._at_client():
+        with server._at_client(), _with_schedules(server):
             return native_of(evaluate(*parties, **keywords))

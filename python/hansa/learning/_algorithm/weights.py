@@ -17,6 +17,12 @@ from hansa.arrays._bundles import Bundle, map_bundles
 _ELEMENTWISE = (np.where, np.clip, np.round, np.zeros_like, np.ones_like, np.full_like, np.copy)
 
 
+class OtherTensorsError(ValueError):
+    """Only one of two weights has the tensors `odd`."""
+
+    odd: Sequence[str]
+
+
 class Weights(Bundle):
     """Trainable tensors, or anything of their shapes, under the names of the model's framework.
 
@@ -88,9 +94,24 @@ class Weights(Bundle):
         raise TypeError("weights are neither true nor false; choose with np.where")
 
     @shows_users_line
-    def without(self, part: str | Weights) -> Weights:
-        """The tensors that a pattern does not match, or that other weights do not have."""
-        return self._without(self._matching(part) if isinstance(part, str) else part)
+    def without(self, part: Part) -> Weights:
+        """The tensors that no pattern matches, or that other weights do not have."""
+        return self._without(self._part(part))
+
+    def _part(self, part: Part) -> Weights:
+        if not isinstance(part, (str, list, tuple)):
+            return part
+        patterns = [part] if isinstance(part, str) else part
+        return self._only([name for pattern in patterns for name in self._matching(pattern)])
+
+    def copy(self) -> Weights:
+        """Weights never change, so it is themselves."""
+        return self
+
+    clone = __copy__ = copy
+
+    def __deepcopy__(self, memo: Any) -> Weights:
+        return self
 
     @shows_users_line
     def replace(self, part: Weights | Mapping[str, Any]) -> Weights:
@@ -103,6 +124,10 @@ class Weights(Bundle):
             # A tensor keeps its dtype, and a number stands for all its elements.
             result = result._replaced(value if isinstance(value, Weights) else old._zeros() + value)
         return result
+
+    def _made_of(self, others: Sequence[Weights]) -> Weights:
+        """The same, as the base of a result that is computed from `others` too."""
+        return self
 
     def _zeros(self) -> Weights:
         return self._with_held([np.zeros_like(x) for x in self._held()])
@@ -143,9 +168,11 @@ class Weights(Bundle):
     def _through_optimizer(self, optimizer: Any, *state_and_gradients: Any) -> Any:
         """An optimizer's `initialize` or `next`. It sees dictionaries; its slots are weights."""
         names, is_held = self.keys(), optimizer._is_elementwise
+        inputs: list[Weights] = []
 
         def as_dict(weights: Any) -> dict[str, Any]:
             _check_same_names([self, weights])
+            inputs.append(weights)
             return dict(zip(names, weights._held() if is_held else weights.values(), strict=True))
 
         def as_weights(value: Any) -> Any:
@@ -156,7 +183,8 @@ class Weights(Bundle):
             if set(found) == set(names):
                 arrays = [found[name] for name in names]
                 if [np.shape(x) for x in arrays] == [np.shape(x) for x in given.values()]:
-                    return self._with_held(arrays) if is_held else self._with_values(arrays)
+                    base = self._made_of(inputs)
+                    return base._with_held(arrays) if is_held else base._with_values(arrays)
             parts = [as_weights(element) for _, element in elements]
             return _containers.build(type(value), [name for name, _ in elements], parts)
 
@@ -170,15 +198,20 @@ class Weights(Bundle):
         return "Weights({" + ", ".join(f"{name!r}: {x!r}" for name, x in self.items()) + "})"
 
 
+Part = Weights | str | list[str] | tuple[str, ...]
+
+
 def _check_same_names(all_weights: Sequence[Weights]) -> None:
     first = all_weights[0].keys()
     for other in all_weights[1:]:
         if other.keys() != first:
             odd = sorted(set(first) ^ set(other.keys()))
-            raise ValueError(
+            error = OtherTensorsError(
                 f"only one of these two weights has {', '.join(odd)}; choose the same tensors of "
                 "both, as in `w[pattern]`, and put a part back with `w.replace(part)`"
             )
+            error.odd = odd
+            raise error
 
 
 def _leaf_by_leaf(
@@ -203,7 +236,7 @@ def _leaf_by_leaf(
 
     results = [call(index) for index in range(len(first))]
     # A result goes on with the statistics of the weights that it is a change of.
-    base: Weights = next((x for x in found if x._has_statistics()), first)
+    base: Weights = next((x for x in found if x._has_statistics()), first)._made_of(found)
     return base._with_held(results) if is_held else base._with_values(results)
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,18 @@ from hansa.learning.optimizers._torch import TorchOptimizer, checked
 from hansa.learning.schedules import Schedule
 
 _AnyOptimizer = Optimizer[Any, Any, Any]
+
+_ROUNDS_DONE: contextvars.ContextVar[Callable[[], Any]] = contextvars.ContextVar("rounds_done")
+
+
+@contextlib.contextmanager
+def in_round(rounds_done: Callable[[], Any]) -> Iterator[None]:
+    """Inside it, each `ScheduledByRound` takes its rate from that number."""
+    token = _ROUNDS_DONE.set(rounds_done)
+    try:
+        yield
+    finally:
+        _ROUNDS_DONE.reset(token)
 
 
 class _Scheduled(_AnyOptimizer):
@@ -40,9 +54,17 @@ class _Scheduled(_AnyOptimizer):
 
 
 class ScheduledByRound(_Scheduled):
-    """A builder gives its clients the round's rate. Anywhere else it counts its own steps."""
+    """In a builder or a round's function it has the round's rate. Elsewhere it counts its steps."""
 
     schedule: Schedule
+
+    def next(self, state: Any, weights: Any, gradients: Any) -> tuple[Any, Any]:
+        rounds_done = _ROUNDS_DONE.get(None)
+        if rounds_done is None:
+            return super().next(state, weights, gradients)
+        now = self._state(rounds_done(), state["optimizer"])
+        now["optimizer"], weights = self.inner.next(now["optimizer"], weights, gradients)
+        return now, weights
 
 
 @shows_users_line

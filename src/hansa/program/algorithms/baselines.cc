@@ -13,7 +13,7 @@ AlgorithmMaker maker_of(const algorithm::Definition& definition) {
     if (!setup.model) throw ValueError("this algorithm needs a [model]");
     const algorithm::Built built =
         build(*setup.model, definition, setup.options, clients_of(setup));
-    return make_synchronous(setup, built.process, {built.own_weights});
+    return make_synchronous(setup, built.process, {built.own_weights, built.changes_weights});
   };
 }
 

@@ -3,8 +3,6 @@
 #include "hansa/language/federated.h"
 #include "hansa/program/fit_model.h"
 #include "hansa/run/model_algorithm.h"
-#include "hansa/run/own_models.h"
-#include "hansa/run/own_weights.h"
 #include "hansa/run/running_process.h"
 
 namespace hansa::program {
@@ -12,25 +10,20 @@ namespace {
 
 using KeyCheck = std::function<void(const std::vector<std::string>&)>;
 
-class EagerAlgorithm : public ModelAlgorithm, public KnowsOwnership {
+class EagerAlgorithm : public ModelAlgorithm {
  public:
   EagerAlgorithm(const Setup& setup, EagerProcess process, KeyCheck check_keys)
-      : ModelAlgorithm(setup),
+      : ModelAlgorithm(setup, {process.own_weights}),
         process_(std::move(process)),
         running_(setup, process_.frame),
-        check_keys_(std::move(check_keys)),
-        ownership_{process_.own_weights} {
-    measures_local_tensors_ = false;
+        check_keys_(std::move(check_keys)) {
     if (const Type& given = setup.data.train->batch_type();
         !model_.batch.is_assignable_from(given)) {
       fit_ = federated_computation(at_clients(Type::sequence(given)), [&](const Traced& batches) {
         return sequence_map(local_computation(given, fit_batch(given, model_.batch)), batches);
       });
     }
-    if (process_.own_weights) own_models_.emplace(setup, *process_.own_weights);
   }
-
-  const Ownership& ownership() const override { return ownership_; }
 
   RoundResult train(int64_t round, const CallOptions& /*call*/) override {
     const Cohort cohort = setup_.draw(round);
@@ -40,7 +33,7 @@ class EagerAlgorithm : public ModelAlgorithm, public KnowsOwnership {
     const EagerProcess::Round done = process_.next(
         round, state(), fit_ ? setup_.runtime.run(*fit_, batches, {.call_number = round}) : batches,
         store != nullptr ? std::optional(store->cohort(ids)) : std::nullopt);
-    if (round == 1) check_keys_(done.keys);
+    if (round == 1) check_keys_(with_common_keys(done.keys));
     if (store != nullptr) {
       store->discard();
       for (size_t place = 0; place < ids.size(); ++place)
@@ -51,14 +44,6 @@ class EagerAlgorithm : public ModelAlgorithm, public KnowsOwnership {
     std::vector<std::pair<std::string, Value>> output = {{"metrics", done.metrics}};
     if (!done.reports.empty()) output.emplace_back("clients", Value::clients(done.reports, ids));
     return running_.describe(Value::structure(std::move(output)), cohort.metrics);
-  }
-
-  Evaluation evaluate(const data::ClientDataPtr& clients, bool per_client,
-                      const CallOptions& call) override {
-    std::optional<Evaluation> own;
-    if (own_models_)
-      own = own_models_->evaluate(state(), *client_states(), clients, per_client, call);
-    return own ? *std::move(own) : ModelAlgorithm::evaluate(clients, per_client, call);
   }
 
   Value state() const override { return running_.state(); }
@@ -72,9 +57,7 @@ class EagerAlgorithm : public ModelAlgorithm, public KnowsOwnership {
   const EagerProcess process_;
   RunningProcess running_;
   const KeyCheck check_keys_;
-  const Ownership ownership_;
   std::optional<Computation> fit_;
-  std::optional<OwnModels> own_models_;
 };
 
 }  // namespace

@@ -20,7 +20,7 @@ struct EagerProcess {
     Value state, metrics;
     /// Each is empty, or has an entry for each client.
     std::vector<Value> client_states, reports;
-    /// As in `Tracers::Result`.
+    /// The options that it has asked for, as `with_common_keys` takes them.
     std::vector<std::string> keys;
   };
 
@@ -36,19 +36,10 @@ struct EagerProcess {
   std::optional<Computation> own_weights;
 };
 
-/// As `Tracers::algorithm`, it makes the run an eager one.
-struct EagerTracer {
-  Tracers::Result operator()(const Tracers::Request& request) const {
-    return {make(request).frame};
-  }
-
-  std::function<EagerProcess(const Tracers::Request&)> make;
-};
-
 /// Throws a `ValueError` if the run asks for what only a traced round can do.
 void check_may_be_eager(const Setup& setup);
 
-/// `check_keys` is given the first round's `keys` before that round takes effect.
+/// `check_keys` is given the keys that the first round has applied, before that round takes effect.
 std::unique_ptr<Algorithm> make_eager_algorithm(
     const Setup& setup, EagerProcess process,
     std::function<void(const std::vector<std::string>&)> check_keys);

@@ -68,10 +68,14 @@ void refuse_unused(const Setting& train, const std::vector<std::string>& used) {
 }  // namespace
 
 const std::vector<std::string>& option_keys() {
-  static const std::vector<std::string> keys = {
-      "client_optimizer", "server_optimizer",  "weighting", "class_weight", "local",
-      "frozen",           "per_client_metrics"};
+  static const std::vector<std::string> keys =
+      with_common_keys({"client_optimizer", "server_optimizer", "weighting"});
   return keys;
+}
+
+std::vector<std::string> with_common_keys(std::vector<std::string> asked) {
+  asked.insert(asked.end(), {"class_weight", "local", "frozen", "per_client_metrics"});
+  return asked;
 }
 
 std::shared_ptr<Tracing> Tracing::of(const Setting& train, const Tracers& tracers) {
@@ -182,19 +186,18 @@ std::unique_ptr<Algorithm> Tracing::make_algorithm(const Setup& setup,
     const Setting* arguments = train.find("arguments");
     const Setting none;
     const Tracers::Request request{setup, arguments != nullptr ? *arguments : none, has_aggregator};
-    if (const auto* eager = tracers_.algorithm.target<EagerTracer>()) {
-      EagerProcess made = eager->make(request);
-      settings_[kEager] = made.name;
-      program_ = {.traced_for = settings_, .process = made.frame, .own_weights = made.own_weights};
-      bytes_.clear();
-      return make_eager_algorithm(setup, std::move(made),
-                                  [train](const auto& keys) { refuse_unused(train, keys); });
-    }
     Tracers::Result traced = tracers_.algorithm(request);
-    refuse_unused(train, traced.keys);
     program_.own_weights = std::move(traced.own_weights);
     program_.changes_weights = traced.changes_weights;
     program_.process = std::move(traced.process);
+    if (traced.eager) {
+      settings_[kEager] = traced.eager->name;
+      program_.traced_for = settings_;
+      bytes_.clear();
+      return make_eager_algorithm(setup, *traced.eager,
+                                  [train](const auto& keys) { refuse_unused(train, keys); });
+    }
+    refuse_unused(train, traced.keys);
     depends_on_population = traced.depends_on_population;
   }
   if (setup.privacy) add_noise_settings(setup, settings_);

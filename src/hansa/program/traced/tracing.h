@@ -13,6 +13,7 @@
 
 namespace hansa::program {
 
+struct EagerProcess;
 class PlainClients;
 
 /// What a front end gives in place of `train.algorithm` and `train.aggregator`.
@@ -33,6 +34,8 @@ struct Tracers {
     std::vector<std::string> keys;
     /// Whether a round may change the server's weights.
     bool changes_weights = true;
+    /// If set, it runs the rounds. `process` is then its frame, and `keys` are not yet known.
+    std::shared_ptr<const EagerProcess> eager;
   };
 
   std::function<Result(const Request&)> algorithm;
@@ -43,6 +46,8 @@ struct Tracers {
 
 /// The keys of `[train]` that only some algorithms from Python have a use for.
 const std::vector<std::string>& option_keys();
+/// `asked`, and those of `option_keys` that apply whatever a round's function does.
+std::vector<std::string> with_common_keys(std::vector<std::string> asked);
 
 struct Experiment;
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -18,6 +19,15 @@ def _is_floating(dtype: np.dtype[Any]) -> bool:
     return dtype.kind not in "biu"
 
 
+@dataclasses.dataclass(eq=False)
+class _Mean:
+    """`factors` are the workers' weights in it."""
+
+    is_of_weights: bool
+    size: int
+    factors: Any
+
+
 class Results:
     """One of each client that has worked, and whether that client counts."""
 
@@ -26,7 +36,7 @@ class Results:
         self._values = values
         self._counts = np.array([client.counts for client in cohort.workers])
 
-    def _reduce(self, counts: Any, reduce: Callable[[Any, list[Any]], Any]) -> Any:
+    def _reduce(self, counts: Any, reduce: Callable[[Any, list[Any]], Any], source: object) -> Any:
         """`reduce` is given a tensor of the same type, and those of the clients that count."""
         self._cohort.session.check_at_server("a reduction")
         like = self._values[0]
@@ -35,14 +45,16 @@ class Results:
             tensors = [
                 reduce(x, [row[at] for row in rows]) for at, x in enumerate(tensors_in(like))
             ]
-        return like._with_values(tensors) if isinstance(like, EagerWeights) else tensors[0][()]
+        if not isinstance(like, EagerWeights):
+            return tensors[0][()]
+        return like._with_values(tensors)._with_sources(frozenset([source]))
 
     def sum(self) -> Any:
         def add(like: Any, own: list[Any]) -> Any:
             zeros = np.zeros(like.shape, np.float64 if _is_floating(like.dtype) else np.int64)
             return sum(own, zeros).astype(np.int32 if like.dtype == np.bool_ else like.dtype)
 
-        return self._reduce(self._counts, add)
+        return self._reduce(self._counts, add, object())
 
     def mean(self, weight: Results | None) -> Any:
         counts, factors = self._counts, np.ones(len(self._values))
@@ -50,20 +62,23 @@ class Results:
             if isinstance(weight._values[0], EagerWeights) or weight._values[0].ndim:
                 raise TypeError("a mean's weight must be one number from each client")
             counts, factors = counts & weight._counts, np.array(weight._values, np.float64)
-        self._cohort.note_mean(self._values[0], np.where(counts, factors, 0))
+        first = self._values[0]
+        size = sum(x.size for x in tensors_in(first))
+        noted = _Mean(isinstance(first, EagerWeights), size, np.where(counts, factors, 0))
+        self._cohort.means.append(noted)
 
         def average(like: Any, own: list[Any]) -> Any:
             terms = (factor * x for factor, x in zip(factors[counts], own, strict=True))
             mean = sum(terms, np.zeros(like.shape)) / factors[counts].sum()
             return mean.astype(like.dtype if _is_floating(like.dtype) else np.float32)
 
-        return self._reduce(counts, average)
+        return self._reduce(counts, average, noted)
 
     def collect(self) -> Any:
         def stack(like: Any, own: list[Any]) -> Any:
             return np.array(own, like.dtype).reshape(len(own), *like.shape)
 
-        return self._reduce(self._counts, stack)
+        return self._reduce(self._counts, stack, object())
 
 
 class Cohort:
@@ -77,14 +92,27 @@ class Cohort:
             self.workers = [Client(session, [zeros_of(session.engine.batch_type)], first_state)]
             self.workers[0].is_rejected = True
         self.is_mapped = False
-        # The workers' weights in the largest mean so far, by which statistics are averaged too.
-        self.factors: Any = None
-        self._largest = (False, -1)
+        self.means: list[_Mean] = []
 
-    def note_mean(self, like: Any, factors: Any) -> None:
-        rank = isinstance(like, EagerWeights), sum(x.size for x in tensors_in(like))
-        if rank > self._largest:
-            self._largest, self.factors = rank, factors
+    def factors_of_statistics(self, weights: EagerWeights, state: Sequence[Any]) -> Any:
+        """The workers' weights in the mean that C++'s `Reductions::largest` would choose.
+
+        That is the largest that moves the server's `weights`, or else that reaches its `state` or
+        its metrics.
+        NumPy's own arrays cannot be followed, so those may come from any mean.
+        """
+        moving = weights._sources()
+        kept = [x._sources() for x in state if isinstance(x, EagerWeights)]
+        is_lost = not moving and not all(weights._same_tensors(self.session.first_sent))
+
+        def may_be_kept(mean: _Mean) -> bool:
+            return any(mean in x for x in kept) if mean.is_of_weights else len(kept) < len(state)
+
+        means = [x for x in self.means if is_lost or x in moving]
+        means = means or list(filter(may_be_kept, self.means))
+        if not means:
+            return [client.tally.examples for client in self.workers]
+        return max(means, key=lambda mean: mean.size).factors
 
     @contextlib.contextmanager
     def at(self, client: Client) -> Iterator[None]:

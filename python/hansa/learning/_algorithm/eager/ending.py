@@ -30,9 +30,9 @@ def next_state(state: Any, server: Server, cohort: Cohort) -> tuple[Any, bool]:
         state = state._replace(finalizer=server.optimizer)
     places = [at for at, client in enumerate(cohort.workers) if client.counts]
     if session.engine.statistics and places:
-        factors = cohort.factors
-        if factors is None:
-            factors = [client.tally.examples for client in cohort.workers]
+        factors = cohort.factors_of_statistics(
+            server.weights, [*server.values(), *session.reported.values()]
+        )
         changes = [cohort.workers[at].statistics_change for at in places]
         average = session.engine.get("averaging")[1]
         averaged = session.call(
@@ -68,6 +68,10 @@ class Totals:
         """Under the names that a traced round has for them."""
         session = self._session
         work = OrderedDict(train=self._train())
+        for name, value in session.reported.items():
+            if name in work["train"]:
+                raise ValueError(f"there is a metric {name!r} already; report it by another name")
+            work["train"] = OrderedDict(work["train"], **{name: value})
         if (schedule := session.engine.get("schedule")) is not None:
             work["client_learning_rate"] = session.call(schedule, session.round)
         finalizer = OrderedDict(update_non_finite=np.int32(not is_accepted))

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from hansa.learning._algorithm.eager.session import FIRST_WEIGHTS, Fields, Session
 from hansa.learning._algorithm.eager.values import EagerWeights, Statistics, is_finite
 
@@ -37,8 +39,13 @@ class Server(Fields):
         self.optimizer, moved = session.call(
             descend, self.optimizer, weights.values(), gradient.values()
         )
-        self.weights = weights._replaced(weights._with_values(moved)._only(update.keys()))
+        self.weights = weights._replaced(
+            weights._with_values(moved)._only(update.keys())._made_of([update])
+        )
         self._updates.append(update)
+
+    def report(self, name: str, value: Any) -> None:
+        self._session.reported[name] = np.float64(value)
 
     def first_weights(self) -> EagerWeights:
         session = self._session

@@ -120,6 +120,7 @@ class Session:
         self.has_own_loss = False
         # The names of the options that it has asked for.
         self.uses: set[str] = set()
+        self.reported: dict[str, Any] = {}
 
     def call(self, computation: ConcreteComputation, *arguments: Any) -> Any:
         return self.context.call(computation, arguments[0] if len(arguments) == 1 else arguments)
@@ -197,6 +198,9 @@ class Fields:
 
     def set(self, name: str, value: Any) -> None:
         self._values[name] = value
+
+    def values(self) -> list[Any]:
+        return list(self._values.values())
 
     def to_store(self) -> collections.OrderedDict[str, Any]:
         """In the form in which it lasts."""

@@ -77,6 +77,8 @@ class _Entry(NamedTuple):
     tensor: Any
     # What `hansa.grad` makes of a tensor has the same.
     origin: object
+    # The reductions that it was computed from, as far as that went through whole weights.
+    sources: frozenset[object] = frozenset()
 
 
 class EagerWeights(Weights):
@@ -118,11 +120,24 @@ class EagerWeights(Weights):
             tensor = narrowed(value, None)
             if tensor.dtype == np.float64 and not is_wide:
                 tensor = narrowed(tensor, np.dtype(np.float32))
-            entries[name] = _Entry(read_only(tensor), object())
+            old = self._entries.get(name)
+            entries[name] = _Entry(read_only(tensor), object(), old.sources if old else frozenset())
         return EagerWeights(self._index, self._types, entries, self._statistics)
 
     def _with_held(self, arrays: Sequence[Any]) -> EagerWeights:
         return self._with_values(arrays)
+
+    def _sources(self) -> frozenset[object]:
+        return frozenset().union(*(entry.sources for entry in self._entries.values()))
+
+    def _with_sources(self, more: frozenset[object]) -> EagerWeights:
+        if not more:
+            return self
+        entries = {name: x._replace(sources=x.sources | more) for name, x in self._entries.items()}
+        return EagerWeights(self._index, self._types, entries, self._statistics)
+
+    def _made_of(self, others: Sequence[Weights]) -> EagerWeights:
+        return self._with_sources(frozenset().union(*(native_of(x)._sources() for x in others)))
 
     def _as_same(self, arrays: Sequence[Any]) -> EagerWeights:
         pairs = zip(self._entries.items(), arrays, strict=True)
