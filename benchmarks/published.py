@@ -45,12 +45,13 @@ LENET = {
     "dense_2": (84, 10),
 }
 
-# The leaderboard's tiers. It has the methods of the last within a third of a point.
+# The leaderboard's tiers. It has the methods of the last within a third of a point. pFedMe's
+# strength is PFLlib's default.
 PFLLIB_TIERS = [
     {"FedAvg": (85.85, ["train.algorithm=fed_avg"])},
     {"Per-FedAvg": (95.10, ["train.algorithm=per_fed_avg", "train.first_order=true"])},
     {
-        "pFedMe": (97.25, ["train.algorithm=pfed_me"]),
+        "pFedMe": (97.25, ["train.algorithm=pfed_me", "train.proximal_strength=1"]),
         "FedProto": (97.40, ["train.algorithm=fed_proto"]),
         "FedPer": (97.44, ["train.algorithm=fed_avg", "train.local=['dense_1']"]),
         "Ditto": (97.47, ["train.algorithm=ditto"]),

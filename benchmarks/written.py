@@ -3,10 +3,9 @@
 import argparse
 import statistics
 import sys
+import tomllib
 from pathlib import Path
 from typing import Any
-
-import tomllib
 
 import hansa
 from benchmarks.runs import Run, argument_parser, print_header, print_row, train, usable_cores

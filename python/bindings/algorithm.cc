@@ -59,6 +59,8 @@ void bind_parties(nb::module_& m) {
       .def("set", [](const Server& self, const std::string& name,
                      const Part& value) { self.kept_part(name) = value; })
       .def("step", &Server::step)
+      .def("report", [](const Server& self, const std::string& name,
+                        const Symbols& value) { self.report(name, value); })
       .def("first_weights", &Server::first_weights)
       .def("round", &Server::round)
       .def("graph", &Server::graph, nb::rv_policy::copy)

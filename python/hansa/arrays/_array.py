@@ -181,6 +181,13 @@ class Array(Rebinding, _types.TypedObject):
             return NotImplemented
         return _dispatch(func, args, kwargs)
 
+    @classmethod
+    @_errors.shows_users_line
+    def __torch_function__(cls, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError(
+            "PyTorch's functions do not take traced arrays; use NumPy's, and those of hansa.arrays"
+        )
+
     def __repr__(self) -> str:
         return f"<traced array {self.type_signature}>"
 

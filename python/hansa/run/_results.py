@@ -81,7 +81,8 @@ class TrainResult:
         weights = self.model_weights if client is None else self._packed(self.weights_of(client))
         if not isinstance(weights, ModelWeights):
             raise TypeError(
-                f"the process's weights are no ModelWeights, but {type(weights).__name__}"
+                f"the process's weights are no ModelWeights, but {type(weights).__name__}; set "
+                "the model's from `model_weights` with your own code"
             )
         weights.assign_weights_to(model)
 

@@ -55,6 +55,11 @@ std::vector<std::string> weights_matching(const Model& model, const std::string&
       found.push_back(name);
     }
   }
+  if (!found.empty()) return found;
+  // Keras 3 puts a model's name before its layers'.
+  std::ranges::copy_if(model.weight_names, std::back_inserter(found), [&](const std::string& name) {
+    return name.find('/' + pattern + '/') != std::string::npos;
+  });
   return found;
 }
 

@@ -197,3 +197,15 @@ def test_gradients_pass_through_reduce_and_through_the_gradients_in_it():
     factors = 1 - 0.1 * squares
     expected = factors.prod(), -(squares / factors).sum() * factors.prod()
     np.testing.assert_allclose(list(derivatives(2.0, 0.1, batches)), expected, rtol=1e-12)
+
+
+def test_a_nan_that_pooling_did_not_pick_stays_out_of_its_second_derivative():
+    image, direction, weights = np.float32([[1, 2, 3], [np.nan, 5, 7], [1, 1, 1]]).reshape(
+        3, 1, 1, 3, 1
+    )
+
+    def along(weights, image, direction):
+        first = arrays.grad(lambda x: (arrays.max_pool(x, (1, 2), 1, "same") * weights).sum())
+        return (first(image) * direction).sum()
+
+    assert arrays.grad(along)(weights, image, direction).ravel().tolist() == [5, 7, 7]

@@ -62,9 +62,8 @@ def test_scaffold_over_three_rounds():
         ends, changes = [], []
         for index, data in enumerate(CLIENTS):
             ends.append(descend(w, data, 0.2, each(np.subtract, c, own[index])))
-            changes.append(
-                each(lambda x, y, z, k=len(data): (x - y) / (k * 0.2) - z, w, ends[-1], c)
-            )
+            span = 0.2 * len(data)
+            changes.append(each(lambda x, y, z, span=span: (x - y) / span - z, w, ends[-1], c))
             own[index] = each(np.add, own[index], changes[-1])
         w, c = mean_of(ends), each(lambda x, *ys: x + sum(ys) / 5, c, *changes)
     assert_close(last, w)
@@ -555,6 +554,7 @@ def test_an_if_on_a_traced_value():
     def work(model, server, client):
         if client.steps > 1:
             return server.weights
+        return -server.weights
 
     message = error_of(work)
     assert "np.where" in message and "eager=True" in message and "if client.steps > 1:" in message

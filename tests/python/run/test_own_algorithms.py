@@ -221,6 +221,26 @@ def test_an_aggregator_and_an_attack_reach_an_algorithm_that_steps_by_hand(clien
     assert 0 < distance(first, clipped) <= 0.001
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"simulate.attack": {"fraction": 0.34, "scale": -5}},
+        {"train.aggregator": {"kind": "clip", "norm": 0.001}},
+    ],
+    ids=lambda settings: next(iter(settings)),
+)
+def test_they_act_on_the_change_where_clients_return_whole_weights(clients, settings):
+    @hansa.algorithm
+    def whole(model, server, cohort):
+        weights = cohort.map(lambda client: client.train(server.weights))
+        server.weights = weights.mean(weight=cohort.weights)
+
+    objects = clients | {"model": network()}
+    own = hansa.train(RUN, settings, algorithm=whole, **objects).weights
+    named, plain = (hansa.train(RUN, each, **objects).weights for each in (settings, {}))
+    assert distance(own, named) < 1e-5 < 1e-3 < distance(own, plain)
+
+
 def test_local_tensors_stay_with_its_clients(clients):
     @hansa.algorithm
     def averaged(model, server, cohort):

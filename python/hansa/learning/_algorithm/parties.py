@@ -180,7 +180,7 @@ class Client(Stateful):
             optimizer: One of Hansa's, or a function from parameters to one of `torch.optim`. By
                 default, the run's client optimizer.
             grad: From the weights and a batch to the gradient. By default, `model.grad`.
-            only: A pattern, a list of them, or a part of the weights. The other tensors stay as they are.
+            only: A pattern, a list of them, or a part of the weights. The rest stays as it is.
             epochs: Passes over the round's batches.
         """
         part = None if only is None else weights._part(only)

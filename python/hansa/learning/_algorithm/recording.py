@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import pickle
+import random
 from typing import Any
+
+import numpy as np
 
 from hansa import _context, _core, _wrapper
 from hansa.arrays._tracing import TracingContext, from_symbols, to_symbols
@@ -17,7 +21,7 @@ _ARGUMENTS = "arguments"
 class _RoundContext(TracingContext):
     advice = (
         "choose with np.where, or run the algorithm with eager=True to look at values. A float "
-        "argument is traced too; a bool or an int is not"
+        "argument is traced too, unlike a bool, an int or a value that the function closes over"
     )
 
     def __init__(self, server: _core.algorithm.Server) -> None:
@@ -26,6 +30,10 @@ class _RoundContext(TracingContext):
 
     def admit(self, symbol: _core.Symbol) -> None:
         self._server.check_visible(symbol)
+
+
+def _random_states() -> bytes:
+    return pickle.dumps((random.getstate(), np.random.get_state()))
 
 
 def define(source: Source, arguments: Arguments) -> _core.algorithm.Definition:
@@ -40,7 +48,14 @@ def define(source: Source, arguments: Arguments) -> _core.algorithm.Definition:
         with _context.stack.install(_RoundContext(server)):
             if arguments.scalars:
                 server.keep(_ARGUMENTS, to_symbols(arguments.scalars)[0])
+            before = _random_states()
             caller.run(network, server, cohort, scalars(server))
+            if _random_states() != before:
+                raise ValueError(
+                    f"{source.name} draws from `np.random` or `random`, which would give all "
+                    "clients and rounds the same numbers, since it is traced once; use "
+                    "hansa.arrays.random_normal or random_uniform"
+                )
 
     @_wrapper.callback
     def evaluate(network: Any, server: _core.algorithm.Server, client: Any) -> Any:

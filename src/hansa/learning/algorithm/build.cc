@@ -21,6 +21,7 @@ using namespace internal;
 struct ServerEnding {
   /// The trainable weights, before they are found finite or not.
   Symbols fresh;
+  bool has_changed;
   ServerState kept;
   Symbols wanted;
 };
@@ -56,17 +57,19 @@ ServerEnding end_at_server(Session& session) {
                         ? leafwise::where(accepted, optimizer, session.optimizer->input)
                         : Symbols()},
       {"measurements", {{"update_non_finite", cast(logical_not(accepted), DType::kInt32)}}}};
-  return {fresh, std::move(kept), std::move(wanted)};
+  return {fresh, has_changed, std::move(kept), std::move(wanted)};
 }
 
 /// In a further piece of the clients, on the states as a round finds them.
 Symbols record_own_weights(const SessionPtr& session, const Definition& definition) {
   Session& now = *session;
-  for (State* state : {&now.server_state, &now.client_state}) {
-    for (Kept& field : state->fields) field.value = field.start;
-  }
+  now.is_measuring = true;
+  for (Kept& field : now.server_state.fields) field.value = field.start;
   now.weights = now.first_sent;
   now.statistics->values = now.weights_input["non_trainable"];
+  // Only a client that has trained is measured so, and its state has left its first value behind.
+  for (Kept& field : now.client_state.fields)
+    now.recording.within(now.work->first_piece, [&] { field.value = now.as_given(field); });
   now.enter_clients();
   Weights own = now.weights;
   if (definition.evaluate)
@@ -129,7 +132,7 @@ class Builder {
     Built built{learning::internal::with_composed_state(
                     initialize, next, server_.kept.hparams(state.member()["client_work"]),
                     finalizer_ ? finalizer_->hparams : learning::no_hparams(Type())),
-                std::nullopt, session_.uses};
+                std::nullopt, session_.uses, server_.has_changed};
     built.process.initial_client_state = first_of_client;
     if (is_measured_) {
       built.own_weights = federated_computation(
@@ -194,11 +197,11 @@ class Builder {
                         {"client_work", server_.kept.next(of_server["kept"], aggregated.own)},
                         {"aggregator", aggregated.state},
                         {"finalizer", of_server["optimizer"]}})},
-        {"metrics", federated_zip({{"distributor", sent["measurements"]},
-                                   {"client_work",
-                                    client_.measurements(of_clients, of_server["kept"]["rate"])},
-                                   {"aggregator", aggregated.measurements},
-                                   {"finalizer", of_server["measurements"]}})}};
+        {"metrics",
+         federated_zip({{"distributor", sent["measurements"]},
+                        {"client_work", client_.measurements(of_clients, of_server["kept"])},
+                        {"aggregator", aggregated.measurements},
+                        {"finalizer", of_server["measurements"]}})}};
     client_.add_results(of_clients, output);
     return Traced::structure(output);
   }

@@ -38,6 +38,8 @@ struct Built {
   /// the process's state and the client's. It is not set if that is the server's.
   std::optional<Computation> own_weights;
   Uses uses;
+  /// If not, the clients share no model.
+  bool changes_weights = true;
 };
 
 /// Throws a `TypeError` or a `ValueError` that names the cause if the definition breaks a rule of

@@ -44,7 +44,7 @@ learning::ClientWorkProcess build_client_work(const learning::Model& model,
     std::vector<NamedTraced> output = {
         {"state", kept.next(of_server, reduced.own)},
         {"result", federated_zip(Traced::structure(result))},
-        {"measurements", ending.measurements(of_clients, of_server["rate"])}};
+        {"measurements", ending.measurements(of_clients, of_server)}};
     ending.add_results(of_clients, output);
     return Traced::structure(output);
   };

@@ -178,7 +178,7 @@ Part& Client::kept_part(const std::string& name) const {
 
 Parts Client::fold_parts(const Parts& first, const Step& step, int64_t epochs) const {
   Session& session = *session_;
-  session.check_at_client("a fold");
+  session.check_has_batches("a fold");
   if (epochs < 1) throw ValueError("a fold needs at least 1 epoch, got {}", epochs);
   for (const Part& part : first) session.check_visible(part);
   internal::Work& work = *session.work;
@@ -214,7 +214,8 @@ Parts Client::fold_parts(const Parts& first, const Step& step, int64_t epochs) c
       session.recording.fold(learning::repeated(work.batches, epochs), start.leaves(), one_step));
   session.statistics->values = last.statistics;
   for (size_t index = 0; index < first.size(); ++index) {
-    if (!is_trained[index]) continue;
+    const std::vector<Symbol> before = internal::held_of(first[index]);
+    if (!is_trained[index] && (before.empty() || !work.models.contains(before[0]))) continue;
     for (const Symbol& tensor : internal::held_of(last.parts[index])) work.models.emplace(tensor);
   }
   if (session.steps.empty() && !work.totals) {
@@ -276,17 +277,17 @@ Weights Client::gradient(const Weights& weights) const {
 }
 
 Symbol Client::steps() const {
-  session_->check_at_client("a client's steps");
+  session_->check_has_batches("a client's steps");
   return cast(session_->work->steps, DType::kFloat32);
 }
 
 Symbol Client::examples() const {
-  session_->check_at_client("a client's examples");
+  session_->check_has_batches("a client's examples");
   return cast(session_->work->examples, DType::kFloat32);
 }
 
 Symbols Client::totals() const {
-  session_->check_at_client("a client's totals");
+  session_->check_has_batches("a client's totals");
   const std::optional<Symbols>& totals = session_->work->totals;
   return totals ? *totals : session_->model().initial_totals(session_->graph());
 }

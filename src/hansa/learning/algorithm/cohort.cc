@@ -103,6 +103,7 @@ std::vector<Results> Cohort::map_parts(const std::function<Parts(const Client&)>
   if (session.work) session.statistics->values = session.work->last_statistics;
   session.enter_clients();
   internal::Work& done = *session.work;
+  for (const Symbol& tensor : session.weights.held()) done.models.emplace(tensor);
   const Client client(session_);
   // It counts the batches, and runs only if they are asked for before another fold has done so.
   if (!done.steps.is_valid())

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "hansa/language/federated.h"
+#include "hansa/learning/compute.h"
 #include "hansa/learning/evaluation.h"
 #include "hansa/local/leafwise.h"
 
@@ -97,11 +98,25 @@ std::optional<Computation> ClientEnding::initial_state() const {
   return free_computation(session_.recording, state_.of(&Slot::first));
 }
 
-Traced ClientEnding::measurements(const Traced& made, const Traced& learning_rate) const {
+Traced ClientEnding::measurements(const Traced& made, const Traced& of_server) const {
+  const Traced learning_rate = of_server["rate"];
   std::vector<NamedTraced> fields = {
       {"train", session_.work->totals ? training_metrics(session_.model(), session_.options,
                                                          made["totals"], made["report"]["rejected"])
                                       : federated_sum(made["totals"])}};
+  if (!session_.reported.empty()) {
+    fields[0].value =
+        learning::compute({fields[0].value, of_server["reported"]}, [](const Symbols& in) {
+          std::vector<NamedSymbols> all = in[0].fields();
+          for (const NamedSymbols& field : in[1].fields()) {
+            if (std::ranges::count(all, field.name, &NamedSymbols::name) > 0)
+              throw ValueError("there is a metric {:?} already; report it by another name",
+                               field.name);
+            all.push_back(field);
+          }
+          return Symbols::structure(std::move(all));
+        });
+  }
   if (learning_rate.size() > 0) fields.push_back({"client_learning_rate", learning_rate[0]});
   return federated_zip(Traced::structure(fields));
 }

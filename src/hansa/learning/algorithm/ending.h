@@ -48,8 +48,8 @@ class ClientEnding {
 
   // These take what `wanted` became.
 
-  /// `learning_rate` is `<>` unless there is a schedule.
-  Traced measurements(const Traced& made, const Traced& learning_rate) const;
+  /// `of_server` is what `ServerState::wanted` became.
+  Traced measurements(const Traced& made, const Traced& of_server) const;
   /// Adds `client_state` and `clients` to a result, where there are such.
   void add_results(const Traced& made, std::vector<NamedTraced>& results) const;
 

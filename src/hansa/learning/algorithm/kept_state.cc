@@ -89,6 +89,9 @@ Part& Session::keep(State& state, size_t piece, const std::string& name, const P
   const Part start =
       value_from(*this, first, is_fixed ? input : leafwise::where(*state.started, input, form),
                  has_statistics);
+  if (is_clients && has_statistics) {
+    for (const Symbol& tensor : held_of(start)) work->models.emplace(tensor);
+  }
   const Symbols zeros = is_fixed ? form : leafwise::zeros(graph(), form.type());
   return state.fields.emplace_back(Kept{name, input, zeros, start, start, has_statistics}).value;
 }
@@ -113,6 +116,13 @@ Symbols Session::stored(const Kept& field) const {
     }
     return conform_to_type(form_of(*this, field.value, field.has_statistics), field.input.type());
   });
+}
+
+Part Session::as_given(const Kept& field) const {
+  const auto* weights = std::get_if<Weights>(&field.start);
+  if (weights == nullptr) return field.input;
+  const Weights like = field.has_statistics ? with_statistics(*weights, statistics) : *weights;
+  return value_from(*this, like, field.input, field.has_statistics);
 }
 
 Symbol Session::is_sound(const State& state) const {

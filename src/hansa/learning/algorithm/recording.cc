@@ -211,6 +211,16 @@ void Recording::check_visible(const Symbol& symbol) const {
       "its sum(), mean() or collect()");
 }
 
+std::vector<bool> Recording::readers_of(const Symbols& inputs) const {
+  std::vector<bool> reads(graph_.size());
+  for (const Symbol& input : inputs.leaves()) reads[input.node().id] = true;
+  for (size_t id = 0; id < reads.size(); ++id) {
+    for (const BuiltNode::Source& source : graph_.node(id).sources)
+      reads[id] = reads[id] || reads[source.node];
+  }
+  return reads;
+}
+
 bool Recording::is_free(const Symbols& value) const {
   bool free = true;
   visit_needed(graph_, 0, value.leaves(),

@@ -70,6 +70,8 @@ class Recording {
 
   /// Throws a `ValueError` with the remedy if the present piece cannot read the tensor.
   void check_visible(const Symbol& symbol) const;
+  /// For each node, whether it is computed from one of these inputs, with no reduction between.
+  std::vector<bool> readers_of(const Symbols& inputs) const;
   /// Whether it depends on no input.
   bool is_free(const Symbols& value) const;
 

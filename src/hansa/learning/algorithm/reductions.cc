@@ -61,8 +61,8 @@ Reductions::Reductions(const Session& session, const Definition& definition, con
   }
   const Liveness upstream(session.recording, weights);
   main_ = largest(upstream, true);
-  attacked_ = largest(upstream, false);
-  choose_aggregator(definition);
+  choose_attacked(upstream);
+  choose_aggregator(definition, upstream);
   for (const size_t index : live_) {
     const Reduction& reduction = session.reductions[index];
     if (reduction.kind == Kind::kCollect && guards_.secure) {
@@ -86,7 +86,9 @@ std::optional<size_t> Reductions::largest(const Liveness& upstream, bool of_mean
   std::optional<size_t> best;
   const auto rank = [&](size_t index) {
     const Reduction& reduction = session_.reductions[index];
-    return std::pair(upstream.has_any(reduction.result), elements_of(reduction.value));
+    // An earlier map's mean, such as a gradient for a correction, only prepares the update.
+    return std::tuple(upstream.has_any(reduction.result), reduction.of_weights.has_value(),
+                      reduction.piece, elements_of(reduction.value));
   };
   for (const size_t index : live_) {
     const Reduction& reduction = session_.reductions[index];
@@ -97,7 +99,59 @@ std::optional<size_t> Reductions::largest(const Liveness& upstream, bool of_mean
   return best;
 }
 
-void Reductions::choose_aggregator(const Definition& definition) {
+void Reductions::choose_attacked(const Liveness& upstream) {
+  const std::optional<size_t> update = largest(upstream, false);
+  for (const size_t index : live_) {
+    const Reduction& reduction = session_.reductions[index];
+    if (reduction.piece != session_.reductions[update.value_or(index)].piece) continue;
+    if (index == update || (reduction.of_weights &&
+                            (upstream.has_any(reduction.result) ||
+                             reduction.of_weights == session_.reductions[*update].of_weights))) {
+      attacked_.insert(index);
+    }
+  }
+}
+
+/// Whole weights that were clipped or noised as if they were an update would ruin the model.
+void Reductions::check_is_a_change() const {
+  const Recording& recording = session_.recording;
+  std::vector<Symbols> results;
+  for (const size_t index : joined_) results.push_back(session_.reductions[index].result);
+  std::vector<Symbols> states = {session_.weights_input};
+  for (const Kept& field : session_.server_state.fields) {
+    if (elements_of(field.input) > std::ssize(field.input.leaves())) states.push_back(field.input);
+  }
+  const std::vector<bool> of_aggregator = recording.readers_of(Symbols::tuple(results));
+  const std::vector<bool> of_state = recording.readers_of(Symbols::tuple(states));
+  for (const Symbol& tensor : session_.weights.held()) {
+    if (!of_aggregator[tensor.node().id] || of_state[tensor.node().id]) continue;
+    throw ValueError(
+        "an aggregator or an attack is made for updates, and would be given whole weights; have "
+        "the clients "
+        "return their weights minus the server's, and add the mean of that");
+  }
+}
+
+void Reductions::join_all(const Definition& definition) {
+  if (definition.never_private != nullptr)
+    learning::internal::refuse_privacy(definition.name, definition.never_private);
+  joined_.clear();
+  for (const size_t index : live_) {
+    const Reduction& reduction = session_.reductions[index];
+    if (reduction.kind == Kind::kSize) continue;
+    if (reduction.kind != Kind::kMean || reduction.factory ||
+        reduction.piece != session_.reductions[*main_].piece) {
+      throw ValueError(
+          "{} cannot go with a private aggregator: one draw of noise covers only the sums and "
+          "means "
+          "of one map; do without collect() and without a second map",
+          definition.name);
+    }
+    joined_.push_back(index);
+  }
+}
+
+void Reductions::choose_aggregator(const Definition& definition, const Liveness& upstream) {
   const learning::TrainingOptions& options = session_.options;
   const std::vector<Reduction>& all = session_.reductions;
   if (!main_) {
@@ -121,23 +175,27 @@ void Reductions::choose_aggregator(const Definition& definition) {
   learning::internal::check_weighting(options, is_weighted(*main_));
   aggregator_ = learning::internal::create_aggregator(options, all[*main_].value.type());
   guards_ = aggregators::guards_of(*aggregator_);
-  if (!learning::internal::is_private(options.aggregator, *aggregator_)) return;
-
-  if (definition.never_private != nullptr)
-    learning::internal::refuse_privacy(definition.name, definition.never_private);
-  std::vector<Type> types;
-  for (const size_t index : live_) {
-    if (all[index].kind == Kind::kSize) continue;
-    if (all[index].kind != Kind::kMean || all[index].factory ||
-        all[index].piece != all[*main_].piece) {
-      learning::internal::refuse_privacy(
-          definition.name, "one draw of noise covers only the sums and means of one map");
-    }
-    joined_.push_back(index);
-    types.push_back(all[index].value.type());
+  is_private_ = learning::internal::is_private(options.aggregator, *aggregator_);
+  if (is_private_) {
+    join_all(definition);
+    learning::internal::check_private(options, std::ranges::any_of(joined_, is_weighted),
+                                      session_.work->statistics_change.size() > 0);
+  } else {
+    // An update may come in parts, such as a body and a head.
+    const Reduction& main = all[*main_];
+    std::ranges::copy_if(live_, std::back_inserter(joined_), [&](size_t index) {
+      const Reduction& other = all[index];
+      return index == main_ || (other.kind == Kind::kMean && other.of_weights && !other.factory &&
+                                other.piece == main.piece && other.weighed_by == main.weighed_by &&
+                                upstream.has_any(other.result));
+    });
   }
-  learning::internal::check_private(options, std::ranges::any_of(joined_, is_weighted),
-                                    session_.work->statistics_change.size() > 0);
+  if (!options.aggregator.is_plain && definition.never_aggregated != nullptr)
+    throw ValueError("{} takes no aggregator: {}", definition.name, definition.never_aggregated);
+  if (!options.aggregator.is_plain || session_.clients.scale_updates) check_is_a_change();
+  std::vector<Type> types;
+  types.reserve(joined_.size());
+  for (const size_t index : joined_) types.push_back(all[index].value.type());
   if (joined_.size() > 1)
     aggregator_ = learning::internal::create_aggregator(options, Type::tuple(types));
 }
@@ -182,7 +240,7 @@ Traced Reductions::reduce(size_t index, const Traced& value, const Traced& weigh
   if (reduction.kind == Kind::kMean)
     return stateless(aggregators::guarded_mean(guards_).create(type, DType::kFloat32),
                      {value, weight});
-  if (reduction.kind == Kind::kSize && !joined_.empty()) {
+  if (reduction.kind == Kind::kSize && is_private_) {
     if (!session_.clients.expected_cohort) {
       throw ValueError(
           "with a private aggregator, a sum() and the cohort's size need the number of clients "
@@ -203,7 +261,7 @@ void Reductions::reduce_all(size_t piece, const Traced& wanted, const std::optio
     if (session_.reductions[index].piece != piece) continue;
     const Traced pair = wanted[place++];
     Traced value = pair[0];
-    if (scale && index == attacked_) {
+    if (scale && attacked_.contains(index)) {
       value = map_local({value, *scale}, [](const Symbols& own, const Symbol& factor) {
         return leafwise::scale(own, factor);
       });

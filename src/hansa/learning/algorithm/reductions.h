@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "hansa/aggregators/guards.h"
@@ -44,7 +45,10 @@ class Reductions {
 
  private:
   std::optional<size_t> largest(const Liveness& upstream, bool of_means) const;
-  void choose_aggregator(const Definition& definition);
+  void choose_attacked(const Liveness& upstream);
+  void choose_aggregator(const Definition& definition, const Liveness& upstream);
+  void join_all(const Definition& definition);
+  void check_is_a_change() const;
   Traced through_aggregator(const Traced& value, const Traced& weight, States& states) const;
   Traced reduce(size_t index, const Traced& value, const Traced& weight, States& states) const;
   void reduce_all(size_t piece, const Traced& wanted, const std::optional<Traced>& scale,
@@ -53,9 +57,12 @@ class Reductions {
   const Session& session_;
   /// By their numbers in the session.
   std::vector<size_t> live_;
-  std::optional<size_t> main_, attacked_;
-  /// With a private aggregator, all that it takes as one value.
+  std::optional<size_t> main_;
+  /// Those that an attack scales.
+  std::set<size_t> attacked_;
+  /// All that the aggregator takes, as one value.
   std::vector<size_t> joined_;
+  bool is_private_ = false;
   std::optional<AggregationProcess> aggregator_;
   aggregators::Guards guards_;
   std::vector<AggregationProcess> own_;

@@ -15,7 +15,8 @@ using Kind = Reduction::Kind;
 
 bool is_plain(const Session& session) {
   const aggregators::Factory& factory = session.options.aggregator;
-  return factory.is_plain && factory.weighted && !session.weights_are_sent;
+  return factory.is_plain && factory.weighted && !session.weights_are_sent &&
+         !session.clients.scale_updates;
 }
 
 Symbols tensors_of(const Part& part, bool as_held) {
@@ -77,9 +78,16 @@ Symbols reduce(Session& session, Kind kind, const std::function<void(Reduction&)
   return session.reductions.emplace_back(std::move(reduction)).result;
 }
 
-Part total_of(Session& session, const Returned& returned, Kind kind, bool as_floats) {
+std::optional<size_t> if_weights(const Session& session, size_t index) {
+  return std::holds_alternative<Weights>(session.returned.at(index).value) ? std::optional(index)
+                                                                           : std::nullopt;
+}
+
+Part total_of(Session& session, size_t index, Kind kind, bool as_floats) {
+  const Returned& returned = session.returned.at(index);
   Symbols tensors;
   const Symbols sums = reduce(session, kind, [&](Reduction& reduction) {
+    reduction.of_weights = if_weights(session, index);
     tensors = tensors_of(returned.value, true);
     reduction.value = leafwise::zero_unless(returned.counts, as_numbers(tensors, as_floats));
     reduction.weight = cast(returned.counts, DType::kFloat32);
@@ -107,10 +115,11 @@ Part Results::mean(const std::optional<Results>& weight,
   if (is_usual && returned.mean) return *returned.mean;
   // Any other aggregator is shown the model's own layouts.
   const bool as_held = is_plain(session) && !factory;
-  // What clips, rounds or adds noise must act on the change of trained weights.
+  // What clips, rounds, attacks or adds noise must act on the change of trained weights.
   const std::optional<Weights> origin = as_held ? std::nullopt : returned.origin;
   const Symbols mean = reduce(session, Kind::kMean, [&](Reduction& reduction) {
     reduction.factory = factory;
+    reduction.of_weights = if_weights(session, index_);
     Symbol counts = returned.counts;
     reduction.weight = cast(counts, DType::kFloat32);
     if (weight) {
@@ -118,6 +127,7 @@ Part Results::mean(const std::optional<Results>& weight,
       const auto* number = std::get_if<Symbols>(&given.value);
       if (number == nullptr || number->is_struct() || !number->symbol().shape().is_scalar())
         throw TypeError("a mean's weight must be one number from each client");
+      reduction.weighed_by = number->symbol();
       counts = logical_and(counts, given.counts);
       reduction.weight = leafwise::zero_unless(counts, cast(*number, DType::kFloat32));
       reduction.weighting =
@@ -134,7 +144,7 @@ Part Results::mean(const std::optional<Results>& weight,
 Part Results::sum() const {
   Session& session = *session_;
   const Returned& returned = session.returned.at(index_);
-  if (is_plain(session)) return total_of(session, returned, Kind::kSum, false);
+  if (is_plain(session)) return total_of(session, index_, Kind::kSum, false);
   const Symbols means = tensors_of(mean(), true);
   const Symbol size = size_with(session, returned.counts);
   const Symbols sums = leafwise::zero_unless(size > 0, leafwise::scale(means, size));
@@ -142,7 +152,7 @@ Part Results::sum() const {
 }
 
 Part Results::exact_sum() const {
-  return total_of(*session_, session_->returned.at(index_), Kind::kExactSum, !is_plain(*session_));
+  return total_of(*session_, index_, Kind::kExactSum, !is_plain(*session_));
 }
 
 Part Results::collect() const {

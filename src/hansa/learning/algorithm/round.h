@@ -37,7 +37,8 @@ class Pass {
 /// The model. Weights may lack tensors, and the server's then stand in for those.
 ///
 /// In a fold, a step's first pass in training moves the statistics that go with its weights. The
-/// first fold that has such a pass gives the round's training metrics.
+/// first fold that has such a pass gives the round's training metrics. Out of training,
+/// `Server::weights` itself has the server's statistics.
 class Network {
  public:
   explicit Network(SessionPtr session) : session_(std::move(session)) {}
@@ -86,6 +87,8 @@ class Server {
 
   /// A step of the options' server optimizer, with `update` as its gradient.
   void step(const Weights& update) const;
+  /// Adds a scalar to the round's training metrics.
+  void report(const std::string& name, const Symbol& value) const;
   /// What the weights were before the first round.
   Weights first_weights() const;
   /// The int32 number of rounds done.
@@ -172,10 +175,10 @@ class Client {
   SessionPtr session_;
 };
 
-/// One result of each client. The options' aggregator takes the largest that moves the weights, and
-/// the others go through a mean that is as secure, robust or clipped. A private aggregator takes
-/// all of them as one value. Of weights that a fold has trained, they see the change from the
-/// server's.
+/// One result of each client. The options' aggregator takes the largest, of the last map, that
+/// moves the weights, together with any other weights that do so and are weighed alike. The rest go
+/// through a mean that is as secure, robust or clipped. A private aggregator takes all of them as
+/// one value. Of weights that a fold has trained, an aggregator sees the change from the server's.
 class Results {
  public:
   Results(SessionPtr session, size_t index) : session_(std::move(session)), index_(index) {}
@@ -261,6 +264,8 @@ struct Definition {
   bool allows_local = true;
   /// If set, it is why a private aggregator is refused.
   const char* never_private = nullptr;
+  /// Likewise for any aggregator but the plain mean.
+  const char* never_aggregated = nullptr;
   /// Whether the state holds the client optimizer's hyperparameters, where `hparams` can set them.
   bool keeps_hparams = true;
 };

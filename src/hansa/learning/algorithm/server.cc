@@ -71,6 +71,14 @@ void Server::step(const Weights& update) const {
   std::tie(state, weights) = stepper.next(state, weights, update);
 }
 
+void Server::report(const std::string& name, const Symbol& value) const {
+  session_->check_at_server("a report");
+  check_visible(value);
+  if (!value.shape().is_scalar())
+    throw TypeError("the metric {:?} must be one number, but is {}", name, value.info().spec());
+  session_->reported.push_back({name, cast(value, DType::kFloat64)});
+}
+
 Weights Server::first_weights() const {
   Session& session = *session_;
   std::optional<Weights> first;

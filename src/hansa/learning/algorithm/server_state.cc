@@ -33,7 +33,8 @@ ServerState::ServerState(const Session& session, const Symbol& accepted) : sessi
   }
   const bool is_scheduled = session.options.client_learning_rate && session.hparams;
   wanted_ = {{"slots", slots_.of(&Slot::next)},
-             {"rate", is_scheduled ? *session.hparams : Symbols()}};
+             {"rate", is_scheduled ? *session.hparams : Symbols()},
+             {"reported", Symbols::structure(session.reported)}};
 }
 
 Traced ServerState::join(const Traced& slots, const std::vector<Traced>& own) const {

@@ -16,7 +16,8 @@ class ServerState {
   /// All but the counts of rounds stay as they were unless the round is `accepted`.
   ServerState(const Session& session, const Symbol& accepted);
 
-  /// Of the server's last piece. Its field `rate` is `<learning_rate>` with a schedule, or `<>`.
+  /// Of the server's last piece. It has `reported`, and `rate`: `<learning_rate>` with a schedule,
+  /// or `<>`.
   const Symbols& wanted() const { return wanted_; }
 
   Traced first(const Reductions& reductions) const;

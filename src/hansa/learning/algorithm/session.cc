@@ -37,6 +37,14 @@ void Session::check_at_client(std::string_view what) const {
     throw ValueError("{} is used outside the client's work", what);
 }
 
+void Session::check_has_batches(std::string_view what) const {
+  check_at_client(what);
+  if (!is_measuring) return;
+  throw ValueError(
+      "a client has no training batches when it is measured; keep its tuned model as state in its "
+      "work, or fine-tune with evaluate.personalize");
+}
+
 void Session::check_visible(const Part& part) const {
   for (const Symbol& tensor : held_of(part)) recording.check_visible(tensor);
 }

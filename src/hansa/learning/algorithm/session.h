@@ -60,6 +60,9 @@ struct Reduction {
   Symbol weight;
   Weighting weighting = Weighting::kNone;
   std::optional<aggregators::Factory> factory;
+  /// For a mean or a sum of weights: the number of what was returned, and what weighs it.
+  std::optional<size_t> of_weights;
+  std::optional<Key> weighed_by;
   /// Inputs at the server.
   Symbols result;
 };
@@ -90,7 +93,7 @@ struct Work {
   Symbol is_sound, counts;
   Symbols statistics_change;
   bool has_moved_statistics = false;
-  /// The tensors that folds have trained.
+  /// The tensors of the server's model and of the client's own, and what folds have made of them.
   std::set<Key> models;
   /// The last result of `Client::train`.
   std::optional<Weights> trained;
@@ -106,6 +109,7 @@ struct Session {
   /// These throw a `ValueError` that starts with `what`, if it is called in another place.
   void check_at_server(std::string_view what) const;
   void check_at_client(std::string_view what) const;
+  void check_has_batches(std::string_view what) const;
   void check_visible(const Part& part) const;
 
   /// The tensors of `subset` among `trainable`, with the client's statistics.
@@ -128,6 +132,8 @@ struct Session {
   Part& kept(State& state, const std::string& name);
   /// The form in which a field's value lasts. Throws a `TypeError` if it is not that of its start.
   Symbols stored(const Kept& field) const;
+  /// A field as the round is given it, whether or not it has had its first value.
+  Part as_given(const Kept& field) const;
   /// Whether all that has changed in the state is finite.
   Symbol is_sound(const State& state) const;
 
@@ -147,6 +153,8 @@ struct Session {
   Recording recording;
   Uses uses;
   bool is_open = true;
+  /// Whether `Definition::evaluate` is running.
+  bool is_measuring = false;
   /// Whether a gradient may be of another loss than the model's.
   bool has_own_loss = false;
 
@@ -165,6 +173,7 @@ struct Session {
   std::optional<Kept> rates;
   std::optional<Symbols> hparams;
   std::optional<Symbol> round;
+  std::vector<NamedSymbols> reported;
   /// The server optimizer's state, the tensors that it is for, and its gradients.
   std::optional<Kept> optimizer;
   std::optional<learning::Subset> stepped;

@@ -18,7 +18,8 @@ std::vector<Weights*> models_of(const Server& server, int64_t clusters) {
 std::vector<Weights*> keep_models(const Network& model, const Server& server, int64_t clusters) {
   if (model.averages_statistics())
     throw ValueError(
-        "ifca's models cannot share statistics, such as batch norm's; make them local");
+        "ifca's models cannot share statistics, such as batch norm's; make those alone local, as "
+        "\"*.running_*\" or \"*moving_*\" does");
   for (int64_t j = 1; j < clusters; ++j) server.keep(fmt::format("cluster_{}", j), server.weights);
   return models_of(server, clusters);
 }
@@ -68,7 +69,8 @@ Definition ifca(int64_t clusters) {
   return {.name = "ifca",
           .round = round,
           .evaluate = evaluate,
-          .never_private = "the clusters that its clients choose would bypass the noise"};
+          .never_private = "the clusters that its clients choose would bypass the noise",
+          .never_aggregated = "each cluster has a mean of its own, which may be of one client"};
 }
 
 BaselineDef ifca_def() {

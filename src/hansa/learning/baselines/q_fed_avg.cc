@@ -10,9 +10,10 @@ Definition q_fed_avg(double q) {
     const auto [deltas, curvatures] = cohort.map([&](const Client& client) {
       const Symbol loss = client.loss(server.weights) + 1e-10;
       const Symbol lipschitz = 1 / server.client_optimizer(server.weights).hparam("learning_rate");
-      const Weights change = lipschitz * (server.weights - client.train(server.weights));
+      const Weights change = server.weights - client.train(server.weights);
+      // Both are the paper's over the Lipschitz constant, so that a clip meets an update's size.
       return std::tuple(pow(loss, q) * change,
-                        q * pow(loss, q - 1) * change.dot(change) + lipschitz * pow(loss, q));
+                        q * pow(loss, q - 1) * lipschitz * change.dot(change) + pow(loss, q));
     });
     server.step(deltas.mean() / curvatures.mean());
   };

@@ -9,7 +9,7 @@ Definition scaffold() {
   const auto round = [](const Network& model, const Server& server, const Cohort& cohort) {
     Weights& control = server.keep("control", server.weights.zeros());
     const auto [updates, changes] = cohort.map([&](const Client& client) {
-      Weights& own = client.keep("", control.zeros());
+      Weights& own = client.keep("", control.zeros());  // Its whole state, so nameless.
       const Weights drift = control - own;
       const Stepper optimizer = server.client_optimizer(server.weights);
       const auto step = [&](const Symbols& state, const Weights& w, const Weights& sum,
