@@ -194,22 +194,26 @@ TEST_P(ConvTest, BandsOfFewChannels) {
     return WindowAxis{.input = input, .output = output, .size = size, .pad_before = pad};
   };
   for (int i = 0; i < 30; ++i) {
-    const ConvShape shape{{between(1, 4), axis(5), axis(between(4, 5)), between(3, 10)},
-                          between(6, 35)};
+    ConvShape shape{{between(1, 4), axis(5), axis(between(4, 5)), between(3, 10)}, between(6, 35)};
+    check(shape);
+    // Only a height without padding goes by bands.
+    WindowAxis& height = shape.window.height;
+    height = {.input = height.input, .output = height.input - 4, .size = 5};
     ASSERT_NE(conv_by_bands({shape}), nullptr) << describe(shape.window);
     check(shape);
   }
 }
 
 TEST_P(ConvTest, BandsKeepAnInputThatIsNotFiniteNearItsWindows) {
-  const ConvShape shape = same_padding(2, 13, 5, 6, 7);
+  ConvShape shape = same_padding(2, 13, 5, 6, 7);
+  shape.window.height = {.input = 13, .output = 9, .size = 5};
   Arrays given = random_arrays(shape, true);
   given.input[0] = kNan;
   const auto output = Passes(shape, true, Activation::kRelu).run(given, 0)[0];
   for (size_t i = 0; i < output.size(); ++i) {
     const size_t y = i / 7 / 13, x = i / 7 % 13;
-    if (y == 3 && x < 3) continue;
-    ASSERT_EQ(std::isnan(output[i]), y < 3 && x < 3) << i;
+    if (y > 0 && y < 4 && x < 3) continue;
+    ASSERT_EQ(std::isnan(output[i]), y == 0 && x < 3) << i;
   }
 }
 

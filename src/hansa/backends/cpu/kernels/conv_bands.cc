@@ -88,10 +88,9 @@ class Bands {
     const WindowAxis& height = window_.height;
     const float* lines[kPoints];
     const int64_t image = band / per_image_;
-    int64_t y = static_cast<int64_t>(band % per_image_ * kBand) - height.pad_before;
+    auto y = static_cast<int64_t>(band % per_image_ * kBand);
     for (const float*& from : lines) {
-      from = y < 0 || y >= height.input ? padding_
-                                        : args_.first + (image * height.input + y) * input_line_;
+      from = y >= height.input ? padding_ : args_.first + (image * height.input + y) * input_line_;
       ++y;
     }
     to += window_.width.pad_before * window_.channels;
@@ -218,7 +217,9 @@ std::unique_ptr<ConvMethod> conv_by_bands(const ConvProblem& problem) {
     return axis.stride == 1 && axis.dilation == 1 && axis.pad_before >= 0 && axis.output > 0 &&
            axis.input > 0 && axis.size > 0 && Interior(axis).count == axis.output;
   };
-  if (problem.pass != ConvPass::kForward || height.size != 5 || !is_plain(height) ||
+  // A line whose window is partly padding would have a whole band's error on fewer terms.
+  const bool is_padded = height.pad_before > 0 || height.output > height.input - height.size + 1;
+  if (problem.pass != ConvPass::kForward || height.size != 5 || is_padded || !is_plain(height) ||
       !is_plain(width) || std::min({batch, channels, problem.shape.filters}) == 0) {
     return nullptr;
   }
