@@ -115,3 +115,24 @@ def test_tensorflow_runs_the_second_derivative_too(name):
     context = hansa.backends.native.ExecutionContext(engine="tensorflow")
     with hansa.framework.get_context_stack().install(context):
         assert_same(step.gradients(squared_norm), native)
+
+
+@pytest.mark.parametrize("engine", ["native", "tensorflow"])
+@pytest.mark.parametrize("in_function", [False, True])
+def test_the_second_derivative_of_pooling_keeps_its_input(engine, in_function):
+    window = {"ksize": [1, 1, 2, 1], "strides": [1, 1, 1, 1], "padding": "SAME"}
+
+    def pick(x, grad):
+        pooled = tf.raw_ops.MaxPool(input=x, **window)
+        return tf.raw_ops.MaxPoolGradGrad(orig_input=x, orig_output=pooled, grad=grad * 2, **window)
+
+    images = hansa.TensorType(np.float32, [1, 1, 3, 1])
+
+    @hansa.tensorflow.computation(images, images)
+    def picked(x, grad):
+        return (tf.function(pick) if in_function else pick)(x, grad)
+
+    context = hansa.backends.native.ExecutionContext(engine=engine)
+    with hansa.framework.get_context_stack().install(context):
+        found = picked(*np.float32([[1, 2, 3], [np.nan, 5, 7]]).reshape(2, 1, 1, 3, 1))
+    assert found.ravel().tolist() == [10, 14, 14]

@@ -58,6 +58,30 @@ std::string free_scope(const Graph& graph) {
   return "hansa" + std::string(most, '_');
 }
 
+/// TensorFlow's MaxPoolGradGrad zeroes its third input before it reads it, if that has the result's
+/// size and no later reader. So each gets one, which passes the result on under the node's name.
+void keep_pooled_gradients(std::vector<Node>& nodes, const std::string& scope, bool in_function) {
+  for (size_t index = 0, count = nodes.size(); index < count; ++index) {
+    if (!nodes[index].op.starts_with("MaxPoolGradGrad")) continue;
+    Node pick = nodes[index];
+    const DType* dtype = pick.attrs.contains("T") ? pick.attrs.at("T").get_if<DType>() : nullptr;
+    if (dtype == nullptr || pick.inputs.size() < 3) continue;
+    pick.name = fmt::format("{}/pick{}", scope, index);
+    nodes[index] = {
+        .name = nodes[index].name,
+        .op = "IdentityN",
+        .inputs = {{pick.name, 0, in_function ? "output" : ""}, pick.inputs[2]},
+        .attrs = {{"T", std::vector{*dtype, *dtype}}, {"_grappler_do_not_remove", true}}};
+    nodes.push_back(std::move(pick));
+  }
+}
+
+Library keeping_pooled_gradients(const Library& library, const std::string& scope) {
+  std::vector<Function> functions = library.functions();
+  for (Function& function : functions) keep_pooled_gradients(function.nodes, scope, true);
+  return Library(std::move(functions), library.gradients(), library.extra());
+}
+
 class ForeignCallable : public Callable {
  public:
   /// `parameters` and `results` are the types of the inputs and outputs, or empty if not known.
@@ -83,9 +107,12 @@ class ForeignCallable : public Callable {
       leaving_.try_emplace(index, results[index].element(), fmt::format("{}/out{}/", scope, index),
                            added);
     }
+    keep_pooled_gradients(nodes, scope, false);
     for (Node& node : nodes) node.device = to_string(device);
     nodes.insert(nodes.end(), added.begin(), added.end());
-    graph_ = to_foreign(api, Graph(std::move(nodes), graph.library(), graph.extra()));
+    graph_ = to_foreign(
+        api,
+        Graph(std::move(nodes), keeping_pooled_gradients(graph.library(), scope), graph.extra()));
 
     init_.inputs = main_.inputs;
     if (!subgraph.init_op.empty()) init_.targets = {subgraph.init_op};

@@ -51,12 +51,7 @@ std::vector<Symbol> spread_gradient(const GradientContext& c) {
   Attrs attrs = c.attrs;
   // TensorFlow's op has no such attribute.
   if (padding != "EXPLICIT") attrs.erase("explicit_paddings");
-  Symbol picked = c.graph().apply("MaxPoolGradGrad", {c.inputs[0], c.inputs[1], c.grad()}, attrs);
-  // TensorFlow's kernel zeroes its last input if that has the result's size and no later reader.
-  // This is one, and changes nothing.
-  if (padding == "SAME" && spatial_attr(attrs, "strides") == std::array<int64_t, 2>{1, 1})
-    picked = maximum(picked, minimum(picked, c.grad()));
-  return {{}, {}, picked};
+  return {{}, {}, c.graph().apply("MaxPoolGradGrad", {c.inputs[0], c.inputs[1], c.grad()}, attrs)};
 }
 
 std::vector<Symbol> pick_gradient(const GradientContext& c) {
