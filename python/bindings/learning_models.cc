@@ -141,9 +141,14 @@ void bind_constants(nb::module_& m) {
         return graph.constant(all.tensors.at(name).laid);
       });
   m.def("layouts_read_by", layouts_read_by);
-  m.def("from_first_naming", [](const std::string& name, nb::handle stored) {
-    return from_first_naming(name, tensor_from_python(stored));
-  });
+  m.def("from_first_naming",
+        [](const std::string& name, nb::handle stored,
+           const std::function<std::optional<Sizes>(const std::string&)>& wanted) {
+          return from_first_naming(name, tensor_from_python(stored), [&](const std::string& own) {
+            const std::optional<Sizes> sizes = wanted(own);
+            return sizes ? std::optional(Shape(*sizes)) : std::nullopt;
+          });
+        });
 }
 
 }  // namespace

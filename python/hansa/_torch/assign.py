@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,21 +16,18 @@ def assign(module: Any, parts: Any) -> None:
 
     tensors = dict(module.named_parameters(remove_duplicate=False))
     tensors.update(module.named_buffers(remove_duplicate=False))
+    shapes = {name: tuple(tensor.shape) for name, tensor in tensors.items()}
     pairs = []
     for part in parts:
         if not isinstance(part, Mapping) and len(part) > 0:
             raise TypeError("these weights have no names, so they are not of from_torch_module")
         for stored_name, stored in dict(part).items():
             array = np.asarray(stored)
-            name, restored = _core.learning.from_first_naming(stored_name, array) or (
-                stored_name,
-                None,
-            )
+            found = _core.learning.from_first_naming(stored_name, array, shapes.get)
+            name, array = found or (stored_name, array)
             if name not in tensors:
                 raise ValueError(f"the module has no parameter or buffer '{name}'")
-            shape = tuple(tensors[name].shape)
-            if restored is not None and restored.size == math.prod(shape):
-                array = restored.reshape(shape)
+            shape = shapes[name]
             if array.shape != shape:
                 raise ValueError(
                     f"the module's '{name}' has the shape {shape}, which the weight "

@@ -7,6 +7,7 @@ trained, sent or local, their tensors are in a tuple without names, in the order
 from __future__ import annotations
 
 import collections
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +19,8 @@ from hansa.program import _nests
 Key = tuple[str, ...]
 # Each gives the leaf's value, from the structure's leaf at the same place.
 Leaves = dict[Key, Callable[[Any], Any]]
+# Those of a server's state, beside the model's weights.
+_PARTS = "distributor", "client_work", "aggregator", "finalizer"
 # A tensor's shape in the file, and today.
 _Shapes = tuple[tuple[int, ...], tuple[int, ...]]
 
@@ -28,37 +31,117 @@ class _Weight(NamedTuple):
     suffix: str
 
 
-def convert(saved: Leaves, wanted: Mapping[Key, Any], structure: Any) -> None:
-    """`wanted` has the leaves of `structure`."""
+# The weights of each model, in order.
+Models = list[list[_Weight]]
+
+_REMEDY = (
+    "give the manager layouts_from=(file, structure), of a state that the same Hansa saved with "
+    "the model's weights"
+)
+
+
+def convert_named(saved: Leaves, wanted: Mapping[Key, Any], structure: Any) -> Models:
+    """Converts the weights whose names tell their layout. `wanted` has `structure`'s leaves."""
     weights: dict[Key, _Weight] = {}
     for key in [key for key in saved.keys() - wanted.keys() if key and "@" in key[-1]]:
+
+        def shape_of(name: str, place: Key = key[:-1]) -> tuple[int, ...] | None:
+            return np.shape(wanted[(*place, name)]) if (*place, name) in wanted else None
+
         stored = saved[key](None)
-        found = _core.learning.from_first_naming(key[-1], stored)
-        if found is not None and (own := (*key[:-1], found[0])) in wanted:
-            shapes = np.shape(stored), np.shape(wanted[own])
-            weights[own] = _Weight(shapes, key[-1].removeprefix(found[0]))
-            saved[own] = _restoring(saved.pop(key), weights[own].suffix)
-    if not weights:
-        return
-    models = _models(structure, (), weights)
-    for place, keys in _tuples(saved, wanted).items():
-        shapes_of_tuple = [(np.shape(saved[key](None)), np.shape(wanted[key])) for key in keys]
-        choices = {x for model in models for x in _suffixes(shapes_of_tuple, model)}
-        if len(choices) > 1:
+        if (found := _core.learning.from_first_naming(key[-1], stored, shape_of)) is not None:
+            own, suffix = (*key[:-1], found[0]), key[-1].removeprefix(found[0])
+            weights[own] = _Weight((np.shape(stored), np.shape(wanted[own])), suffix)
+            saved[own] = _restoring(saved.pop(key), suffix)
+    return _models(structure, (), weights)
+
+
+def convert(
+    saved: Leaves, wanted: Mapping[Key, Any], structure: Any, given: Models | None
+) -> list[str]:
+    """Gives what to tell the user, who may have `given` the models that the tuples go with."""
+    models = [*convert_named(saved, wanted, structure), *(given or [])]
+    laid = {weight.shapes[0] for model in models for weight in model if weight.suffix}
+    if models and not laid:
+        return []
+    tuples = {
+        place: [(np.shape(saved[key](wanted[key])), np.shape(wanted[key])) for key in keys]
+        for place, keys in _tuples(saved, wanted).items()
+    }
+    # Each of SCAFFOLD's clients has a tuple like this of the server's.
+    controls = [own for place, own in tuples.items() if place[-2:] == ("client_work", "control")]
+    doubtful = []
+    for place, shapes in tuples.items():
+        choices = {x for model in models for x in _suffixes(shapes, model)}
+        is_own = _is_of_a_process(place, wanted)
+        is_changed = any(old != new for old, new in shapes)
+        if choices and (is_own or is_changed or shapes in controls or given is not None):
+            _convert_tuple(saved, place, choices)
+        elif models:
+            if any(old in laid for old, _ in shapes):
+                doubtful.append(place)
+        elif is_own or any(_may_be_laid(*pair) for pair in shapes):
+            doubtful.append(place)
+    _check_shapes(saved, wanted)
+    if not doubtful:
+        return []
+    more = f" and {len(doubtful) - 1} more places" if len(doubtful) > 1 else ""
+    return [
+        f"the tensors at {_name(doubtful[0])}{more} stay as they were saved. If they go with the "
+        "weights of a PyTorch module, as clients' states do, they may be in an earlier layout, "
+        f"such as transposed; then load them into arrays of today's shapes, and {_REMEDY}"
+    ]
+
+
+def _name(place: Key) -> str:
+    return "/".join(place) or "the top"
+
+
+def _may_be_laid(stored: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    return len(stored) > 1 and (stored != wanted or len(set(stored)) < len(stored))
+
+
+def _is_of_a_process(place: Key, wanted: Mapping[Key, Any]) -> bool:
+    """Whether it is a client's local weights, or in a server's state."""
+    if place[-1:] == ("weights",) and (*place[:-1], "trained") in wanted:
+        return True
+    starts = [place[:at] for at, step in enumerate(place) if step in _PARTS]
+    return any(
+        key[: len(start) + 1] == (*start, "global_model_weights")
+        for start in starts
+        for key in wanted
+    )
+
+
+def _convert_tuple(saved: Leaves, place: Key, choices: set[tuple[str, ...]]) -> None:
+    if len(choices) > 1:
+        raise ValueError(
+            f"the tensors at {_name(place)} have the shapes of several weights, whose "
+            "layouts differed in the Hansa that saved them; leave them out of the state there"
+        )
+    for at, suffix in enumerate(choices.pop()):
+        if suffix:
+            saved[(*place, str(at))] = _restoring(saved[(*place, str(at))], suffix)
+
+
+def _check_shapes(saved: Leaves, wanted: Mapping[Key, Any]) -> None:
+    for key in sorted(saved.keys() & wanted.keys()):
+        if not (shape := getattr(wanted[key], "shape", ())):
+            continue
+        stored = np.shape(saved[key](wanted[key]))
+        if len(stored) > 1 and stored != tuple(shape) and math.prod(stored) == math.prod(shape):
             raise ValueError(
-                f"the tensors at {'/'.join(place)} have the shapes of several weights, whose "
-                "layouts differed in the Hansa that saved them; leave them out of the state there"
+                f"the tensor at {_name(key)} has the shape {stored} in the file, and "
+                f"{tuple(shape)} in the structure. An earlier Hansa kept the weights of PyTorch "
+                f"modules in other layouts; to convert clients' states, {_REMEDY}"
             )
-        for key, suffix in zip(keys, choices.pop() if choices else (), strict=False):
-            if suffix:
-                saved[key] = _restoring(saved[key], suffix)
 
 
 def _restoring(read: Callable[[Any], Any], suffix: str) -> Callable[[Any], Any]:
     def restored(like: Any) -> Any:
-        found = _core.learning.from_first_naming(suffix, read(like))
+        found = _core.learning.from_first_naming(suffix, read(like), lambda _: np.shape(like))
         assert found is not None
-        return np.reshape(found[1], np.shape(like))
+        return found[1]
 
     return restored
 
@@ -70,16 +153,17 @@ def _in_order(value: Any, place: Key, laid: Mapping[Key, _Weight]) -> list[_Weig
     return [x for step, part in elements for x in _in_order(part, (*place, str(step)), laid)]
 
 
-def _models(value: Any, place: Key, laid: Mapping[Key, _Weight]) -> list[list[_Weight]]:
-    """The weights of each `ModelWeights` in the structure."""
+def _models(value: Any, place: Key, laid: Mapping[Key, _Weight]) -> Models:
+    """Each `ModelWeights` in the structure, and each other container of named weights."""
     elements = _nests.children(value) or []
-    if [step for step, _ in elements] == ["trainable", "non_trainable"]:
+    steps = [str(step) for step, _ in elements]
+    if steps == ["trainable", "non_trainable"] or any((*place, step) in laid for step in steps):
         return [_in_order(value, place, laid)]
     return [x for step, part in elements for x in _models(part, (*place, str(step)), laid)]
 
 
 def _tuples(saved: Leaves, wanted: Mapping[Key, Any]) -> dict[Key, list[Key]]:
-    """The places that have only arrays without names, with those in order."""
+    """The places that have only leaves without names, with those in order."""
     steps = collections.defaultdict(set)
     for key in wanted:
         for depth, step in enumerate(key):
@@ -88,7 +172,7 @@ def _tuples(saved: Leaves, wanted: Mapping[Key, Any]) -> dict[Key, list[Key]]:
     return {
         place: keys
         for place, keys in found.items()
-        if all(key in saved and hasattr(wanted.get(key), "shape") for key in keys)
+        if all(key in saved and key in wanted for key in keys)
     }
 
 

@@ -14,8 +14,8 @@ from typing import Any, Generic, TypeAlias, TypeVar
 import numpy as np
 
 from hansa import _core, _ranks
-from hansa.program import _nests, _version_1
-from hansa.program._first_layouts import Leaves
+from hansa.program import _first_layouts, _nests, _version_1
+from hansa.program._first_layouts import Leaves, Models
 from hansa.program._references import materialize_value
 
 ProgramStateValue: TypeAlias = Any
@@ -113,6 +113,29 @@ def _decode(kind: str, content: Any, tensors: list[Any], like: Any) -> Any:
     return tensor[()] if kind.endswith("element") else tensor
 
 
+def _leaves_of(structure: Any) -> dict[tuple[str, ...], Any]:
+    return {_key(path): like for path, like in _nests.leaves(structure)}
+
+
+def _read(file: pathlib.Path) -> tuple[int, Leaves]:
+    """Its format version, and its leaves."""
+    if _ranks.on_first(file.is_dir):
+        raise ValueError(f"{file} is a folder, as TFF saves; Hansa reads only its own files")
+    tensors = _ranks.on_first(lambda: _core.program.read_archive(file))
+    if tensors is None:
+        raise _DamageError(f"{file} is damaged or cut off: its checksum does not match")
+    index = json.loads(tensors[0].tobytes())
+    if index["version"] not in (1, _FORMAT_VERSION):
+        raise ValueError(
+            f"{file} has format version {index['version']}, and this Hansa reads 1 to"
+            f" {_FORMAT_VERSION}"
+        )
+    return index["version"], {
+        tuple(json.loads(text)): functools.partial(_decode, kind, content, tensors)
+        for text, (kind, content) in index["leaves"].items()
+    }
+
+
 class FileProgramStateManager(ProgramStateManager[ProgramStateStructure]):
     """Keeps each version in one checksummed file, which appears only once it is whole and on disk.
 
@@ -127,6 +150,8 @@ class FileProgramStateManager(ProgramStateManager[ProgramStateStructure]):
         keep_total: The most versions to keep, or 0 for all. The newest always stays.
         keep_first: Whether the lowest version always stays.
         keep_every_k: Versions that are multiples of this are the last to be removed.
+        layouts_from: For clients' states of a PyTorch module in format version 1: a file of that
+            format with the server's state, and a structure like that state.
     """
 
     def __init__(
@@ -136,6 +161,8 @@ class FileProgramStateManager(ProgramStateManager[ProgramStateStructure]):
         keep_total: int = 5,
         keep_first: bool = True,
         keep_every_k: int = 1,
+        *,
+        layouts_from: tuple[str | os.PathLike[str], Any] | None = None,
     ) -> None:
         self._root = _nests.checked_path(root_dir, "root_dir")
         if os.sep in prefix:
@@ -146,10 +173,35 @@ class FileProgramStateManager(ProgramStateManager[ProgramStateStructure]):
         self._keep_every_k = _nests.checked_int(keep_every_k, "keep_every_k")
         if self._keep_every_k < 1:
             raise ValueError(f"keep_every_k must be positive, got {keep_every_k}")
+        if layouts_from is not None and not (
+            isinstance(layouts_from, tuple) and len(layouts_from) == 2
+        ):
+            raise TypeError("layouts_from must be a pair: a file, and a structure like its state")
+        self._layouts_from = layouts_from
         _ranks.on_first(lambda: self._root.mkdir(parents=True, exist_ok=True))
 
     def _path(self, version: int) -> pathlib.Path:
         return self._root / f"{self._prefix}{_nests.checked_int(version, 'version')}"
+
+    def _models(self) -> Models | None:
+        if self._layouts_from is None:
+            return None
+        path, structure = self._layouts_from
+        file = _nests.checked_path(path, "layouts_from")
+        try:
+            file_version, saved = _read(file)
+        except _DamageError as error:
+            # `load_latest` must not take it for damage to one of this manager's files.
+            raise ValueError(f"layouts_from: {error}") from None
+        wanted = _leaves_of(structure)
+        models = _first_layouts.convert_named(saved, wanted, structure)
+        named = [key for key in wanted if "trainable" in key]
+        if file_version != 1 or not models or not all(key in saved for key in named):
+            raise ValueError(
+                f"layouts_from: {file} must have format version 1, and the model's weights where "
+                "the structure has them"
+            )
+        return models
 
     def _versions(self) -> list[int]:
         pattern = re.compile(re.escape(self._prefix) + "(0|-?[1-9][0-9]*)")
@@ -175,23 +227,11 @@ class FileProgramStateManager(ProgramStateManager[ProgramStateStructure]):
         file = self._path(version)
         if not _ranks.on_first(file.exists):
             raise ProgramStateNotFoundError(version)
-        if _ranks.on_first(file.is_dir):
-            raise ValueError(f"{file} is a folder, as TFF saves; Hansa reads only its own files")
-        tensors = _ranks.on_first(lambda: _core.program.read_archive(file))
-        if tensors is None:
-            raise _DamageError(f"{file} is damaged or cut off: its checksum does not match")
-        index = json.loads(tensors[0].tobytes())
-        if index["version"] not in (1, _FORMAT_VERSION):
-            raise ValueError(
-                f"{file} has format version {index['version']}, and this Hansa reads 1 to"
-                f" {_FORMAT_VERSION}"
-            )
-        wanted = {_key(path): like for path, like in _nests.leaves(structure)}
-        saved: Leaves = {
-            tuple(json.loads(text)): functools.partial(_decode, kind, content, tensors)
-            for text, (kind, content) in index["leaves"].items()
-        }
-        notes = _version_1.convert(saved, wanted, structure) if index["version"] == 1 else []
+        file_version, saved = _read(file)
+        wanted = _leaves_of(structure)
+        notes = []
+        if file_version == 1:
+            notes = _version_1.convert(saved, wanted, structure, self._models())
         if wanted.keys() != saved.keys():
             odd = min(wanted.keys() ^ saved.keys())
             raise TypeError(

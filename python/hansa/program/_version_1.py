@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from hansa.program import _first_layouts
-from hansa.program._first_layouts import Key, Leaves
+from hansa.program._first_layouts import Key, Leaves, Models
 
 _ESTIMATE = {("0", name) for name in ("current_estimate", "target_quantile", "learning_rate")}
 # Where an evaluation process has the totals of all its rounds.
@@ -21,12 +21,14 @@ _TOTALS = "client_work", "1"
 _KERAS = "keras_variables"
 
 
-def convert(saved: Leaves, wanted: Mapping[Key, Any], structure: Any) -> list[str]:
+def convert(
+    saved: Leaves, wanted: Mapping[Key, Any], structure: Any, models: Models | None
+) -> list[str]:
     """Changes `saved` towards `wanted`, the leaves of `structure`. Gives what to tell the user."""
-    _first_layouts.convert(saved, wanted, structure)
+    notes = _first_layouts.convert(saved, wanted, structure, models)
     _drop_zeroing(saved, wanted.keys())
     _drop_tuned_ranges(saved, wanted.keys())
-    return [*_order_keras_variables(saved, wanted), *_convert_totals(saved, wanted.keys())]
+    return [*notes, *_order_keras_variables(saved, wanted), *_convert_totals(saved, wanted.keys())]
 
 
 def _places(keys: Iterable[Key], steps: Key) -> list[Key]:

@@ -28,7 +28,8 @@ std::optional<Layout> parse_layout(std::string_view text) {
 }  // namespace
 
 std::optional<std::pair<std::string, Tensor>> from_first_naming(const std::string& name,
-                                                                const Tensor& stored) {
+                                                                const Tensor& stored,
+                                                                const WantedShape& wanted) {
   const size_t at = name.rfind('@');
   if (at == std::string::npos) return std::nullopt;
   std::optional<Layout> layout = parse_layout(std::string_view(name).substr(at + 1));
@@ -36,8 +37,13 @@ std::optional<std::pair<std::string, Tensor>> from_first_naming(const std::strin
   layout->shape = stored.shape();
   with_context([&] { return fmt::format("the tensor '{}'", name); },
                [&] { check_layout(*layout, stored.shape()); });
-  return std::pair(name.substr(0, at),
-                   Constant{stored, *layout, {stored.shape().elements()}}.shown());
+  const std::optional<Shape> shape = wanted(name.substr(0, at));
+  if (!shape) return std::nullopt;
+  if (shape->elements() != stored.shape().elements()) {
+    throw ValueError("the tensor '{}' has the shape {}, which does not fit {}", name,
+                     stored.shape(), *shape);
+  }
+  return std::pair(name.substr(0, at), Constant{stored, *layout, *shape}.shown().reshaped(*shape));
 }
 
 }  // namespace hansa::learning

@@ -2,6 +2,7 @@
 // such as "features.0.weight@32x3x25:210" for the runs 32, 3 and 25 in the order 2, 1, 0.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
@@ -10,9 +11,14 @@
 
 namespace hansa::learning {
 
-/// PyTorch's name, and a vector of the elements in PyTorch's order; nothing for any other name.
-/// Throws a `ValueError` if the name does not fit the tensor.
+/// The shape that is wanted for the tensor of PyTorch's name, or nothing if there is no such
+/// tensor.
+using WantedShape = std::function<std::optional<Shape>(const std::string& name)>;
+
+/// PyTorch's name, and the tensor in PyTorch's layout; nothing for a name of another form, or one
+/// that is not wanted. Throws a `ValueError` if the tensor does not fit its name or that shape.
 std::optional<std::pair<std::string, Tensor>> from_first_naming(const std::string& name,
-                                                                const Tensor& stored);
+                                                                const Tensor& stored,
+                                                                const WantedShape& wanted);
 
 }  // namespace hansa::learning

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <map>
 #include <ostream>
+#include <tuple>
 
 #include "hansa/learning/constants.h"
 #include "hansa/learning/first_naming.h"
@@ -51,18 +52,18 @@ Value weights_among(const learning::Model& model, const Value& tensors) {
   const std::vector<Type> types = model.weights.leaves();
   for (size_t index = 0; index < types.size(); ++index)
     shapes.emplace(model.weight_names.at(index), types[index].shape());
+  const auto shape_of = [&](const std::string& name) {
+    return shapes.contains(name) ? std::optional(shapes.at(name)) : std::nullopt;
+  };
   std::vector<std::pair<std::string, Value>> weights;
   // By a weight's first name: the place among `tensors` that gave it, and its own in `weights`.
   std::map<std::string, std::pair<size_t, size_t>> seen;
   for (size_t index = 0; index < tensors.size(); ++index) {
     std::string name = tensors.name(index);
     Tensor tensor = tensors[index].tensor();
-    const auto old =
-        shapes.contains(name) ? std::nullopt : learning::from_first_naming(name, tensor);
-    if (old && shapes.contains(old->first)) {
-      name = old->first;
-      const Shape& shape = shapes.at(name);
-      if (shape.elements() == tensor.shape().elements()) tensor = old->second.reshaped(shape);
+    if (!shapes.contains(name)) {
+      if (const auto old = learning::from_first_naming(name, tensor, shape_of))
+        std::tie(name, tensor) = *old;
     }
     if (constants.aliases.contains(name)) name = constants.aliases.at(name);
     if (const auto frozen = constants.tensors.find(name); frozen != constants.tensors.end()) {

@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import json
 import subprocess
 
 import numpy as np
@@ -12,8 +13,9 @@ import torch
 from torch import nn
 
 import hansa
+from hansa import _core
 from hansa.learning import models
-from hansa.program import _nests
+from hansa.program import _nests, _state
 from tests.python.torch import first_layouts
 from tests.python.torch.first_layouts import SAMPLES
 from tests.python.torch.test_deployment import HANSA
@@ -116,6 +118,52 @@ def test_a_program_state_of_version_1_has_todays_values(converted, name):
     for (path, old), (_, new) in zip(*map(_nests.leaves, (loaded, expected)), strict=True):
         assert np.shape(old) == np.shape(new), path
         np.testing.assert_allclose(old, new, atol=1e-5, err_msg=str(path))
+
+
+def stored_in_version_1(folder, state):
+    """Gives the folder, whose one file has these values as they are."""
+    asyncio.run(hansa.program.FileProgramStateManager(folder).save(state, 1))
+    file = folder / "program_state_1"
+    index, *tensors = _core.program.read_archive(file)
+    text = json.dumps(json.loads(index.tobytes()) | {"version": 1})
+    _core.program.write_archive(file, [np.frombuffer(text.encode(), np.uint8), *tensors])
+    return folder
+
+
+def load(folder, structure, **options):
+    return asyncio.run(hansa.program.FileProgramStateManager(folder, **options).load(1, structure))
+
+
+@pytest.mark.parametrize("name", ["frozen", "local"])
+def test_clients_states_that_were_saved_apart_need_the_servers_file(converted, name, tmp_path):
+    expected = first_layouts.after_a_round(first_layouts.processes(converted)[name])
+    clients, sample = expected["clients"], SAMPLES / f"{name}_1"
+    _, saved = _state._read(sample)
+    old = _nests.map_leaves(lambda path, x: saved[("clients", *map(str, path))](x), clients)
+    folder = stored_in_version_1(tmp_path, old)
+    with (pytest.warns if name == "local" else pytest.raises)(
+        UserWarning if name == "local" else ValueError, match="layouts_from="
+    ):
+        load(folder, clients)
+    loaded = load(folder, clients, layouts_from=(sample, expected))
+    for (path, own), (_, new) in zip(*map(_nests.leaves, (loaded, clients)), strict=True):
+        np.testing.assert_allclose(own, new, atol=1e-5, err_msg=str(path))
+    with pytest.raises(ValueError, match="the model's weights where the structure has them"):
+        load(folder, clients, layouts_from=(sample, expected["server"]))
+
+
+def test_a_tuple_that_only_has_a_weights_shape_is_not_permuted_by_guess(tmp_path):
+    square = np.arange(4.0).reshape(2, 2)
+
+    def state(name):
+        return {"model": models.ModelWeights({name: square}, {}), "own": [square]}
+
+    folder = stored_in_version_1(tmp_path, state("weight@2x2:10"))
+    with pytest.warns(UserWarning, match="at own stay as they were saved.*layouts_from="):
+        loaded = load(folder, state("weight"))
+    np.testing.assert_equal([loaded["model"][0]["weight"], *loaded["own"]], [square.T, square])
+    told = load(folder, state("weight"), layouts_from=(folder / "program_state_1", state("weight")))
+    np.testing.assert_equal(told["own"], [square.T])
 
 
 def test_weights_and_a_model_file_of_version_1(converted, tmp_path):

@@ -224,6 +224,8 @@ def test_the_names_of_stored_weights_keep_their_meaning():
     module, stored = nn.Linear(6, 2, bias=False), np.arange(12, dtype="f").reshape(6, 2)
     models.ModelWeights({"weight@2x2x3:210": stored}, {}).assign_weights_to(module)
     assert module.weight.tolist() == [[0, 4, 8, 2, 6, 10], [1, 5, 9, 3, 7, 11]]
+    with pytest.raises(ValueError, match=r"'weight@2x2x3:210' has the shape .* does not fit"):
+        models.ModelWeights({"weight@2x2x3:210": stored}, {}).assign_weights_to(nn.Linear(5, 2))
 
 
 def test_only_from_torch_module_imports_torch():
