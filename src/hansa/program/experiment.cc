@@ -125,13 +125,13 @@ Experiment read_experiment(const Setting& top, std::optional<DataSettings> data,
       {is_private, experiment.attack.has_value(), top.find("simulate")}, tracers);
   if (experiment.train.has_own_process())
     experiment.train.traits.needs_model = experiment.model.is_set();
-  // It is refused here, as missing, unless the algorithm does without one.
-  if (experiment.train.traits.needs_model) top["model"].key();
+  if (experiment.train.traits.needs_model && top.find("model") == nullptr)
+    top.fail("the key 'model' is missing");
   experiment.model.class_weight = read_class_weight(top);
   if (experiment.model.class_weight) check_weighs_classes(experiment);
   const Setting evaluate = top.get("evaluate", Setting::Table());
   experiment.evaluate = read_evaluate(evaluate, is_private);
-  experiment.metrics = read_metric_settings(evaluate);
+  if (!is_plain) experiment.metrics = read_metric_settings(evaluate);
   if (experiment.metrics) check_classifies(experiment);
   experiment.seed = top.get("seed", 0).integer(0);
   experiment.rounds = top["rounds"].integer(1);

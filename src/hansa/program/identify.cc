@@ -74,6 +74,7 @@ Identity identify_by_sample(const Experiment& experiment, const Setting& resolve
     if (!free.contains(name)) add_keys(entry, identity);
   }
   identity.erase("privacy.diagnostics");
+  identity.erase("train.check_variances");
   // It says only that the examples are not in files. Their digests tell the rest.
   if (identity.contains("data.format") && resolved["data"]["format"].text() == kPythonFormat)
     identity.erase("data.format");

@@ -9,6 +9,7 @@
 #include "hansa/run/divergence.h"
 #include "hansa/run/layout.h"
 #include "hansa/run/model_tensors.h"
+#include "hansa/run/refused_round.h"
 #include "hansa/run/weights_file.h"
 #include "hansa/runtime/arguments.h"
 #include "hansa/runtime/ranks.h"
@@ -127,6 +128,9 @@ RoundResult RoundLoop::run_round(const RunOptions& options, Progress& progress) 
     });
   } catch (const Interrupted& interrupted) {
     std::rethrow_exception(interrupted.cause());
+  } catch (const RefusedRound&) {
+    if (training_.is_private()) write_ledger(folder_.unfinished(), ++rounds_spent_);
+    throw;
   } catch (const Error& error) {
     if (!settings_.withholds || settings_.diagnostics ||
         !hansa::internal::names_client(error.what())) {

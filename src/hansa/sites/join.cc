@@ -182,7 +182,12 @@ class Member {
 
 void join_run(const rpc::Address& address, const program::Setting& top, int threads,
               const Console& console) {
-  if (top.find("rounds") == nullptr && top.find("client_socket") == nullptr) top["data"].key();
+  // An experiment, which has `rounds`, gets a refusal of its own.
+  if (!top.find("rounds") && !top.find("data") && !top.find("client_socket")) {
+    top.fail(
+        "a site needs examples; add a table [data], or run a client of your own with "
+        "hansa.join(client=...)");
+  }
   Member(address, top, threads, console).run();
 }
 

@@ -46,6 +46,28 @@ class Shift:
         return moved, self.number + 1, {}
 
 
+class Wrapper:
+    """As what Flower's `to_client` gives, whose methods take Flower's messages."""
+
+    def __init__(self, client):
+        self.numpy_client = client
+
+
+class NumPyClient:
+    """Stands for Flower's base class, whose methods are not to be called."""
+
+    __module__ = "flwr.client"
+
+    def fit(self, *arguments):
+        raise AssertionError("a method of the base class was called")
+
+    fit.__module__ = __module__
+    get_parameters = evaluate = fit
+
+    def to_client(self):
+        return Wrapper(self)
+
+
 def with_fit(fit, base=Shift):
     """`fit` takes the client, and then the usual two."""
     return type("Client", (base,), {"fit": fit})

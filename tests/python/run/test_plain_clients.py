@@ -3,13 +3,14 @@
 import csv
 import json
 import pathlib
+import re
 
 import numpy as np
 import pytest
 
 import hansa
 from tests.python.run.commands import command, model_bytes
-from tests.python.run.plain_clients import RUN, Line, Shift, with_fit
+from tests.python.run.plain_clients import RUN, Line, NumPyClient, Shift, with_fit
 
 PRIVATE = {"privacy": {"noise_multiplier": 1e-6, "clip_norm": 1.0, "delta": 1e-3}}
 
@@ -89,6 +90,99 @@ def test_the_servers_optimizer_passes_statistics_by(first, keys, averaged):
     result = one_round(adam | keys, initial_parameters=first)
     for place, (before, after) in enumerate(zip(first[:6], result.model_weights, strict=False)):
         np.testing.assert_allclose(after - before, 8 / 6 if place in averaged else 0.01, rtol=1e-3)
+
+
+def vectors(signs):
+    """A kernel, and then vectors: zeros, positive, of mixed signs, or with a dead channel."""
+    values = {"0": [0, 0, 0], "+": [1, 0.5, 2], "-": [1, -1, 1], "d": [1, 0, 2]}
+    return [np.ones([2, 3]), *(np.array(values[sign], float) for sign in signs)]
+
+
+@pytest.mark.parametrize(
+    ("signs", "statistics"),
+    [
+        pytest.param("+-++", [3, 4], id="after a ReLU"),
+        pytest.param("-+-+d", [4, 5], id="with a bias and a dead channel"),
+        pytest.param("00+", [2, 3], id="no scale"),
+        pytest.param("--++", [3, 4], id="no scale, after a ReLU"),
+        pytest.param("0+0+", [3, 4], id="no offset"),
+        pytest.param("-+++", [3, 4], id="no offset, after a ReLU"),
+        pytest.param("-+-+++--+", [4, 5, 8, 9], id="two in a row"),
+        pytest.param("0+0+0+0", [], id="layer norms"),
+        pytest.param("--+-", [], id="two biases and a layer norm"),
+        pytest.param("+++", [], id="RMS norms"),
+    ],
+)
+def test_keras_statistics_are_found_by_their_signs(signs, statistics):
+    result = one_round(initial_parameters=vectors(signs), population=1)
+    (listed,) = re.findall(r"statistics = (\[.*?\])", (result.folder / "resolved.toml").read_text())
+    assert json.loads(listed) == statistics
+
+
+MOMENTUM = {"train.server_optimizer": {"kind": "sgd", "learning_rate": 1, "momentum": 0.9}}
+
+
+def settling(*values):
+    """Each client sets the last parameter to its value."""
+
+    def fit(self, parameters, config):
+        return [*parameters[:-1], np.full(3, values[self.number])], 1, {}
+
+    return {
+        "clients": with_fit(fit),
+        "population": len(values),
+        "initial_parameters": vectors("0+"),
+    }
+
+
+def test_a_run_stops_before_it_keeps_a_variance_that_only_the_server_made_negative():
+    def run(keys=None, **arguments):
+        return train(MOMENTUM | (keys or {}), {"rounds": 2}, **settling(0.05), **arguments)
+
+    with pytest.raises(ValueError, match=r"round 2: parameter 2 .* no client.* train\.statistics"):
+        run(out="run")
+    np.testing.assert_allclose(run({"train.statistics": [1, 2]}).model_weights[2], 0.05)
+    resumed = run({"train.check_variances": False}, out="run", resume=True)
+    np.testing.assert_allclose(resumed.model_weights[2], [-0.805, -0.355, -1.705], rtol=1e-6)
+
+
+def test_a_vector_may_follow_a_client_below_zero_but_a_private_run_looks_at_none(capsys):
+    result = train(MOMENTUM, {"rounds": 2}, **settling(0.2, -0.1))
+    assert (result.model_weights[2] < 0).all()
+    with pytest.raises(ValueError, match=r"negative at the server\. .* train\.frozen"):
+        train(PRIVATE, {"rounds": 9}, **settling(-1.0), out="run")
+    keys = PRIVATE | {"train.check_variances": False}
+    train(keys, {"rounds": 9}, **settling(-1.0), out="run", resume=True)
+    assert "1 replayed round counts again" in capsys.readouterr().err
+
+
+def test_an_evaluation_that_skips_round_0_has_the_listed_metrics(capsys):
+    def evaluate(number, parameters, config):
+        return (1.0, {"accuracy": 0.5, "other": 1}) if number else None
+
+    assert "test_accuracy" not in one_round(evaluate_fn=evaluate).metrics
+    assert "list all in evaluate.metrics" in capsys.readouterr().err
+    keys = {"evaluate.metrics": ["accuracy"], "evaluate.best": "test_accuracy"}
+    metrics = one_round(keys, evaluate_fn=evaluate).metrics
+    found = {name: column[0] for name, column in metrics.items() if name.startswith("test_")}
+    assert found == {"test_loss": 1, "test_accuracy": 0.5}
+    assert "not recorded" not in capsys.readouterr().err
+
+
+def test_a_flower_client_is_unwrapped_and_its_base_class_gives_no_methods():
+    class Fitting(NumPyClient):
+        __init__, fit = Shift.__init__, Shift.fit
+
+    def wrapped(number):
+        return Fitting(number).to_client()
+
+    result = one_round(clients=wrapped, initial_parameters=[np.zeros(1)])
+    np.testing.assert_allclose(result.model_weights, [[8 / 6]])
+    assert "validation_loss" not in result.metrics
+    with pytest.raises(ValueError, match="give it a method `get_parameters`"):
+        one_round(clients=wrapped)
+    with pytest.raises(Exception, match="needs a method `fit`; NumPyClient has none"):
+        one_round(clients=lambda _: NumPyClient().to_client())
 
 
 def test_a_private_run_clips_and_lets_no_statistic_or_evaluation_past_the_noise():
@@ -217,6 +311,7 @@ def test_a_sweep_varies_the_config_and_keeps_the_best_round():
         ({"simulate.deadline": 1}, {}, "simulate.deadline: .* no use"),
         ({"evaluate.personalize.epochs": 1}, {}, "evaluate.personalize: .* no use"),
         ({"evaluate.train_clients": 2}, {"clients": Shift}, "no method `evaluate`"),
+        ({"evaluate.metrics": ["id"]}, {"clients": Shift}, "nothing evaluates"),
         ({"train.statistics": [2]}, {}, r"train.statistics\[0\]"),
         ({}, {"population": None}, "needs population="),
         ({}, {"population": 0}, "train.population"),

@@ -25,7 +25,7 @@ FIRST = [np.ones(2, np.float32), np.zeros((), np.float32)]
 RUN = {"rounds": 3, "train": {"config": {"lr": 0.05}, "metrics": ["loss"]}}
 JOIN = """
 import sys, time, hansa
-from tests.python.run.plain_clients import Line, with_fit
+from tests.python.run.plain_clients import Line, NumPyClient, with_fit
 
 def failing(self, parameters, config):
     raise ValueError("a patient's name")
@@ -38,8 +38,11 @@ def sleeping(self, parameters, config):
     time.sleep(600)
 
 address, name, fit = sys.argv[1:]
-make = with_fit(globals()[fit], Line) if fit else Line
-hansa.join(address, f"{name}.toml", client=make(int(name)), threads=1)
+if fit == "flower":
+    client = type("Client", (Line, NumPyClient), {})(int(name)).to_client()
+else:
+    client = (with_fit(globals()[fit], Line) if fit else Line)(int(name))
+hansa.join(address, f"{name}.toml", client=client, threads=1)
 """
 
 
@@ -124,8 +127,8 @@ def events(name, kind):
 def test_sites_give_the_simulations_bytes_and_the_run_resumes():
     for name in "01":
         write_site(name)
-    for rounds in (2, 3):
-        with sites("01") as address:
+    for rounds, fit in ((2, ""), (3, "flower")):
+        with sites("01", fit) as address:
             served = serve(address, "01", {"rounds": rounds}, out="served", resume=True)
     simulated = simulate(2)
     assert model_bytes("served") == model_bytes("simulated")
@@ -133,6 +136,12 @@ def test_sites_give_the_simulations_bytes_and_the_run_resumes():
     for column in ("train_loss", "examples", "bytes_down"):
         np.testing.assert_equal(served.metrics[column], simulated.metrics[column])
     assert [event["examples"] for event in events("1", "ran")] == [6, 6, 6]
+
+
+def test_a_site_without_examples_or_a_client_is_told_of_both():
+    write_site("0")
+    told = command("join", "127.0.0.1:0", "0.toml", fails=True)
+    assert re.search(r"0\.toml.* \[data\].* hansa\.join\(client=\.\.\.\)", told)
 
 
 def test_masks_cover_a_client_and_it_repeats_no_update_in_another_sum():

@@ -191,6 +191,13 @@ def centrally(number, parameters, config):
 for rounds in (2, 3):
     hansa.train(RUN, {"rounds": rounds}, clients=with_fit(fit, Line), population=4, resume=True,
                 evaluate_fn=centrally, out="ranks")
+
+# Only one rank sees the client that takes the vector below zero.
+def settle(self, parameters, config):
+    return [parameters[0], parameters[1] * 0 + (1 if self.number else -9)], 1, {}
+
+hansa.train({"rounds": 1}, clients=with_fit(settle), population=4, out="signs",
+            initial_parameters=[[0.0, 0.0], [1.0, 1.0]])
 """
 
 

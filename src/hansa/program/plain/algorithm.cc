@@ -6,6 +6,7 @@
 #include "hansa/base/random.h"
 #include "hansa/program/plain/evaluation.h"
 #include "hansa/program/plain/process.h"
+#include "hansa/program/plain/statistics.h"
 #include "hansa/run/memory.h"
 #include "hansa/run/model_algorithm.h"
 #include "hansa/run/remote_rounds.h"
@@ -36,22 +37,24 @@ class Plain : public Algorithm {
         to_weights_(parameters_.to_weights()),
         to_list_(parameters_.to_list()),
         task_{parameters_.specs(), run_.metrics.value_or(Names()), run_.config},
-        knows_metrics_(run_.metrics.has_value()) {
+        knows_metrics_(run_.metrics.has_value()),
+        watch_(run_.first_parameters,
+               run_.train.get("check_variances", true).boolean() ? parameters_.weights()
+                                                                 : std::vector<size_t>(),
+               // Whether a private run stops must follow from what has had noise.
+               !setup.remote && !setup.privacy && !setup.options.aggregator.is_private) {
     check_weights_fit(setup, bytes_of(parameters_.list_type()));
     if (setup.privacy || setup.options.aggregator.is_private) check_noise_covers(parameters_);
     build();
     set_list(unflatten(std::exchange(run_.first_parameters, {}), parameters_.list_type()));
     if (!run_.evaluation_metrics.empty())
-      evaluation_.emplace(setup, *run_.clients, run_.evaluation_metrics);
+      evaluation_.emplace(setup, *run_.clients, run_.evaluation_metrics,
+                          run_.lists_evaluation_metrics);
   }
 
   RoundResult train(int64_t round, const CallOptions& call) override {
     const Cohort cohort = setup_.draw(round);
-    if (setup_.remote) {
-      setup_.remote->hand_out(to_json(task_), list());
-    } else {
-      run_.clients->hand_out(round, list());
-    }
+    hand_out(round);
     std::optional<PlainAnswer> first;
     if (!knows_metrics_ && (!setup_.privacy || setup_.privacy->diagnostics))
       first = learn_metrics(cohort.clients.empty() ? 0 : cohort.clients[0], round);
@@ -59,13 +62,15 @@ class Plain : public Algorithm {
     Names ids;
     for (const size_t client : cohort.clients) ids.push_back(setup_.data.train->id(client));
     const auto load = [&](size_t position) {
-      if (position == 0 && first) return task_.value_of(*first);
-      const PlainAnswer answer = run_.clients->fit(call_of(cohort.clients[position], round));
+      const PlainAnswer answer = position == 0 && first
+                                     ? *first
+                                     : run_.clients->fit(call_of(cohort.clients[position], round));
+      watch_.note(answer.changes);
       if (!run_.metrics && !setup_.privacy)
         warn_of_other_metrics(answer, task_.metrics, "list all in train.metrics", *run_.clients);
       return task_.value_of(answer);
     };
-    RoundResult result = process_->next(Value::clients(ids, load), cohort.metrics, call);
+    RoundResult result = next(Value::clients(ids, load), cohort.metrics, call);
     if (call.traffic != nullptr)
       call.traffic->down += bytes_of(parameters_.list_type()) * std::ssize(ids);
     rename(result.metrics, "train_");
@@ -105,6 +110,29 @@ class Plain : public Algorithm {
   }
 
  private:
+  void hand_out(int64_t round) {
+    const std::vector<Tensor> given = list();
+    watch_.begin(given);
+    if (setup_.remote) {
+      setup_.remote->hand_out(to_json(task_), given);
+    } else {
+      run_.clients->hand_out(round, given);
+    }
+  }
+
+  /// If it throws, nothing has changed, so that the run can save and resume.
+  RoundResult next(const Value& answers, const Metrics& cohort, const CallOptions& call) {
+    const Value before = process_->state();
+    RoundResult result = process_->next(answers, cohort, call);
+    try {
+      if (!watch_.is_idle()) watch_.check(list(), setup_.runtime.ranks().get());
+    } catch (...) {
+      process_->restore(before);
+      throw;
+    }
+    return result;
+  }
+
   void build() {
     // A site adds its noise to all that it sends.
     const bool has_metrics =
@@ -170,6 +198,7 @@ class Plain : public Algorithm {
   const Computation to_list_;
   PlainTask task_;
   bool knows_metrics_;
+  VarianceWatch watch_;
   std::optional<RunningProcess> process_;
   std::optional<PlainEvaluation> evaluation_;
 };

@@ -22,6 +22,8 @@ struct PlainRun {
   /// Those of `fit`. If not set, they are those that its first call gives.
   std::optional<std::vector<std::string>> metrics;
   std::vector<std::string> evaluation_metrics;
+  /// Whether those are the experiment's, and not those of the first calls.
+  bool lists_evaluation_metrics = false;
 };
 
 std::unique_ptr<Algorithm> make_plain_algorithm(const Setup& setup, PlainRun run);

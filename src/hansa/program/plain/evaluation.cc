@@ -36,14 +36,15 @@ void warn_of_other_metrics(const PlainAnswer& answer, const std::vector<std::str
 }
 
 PlainEvaluation::PlainEvaluation(const Setup& setup, PlainClients& clients,
-                                 std::vector<std::string> names)
+                                 std::vector<std::string> names, bool listed)
     : setup_(setup),
       clients_(clients),
       names_(std::move(names)),
+      listed_(listed),
       gather_(gathering(std::ssize(names_))) {}
 
 Value PlainEvaluation::row_of(const PlainAnswer& answer) const {
-  warn_of_other_metrics(answer, names_, "give it in every evaluation", clients_);
+  if (!listed_) warn_of_other_metrics(answer, names_, "list all in evaluate.metrics", clients_);
   std::vector<double> values(names_.size());
   std::vector<bool> given(names_.size());
   for (const auto& [name, value] : answer.metrics) {

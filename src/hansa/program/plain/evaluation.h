@@ -22,8 +22,10 @@ void warn_of_other_metrics(const PlainAnswer& answer, const std::vector<std::str
 
 class PlainEvaluation {
  public:
-  /// It refers to the first two. `names` are the metrics that it gives.
-  PlainEvaluation(const Setup& setup, PlainClients& clients, std::vector<std::string> names);
+  /// It refers to the first two. `names` are the metrics that it gives. It warns of others,
+  /// unless the user has `listed` these.
+  PlainEvaluation(const Setup& setup, PlainClients& clients, std::vector<std::string> names,
+                  bool listed);
 
   /// Of what was handed out. A metric is the mean, by examples, over the clients that gave it.
   Evaluation evaluate(const data::ClientData& who, bool per_client, const CallOptions& call) const;
@@ -36,6 +38,7 @@ class PlainEvaluation {
   const Setup& setup_;
   PlainClients& clients_;
   const std::vector<std::string> names_;
+  const bool listed_;
   /// It has the runtime spread the clients, and gives each one's row.
   const Computation gather_;
 };

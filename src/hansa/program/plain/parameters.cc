@@ -1,13 +1,10 @@
 #include "hansa/program/plain/parameters.h"
 
-#include <algorithm>
-#include <cmath>
 #include <set>
 
 #include "hansa/local/leafwise.h"
 #include "hansa/ops/math.h"
-#include "hansa/tensor/convert.h"
-#include "hansa/tensor/dispatch.h"
+#include "hansa/program/plain/statistics.h"
 
 namespace hansa::program {
 namespace {
@@ -15,44 +12,9 @@ namespace {
 using Tensors = std::vector<Tensor>;
 using Positions = std::set<size_t>;
 
-template <typename Test>
-bool holds_for_all(const Tensor& tensor, const Test& test) {
-  return dispatch(kRealTypes, tensor.dtype(), [&]<typename T>() {
-    return std::ranges::all_of(tensor.values<T>(), [&](T x) { return test(convert<double>(x)); });
-  });
-}
-
-/// Whether the tensor at `last` and the one before it are a running mean and variance. PyTorch has
-/// a count after them. Keras has a scale and an offset before them.
-bool ends_moments(const Tensors& all, size_t last) {
-  const auto are_vectors = [&](size_t count) {
-    return last + 1 >= count && std::ranges::all_of(std::span(all).subspan(last + 1 - count, count),
-                                                    [&](const Tensor& tensor) {
-                                                      return is_floating(tensor.dtype()) &&
-                                                             tensor.rank() == 1 &&
-                                                             tensor.shape() == all[last].shape();
-                                                    });
-  };
-  const auto is_positive = [&](size_t at) {
-    return holds_for_all(all[at], [](double x) { return x > 0; });
-  };
-  if (last + 1 < all.size() && is_integer(all[last + 1].dtype()) && all[last + 1].rank() == 0)
-    return are_vectors(2);
-  return are_vectors(4) && is_positive(last) && !is_positive(last - 1) && !is_positive(last - 2);
-}
-
-/// Of the floats. An optimizer would refuse every step of a tensor with an infinity, such as a
-/// mask.
-Setting::Array likely_statistics(const Tensors& all, const Setting& train) {
-  Positions found;
-  for (size_t position = 0; position < all.size(); ++position) {
-    if (!is_floating(all[position].dtype())) continue;
-    if (ends_moments(all, position)) found.insert({position - 1, position});
-    if (!holds_for_all(all[position], [](double x) { return !std::isinf(x); }))
-      found.insert(position);
-  }
+Setting::Array as_items(const Positions& positions, const Setting& train) {
   Setting::Array items;
-  for (const size_t position : found)
+  for (const size_t position : positions)
     items.emplace_back("train.statistics", train.origin(), static_cast<int64_t>(position));
   return items;
 }
@@ -89,8 +51,8 @@ Parameters::Parameters(const Tensors& first, const Setting& train) {
     specs_.push_back(tensor.spec());
   }
   const Positions frozen = read_positions(train.get("frozen", Setting::Array()), first.size());
-  const Positions listed =
-      read_positions(train.get("statistics", likely_statistics(first, train)), first.size());
+  const Positions listed = read_positions(
+      train.get("statistics", as_items(likely_statistics(first), train)), first.size());
   for (size_t position = 0; position < first.size(); ++position) {
     const bool is_statistic = listed.contains(position) || !is_floating(specs_[position].dtype);
     (frozen.contains(position) ? frozen_

@@ -64,6 +64,19 @@ std::string fingerprint_of(const PlainClients::Beginning& first) {
 /// Asks for the first parameters, and evaluates them once to learn the names of the metrics.
 struct Opening {
   data::Federation operator()(const DataRequest& request) const {
+    data::Federation data = open(request);
+    if (!listed || !request.with_test) return data;
+    if (!data.test && !data.validation)
+      listed->fail("nothing evaluates; give evaluate_fn=, or remove this key");
+    run->evaluation_metrics = {"loss"};
+    for (const std::string& name : read_names(*listed)) {
+      if (name != "loss") run->evaluation_metrics.push_back(name);
+    }
+    run->lists_evaluation_metrics = true;
+    return data;
+  }
+
+  data::Federation open(const DataRequest& request) const {
     PlainClients& clients = *run->clients;
     const auto of_client = [](size_t client) {
       return [client] { return hansa::internal::describe_client(std::to_string(client)); };
@@ -105,6 +118,8 @@ struct Opening {
   /// How many clients evaluate, and the key that says so, if one does.
   size_t evaluated = 0;
   std::optional<Setting> asked;
+  /// `evaluate.metrics`
+  std::optional<Setting> listed;
 };
 
 void open_here(Experiment& experiment, const std::shared_ptr<PlainRun>& run) {
@@ -114,6 +129,8 @@ void open_here(Experiment& experiment, const std::shared_ptr<PlainRun>& run) {
   Opening opening{run, static_cast<size_t>(population),
                   static_cast<size_t>(std::min(asked.value_or(usual), population))};
   if (asked) opening.asked = experiment.settings["evaluate"]["train_clients"];
+  if (const Setting* listed = find_in(experiment.settings, "evaluate", "metrics"))
+    opening.listed = *listed;
   if (experiment.privacy && opening.evaluated > 0) {
     opening.asked->fail(
         "the clients' own evaluations would bypass the privacy noise; remove this key, and give "
@@ -127,6 +144,8 @@ void open_at_sites(Experiment& experiment, const std::shared_ptr<PlainRun>& run)
   const Setting* population = run->train.find("population");
   if (population != nullptr && population->integer(1) != std::ssize(top["sites"]["names"].items()))
     population->fail("the sites are the population; remove this key");
+  if (const Setting* listed = find_in(top, "evaluate", "metrics"))
+    listed->fail("sites do not evaluate; remove this key");
   if (!experiment.model.initial_weights) {
     run->train["algorithm"].fail(
         "a coordinator asks no site for the first parameters; give initial_parameters=, or "
@@ -153,11 +172,11 @@ bool has_plain_clients(const Setting* train) {
 }
 
 AlgorithmDef plain_def(const Setting& train) {
-  allow_only(
-      &train,
-      {"algorithm", "population", "clients_per_round", "sampling", "server_optimizer", "weighting",
-       "aggregator", "program", "per_client_metrics", "config", "metrics", "statistics", "frozen"},
-      ". What `fit` is to read goes in train.config");
+  allow_only(&train,
+             {"algorithm", "population", "clients_per_round", "sampling", "server_optimizer",
+              "weighting", "aggregator", "program", "per_client_metrics", "config", "metrics",
+              "statistics", "frozen", "check_variances"},
+             ". What `fit` is to read goes in train.config");
   return {kName, {}, {.needs_model = false, .sends_only_updates = true}, [](const Setting&) {
             return AlgorithmMaker();
           }};
@@ -175,7 +194,8 @@ DataSettings check_plain_tables(const Setting& top, std::optional<DataSettings> 
   }
   allow_only(top.find("model"), {"initial_weights"});
   allow_only(top.find("simulate"), {"dropout"});
-  allow_only(top.find("evaluate"), {"every", "per_client", "train_clients", "best", "patience"});
+  allow_only(top.find("evaluate"),
+             {"every", "per_client", "train_clients", "best", "patience", "metrics"});
   const Setting survey = top.get("output", Setting::Table()).get("label_distribution", false);
   if (survey.boolean()) survey.fail("the run never sees the clients' labels; remove this key");
   return std::move(sites).value_or(DataSettings());
