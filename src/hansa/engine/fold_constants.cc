@@ -20,12 +20,22 @@ class Folder {
 
   void run() {
     rewriter_.run([&](Instruction& instruction) {
-      return with_context([&] { return describe_node(instruction.name, instruction.op->name()); },
-                          [&] { return visit(instruction); });
+      try {
+        return at_node(instruction, [&] { return visit(instruction); });
+      } catch (const ValueError&) {
+        // A run would have stopped there first, and its message tells the cause.
+        if (failing_) at_node(*failing_, [&] { evaluate_now(*failing_); });
+        throw;
+      }
     });
   }
 
  private:
+  template <typename Work>
+  static auto at_node(const Instruction& node, const Work& work) -> decltype(work()) {
+    return with_context([&] { return describe_node(node.name, node.op->name()); }, work);
+  }
+
   TensorInfo& info(Id id) { return program_.values[id]; }
 
   bool visit(Instruction& instruction) {
@@ -33,6 +43,10 @@ class Folder {
         infer(program_, instruction, program_.infos(instruction.inputs));
     for (size_t index = 0; index < outputs.size(); ++index)
       info(instruction.outputs[index]) = std::move(outputs[index]);
+    if (!failing_ && instruction.is("Assert") && all_known(instruction.inputs) &&
+        !info(instruction.inputs[0]).value.item<bool>()) {
+      failing_ = instruction;
+    }
     if (instruction.is_stateful()) return true;
     if (all_known(instruction.outputs) || compute(instruction)) return false;
     if (instruction.is("Identity") || instruction.is("IdentityN")) {
@@ -56,22 +70,26 @@ class Folder {
     return std::ranges::all_of(ids, [&](Id id) { return info(id).value.is_valid(); });
   }
 
+  void evaluate_now(const Instruction& instruction) {
+    std::vector<Tensor*> inputs;
+    std::vector<Tensor*> outputs;
+    for (const Id id : instruction.inputs) inputs.push_back(&info(id).value);
+    for (const Id id : instruction.outputs) outputs.push_back(&info(id).value);
+    evaluate(program_, instruction, {inputs, outputs});
+  }
+
   bool compute(const Instruction& instruction) {
     const auto is_small = [&](Id id) { return info(id).shape.elements() <= kLargestFolded; };
     if (!all_known(instruction.inputs) || !program_.is_static(instruction)) return false;
     if (instruction.op->kind != OpKind::kView &&
         !std::ranges::all_of(instruction.outputs, is_small))
       return false;
-    std::vector<Tensor*> inputs;
-    std::vector<Tensor*> outputs;
-    for (const Id id : instruction.inputs) inputs.push_back(&info(id).value);
-    for (const Id id : instruction.outputs) outputs.push_back(&info(id).value);
     try {
-      evaluate(program_, instruction, {inputs, outputs});
+      evaluate_now(instruction);
       return true;
     } catch (const ExecutionError&) {
       // The fault is reported if the instruction turns out to be needed.
-      for (Tensor* output : outputs) output->reset();
+      for (const Id id : instruction.outputs) info(id).value.reset();
       return false;
     }
   }
@@ -104,6 +122,8 @@ class Folder {
 
   Program& program_;
   Rewriter rewriter_;
+  /// The first assertion that is known to fail.
+  std::optional<Instruction> failing_;
 };
 
 }  // namespace

@@ -1,6 +1,8 @@
 #include "hansa/learning/decisions.h"
 
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include "hansa/local/arithmetic.h"
@@ -43,6 +45,11 @@ std::vector<int64_t> positions_of(const Shape& shape, int skipped = 0) {
   return sizes;
 }
 
+bool may_be_same(const std::vector<int64_t>& first, const std::vector<int64_t>& second) {
+  return std::ranges::equal(
+      first, second, [](int64_t a, int64_t b) { return a == b || a == kUnknown || b == kUnknown; });
+}
+
 struct Task {
   /// Of the outputs. Zero if each of them is a position of its own.
   int axis = 0;
@@ -52,17 +59,19 @@ struct Task {
 };
 
 Task task_of(const Shape& outputs, const Shape& labels, const Reading& reading) {
-  if (outputs.rank() > 0 && labels.rank() > 0 && outputs.slice(1).is_static()) {
+  if (outputs.rank() > 0 && labels.rank() > 0) {
     const int last = outputs.rank() - 1;
     std::vector<int> axes = {last, std::min(last, 1)};
     if (reading.class_axis) axes = {normalize_axis(*reading.class_axis, outputs.rank())};
     for (const int axis : axes) {
-      if (axis == 0 || positions_of(outputs, axis) != positions_of(labels)) continue;
+      if (axis == 0 || outputs[axis] == kUnknown) continue;
+      if (!may_be_same(positions_of(outputs, axis), positions_of(labels))) continue;
       return outputs[axis] == 1 ? Task() : Task{axis, outputs[axis], false};
     }
-    if (positions_of(outputs) == positions_of(labels)) {
+    if (may_be_same(positions_of(outputs), positions_of(labels))) {
       if (last == 0 || reading.micro) return {};
-      if (axes[0] > 0 && (last == 1 || reading.class_axis)) return {axes[0], outputs[axes[0]]};
+      if (axes[0] > 0 && outputs[axes[0]] != kUnknown && (last == 1 || reading.class_axis))
+        return {axes[0], outputs[axes[0]]};
       throw ValueError(
           "outputs and labels of shape {} do not tell which axis has the labels; in Python, give "
           "the metric a class_axis, or average=\"micro\" to pool all positions",
@@ -78,7 +87,14 @@ Task task_of(const Shape& outputs, const Shape& labels, const Reading& reading) 
 /// `x` has as many elements as the outputs, whose shape is `shape`.
 Symbol as_matrix(const Symbol& x, const Shape& shape, const Task& task) {
   if (task.axis == 0 || task.axis == shape.rank() - 1) return reshape(x, {-1, task.columns});
-  const Symbol cube = reshape(x, {-1, task.columns, shape.slice(task.axis + 1).elements()});
+  const Shape inner = shape.slice(task.axis + 1);
+  if (!inner.is_static()) {
+    std::vector<int32_t> order(static_cast<size_t>(shape.rank()));
+    std::iota(order.begin(), order.end(), 0);
+    std::rotate(order.begin() + task.axis, order.begin() + task.axis + 1, order.end());
+    return reshape(transpose(x, order), {-1, task.columns});
+  }
+  const Symbol cube = reshape(x, {-1, task.columns, inner.elements()});
   return reshape(transpose(cube, {0, 2, 1}), {-1, task.columns});
 }
 

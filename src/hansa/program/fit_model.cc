@@ -212,7 +212,10 @@ std::optional<int> class_axis(const Type& outputs, const Type& labels) {
   }
   const Shape each = outputs.shape().slice(1);
   const Shape wanted = labels.shape().slice(1);
-  if (each[-1] != 1 && has_axes_of(each.slice(0, each.rank() - 1), wanted)) return each.rank();
+  // An axis that varies has positions, if the other end is fixed.
+  const bool ends_in_positions = each[-1] == kUnknown && each[0] > 1;
+  if (each[-1] != 1 && !ends_in_positions && has_axes_of(each.slice(0, each.rank() - 1), wanted))
+    return each.rank();
   if (each[0] != 1 && has_axes_of(each.slice(1), wanted)) return 1;
   return std::nullopt;
 }
