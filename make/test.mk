@@ -45,7 +45,7 @@ test-xla-torch: python $(VENV)/with-xla $(PYTORCH_READY)
 
 PYTORCH_TESTS = -m pytest --quiet -p no:logging --numprocesses $(JOBS) --maxprocesses 4 \
   tests/python/torch tests/python/test_process.py::test_pytorch_in_either_order
-test-python-torch: python $(PYTORCH_READY)
+test-python-torch: python $(call needs,$(PYTORCH_PYTHON),build/pytorch/with-transformers)
 	"$(PYTORCH_PYTHON)" $(PYTORCH_TESTS)
 
 # That PyTorch may need another Python, so the extension module is built for it. The next

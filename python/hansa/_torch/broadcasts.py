@@ -8,6 +8,7 @@ import torch
 from torch.export.graph_signature import InputKind
 from torch.utils import _pytree
 
+from hansa._torch.lengths import Lengths
 from hansa._torch.problems import Problems, place_of
 
 
@@ -29,17 +30,15 @@ def _operands(node: Any) -> list[Any]:
     return node.all_input_nodes if is_pointwise or broadcasts else []
 
 
-def _has_rows(node: Any) -> bool:
-    """Whether the batch's size, the only one that varies, is that of its first axis alone."""
+def _has_rows(node: Any, lengths: Lengths) -> bool:
+    """Whether the batch's size is in its first axis alone."""
     value = node.meta.get("val")
     if not isinstance(value, torch.Tensor) or value.dim() == 0:
         return False
-    return [not isinstance(size, int) for size in value.shape] == [True] + [False] * (
-        value.dim() - 1
-    )
+    return list(map(lengths.has_rows, value.shape)) == [True] + [False] * (value.dim() - 1)
 
 
-def check_broadcasts(program: Any, features: int, problems: Problems) -> None:
+def check_broadcasts(program: Any, features: int, lengths: Lengths, problems: Problems) -> None:
     """`features` is the number of the batch's tensors that come before its labels.
 
     A loss over pairs of examples broadcasts in that way too, but labels alone, or outputs alone.
@@ -48,7 +47,7 @@ def check_broadcasts(program: Any, features: int, problems: Problems) -> None:
     batch = [spec.arg.name for spec in specs if spec.kind == InputKind.USER_INPUT]
     from_features, from_batch = set(batch[:features]), set(batch)
     for node in program.graph.nodes:
-        operands = [x for x in _operands(node) if x.name in from_batch and _has_rows(x)]
+        operands = [x for x in _operands(node) if x.name in from_batch and _has_rows(x, lengths)]
         for labels in (x.meta["val"] for x in operands if x.name not in from_features):
             for outputs in (x.meta["val"] for x in operands if x.name in from_features):
                 if labels.dim() != outputs.dim():

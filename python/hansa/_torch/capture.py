@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -13,18 +14,22 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx.experimental import _config
 from torch.utils import _pytree
 
-from hansa._torch import rules
+from hansa._torch import rules, sizes
 from hansa._torch.autograd import check_hooks, reached_parameters
 from hansa._torch.broadcasts import check_broadcasts, show_shapes
 from hansa._torch.constants import stop_at_detach
+from hansa._torch.examples import Example
+from hansa._torch.lengths import Lengths
 from hansa._torch.modes import in_mode
 from hansa._torch.outputs import copied, tapping
+from hansa._torch.own_loss import OwnLoss
 from hansa._torch.problems import Problems, place_of
 from hansa._torch.repairs import repaired
+from hansa._torch.variable_axes import VariableAxes
 from hansa._torch.versions import check_version
 from hansa._torch.watcher import Watcher
 
-# The example has this size whatever the user's has, since the export takes a 1 for a constant.
+# The example has at least this size, since the export takes a 1 for a constant.
 _EXAMPLE_SIZE = 13
 
 
@@ -49,6 +54,7 @@ class Captured:
     taps: Mapping[str, Any]
     # The names of the parameters to which PyTorch gives a gradient.
     reached: frozenset[str]
+    lengths: Lengths
 
     @property
     def output(self) -> Any:
@@ -90,7 +96,8 @@ class _Step(torch.nn.Module):  # type: ignore[misc]
             watcher.watching("module", self.module, f"x of shape {show_shapes(x)}"),
             tapping(self.module) as taps,
         ):
-            output = call_module(self.module, x)
+            labels = self.loss.keywords(y) if isinstance(self.loss, OwnLoss) else {}
+            output = _call_module(self.module, x, labels)
         shown, tree = _pytree.tree_flatten((copied(output), taps))
         self._note_tree(tree)
         given = f"an output of shape {show_shapes(output)} and y of shape {show_shapes(y)}"
@@ -112,10 +119,10 @@ class _Step(torch.nn.Module):  # type: ignore[misc]
         return (*results, *shown)
 
 
-def call_module(module: Any, x: Any) -> Any:
+def _call_module(module: Any, x: Any, labels: Mapping[str, Any]) -> Any:
     if isinstance(x, Mapping):
-        return module(**x)
-    return module(*x) if isinstance(x, (list, tuple)) else module(x)
+        return module(**x, **labels)
+    return module(*x, **labels) if isinstance(x, (list, tuple)) else module(x, **labels)
 
 
 def _decompositions() -> Any:
@@ -127,9 +134,17 @@ def _decompositions() -> Any:
     return table
 
 
-def _check_batch(program: Any, problems: Problems) -> None:
-    ranges = [r for symbol, r in program.range_constraints.items() if symbol.name.startswith("s")]
-    if not problems and (not ranges or any(r.lower > 2 or r.upper < 2**31 for r in ranges)):
+def _check_sizes(program: Any, lengths: Lengths, axes: VariableAxes, problems: Problems) -> None:
+    for index, axis in sorted(axes.asked):
+        if axis > 0 and not sizes.is_symbolic(length := lengths.shapes[index][axis]):
+            problems.add(
+                "module",
+                None,
+                f"variable_axes names axis {axis} of {lengths.paths[index]}, but the module, its "
+                f"loss or a metric works only where that has the length {length}",
+            )
+    rows = program.range_constraints.get(lengths.rows)
+    if not problems and (rows is None or rows.lower > 2 or rows.upper < 2**31):
         problems.add(
             "module",
             None,
@@ -147,7 +162,7 @@ def _is_same(a: Any, b: Any) -> bool:
     )
 
 
-def _describe(step: _Step, program: Any, problems: Problems) -> Captured:
+def _describe(step: _Step, program: Any, lengths: Lengths, problems: Problems) -> Captured:
     # A tied tensor has the first of its names.
     everything = [
         *step.named_parameters(remove_duplicate=False),
@@ -175,21 +190,29 @@ def _describe(step: _Step, program: Any, problems: Problems) -> Captured:
     tree = step.shown_tree()
     count = len(results) - tree.num_leaves
     outputs, taps = _pytree.tree_unflatten(results[count:], tree)
-    return Captured(program.graph, tensors, updates, results[:count], outputs, taps, step.reached())
+    reached = step.reached()
+    return Captured(
+        program.graph, tensors, updates, results[:count], outputs, taps, reached, lengths
+    )
 
 
 def capture(
     module: Any,
     loss: Callable[..., Any],
     metrics: Mapping[str, Any],
-    batch: Any,
+    batch: Example,
+    axes: VariableAxes,
     problems: Problems,
 ) -> dict[bool, Captured]:
-    """The graphs for training and for evaluation. `batch` is `(x, y)` or `(x, y, weights)`."""
+    """The graphs for training and for evaluation."""
     check_version()
-    leaves, tree = _pytree.tree_flatten(batch)
-    example = [leaf.new_zeros(_EXAMPLE_SIZE, *leaf.shape[1:]) for leaf in leaves]
-    shapes = [{0: torch.export.Dim.AUTO} for _ in leaves]
+    leaves, tree = _pytree.tree_flatten(batch.parts)
+    varying = axes.open_in(leaves)
+    # The export may take two lengths that are equal for the same.
+    taken = {leaf.shape[axis] for leaf, own in zip(leaves, varying, strict=True) for axis in own}
+    rows = next(size for size in itertools.count(_EXAMPLE_SIZE) if size not in taken)
+    example = [leaf.new_zeros(rows, *leaf.shape[1:]) for leaf in leaves]
+    shapes = [dict.fromkeys([0, *own], torch.export.Dim.AUTO) for own in varying]
     step = _Step(module, loss, metrics, tree, problems)
     check_hooks(step, problems)
     captured: dict[bool, Captured] = {}
@@ -212,18 +235,24 @@ def capture(
                 if any(map(is_fake, program.constants.values())):
                     problems.note_lost_tensor()
                     raise problems.error()
-                _check_batch(program, problems)
-                check_broadcasts(program, len(_pytree.tree_leaves(batch[0])), problems)
+                lengths = Lengths.of(program, batch.paths)
+                _check_sizes(program, lengths, axes, problems)
+                features = len(_pytree.tree_leaves(batch.parts[0]))
+                check_broadcasts(program, features, lengths, problems)
                 stop_at_detach(program, lambda x, what: problems.add(*place_of(x, "module"), what))
                 # Most of the time goes to this, and many modules have only one mode.
-                if previous is not None and _is_same(program, previous):
+                if previous and previous[1] == lengths and _is_same(program, previous[0]):
                     return {True: captured[True], False: captured[True]}
-                previous = program
+                previous = program, lengths
+                # PyTorch would test them again in Python, which can fix a length.
+                program._guards_code = []
                 program = program.run_decompositions(_decompositions())
+                lengths = Lengths.of(program, batch.paths)
+                _check_sizes(program, lengths, axes, problems)
             except Exception as error:
                 problems.note_failure("module", error)
                 if not problems:
                     raise
                 raise problems.error() from error
-        captured[training] = _describe(step, program, problems)
+        captured[training] = _describe(step, program, lengths, problems)
     return captured

@@ -6,12 +6,12 @@ import collections
 import functools
 import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from hansa import _containers
+from hansa import _containers, _core
 from hansa._types import StructType, TensorType, Type
 
 
@@ -29,14 +29,32 @@ def is_dataset(value: object) -> bool:
     return is_instance(value, "torch.utils.data", "Dataset")
 
 
+def regrouped(value: Mapping[str, Any], batch: _core.Type) -> Mapping[str, Any]:
+    """A flat dict in the fields of a batch, if it has just their tensors' names. Else `value`."""
+    inside = {
+        name: [key for key, _ in part.fields] if part.kind == _core.TypeKind.STRUCT else []
+        for name, part in batch.fields
+    }
+    keys = [key for name, own in inside.items() for key in own or [name]]
+    if len(keys) != len(value) or set(keys) != set(value):
+        return value
+    return {
+        name: {key: value[key] for key in own} if own else value[name]
+        for name, own in inside.items()
+    }
+
+
 @functools.cache
 def batch_class(size: int) -> type:
-    """The container of a batch, by which its type remembers the size of the example."""
-    return type("Batch", (collections.OrderedDict,), {"batch_size": size})
+    """The container of a batch, by which its type takes flat dicts and has the example's size."""
+    members = {"batch_size": size, "regrouped": staticmethod(regrouped)}
+    return type("Batch", (collections.OrderedDict,), members)
 
 
 def _is_batch(item: Any, spec: Type) -> bool:
     """Whether its first tensor has the batch's axis already."""
+    if isinstance(item, Mapping) and isinstance(spec, StructType):
+        item = regrouped(item, spec._native)
     while isinstance(spec, StructType) and (elements := _containers.elements_of(item)):
         item, spec = _containers.in_order(elements, spec._names)[0][1], spec[0]
     return isinstance(spec, TensorType) and np.ndim(item) == len(spec.shape or ())

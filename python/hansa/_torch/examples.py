@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
+import dataclasses
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,27 +19,101 @@ from hansa._torch.datasets import batch_class
 from hansa._torch.rules.registry import dtype_of
 from hansa._types import StructWithPythonType, TensorType, to_type
 
+_LABELS = {"y", "label", "labels", "target", "targets", "start_positions", "end_positions"}
+_WEIGHTS = {"w", "weights", "sample_weight"}
 
-def example_of(input_spec: Any) -> tuple[Any, ...]:
+
+@dataclasses.dataclass(frozen=True)
+class Example:
     """The features, the labels and any weights, with a tensor for each array."""
-    elements = _containers.elements_of(input_spec) or []
-    for rest in ((), ("w",), ("weights",), ("sample_weight",)):
+
+    parts: tuple[Any, ...]
+    # Those of the fields of a batch. Where a field is one entry of a flat dict, it has its key.
+    names: tuple[str, ...] = ("x", "y", "w")
+
+    @property
+    def paths(self) -> list[str]:
+        """Of each tensor, such as "x.input_ids"."""
+
+        def inside(path: str, nest: Any) -> list[str]:
+            elements = _containers.elements_of(nest)
+            if elements is None:
+                return [path]
+            steps = ((_containers.path_step(n, at), x) for at, (n, x) in enumerate(elements))
+            return [found for step, part in steps for found in inside(path + step, part)]
+
+        pairs = zip(self.names, self.parts, strict=False)
+        return [path for name, part in pairs for path in inside(name, part)]
+
+    def batch_type(self, graphs: Sequence[Sequence[sizes.Shape]]) -> StructWithPythonType:
+        """An axis is open if it is in each of the graphs, which give the shape of each tensor."""
+        leaves, tree = _pytree.tree_flatten(self.parts)
+
+        def type_of(leaf: Any, *shapes: sizes.Shape) -> TensorType:
+            columns = list(zip(leaf.shape, *shapes, strict=True))[1:]
+            rest = (None if all(map(sizes.is_symbolic, found)) else n for n, *found in columns)
+            return TensorType(dtype_of(leaf.dtype), [None, *rest])
+
+        types = _pytree.tree_unflatten(list(map(type_of, leaves, *graphs)), tree)
+        fields = list(zip(self.names, map(to_type, types), strict=False))
+        return StructWithPythonType(fields, batch_class(len(leaves[0])))
+
+
+def _tensors(nest: Any, path: str) -> Any:
+    """A tokenizer's mapping is no dict, and PyTorch would take it for a leaf."""
+    elements = _containers.elements_of(nest)
+    if elements is not None:
+        names = [name for name, _ in elements]
+        parts = [
+            _tensors(part, path + _containers.path_step(name, at))
+            for at, (name, part) in enumerate(elements)
+        ]
+        is_foreign = isinstance(nest, Mapping) and type(nest) is not collections.OrderedDict
+        return _containers.build(dict if is_foreign else type(nest), names, parts)
+    if not isinstance(nest, (np.ndarray, torch.Tensor)) or nest.ndim == 0:
+        got = "a scalar" if getattr(nest, "ndim", None) == 0 else f"of type {type(nest).__name__}"
+        raise TypeError(
+            "input_spec must hold arrays or tensors whose first axis is the batch, but its "
+            f"{path} is {got}"
+        )
+    tensor = torch.tensor(nest) if isinstance(nest, np.ndarray) else nest.detach().cpu()
+    try:
+        dtype_of(tensor.dtype)
+    except sizes.UnsupportedError as error:
+        raise TypeError(f"input_spec's {path}: {error}") from None
+    return tensor
+
+
+def _fields(batch: Mapping[str, Any], by_keyword: bool) -> dict[str, Any]:
+    """Its keys tell which entries are labels and weights. The rest are the features."""
+    labels = {k: v for k, v in batch.items() if k in _LABELS or k.endswith(("_label", "_labels"))}
+    weights = {k: v for k, v in batch.items() if k in _WEIGHTS}
+    features = {k: v for k, v in batch.items() if k not in labels and k not in weights}
+    if not labels or not features or len(weights) > 1:
+        raise TypeError(
+            f"input_spec has the keys {list(batch)}, which do not tell the features from the "
+            'labels; call the labels "label" or "labels", or give each batch as (x, y)'
+        )
+    if len(features) > 1 or (by_keyword and "x" not in features):
+        features = {"x": features}
+    return features | (labels if len(labels) == 1 else {"y": labels}) | weights
+
+
+def example_of(input_spec: Any, by_keyword: bool) -> Example:
+    """`by_keyword` says whether the one feature of a flat dict reaches the module by its key."""
+    names, elements = ("x", "y", "w"), _containers.elements_of(input_spec) or []
+    if isinstance(input_spec, Mapping):
+        fields = _fields(input_spec, by_keyword)
+        names = tuple("w" if name in _WEIGHTS and "y" in input_spec else name for name in fields)
+        elements = list(fields.items())
+    for rest in ((), *((name,) for name in _WEIGHTS)):
         elements = _containers.in_order(elements, ("x", "y", *rest))
     if len(elements) not in (2, 3):
         raise TypeError(
-            "input_spec must be an example batch (x, y) or (x, y, weights), got "
-            f"{type(input_spec).__name__}"
+            "input_spec must be an example batch (x, y) or (x, y, weights), or a dict with labels; "
+            f"got {type(input_spec).__name__}"
         )
-
-    def tensor(leaf: Any) -> Any:
-        if not isinstance(leaf, (np.ndarray, torch.Tensor)) or leaf.ndim == 0:
-            raise TypeError(
-                "input_spec must hold arrays or tensors whose first axis is the batch, but it has "
-                f"{leaf!r}"
-            )
-        return torch.tensor(leaf) if isinstance(leaf, np.ndarray) else leaf.detach().cpu()
-
-    parts: tuple[Any, ...] = _pytree.tree_map(tensor, tuple(part for _, part in elements))
+    parts = tuple(_tensors(part, name) for name, (_, part) in zip(names, elements, strict=False))
     if not all(torch.is_tensor(w) and w.is_floating_point() and w.dim() == 1 for w in parts[2:]):
         raise TypeError(
             "the third part of input_spec is the weights, a floating-point number for each "
@@ -48,7 +124,7 @@ def example_of(input_spec: Any) -> tuple[Any, ...]:
         raise ValueError(
             f"input_spec's tensors must have one number of examples, above 0, but have {counts}"
         )
-    return parts
+    return Example(parts, names)
 
 
 def check_takes_weights(loss: Callable[..., Any]) -> None:
@@ -62,17 +138,3 @@ def check_takes_weights(loss: Callable[..., Any]) -> None:
         "input_spec has weights, so the loss must take (output, y, w), as in lambda output, y, w: "
         '(F.cross_entropy(output, y, reduction="none") * w).mean()'
     )
-
-
-def batch_type(example: tuple[Any, ...]) -> StructWithPythonType:
-    """With a first axis of any size."""
-
-    def type_of(leaf: Any) -> TensorType:
-        try:
-            return TensorType(dtype_of(leaf.dtype), [None, *leaf.shape[1:]])
-        except sizes.UnsupportedError as error:
-            raise TypeError(f"input_spec: {error}") from None
-
-    types = map(to_type, _pytree.tree_map(type_of, example))
-    size = len(_pytree.tree_leaves(example)[0])
-    return StructWithPythonType(list(zip("xyw", types, strict=False)), batch_class(size))

@@ -17,17 +17,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from hansa._torch import nodes
+from hansa._torch import nodes, sizes
 from hansa._torch.capture import Captured
 from hansa._torch.probes import Probes
 from hansa._torch.problems import Problems
 from hansa._torch.rules.registry import dtype_of
 from hansa._torch.translate import translate
-from hansa._torch.values import Value
-from hansa.arrays._array import Array, apply, traced
+from hansa._torch.values import Value, scalar
+from hansa.arrays._array import Array, apply
 
-# A value of PyTorch's argument `reduction`.
-_SUM = 2
+# Values of PyTorch's argument `reduction`.
+_MEAN, _SUM = 1, 2
 _MOST_ELEMENTS = 4096
 _EXTREMES = {"all", "amax", "amin", "any", "argmax", "argmin", "max", "min", "topk"}
 _ADDING = {"add", "sub", "rsub", "neg", "sum", "mean", "cat", "stack", "nan_to_num"}
@@ -37,7 +37,8 @@ class _Kind(enum.Enum):
     SUM = enum.auto()
     # Over the examples.
     MEAN = enum.auto()
-    # A cross-entropy's mean, over the class weights of the labels that are not ignored.
+    # A cross-entropy's mean, over the class weights of the labels that are not ignored, or any
+    # other over what a mask has selected.
     WEIGHTED = enum.auto()
 
 
@@ -64,7 +65,23 @@ def _is_linear(node: Any, varying: Sequence[Any]) -> bool:
     return not varying or name in _ADDING or nodes.rearranges(node)
 
 
-def _label_weight(node: Any, values: Mapping[Any, Value]) -> Any:
+def _has_classes(node: Any) -> bool:
+    is_loss = nodes.name_of(node) in nodes.LABEL_LOSSES
+    return is_loss and not nodes.argument(node, "target").meta["val"].is_floating_point()
+
+
+def _averages_selection(node: Any) -> bool:
+    name = nodes.name_of(node)
+    is_loss = name in (*nodes.LABEL_LOSSES, "binary_cross_entropy", "multilabel_margin_loss")
+    if name != "mean" and not (is_loss and nodes.argument(node, "reduction") == _MEAN):
+        return False
+    return sizes.depends_on_data(sizes.plain(node.args[0].meta["val"].numel()))
+
+
+def _weight_of(node: Any, values: Mapping[Any, Value]) -> Any:
+    """Of a part that is `WEIGHTED`."""
+    if not _has_classes(node):
+        return scalar(sizes.plain(node.args[0].meta["val"].numel()), np.dtype(np.float64))
     labels = values[nodes.argument(node, "target")].dense().astype(np.int64)
     counts = (labels != nodes.argument(node, "ignore_index")).astype(np.float64)
     if (weight := nodes.argument(node, "weight")) is None:
@@ -119,7 +136,9 @@ class Formula:
 
     def needs(self) -> list[Any]:
         """The nodes whose values `count` reads."""
-        weighted = (node for node, kind in self._parts.items() if kind is _Kind.WEIGHTED)
+        weighted = [
+            x for x, kind in self._parts.items() if kind is _Kind.WEIGHTED and _has_classes(x)
+        ]
         more = (nodes.argument(node, name) for node in weighted for name in ("target", "weight"))
         return [*self._parts, *(node for node in more if node is not None)]
 
@@ -139,7 +158,7 @@ class Formula:
             if kind is _Kind.SUM:
                 totals.append(value)
                 continue
-            weight = rows if kind is _Kind.MEAN else _label_weight(node, values)
+            weight = rows if kind is _Kind.MEAN else _weight_of(node, values)
             # A mean of nothing is NaN, and must add nothing.
             totals.append(apply("SelectV2", weight != 0, value * weight, np.float64(0)))
             if kind is _Kind.WEIGHTED:
@@ -158,8 +177,7 @@ class Formula:
             dtype = dtype_of(node.meta["val"].dtype)
             value = value if dtype.kind == "f" else value.round()
             pooled[name] = Value.of(value.astype(dtype), tuple(node.meta["val"].shape))
-        no_batch = [traced(np.zeros(0))]
-        (result,) = translate(self._rest, pooled, no_batch, [("loss", self._root)], problems)
+        (result,) = translate(self._rest, pooled, [], [("loss", self._root)], problems)
         return result.dense().astype(np.float64)
 
 
@@ -250,13 +268,14 @@ class Analysis:
             return None
         if self._is_extreme(node):
             return None
+        if _averages_selection(node):
+            return _Kind.WEIGHTED
         if node not in self._of_batch or (trusts_means and name == "mean"):
             return _Kind.MEAN
         if name in nodes.LABEL_LOSSES:
             if nodes.argument(node, "reduction") == _SUM:
                 return _Kind.SUM
-            has_classes = not nodes.argument(node, "target").meta["val"].is_floating_point()
-            return _Kind.WEIGHTED if has_classes else _Kind.MEAN
+            return _Kind.WEIGHTED if _has_classes(node) else _Kind.MEAN
         is_sum, is_mean = self.probes(node).is_sum(), self.probes(node).is_mean()
         # It is both only if it was zero for every batch.
         if is_sum and not (is_mean and name in ("mean", "div")):

@@ -34,15 +34,16 @@ def argument(node: Any, name: str) -> Any:
 
 
 def is_size(node: Any) -> bool:
-    """Whether it is a number that comes of the size of the batch."""
-    return isinstance(node.meta.get("val"), _SYMBOLIC)
+    """Whether it is a number that comes of the shape of the batch alone."""
+    value = node.meta.get("val")
+    return isinstance(value, _SYMBOLIC) and not sizes.depends_on_data(value.node.expr)
 
 
 def is_batched(node: Any) -> bool:
-    """Whether it is such a number, or has one in its shape."""
+    """Whether it is a size that varies, or has one in its shape."""
     tensors = filter(torch.is_tensor, _pytree.tree_leaves(node.meta.get("val")))
     lengths = (sizes.plain(length) for tensor in tensors for length in tensor.shape)
-    return is_size(node) or any(map(sizes.is_symbolic, lengths))
+    return isinstance(node.meta.get("val"), _SYMBOLIC) or any(map(sizes.is_symbolic, lengths))
 
 
 def is_in_module(node: Any) -> bool:

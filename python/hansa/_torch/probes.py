@@ -43,13 +43,6 @@ class _Trial(NamedTuple):
     doubled: Any
 
 
-def _at(size: Any, rows: int) -> Any:
-    size = sizes.plain(size)
-    if not sizes.is_symbolic(size):
-        return size
-    return sizes.plain(size.subs(dict.fromkeys(size.free_symbols, rows)))
-
-
 def _agree(a: Any, b: Any, scale: Any) -> bool:
     return bool(((a - b).abs() <= 1e-4 * scale + 1e-6).all())
 
@@ -59,6 +52,7 @@ class Probes:
 
     def __init__(self, captured: Captured, labels: Sequence[Any], node: Any) -> None:
         self._captured, self._labels, self._node = captured, labels, node
+        self._at = captured.lengths.at
         needed, pending = {node}, [node]
         while pending:
             last = pending.pop()
@@ -119,7 +113,11 @@ class Probes:
         if nodes.is_in_module(self._node) and torch.Tag.pointwise in tags:
             return False
         is_tensor = torch.is_tensor(node.meta.get("val"))
-        return is_tensor and nodes.is_in_module(node) and nodes.is_batched(node)
+        return is_tensor and nodes.is_in_module(node) and bool(self._row_axes(node))
+
+    def _row_axes(self, node: Any) -> list[int]:
+        has_rows = self._captured.lengths.has_rows
+        return [axis for axis, length in enumerate(node.meta["val"].shape) if has_rows(length)]
 
     def _specials(self) -> list[float]:
         found = [math.nan]
@@ -131,7 +129,7 @@ class Probes:
         return list(dict.fromkeys([*found, -100]))
 
     def _styles(self) -> Iterator[_Style]:
-        lengths = {_at(length, 1) for node in self._drawn for length in node.meta["val"].shape}
+        lengths = {self._at(length, 1) for node in self._drawn for length in node.meta["val"].shape}
         for outputs in ("signed", "unit"):
             yield from (_Style(outputs, labels) for labels in ("binary", "signed", "unit"))
             yield from (_Style(outputs, "binary", classes) for classes in sorted(lengths - {1, 2}))
@@ -140,7 +138,7 @@ class Probes:
 
     def _draw(self, node: Any, style: _Style, rows: int, spread: float) -> Any:
         like = node.meta["val"]
-        shape = [_at(length, rows) for length in like.shape]
+        shape = [self._at(length, rows) for length in like.shape]
         uniform = torch.rand(shape, generator=self._generator)
         is_label = node in self._labels or not like.is_floating_point()
         kind = style.labels if is_label else style.outputs
@@ -163,13 +161,12 @@ class Probes:
         values = {}
         for node in self._nodes:
             if node in self._drawn:
-                lengths = map(sizes.plain, node.meta["val"].shape)
-                (axis,) = (at for at, length in enumerate(lengths) if sizes.is_symbolic(length))
+                (axis,) = self._row_axes(node)
                 values[node] = torch.cat([part[node] for part in parts], axis)
             elif node.op == "placeholder":
                 values[node] = self._captured.tensors[node.name][1]
             elif nodes.is_size(node):
-                values[node] = _at(node.meta["val"], rows)
+                values[node] = self._at(node.meta["val"], rows)
             elif nodes.name_of(node) == "stop_gradient":
                 values[node] = values[node.args[0]]
             else:
@@ -191,7 +188,7 @@ class Probes:
             return None
 
     def _try_all(self) -> list[_Trial]:
-        elements = 1 + sum(_at(node.meta["val"].numel(), 1) for node in self._drawn)
+        elements = 1 + sum(self._at(node.meta["val"].numel(), 1) for node in self._drawn)
         layout = _PARTS if 50 * elements < _MOST_ELEMENTS else _PARTS_OF_LARGE
         trials = filter(None, (self._try(style, layout) for style in self._styles()))
         return list(itertools.islice(trials, max(_MOST_ELEMENTS // (50 * elements), 1)))

@@ -64,6 +64,14 @@ def _takes_outputs(loss: Any) -> bool:
     return nodes.is_in_module(source) or source.op == "placeholder"
 
 
+def _are_given(labels: Any, ignored: int | None) -> bool:
+    """Whether they are the batch's own, moved, or padded with the label that is ignored."""
+    source = nodes.origin(labels)
+    if nodes.name_of(source) == "constant_pad_nd" and nodes.argument(source, "value") == ignored:
+        source = nodes.origin(source.args[0])
+    return bool(source.op == "placeholder")
+
+
 def kind_of_output(captured: Captured) -> OutputKind | None:
     """What the loss takes all of the module's one output for, unless integer labels tell that."""
 
@@ -99,7 +107,7 @@ def find_scores(captured: Captured, given: Sequence[Any], has_one_label: bool) -
     if loss is None or not has_one_label or not _takes_outputs(loss):
         return plain
     outputs, labels = loss.args[:2]
-    if nodes.origin(labels).op != "placeholder" or outputs.meta["val"].dim() < 1 + has_classes:
+    if not _are_given(labels, ignored) or outputs.meta["val"].dim() < 1 + has_classes:
         return plain
     if has_classes:
         return Scores(outputs, labels, None, ignored, 1, labels.meta["val"].is_floating_point())

@@ -1,4 +1,4 @@
-"""Sizes that may depend on the size of the batch."""
+"""Sizes that may depend on the size of the batch, and on its other axes that vary."""
 
 from __future__ import annotations
 
@@ -12,24 +12,23 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from hansa.arrays._array import Array, apply, indices
+from hansa.arrays._array import Array, indices
 
-# An `int`, or one of SymPy's expressions, whose only symbol is the size of the batch.
+# An `int`, or one of SymPy's expressions, whose symbols are the lengths of axes.
 Size: TypeAlias = Any
 Shape: TypeAlias = tuple[Size, ...]
 
-batch: contextvars.ContextVar[Array] = contextvars.ContextVar("batch")
-"""The size of the batch in the graph that is being built, as an int32."""
+_symbols: contextvars.ContextVar[dict[Any, Array]] = contextvars.ContextVar("symbols")
 
 
 @contextlib.contextmanager
-def of_batch(array: Array) -> Iterator[None]:
-    """Meanwhile the size of the batch is that of the array's first axis."""
-    token = batch.set(apply("Shape", array)[0])
+def bound(symbols: dict[Any, Array]) -> Iterator[None]:
+    """Meanwhile symbols have those values in the graph that is being built. More may be added."""
+    token = _symbols.set(symbols)
     try:
         yield
     finally:
-        batch.reset(token)
+        _symbols.reset(token)
 
 
 class UnsupportedError(Exception):
@@ -55,6 +54,15 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "FloorToInt": lambda x: np.floor(x).astype(np.int32),
     "CeilToInt": lambda x: np.ceil(x).astype(np.int32),
     "OpaqueUnaryFn_sqrt": np.sqrt,
+    "Equality": operator.eq,
+    "Unequality": operator.ne,
+    "LessThan": operator.le,
+    "StrictLessThan": operator.lt,
+    "GreaterThan": operator.ge,
+    "StrictGreaterThan": operator.gt,
+    "And": lambda *terms: functools.reduce(operator.and_, terms),
+    "Or": lambda *terms: functools.reduce(operator.or_, terms),
+    "Not": operator.invert,
 }
 
 
@@ -75,6 +83,15 @@ def depends_on_data(size: Size) -> bool:
     return any(symbol.name.startswith("u") for symbol in getattr(size, "free_symbols", ()))
 
 
+def is_bound(size: Size) -> bool:
+    return all(symbol in _symbols.get({}) for symbol in getattr(size, "free_symbols", ()))
+
+
+def bind(symbol: Size, value: Array) -> None:
+    """Unless it has a value already."""
+    _symbols.get().setdefault(symbol, value)
+
+
 def product(sizes: Iterable[Size]) -> Size:
     return plain(math.prod(sizes))
 
@@ -90,7 +107,7 @@ def quotient(whole: Size, part: Size) -> Size | None:
 
 def fixed(size: Size, what: str) -> int:
     if is_symbolic(size):
-        raise UnsupportedError(f"{what} depends on the size of the batch")
+        raise UnsupportedError(f"{what} must be fixed, but varies with the batch")
     return int(size)
 
 
@@ -98,11 +115,11 @@ def traced(size: Size) -> Any:
     """A number, or a traced scalar."""
     if not is_symbolic(size):
         return plain(size)
-    if size.is_Symbol:
-        return batch.get()
+    if size in _symbols.get():
+        return _symbols.get()[size]
     function = _FUNCTIONS.get(type(size).__name__)
     if function is None:
-        raise UnsupportedError(f"it computes {size} from the size of the batch")
+        raise UnsupportedError(f"it computes {size} from the sizes of the batch")
     return function(*map(traced, size.args))
 
 

@@ -26,20 +26,24 @@ def _needed(outputs: Sequence[Any]) -> set[Any]:
     found, pending = set(outputs), list(outputs)
     while pending:
         node = pending.pop()
-        known = isinstance(node.meta.get("val"), _SYMBOLIC) and not _depends_on_data(node)
+        known = isinstance(node.meta.get("val"), _SYMBOLIC) and not _sizes_from_data(node)
         fresh = set() if known else set(node.all_input_nodes) - found
         found |= fresh
         pending += fresh
     return found
 
 
-def _depends_on_data(node: Any) -> bool:
+def _sizes_from_data(node: Any) -> list[Any]:
     results = node.meta.get("val")
-    for result in results if isinstance(results, (list, tuple)) else [results]:
-        numbers = result.shape if isinstance(result, torch.Tensor) else [result]
-        if any(isinstance(n, _SYMBOLIC) and sizes.depends_on_data(n.node.expr) for n in numbers):
-            return True
-    return False
+    each = results if isinstance(results, (list, tuple)) else [results]
+    numbers = (n for x in each for n in (x.shape if isinstance(x, torch.Tensor) else [x]))
+    found = (n.node.expr for n in numbers if isinstance(n, _SYMBOLIC))
+    return list(filter(sizes.depends_on_data, found))
+
+
+def _has_unknown_size(node: Any) -> bool:
+    """Of the sizes that depend on the data, only that of a selection by a mask is known."""
+    return not all(map(sizes.is_bound, _sizes_from_data(node)))
 
 
 def _arguments(node: Any, values: Mapping[Any, Any]) -> tuple[list[Any], dict[str, Any]]:
@@ -62,7 +66,7 @@ def _apply_rule(node: Any, values: Mapping[Any, Any]) -> Any:
         if index >= len(results):
             raise UnsupportedError(f"result {index} of {node.args[0].target} is not supported")
         return results[index]
-    if _depends_on_data(node):
+    if _has_unknown_size(node) and node.target is not torch.ops.aten.index.Tensor:
         if has_lost_input:
             return _LOST
         raise UnsupportedError(
@@ -99,7 +103,7 @@ def _stand_in(node: Any) -> Any:
         return full(shape_of(result), 0, dtype_of(result.dtype))
 
     try:
-        return _LOST if _depends_on_data(node) else zeros(node.meta.get("val"))
+        return _LOST if _has_unknown_size(node) else zeros(node.meta.get("val"))
     except UnsupportedError:
         return _LOST
 
@@ -132,8 +136,8 @@ def translate(
     """The values of the `wanted` nodes. With problems they mean nothing.
 
     Each node comes with the path to blame where the graph names no module. `batch` has the traced
-    arrays of the batch, of which the last may be left out if nothing wanted reads them. Each node
-    that is a key of `optional` gets its value there, if it has a translation.
+    arrays that `Lengths.bound_to` gave, of which the last may be left out if nothing wanted reads
+    them. Each node that is a key of `optional` gets its value there, if it has a translation.
     """
     assertions = _assertions(captured, len(batch))
     owners: dict[Any, str] = dict.fromkeys(_needed([x.args[0] for x in assertions]), "module")
@@ -142,28 +146,27 @@ def translate(
     spare = _needed(list(optional or ())) - owners.keys()
     arrays = iter(batch)
     values: dict[Any, Any] = {}
-    with sizes.of_batch(batch[0]):
-        for node in captured.graph.nodes:
-            result = node.meta.get("val")
-            if node.op == "placeholder" and node.name not in captured.tensors:
-                array = next(arrays, None)
-                values[node] = _LOST if array is None else Value.of(array, shape_of(result))
-            elif node not in owners and node not in spare:
-                continue
-            elif node.op == "placeholder":
-                values[node] = weights.get(captured.tensors[node.name][0], _LOST)
-            elif node.op == "get_attr":
-                values[node] = _LOST
-            elif isinstance(result, _SYMBOLIC) and not _depends_on_data(node):
-                values[node] = sizes.plain(result)
-            elif node in spare:
-                values[node] = _try_rule(node, values)
-            else:
-                try:
-                    values[node] = _apply_rule(node, values)
-                except UnsupportedError as error:
-                    problems.add(*place_of(node, owners[node]), str(error))
-                    values[node] = _stand_in(node)
+    for node in captured.graph.nodes:
+        result = node.meta.get("val")
+        if node.op == "placeholder" and node.name not in captured.tensors:
+            array = next(arrays, None)
+            values[node] = _LOST if array is None else Value.of(array, shape_of(result))
+        elif node not in owners and node not in spare:
+            continue
+        elif node.op == "placeholder":
+            values[node] = weights.get(captured.tensors[node.name][0], _LOST)
+        elif node.op == "get_attr":
+            values[node] = _LOST
+        elif isinstance(result, _SYMBOLIC) and not _has_unknown_size(node):
+            values[node] = sizes.plain(result)
+        elif node in spare:
+            values[node] = _try_rule(node, values)
+        else:
+            try:
+                values[node] = _apply_rule(node, values)
+            except UnsupportedError as error:
+                problems.add(*place_of(node, owners[node]), str(error))
+                values[node] = _stand_in(node)
     if optional:
         optional.update({node: values[node] for node in optional if values[node] is not _LOST})
     results = [values[node] for _, node in wanted]

@@ -10,6 +10,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import inspect
 import pickle
 import random
 import traceback
@@ -24,7 +25,9 @@ from hansa._torch.attributes import Attributes
 from hansa._torch.autograd import HOOKS, OWN_GRADIENT, is_inside_function
 from hansa._torch.constants import Constants, has_gradient
 from hansa._torch.datasets import is_module
+from hansa._torch.open_len import open_len
 from hansa._torch.problems import Problems, is_users
+from hansa._torch.substitutes import SUBSTITUTES, pair_selections
 
 _LIBRARY = torch.library.Library("hansa", "FRAGMENT")
 _LIBRARY.define(
@@ -93,6 +96,13 @@ def _is_inside(module: str, function: str) -> bool:
     )
 
 
+def _is_validating() -> bool:
+    """Whether the tensor that is read says that a distribution's arguments or sample are valid."""
+    frames = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
+    reader = next(name for name in frames if name != __name__)
+    return reader == "torch.distributions.distribution"
+
+
 class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     """`batch` is the symbolic size of the batch."""
 
@@ -100,6 +110,7 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         super().__init__()
         self._problems = problems
         self._paths: list[str] = []
+        self._rows = batch.node.expr
         self._guards = batch.node.shape_env.guards
         self._guards_seen = len(self._guards)
         self._generators = _generators()
@@ -113,7 +124,9 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         modules = list(function.named_modules(prefix=path)) if is_module(function) else []
         self._attributes = Attributes(modules)
         self._paths = [path]
-        with contextlib.ExitStack() as hooks, self:
+        held = (x for _, module in modules for x in (module.forward, *vars(module).values()))
+        code = filter(inspect.isroutine, held) if modules else [function]
+        with contextlib.ExitStack() as hooks, open_len(code), self:
             for name, module in modules:
                 enter = functools.partial(self._enter, name)
                 hooks.enter_context(module.register_forward_pre_hook(enter, prepend=True))
@@ -149,12 +162,13 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         """PyTorch's own code branches on sizes too, but only to choose among equal results."""
         for guard in self._guards[self._guards_seen :]:
             frame = guard.sloc.framework_loc
-            if isinstance(frame, traceback.FrameSummary) and is_users(frame.filename):
+            is_own = isinstance(frame, traceback.FrameSummary) and is_users(frame.filename)
+            if is_own and self._rows in guard.expr.free_symbols:
                 self._problems.add(
                     self._paths[-1],
                     f"{frame.filename}:{frame.lineno}",
                     "Python branches or loops on the size of the batch, which may vary; take it "
-                    "as x.size(0), not len(x), and use it only in shapes and arithmetic",
+                    "as x.size(0), and use it only in shapes and arithmetic",
                 )
         self._guards_seen = len(self._guards)
 
@@ -163,6 +177,9 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         # There it only looks for a faster way to apply the same mask.
         if _is_inside("torch.nn.modules.transformer", "_detect_is_causal_mask"):
             return False
+        if _is_validating():
+            torch._assert_async(tensor, "a distribution is given a value outside its range")
+            return True
         self._report(_DATA_DEPENDENT.format(name.strip("_") + "()"))
         line = _users_line()
         self._visits[line] += 1
@@ -210,6 +227,13 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     ) -> Any:
         name, kwargs = _name_of(function), kwargs or {}
         self._attributes.note_reads((args, kwargs))
+        if name.endswith(("_loss", "entropy", "_with_logits", "kl_div")) and len(args) > 1:
+            pair_selections(*args)
+        if function in SUBSTITUTES:
+            with self:
+                result = SUBSTITUTES[function](*args, **kwargs)
+            if result is not NotImplemented:
+                return result
         if name in _READERS and getattr(args[0], "constant", True) is None:
             return self._stand_in(name, args[0])
         if name in ("detach", "data"):

@@ -15,7 +15,9 @@ from hansa.data._federation import Federation
 # An array, or a struct: a list of names, which may be empty, and parts.
 Part = Any
 
-_FORMS = "(x, y), (x, y, weights), a dictionary with the keys x and y, or a PyTorch Dataset"
+_FORMS = (
+    "(x, y), (x, y, weights), a dictionary with those keys or the model's, or a PyTorch Dataset"
+)
 _WEIGHTS = ("w", "weights", "sample_weight")
 
 
@@ -55,8 +57,17 @@ def _part(value: Any, path: str, depth: int = 0) -> Part:
         raise type(error)(f"{path}: {error}") from None
 
 
-def _is_named_example(value: Mapping[Any, Any]) -> bool:
-    return {"x", "y"} <= set(value) and len(value) <= 3 and set(value) <= {"x", "y", *_WEIGHTS}
+def _named_parts(value: Mapping[Any, Any], batch: _core.Type | None) -> list[Any] | None:
+    """The features, the labels and any weights, if it has the usual keys or the model's."""
+    if {"x", "y"} <= set(value) and len(value) <= 3 and set(value) <= {"x", "y", *_WEIGHTS}:
+        return [value["x"], value["y"], *(value[name] for name in _WEIGHTS if name in value)]
+    if batch is None or batch.kind != _core.TypeKind.STRUCT or len(batch.fields) not in (2, 3):
+        return None
+    names, fields = [name for name, _ in batch.fields], datasets.regrouped(value, batch)
+    if set(fields) != set(names):
+        return None
+    places = dict.fromkeys([*_core.learning.features_and_labels(batch), *range(len(names))])
+    return [fields[names[place]] for place in places]
 
 
 def _leaf_counts(batch: _core.Type | None) -> tuple[int, int]:
@@ -72,8 +83,8 @@ def _leaf_counts(batch: _core.Type | None) -> tuple[int, int]:
 
 def _example(value: Any, batch: _core.Type | None) -> Part:
     """`<x,y>` or `<x,y,w>`, of one example or of many."""
-    if isinstance(value, Mapping) and _is_named_example(value):
-        parts = [value["x"], value["y"], *(value[name] for name in _WEIGHTS if name in value)]
+    if isinstance(value, Mapping) and (named := _named_parts(value, batch)):
+        parts = named
     elif isinstance(value, (tuple, list)):
         parts = list(value)
         inputs, labels = _leaf_counts(batch)
@@ -133,17 +144,17 @@ def _examples(value: Any, batch: _core.Type | None, place: str) -> Part:
         raise kind(f"{place}: {error}") from error
 
 
-def _clients_of(value: Any) -> list[tuple[Any, Any]] | None:
+def _clients_of(value: Any, batch: _core.Type | None) -> list[tuple[Any, Any]] | None:
     """`None` if these are examples that belong to no client."""
     if isinstance(value, Mapping):
-        return None if _is_named_example(value) else list(value.items())
+        return None if _named_parts(value, batch) else list(value.items())
     if isinstance(value, list) and not any(_is_array(item) for item in value):
         return list(enumerate(value))
     return None
 
 
 def _pooled(value: Any, batch: _core.Type | None, origin: str) -> _core.data.Examples:
-    clients = _clients_of(value)
+    clients = _clients_of(value, batch)
     if clients is None:
         return _core.data.Examples(origin, [], [_examples(value, batch, origin)], batch)
     for client, _ in clients:
@@ -173,7 +184,7 @@ def data_settings(data: Any, test: Any, batch_type: _types.Type | None) -> _core
     if isinstance(data, Federation):
         tests = None if test is None else _pooled(test, batch, "test")
         return _core.data.loaded_settings(data._native, tests, batch)
-    if _clients_of(data) is None:
+    if _clients_of(data, batch) is None:
         raise TypeError(
             "data: expected a Federation, or a mapping from each client's id to its examples, got"
             f" {type(data).__name__}; hansa.data.from_table deals examples to clients"

@@ -84,9 +84,7 @@ def test_operators_and_control_flow_are_reported_together():
             "nested": nn.Sequential(nn.ReLU(), Step(lambda x: x.cummax(1).values)),
             "loop": halve_until_small,
             "item": lambda x: x / x.max().item(),
-            "masked": lambda x: x + x[x > 0].sum(),
-            "volume": Step(lambda x, c: c(x.view(-1, 1, 1, 2, 3)).flatten(1), nn.Conv3d(1, 1, 1)),
-            "dilated": lambda x: fn.max_pool1d(x[:, None], 1, dilation=2)[:, 0],
+            "masked": lambda x: x + x.nonzero().sum(),
             "projected": Step(lambda x, r: r(x[None])[0][0], nn.LSTM(6, 7, proj_size=6)),
             "narrow": lambda x: x.half().float(),
         },
@@ -100,8 +98,6 @@ def test_operators_and_control_flow_are_reported_together():
         "module.loop": "data-dependent control flow",
         "module.item": "item()",
         "module.masked": "depends on the data",
-        "module.volume.layers.0": "three dimensions",
-        "module.dilated": "dilation",
         "module.projected.layers.0": "proj_size",
         "module.narrow": "float16",
         "loss": "aten.erfinv",
@@ -171,8 +167,6 @@ def test_bad_arguments(changes, error, message):
 @pytest.mark.parametrize(
     ("loss", "message"),
     [
-        (lambda x, y: fn.gaussian_nll_loss(x, y, x.exp()), "depends on the data"),
-        (lambda x, y: fn.mse_loss(x[y > 0], y[y > 0]), "depends on the data"),
         (lambda x, y: fn.one_hot(y.long()).sum() + x.sum(), "depends on the data"),
         (lambda x, y: (x @ y[:, :2].T).sum(), "PyTorch fails to export it, with RuntimeError"),
     ],

@@ -1,32 +1,34 @@
 """How each of ATen's operators is written in TensorFlow's, with one module for each family."""
 
 from hansa._torch.rules import (
+    convolution,
     creation,
     elementwise,
     indexing,
     losses,
     normalization,
+    pooling,
     products,
     recurrent,
     reductions,
     resizing,
     shapes,
-    windows,
 )
 from hansa._torch.rules.registry import RULES, find
 
 __all__ = [
     "RULES",
+    "convolution",
     "creation",
     "elementwise",
     "find",
     "indexing",
     "losses",
     "normalization",
+    "pooling",
     "products",
     "recurrent",
     "reductions",
     "resizing",
     "shapes",
-    "windows",
 ]

@@ -11,7 +11,7 @@ from hansa._torch.rules.checks import within
 from hansa._torch.rules.registry import Call, refuse_if, rule
 from hansa._torch.sizes import Size
 from hansa._torch.values import Value, as_value, combine, full, scalar
-from hansa.arrays._array import apply
+from hansa.arrays._array import add, apply
 
 
 @rule("full", "full_like")
@@ -66,6 +66,12 @@ def _rand(c: Call, like: Any, **options: Any) -> Value:
 @rule("randn", "randn_like")
 def _randn(c: Call, like: Any, **options: Any) -> Value:
     return _draw("RandomStandardNormal", c, c.dtype, options)
+
+
+@rule("randperm")
+def _randperm(c: Call, count: Size, **options: Any) -> Value:
+    keys = _draw("RandomUniform", c, np.dtype(np.float64), options).array
+    return Value.of(add("TopKV2", keys, sizes.vector(c.shape)[0])[1].astype(c.dtype), c.shape)
 
 
 @rule("bernoulli")

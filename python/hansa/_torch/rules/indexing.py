@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hansa._torch import sizes
 from hansa._torch.layout import inverse
 from hansa._torch.rules.checks import within
 from hansa._torch.rules.creation import count_to
@@ -69,7 +70,7 @@ def _gather(c: Call, x: Value, axis: int, positions: Value, sparse_grad: bool = 
 
 
 def _from_front(c: Call, positions: Value, length: Size) -> Value:
-    refuse_if(positions.dtype.kind != "i", "a mask among the indices")
+    refuse_if(positions.dtype.kind != "i", "a mask among other indices")
     positions = _inside(c, positions, length, "the indices", wraps=True)
     return positions.astype(_INT64).map(
         lambda x: apply("SelectV2", x < 0, x + scalar(length, _INT64), x)
@@ -98,8 +99,21 @@ class _Index:
         self.result_order = [*rest[:before], *range(len(picks)), *rest[before:]]
 
 
+def _selected(c: Call, x: Value, axis: int, mask: Value) -> Value:
+    """The mask covers the axes from that one on."""
+    count = c.shape[axis]
+    refuse_if(not getattr(count, "is_Symbol", False), f"a selection of {count} elements")
+    flat = x.reshape((*x.shape[:axis], mask.layout.size, *x.shape[axis + mask.rank :]))
+    positions = apply("Where", mask.dense([mask.layout.size]))
+    sizes.bind(count, apply("Shape", positions)[0])
+    return take(flat, axis, Value.of(positions, (count, 1)).reshape([count]))
+
+
 @rule("index.Tensor", "_unsafe_index")
 def _index(c: Call, x: Value, items: Sequence[Value | None]) -> Value:
+    given = [(axis, item) for axis, item in enumerate(items) if item is not None]
+    if len(given) == 1 and given[0][1].dtype.kind == "b":
+        return _selected(c, x, *given[0])
     index = _Index(c, x, items)
     if len(index.axes) == 1:
         return take(x, index.axes[0], index.columns[0])

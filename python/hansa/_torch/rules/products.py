@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
 from hansa._torch import sizes
 from hansa._torch.layout import Layout
+from hansa._torch.rules.creation import count_to
 from hansa._torch.rules.elementwise import dropout, in_dtype
 from hansa._torch.rules.reductions import along_rows
 from hansa._torch.rules.registry import Call, rule
-from hansa._torch.sizes import Shape
+from hansa._torch.sizes import Shape, Size
 from hansa._torch.values import Value, broadcast_shape, combine, reduce, replaced
 from hansa.arrays._array import Array, apply
 
@@ -86,6 +88,12 @@ def _repeat_heads(x: Value, heads: int) -> Value:
     )
 
 
+def _causal_mask(queries: Size, keys: Size, dtype: np.dtype[Any]) -> Value:
+    """What is added to the scores."""
+    is_later = combine(np.less, count_to(queries).reshape((queries, 1)), count_to(keys))
+    return is_later.map(lambda x: apply("SelectV2", x, *np.array([-np.inf, 0], dtype)))
+
+
 @rule("scaled_dot_product_attention")
 def _attention(
     c: Call,
@@ -104,10 +112,7 @@ def _attention(
         scale = 1 / math.sqrt(sizes.fixed(query.shape[-1], "the width of a head"))
     scores = matmul(in_dtype(c.dtype, np.multiply, query, scale), key.move(-1, -2))
     if is_causal:
-        shape = [sizes.fixed(size, "the length of a causal sequence") for size in scores.shape[-2:]]
-        scores = combine(
-            np.add, scores, Value.constant(np.triu(np.full(shape, -np.inf), 1), c.dtype)
-        )
+        scores = combine(np.add, scores, _causal_mask(*scores.shape[-2:], c.dtype))
     sees = None
     if mask is not None:
         zero, never = (np.array(number, c.dtype) for number in (0, -np.inf))

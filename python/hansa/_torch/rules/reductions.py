@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from hansa._torch import sizes
+from hansa._torch.rules.checks import checked
 from hansa._torch.rules.elementwise import in_dtype, op
 from hansa._torch.rules.indexing import gather
 from hansa._torch.rules.registry import Call, rule
@@ -37,7 +38,7 @@ for _op, _names in {
     "Sum": ["sum"],
     "Mean": ["mean"],
     "Prod": ["prod"],
-    "All": ["all"],
+    "All": ["all", "_is_all_true"],
     "Any": ["any"],
     "Max": ["amax", "max.default"],
     "Min": ["amin", "min.default"],
@@ -61,12 +62,16 @@ def _arg_extreme(c: Call, x: Value, axis: int | None, keep: bool) -> Value:
     return _position_of(name, x, x.axis(axis or 0)).reshape(c.shape)
 
 
+def first_extreme(name: str, x: Value, axis: int) -> list[Value]:
+    """Its value and its position. It alone gets a gradient, unlike in `amax`."""
+    positions = _position_of(name, x, axis)
+    return [gather(x, axis, positions), positions]
+
+
 @rule("max.dim", "min.dim")
 def _extreme(c: Call, x: Value, axis: int, keep: bool) -> list[Value]:
-    """Only the first extreme gets a gradient, unlike in `amax`."""
     name = "ArgMax" if c.node.target.__name__.startswith("max") else "ArgMin"
-    positions = _position_of(name, x, x.axis(axis))
-    return [gather(x, x.axis(axis), positions).reshape(c.shape), positions.reshape(c.shape)]
+    return [result.reshape(c.shape) for result in first_extreme(name, x, x.axis(axis))]
 
 
 def _top(c: Call, x: Value, axis: int, largest: bool) -> list[Value]:
@@ -95,6 +100,22 @@ def _scan(c: Call, x: Value, axis: int, dtype: Any = None) -> Value:
     name = c.node.target.__name__.partition(".")[0].title()
     scanned = apply(name, x.astype(c.dtype).ordered(order), order.index(x.axis(axis)))
     return Value.of(scanned, x.shape, order)
+
+
+@rule("logcumsumexp")
+def _log_scan(c: Call, x: Value, axis: int) -> Value:
+    """Shifted to the top of float64's range, exponentials keep their digits 1,200 below it."""
+    order = x.layout.order
+    wide: Any = x.ordered(order).astype(np.float64)
+    place = order.index(x.axis(axis))
+    is_term = wide != -np.inf
+    top = apply("StopGradient", np.where(is_term, wide, -1e300).max(place, keepdims=True))
+    sums = np.exp(wide - top + 600).cumsum(place)
+    is_empty = is_term.astype(np.int32).cumsum(place) == 0
+    logs = np.where(is_empty, -np.inf, np.log(np.where(is_empty, 1, sums)) - 600 + top)
+    message = "logcumsumexp is given first terms that are over 1,200 below a later one"
+    result = Value.of(logs.astype(c.dtype), x.shape, order)
+    return checked(result, c.node, is_empty | ~(sums < math.exp(-600)), message)
 
 
 def _root(x: Value, power: float = 2) -> Value:

@@ -54,15 +54,24 @@ def _slice(c: Call, x: Value, axis: int, start: Size, end: Size, step: int) -> V
         return x.narrow(axis, _position(start, x.shape[axis]), c.shape[axis])
     if c.shape == x.shape:
         return x
-    order = x.layout.order
-    most = 2**31 - 1
+    return _strided(x, axis, start or 0, end, step, c.shape[axis])
+
+
+def _strided(x: Value, axis: int, start: Size, end: Size, step: int, count: Size) -> Value:
+    order, most = x.layout.order, 2**31 - 1
     bounds = [
-        most if b is None else b if sizes.is_symbolic(b) else min(b, most)
-        for b in (start or 0, end)
+        most if b is None else b if sizes.is_symbolic(b) else min(b, most) for b in (start, end)
     ]
     first, last = map(sizes.traced, bounds)
     key = (slice(None),) * order.index(axis) + (slice(first, last, step),)
-    return Value.of(x.ordered(order)[key], c.shape, order)
+    return Value.of(x.ordered(order)[key], replaced(x.shape, axis, count), order)
+
+
+def stepped(x: Value, axis: int, start: int, count: Size, step: int) -> Value:
+    """`count` slices along the axis."""
+    if step == 1:
+        return x.narrow(axis, start, count)
+    return _strided(x, axis, start, sizes.plain(start + (count - 1) * step + 1), step, count)
 
 
 def unstack(x: Value, axis: int) -> list[Value]:

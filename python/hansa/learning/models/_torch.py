@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from hansa._errors import shows_users_line
@@ -20,8 +20,10 @@ class TorchModel(TranslatedModel):
 def from_torch_module(
     module: Any,
     input_spec: Any,
-    loss: Callable[..., Any],
+    loss: Callable[..., Any] | None = None,
     metrics: Metrics = (),
+    *,
+    variable_axes: Mapping[str, Sequence[int]] | Sequence[int] | None = None,
 ) -> TorchModel:
     """Translates a `torch.nn.Module`, so that it trains on Hansa's engine.
 
@@ -33,13 +35,16 @@ def from_torch_module(
         module: It is called with `x`: a tuple as its arguments, and a dict as its keywords.
         input_spec: An example batch `(x, y)` of tensors or arrays. The first axis of each may have
             any size later. A `Dataset` of examples is read in batches of this one's size.
-            With `(x, y, w)`, each example has a weight.
+            With `(x, y, w)`, each example has a weight. A flat dict, such as a collator gives,
+            has its labels under a key such as "label" or "labels".
         loss: A function or a module that takes `(output, y)`, or with weights `(output, y, w)`,
-            and gives a scalar.
+            and gives a scalar. Without one, the module gets the labels too, and gives its own loss.
         metrics: In a list or by name. Each is a built-in one, such as "auroc" or `metrics.f1`; a
             `metrics.Pooled`; or a function of `(output, y)` that gives the mean over a batch, or
             values whose mean that is. The model reports them, with `loss` and `num_examples`, for
             all batches and clients together. Weights do not apply to them.
+        variable_axes: Further axes whose lengths vary from batch to batch, by tensor, as in
+            `{"x": [2, 3]}`, or in a list for the features. Those of tokens vary by themselves.
 
     Raises:
         ValueError: Something has no exact translation, or a metric's function is not a mean over
@@ -47,16 +52,16 @@ def from_torch_module(
     """
     if not is_module(module):
         raise TypeError(f"module must be a torch.nn.Module, got {type(module).__name__}")
-    if isinstance(loss, type) or not callable(loss):
+    if isinstance(loss, type) or not (loss is None or callable(loss)):
         raise TypeError(
             f"loss must be a function of (output, y), such as nn.CrossEntropyLoss(); got {loss!r}"
         )
     for name, tensor in (*module.named_parameters(), *module.named_buffers()):
         if tensor.device.type != "cpu":
             raise ValueError(f"the module's '{name}' is on {tensor.device}; give it module.cpu()")
-    from hansa.learning.models._torch_conversion import Conversion
+    from hansa.learning.models._torch_conversion import convert
 
-    conversion = Conversion(module, input_spec, loss, named(metrics, ["loss", "num_examples"]))
-    native, weights_type = conversion.model()
+    metrics = named(metrics, ["loss", "num_examples"])
+    native, batch_type, weights_type = convert(module, input_spec, loss, metrics, variable_axes)
     assert isinstance(weights_type, StructWithPythonType)
-    return TorchModel(native, conversion.batch_type, weights_type)
+    return TorchModel(native, batch_type, weights_type)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -15,6 +16,7 @@ from hansa import _containers, _core
 from hansa._torch import examples, sizes
 from hansa._torch.capture import Captured, capture
 from hansa._torch.layout import Layout
+from hansa._torch.own_loss import OwnLoss
 from hansa._torch.problems import Problems
 from hansa._torch.rules.registry import dtype_of
 from hansa._torch.scores import OutputKind, ignored_label, kind_of_output, reads_weights
@@ -22,6 +24,7 @@ from hansa._torch.state_dict import constants_of
 from hansa._torch.storage import Storage
 from hansa._torch.translate import translate
 from hansa._torch.values import Value
+from hansa._torch.variable_axes import VariableAxes
 from hansa._types import TensorType, Type, to_type
 from hansa.arrays._array import Array, apply, current_graph, traced
 from hansa.learning._tracing import trace
@@ -45,19 +48,43 @@ def _constantly(computation: _core.Expr) -> Callable[[], _core.Expr]:
     return lambda: computation
 
 
-class Conversion:
+def convert(
+    module: Any,
+    input_spec: Any,
+    loss: Callable[..., Any] | None,
+    metrics: Mapping[str, Any],
+    variable_axes: Any,
+) -> tuple[_core.learning.Model, Type, Type]:
+    """The C++ model, which holds nothing of the module, and the types of its batch and weights."""
+    example = examples.example_of(input_spec, by_keyword=loss is None)
+    if loss is None:
+        loss = OwnLoss.of(module, example)
+    elif len(example.parts) == 3:
+        examples.check_takes_weights(loss)
+    axes = VariableAxes.of(example, module, variable_axes)
+    if axes.tokens:
+        # Nobody asked for their length to vary. Any other cause shows again with it fixed.
+        with contextlib.suppress(Exception):
+            return _Conversion(module, example, axes, loss, metrics).model()
+    return _Conversion(module, example, axes.without_tokens(), loss, metrics).model()
+
+
+class _Conversion:
     """A module's graphs and weights. Tensors are known by their names under "module" or "loss"."""
 
     def __init__(
-        self, module: Any, input_spec: Any, loss: Callable[..., Any], metrics: Mapping[str, Any]
+        self,
+        module: Any,
+        example: examples.Example,
+        axes: VariableAxes,
+        loss: Callable[..., Any],
+        metrics: Mapping[str, Any],
     ) -> None:
-        example = examples.example_of(input_spec)
-        if len(example) == 3:
-            examples.check_takes_weights(loss)
-        self.batch_type = examples.batch_type(example)
         self._problems = Problems(type(module).__name__)
+        self._takes_labels = isinstance(loss, OwnLoss)
         self._report = Report(metrics, self._problems)
-        self._graphs = capture(module, loss, self._report.functions, example, self._problems)
+        self._graphs = capture(module, loss, self._report.functions, example, axes, self._problems)
+        self._batch_type = example.batch_type([x.lengths.shapes for x in self._graphs.values()])
         # The constants of the two graphs may have the same names, and other values.
         self._tensors = {mode: self._read(graph) for mode, graph in self._graphs.items()}
         changed = {name for graph in self._graphs.values() for name in graph.updates}
@@ -70,9 +97,10 @@ class Conversion:
         self._storage: dict[bool, dict[str, Storage]] = {True: {}, False: {}}
         for training in self._graphs:
             self._rehearse(training)
+        has_weights = len(example.parts) == 3
         if not self._problems:
-            self._report.analyze(self._graphs, _pytree.tree_leaves(example[1]), len(example) == 3)
-        if len(example) == 3 and not all(map(reads_weights, self._graphs.values())):
+            self._report.analyze(self._graphs, _pytree.tree_leaves(example.parts[1]), has_weights)
+        if has_weights and not all(map(reads_weights, self._graphs.values())):
             self._problems.add("loss", None, "it leaves out the weights, its third argument")
         if self._problems:
             raise self._problems.error()
@@ -101,16 +129,14 @@ class Conversion:
         self,
         training: bool,
         weights: Mapping[str, Value],
-        batch: Any,
+        batch: list[Array],
         wanted: list[tuple[str, Any]],
         optional: dict[Any, Value | None] | None = None,
     ) -> tuple[list[Value], dict[str, Value]]:
         """The values of the nodes that are `wanted`, and the next values of buffers."""
         graph = self._graphs[training]
         updates = [("module", node) for node in graph.updates.values()]
-        values = translate(
-            graph, weights, _leaves(batch), wanted + updates, self._problems, optional
-        )
+        values = translate(graph, weights, batch, wanted + updates, self._problems, optional)
         return values[: len(wanted)], dict(zip(graph.updates, values[len(wanted) :], strict=True))
 
     def _rehearse(self, training: bool) -> None:
@@ -120,7 +146,7 @@ class Conversion:
         def ask(name: str, flat: Layout, shape: tuple[int, ...]) -> None:
             chosen.setdefault(name, Storage.wanted(tensors[name].shape, flat, shape))
 
-        def rehearse(arrays: Any, batch: Any) -> tuple[()]:
+        def rehearse(arrays: Any, batch: list[Array]) -> tuple[()]:
             weights = {
                 name: Value(
                     array, array.shape, Layout.of(array.shape), functools.partial(ask, name)
@@ -132,7 +158,16 @@ class Conversion:
             return ()
 
         types = to_type([TensorType(array.dtype, array.shape) for array in tensors.values()])
-        _trace(rehearse, types, self.batch_type)
+        self._trace_on_batch(training, rehearse, types, self._batch_type)
+
+    def _trace_on_batch(self, training: bool, function: Callable[..., Any], *types: Type) -> Any:
+        """The last type is that of a batch or its features, whose arrays the function gets."""
+
+        def with_lengths(*arguments: Any) -> Any:
+            with self._graphs[training].lengths.bound_to(_leaves(arguments[-1])) as batch:
+                return function(*arguments[:-1], batch)
+
+        return _trace(with_lengths, *types)._native
 
     def _laid_out(self, weights: Any) -> dict[str, Array]:
         pairs = zip(self._weight_names, _leaves(weights), strict=True)
@@ -161,9 +196,9 @@ class Conversion:
             values[name] = Value(array, storage.shape, storage.layout()).reshape(tensor.shape)
         return values
 
-    def _predict(self, weights: Any, x: Any) -> Array:
+    def _predict(self, weights: Any, x: list[Array]) -> Array:
         graph, values = self._graphs[False], self._values(False, self._laid_out(weights))
-        (output,) = translate(graph, values, _leaves(x), [("module", graph.output)], self._problems)
+        (output,) = translate(graph, values, x, [("module", graph.output)], self._problems)
         if self._problems:
             raise self._problems.error()
         kind = kind_of_output(graph)
@@ -175,7 +210,7 @@ class Conversion:
         bounds = [-np.inf, np.inf] if kind is OutputKind.BINARY_LOGITS else [0, 1]
         return apply("ClipByValue", output.dense(), *np.array(bounds, output.dtype))
 
-    def _step(self, training: bool, weights: Any, totals: Any, batch: Any) -> Any:
+    def _step(self, training: bool, weights: Any, totals: Any, batch: list[Array]) -> Any:
         graph, arrays = self._graphs[training], self._laid_out(weights)
         root = graph.results[0]
         # The first is one that the totals read, so that evaluation too computes it.
@@ -192,7 +227,7 @@ class Conversion:
             arrays[name] = (
                 value.reshape([value.layout.size]).arranged(storage.layout()).dense(storage.shape)
             )
-        count = apply("Shape", _leaves(batch)[0])[0].astype(np.int64)
+        count = apply("Shape", batch[0])[0].astype(np.int64)
         values = dict(zip(nodes, results, strict=True))
         loss = values[root].dense()
         outcome = _Named(
@@ -207,34 +242,33 @@ class Conversion:
             gradients = _core.local.gradients(loss._symbol, variables).leaves()
             pairs = zip(self._names.trainable, map(Array, gradients), strict=True)
             outcome["gradients"] = self._as_shown(pairs)
-        with sizes.of_batch(_leaves(batch)[0]):
-            dense = {node: value.dense() for node, value in shown.items() if value is not None}
+        dense = {node: value.dense() for node, value in shown.items() if value is not None}
         outcome["outputs"] = _pytree.tree_map(lambda node: dense.get(node, ()), graph.outputs)
         outcome["taps"] = _Named(
             (x, dense[node]) for x, node in graph.taps.items() if node in dense
         )
         return outcome
 
-    def model(self) -> tuple[_core.learning.Model, Type]:
-        """The C++ model, which holds nothing of the module, and the type of its weights."""
+    def model(self) -> tuple[_core.learning.Model, Type, Type]:
         initial = ModelWeights(
             *(_Named((_own(x), self._tensors[True][x]) for x in names) for names in self._names)
         )
         first_weights, first_totals = _trace(lambda: initial), _trace(self._report.zeros)
         weights, totals = (first.type_signature.result for first in (first_weights, first_totals))
         steps = {
-            training: _trace(
-                functools.partial(self._step, training), weights, totals, self.batch_type
-            )._native
+            training: self._trace_on_batch(
+                training, functools.partial(self._step, training), weights, totals, self._batch_type
+            )
             for training in self._graphs
         }
         predict = None
-        if self._graphs[False].output is not None:
-            predict = _constantly(_trace(self._predict, weights, self.batch_type[0])._native)
+        if self._graphs[False].output is not None and not self._takes_labels:
+            features = self._batch_type[0]
+            predict = _constantly(self._trace_on_batch(False, self._predict, weights, features))
         reached = self._graphs[True].reached
         unreached = [_own(x) for x in self._names.trainable if x not in reached]
         native = _core.learning.traced_model(
-            self.batch_type._native,
+            self._batch_type._native,
             [name for part in initial for name in part],
             first_weights._native,
             first_totals._native,
@@ -247,4 +281,4 @@ class Conversion:
             [self._layouts[name].native for name in self._names.trainable],
             self._constants,
         )
-        return native, weights
+        return native, self._batch_type, weights

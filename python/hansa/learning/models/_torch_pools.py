@@ -14,6 +14,7 @@ from torch.utils import _pytree
 from hansa import _native_types
 from hansa._torch import sizes
 from hansa._torch.capture import Tensors, capture
+from hansa._torch.examples import Example
 from hansa._torch.means import Formula
 from hansa._torch.problems import Problems
 from hansa._torch.rules.registry import dtype_of, shape_of
@@ -21,6 +22,7 @@ from hansa._torch.scores import Scores
 from hansa._torch.sizes import UnsupportedError
 from hansa._torch.translate import translate
 from hansa._torch.values import Value
+from hansa._torch.variable_axes import VariableAxes
 from hansa._types import TensorType
 from hansa.arrays._array import Array, traced
 from hansa.learning import _nest
@@ -155,9 +157,9 @@ class OwnPool:
             return Tensors([value])
 
         # It is exported as the metric of a batch with one row, which has all the totals.
-        batch = torch.zeros(1, sum(lengths), dtype=torch.float64), torch.zeros(1)
-        identity = torch.nn.Identity()
-        self._final = capture(identity, lambda _, y: y.sum(), {name: final}, batch, problems)[False]
+        batch = Example((torch.zeros(1, sum(lengths), dtype=torch.float64), torch.zeros(1)))
+        step = torch.nn.Identity(), lambda _, y: y.sum(), {name: final}
+        self._final = capture(*step, batch, VariableAxes(), problems)[False]
 
     def needs(self, training: bool) -> Sequence[Any]:
         return self._totals[training]
@@ -175,5 +177,6 @@ class OwnPool:
         constants = {name: Value.constant(array, array.dtype) for name, array in arrays.items()}
         flat: Any = np.concatenate([total.reshape(1, -1) for total in totals], 1)
         wanted = [(f"metrics.{self._name}", self._final.results[1])]
-        (value,) = translate(self._final, constants, [flat], wanted, self._problems)
-        return {} if self._problems else {self._name: value.dense()}
+        with self._final.lengths.bound_to([flat]) as batch:
+            (value,) = translate(self._final, constants, batch, wanted, self._problems)
+            return {} if self._problems else {self._name: value.dense()}

@@ -1,0 +1,138 @@
+"""The axes of a batch whose lengths vary, and what a captured graph needs of those lengths."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import sympy
+import torch
+from torch.export.graph_signature import InputKind
+
+from hansa._torch import sizes
+from hansa._torch.problems import is_users
+from hansa._torch.sizes import Shape, Size
+from hansa.arrays._array import Array, apply, only_if
+
+
+def _conditions(program: Any, environment: Any) -> Iterator[Any]:
+    """What the export assumed. PyTorch's own code singles out a length only to be faster."""
+    for guard in environment.guards:
+        file = getattr(guard.sloc.framework_loc, "filename", "<")
+        if is_users(file) or not isinstance(guard.expr, sympy.Ne):
+            yield guard.expr
+    for node in program.graph.nodes:
+        if node.target is torch.ops.aten._assert_scalar.default:
+            yield node.args[0].meta["val"].node.expr
+
+
+def _solved(symbol: Any, size: Size, length: Any) -> Any:
+    """The export may know an axis as a multiple of another length, plus a number."""
+    if size == symbol:
+        return length
+    offset, factor = size.subs(symbol, 0), size.coeff(symbol)
+    if size != factor * symbol + offset:
+        raise sizes.UnsupportedError(f"an axis of the batch must have the length {size}")
+    return (length - sizes.traced(offset)) // sizes.traced(factor)
+
+
+@dataclasses.dataclass(frozen=True)
+class Lengths:
+    """`paths` and `shapes` are those of the batch's tensors."""
+
+    paths: tuple[str, ...]
+    shapes: tuple[Shape, ...]
+    # The value that each symbol but the batch's had in the example.
+    hints: dict[Any, int]
+    # SymPy's relations between those symbols. Where one is false, the graph may be wrong.
+    conditions: tuple[Any, ...]
+
+    @staticmethod
+    def of(program: Any, paths: Sequence[str]) -> Lengths:
+        inputs = program.graph.find_nodes(op="placeholder")
+        pairs = zip(inputs, program.graph_signature.input_specs, strict=True)
+        given = [node.meta["val"] for node, spec in pairs if spec.kind == InputKind.USER_INPUT]
+        shapes = tuple(tuple(map(sizes.plain, tensor.shape)) for tensor in given)
+        varying = [n for x in given for n in x.shape[1:] if sizes.is_symbolic(sizes.plain(n))]
+        if not varying:
+            return Lengths(tuple(paths), shapes, {}, ())
+        environment = varying[0].node.shape_env
+        hints = {}
+        for length in varying:
+            symbol, *others = length.node.expr.free_symbols
+            if not others and symbol != shapes[0][0]:
+                hints[symbol] = _solved(symbol, length.node.expr, length.node.hint)
+        found = dict.fromkeys(map(environment.replace, _conditions(program, environment)))
+        own = (each for each in found if each.free_symbols and each.free_symbols <= hints.keys())
+        return Lengths(tuple(paths), shapes, hints, tuple(own))
+
+    @property
+    def rows(self) -> Size:
+        """The symbol of the batch's size."""
+        return self.shapes[0][0]
+
+    def at(self, size: Size, rows: int) -> Any:
+        """Its value for a batch of so many examples, whose other axes are as in the example."""
+        size = sizes.plain(size)
+        is_number = not sizes.is_symbolic(size)
+        return size if is_number else sizes.plain(size.subs({self.rows: rows, **self.hints}))
+
+    def has_rows(self, size: Size) -> bool:
+        return self.rows in getattr(sizes.plain(size), "free_symbols", ())
+
+    @contextlib.contextmanager
+    def bound_to(self, arrays: Sequence[Array]) -> Iterator[list[Array]]:
+        """Meanwhile sizes are those of `arrays`, which are the batch's first tensors or all.
+
+        It gives arrays that can be had only if the graph holds for their lengths.
+        """
+        arrays, known = list(arrays), {self.rows: apply("Shape", arrays[0])[0]}
+        places = {}
+        with sizes.bound(known):
+            for index, axis, wanted in self._open_axes(arrays):
+                place = f"axis {axis} of {self.paths[index]}"
+                length = apply("Shape", arrays[index])[axis]
+                fresh = getattr(wanted, "free_symbols", set()) - known.keys()
+                if len(fresh) == 1:
+                    (symbol,) = fresh
+                    known[symbol] = _solved(symbol, wanted, length)
+                    places[symbol] = index, place, length
+                if not (fresh and wanted.is_Symbol):
+                    needed = sizes.traced(wanted)
+                    words = f"{place} has the length", length, "but the module needs", needed
+                    arrays[index] = only_if(length == needed, arrays[index], *words)
+            with sizes.bound({symbol: n.astype(np.int64) for symbol, n in known.items()}):
+                for condition in self.conditions:
+                    if condition.free_symbols <= places.keys():
+                        index, words = _complaint(condition, places)
+                        arrays[index] = only_if(sizes.traced(condition), arrays[index], *words)
+            yield arrays
+
+    def _open_axes(self, arrays: Sequence[Array]) -> Iterator[tuple[int, int, Size]]:
+        """Those that the array's type or the graph leaves open."""
+        for index, (array, shape) in enumerate(zip(arrays, self.shapes, strict=False)):
+            for axis, wanted in list(enumerate(shape))[1:]:
+                if array.shape[axis] is None or sizes.is_symbolic(wanted):
+                    yield index, axis, wanted
+
+
+def _complaint(condition: Any, places: dict[Any, Any]) -> tuple[int, list[Any]]:
+    """The last tensor that it is about, and the parts of a message."""
+    symbols = [symbol for symbol in places if symbol in condition.free_symbols]
+    letters = {symbol: sympy.Symbol(f"n{at or ''}") for at, symbol in enumerate(symbols)}
+    rule = condition.xreplace(letters)
+    if (
+        isinstance(rule, sympy.Eq)
+        and type(rule.rhs).__name__ == "Min"
+        and rule.rhs.args[1:] == (rule.lhs,)
+    ):
+        rule = rule.lhs <= rule.rhs.args[0]
+    shown = f"{rule.lhs} {rule.rel_op} {rule.rhs}" if rule.is_Relational else rule
+    words: list[Any] = [f"the module takes lengths with {shown},"]
+    for at, symbol in enumerate(symbols):
+        _, place, length = places[symbol]
+        words += [f"{'and' if at else 'but'} {letters[symbol]}, which is {place}, is", length]
+    return places[symbols[-1]][0], words
