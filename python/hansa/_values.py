@@ -130,8 +130,9 @@ class Converter:
         return native
 
     def _struct(self, value: Any, spec: StructType, path: str) -> _core.Value:
-        if isinstance(value, Mapping) and hasattr(spec.python_container, "regrouped"):
-            value = spec.python_container.regrouped(value, spec._native)
+        regrouped = getattr(spec.python_container, "regrouped", None)
+        if regrouped and isinstance(value, Mapping):
+            value = regrouped(value, spec._native)
         elements = _containers.elements_of(value)
         if elements is None or len(elements) != len(spec):
             raise _mismatch(value, spec, path)

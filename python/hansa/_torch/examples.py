@@ -101,7 +101,7 @@ def _fields(batch: Mapping[str, Any], by_keyword: bool) -> dict[str, Any]:
 
 def example_of(input_spec: Any, by_keyword: bool) -> Example:
     """`by_keyword` says whether the one feature of a flat dict reaches the module by its key."""
-    names, elements = ("x", "y", "w"), _containers.elements_of(input_spec) or []
+    names, elements = Example.names, _containers.elements_of(input_spec) or []
     if isinstance(input_spec, Mapping):
         fields = _fields(input_spec, by_keyword)
         names = tuple("w" if name in _WEIGHTS and "y" in input_spec else name for name in fields)

@@ -95,7 +95,7 @@ class Lengths:
             for index, axis, wanted in self._open_axes(arrays):
                 place = f"axis {axis} of {self.paths[index]}"
                 length = apply("Shape", arrays[index])[axis]
-                fresh = getattr(wanted, "free_symbols", set()) - known.keys()
+                fresh: set[Any] = getattr(wanted, "free_symbols", set()) - known.keys()
                 if len(fresh) == 1:
                     (symbol,) = fresh
                     known[symbol] = _solved(symbol, wanted, length)
@@ -107,8 +107,8 @@ class Lengths:
             with sizes.bound({symbol: n.astype(np.int64) for symbol, n in known.items()}):
                 for condition in self.conditions:
                     if condition.free_symbols <= places.keys():
-                        index, words = _complaint(condition, places)
-                        arrays[index] = only_if(sizes.traced(condition), arrays[index], *words)
+                        index, message = _complaint(condition, places)
+                        arrays[index] = only_if(sizes.traced(condition), arrays[index], *message)
             yield arrays
 
     def _open_axes(self, arrays: Sequence[Array]) -> Iterator[tuple[int, int, Size]]:

@@ -44,7 +44,7 @@ class OwnLoss:
             loss = output[0]
         else:
             loss = getattr(output, "loss", output)
-        if not torch.is_tensor(loss) or loss.dim() > 0:
+        if not isinstance(loss, torch.Tensor) or loss.dim() > 0:
             raise TypeError(
                 'the module must give its loss as a scalar: alone, first or under the name "loss". '
                 f"Or {_REMEDY}"

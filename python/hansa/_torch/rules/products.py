@@ -112,7 +112,7 @@ def _attention(
         scale = 1 / math.sqrt(sizes.fixed(query.shape[-1], "the width of a head"))
     scores = matmul(in_dtype(c.dtype, np.multiply, query, scale), key.move(-1, -2))
     if is_causal:
-        scores = combine(np.add, scores, _causal_mask(*scores.shape[-2:], c.dtype))
+        scores = combine(np.add, scores, _causal_mask(query.shape[-2], key.shape[-2], c.dtype))
     sees = None
     if mask is not None:
         zero, never = (np.array(number, c.dtype) for number in (0, -np.inf))

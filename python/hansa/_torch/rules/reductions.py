@@ -112,7 +112,7 @@ def _log_scan(c: Call, x: Value, axis: int) -> Value:
     top = apply("StopGradient", np.where(is_term, wide, -1e300).max(place, keepdims=True))
     sums = np.exp(wide - top + 600).cumsum(place)
     is_empty = is_term.astype(np.int32).cumsum(place) == 0
-    logs = np.where(is_empty, -np.inf, np.log(np.where(is_empty, 1, sums)) - 600 + top)
+    logs: Any = np.where(is_empty, -np.inf, np.log(np.where(is_empty, 1, sums)) - 600 + top)
     message = "logcumsumexp is given first terms that are over 1,200 below a later one"
     result = Value.of(logs.astype(c.dtype), x.shape, order)
     return checked(result, c.node, is_empty | ~(sums < math.exp(-600)), message)
