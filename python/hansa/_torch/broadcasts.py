@@ -38,14 +38,11 @@ def _has_rows(node: Any, lengths: Lengths) -> bool:
     return list(map(lengths.has_rows, value.shape)) == [True] + [False] * (value.dim() - 1)
 
 
-def check_broadcasts(program: Any, features: int, lengths: Lengths, problems: Problems) -> None:
-    """`features` is the number of the batch's tensors that come before its labels.
-
-    A loss over pairs of examples broadcasts in that way too, but labels alone, or outputs alone.
-    """
+def check_broadcasts(program: Any, lengths: Lengths, problems: Problems) -> None:
+    """A loss over pairs of examples broadcasts in that way too, but labels or outputs alone."""
     specs = program.graph_signature.input_specs
     batch = [spec.arg.name for spec in specs if spec.kind == InputKind.USER_INPUT]
-    from_features, from_batch = set(batch[:features]), set(batch)
+    from_features, from_batch = set(batch[: lengths.features]), set(batch)
     for node in program.graph.nodes:
         operands = [x for x in _operands(node) if x.name in from_batch and _has_rows(x, lengths)]
         for labels in (x.meta["val"] for x in operands if x.name not in from_features):

@@ -25,7 +25,7 @@ from hansa._torch.outputs import copied, tapping
 from hansa._torch.own_loss import OwnLoss
 from hansa._torch.problems import Problems, place_of
 from hansa._torch.repairs import repaired
-from hansa._torch.variable_axes import VariableAxes
+from hansa._torch.variable_axes import VariableAxes, is_read_by_columns
 from hansa._torch.versions import check_version
 from hansa._torch.watcher import Watcher
 
@@ -143,6 +143,10 @@ def _check_sizes(program: Any, lengths: Lengths, axes: VariableAxes, problems: P
                 f"variable_axes names axis {axis} of {lengths.paths[index]}, but the module, its "
                 f"loss or a metric works only where that has the length {length}",
             )
+    inputs = program.graph.find_nodes(op="placeholder")[-len(lengths.shapes) :]
+    for index, _ in axes.tokens:
+        if is_read_by_columns(inputs[index]):
+            problems.add("module", None, f"{lengths.paths[index]} has columns, and no tokens")
     rows = program.range_constraints.get(lengths.rows)
     if not problems and (rows is None or rows.lower > 2 or rows.upper < 2**31):
         problems.add(
@@ -179,8 +183,8 @@ def _describe(step: _Step, program: Any, lengths: Lengths, problems: Problems) -
         if tensor.requires_grad and not (name in named and name.startswith("module.")):
             problems.add(name, None, "only the module's own parameters can be trained")
     updates, results = {}, []
-    nodes = program.graph.output_node().args[0]
-    for spec, node in zip(program.graph_signature.output_specs, nodes, strict=True):
+    given = program.graph.output_node().args[0]
+    for spec, node in zip(program.graph_signature.output_specs, given, strict=True):
         if spec.kind == OutputKind.USER_OUTPUT:
             results.append(node)
         elif spec.kind == OutputKind.BUFFER_MUTATION and spec.target.startswith("module."):
@@ -235,10 +239,9 @@ def capture(
                 if any(map(is_fake, program.constants.values())):
                     problems.note_lost_tensor()
                     raise problems.error()
-                lengths = Lengths.of(program, batch.paths)
+                lengths = Lengths.of(program, batch)
                 _check_sizes(program, lengths, axes, problems)
-                features = len(_pytree.tree_leaves(batch.parts[0]))
-                check_broadcasts(program, features, lengths, problems)
+                check_broadcasts(program, lengths, problems)
                 stop_at_detach(program, lambda x, what: problems.add(*place_of(x, "module"), what))
                 # Most of the time goes to this, and many modules have only one mode.
                 if previous and previous[1] == lengths and _is_same(program, previous[0]):
@@ -247,7 +250,7 @@ def capture(
                 # PyTorch would test them again in Python, which can fix a length.
                 program._guards_code = []
                 program = program.run_decompositions(_decompositions())
-                lengths = Lengths.of(program, batch.paths)
+                lengths = Lengths.of(program, batch)
                 _check_sizes(program, lengths, axes, problems)
             except Exception as error:
                 problems.note_failure("module", error)

@@ -14,6 +14,8 @@ import numpy as np
 from hansa import _containers, _core
 from hansa._types import StructType, TensorType, Type
 
+WEIGHT_KEYS = ("w", "weights", "sample_weight")
+
 
 def is_instance(value: object, module: str, name: str) -> bool:
     """Whether `value` is of one of PyTorch's classes, without importing it."""
@@ -36,7 +38,8 @@ def regrouped(value: Mapping[str, Any], batch: _core.Type) -> Mapping[str, Any]:
         for name, part in batch.fields
     }
     keys = [key for name, own in inside.items() for key in own or [name]]
-    if len(keys) != len(value) or set(keys) != set(value):
+    is_flat = not any(isinstance(value.get(name), Mapping) for name in inside)
+    if not is_flat or len(keys) != len(value) or set(keys) != set(value):
         return value
     return {
         name: {key: value[key] for key in own} if own else value[name]
@@ -45,9 +48,9 @@ def regrouped(value: Mapping[str, Any], batch: _core.Type) -> Mapping[str, Any]:
 
 
 @functools.cache
-def batch_class(size: int) -> type:
-    """The container of a batch, by which its type takes flat dicts and has the example's size."""
-    members = {"batch_size": size, "regrouped": staticmethod(regrouped)}
+def batch_class(shapes: tuple[tuple[int, ...], ...]) -> type:
+    """The container of a batch, by which its type takes flat dicts and has the example's shapes."""
+    members = {"batch_size": shapes[0][0], "shapes": shapes, "regrouped": staticmethod(regrouped)}
     return type("Batch", (collections.OrderedDict,), members)
 
 

@@ -15,12 +15,11 @@ from torch.utils import _pytree
 
 from hansa import _containers
 from hansa._torch import sizes
-from hansa._torch.datasets import batch_class
+from hansa._torch.datasets import WEIGHT_KEYS, batch_class
 from hansa._torch.rules.registry import dtype_of
 from hansa._types import StructWithPythonType, TensorType, to_type
 
 _LABELS = {"y", "label", "labels", "target", "targets", "start_positions", "end_positions"}
-_WEIGHTS = {"w", "weights", "sample_weight"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +55,7 @@ class Example:
 
         types = _pytree.tree_unflatten(list(map(type_of, leaves, *graphs)), tree)
         fields = list(zip(self.names, map(to_type, types), strict=False))
-        return StructWithPythonType(fields, batch_class(len(leaves[0])))
+        return StructWithPythonType(fields, batch_class(tuple(tuple(x.shape) for x in leaves)))
 
 
 def _tensors(nest: Any, path: str) -> Any:
@@ -87,7 +86,7 @@ def _tensors(nest: Any, path: str) -> Any:
 def _fields(batch: Mapping[str, Any], by_keyword: bool) -> dict[str, Any]:
     """Its keys tell which entries are labels and weights. The rest are the features."""
     labels = {k: v for k, v in batch.items() if k in _LABELS or k.endswith(("_label", "_labels"))}
-    weights = {k: v for k, v in batch.items() if k in _WEIGHTS}
+    weights = {k: v for k, v in batch.items() if k in WEIGHT_KEYS}
     features = {k: v for k, v in batch.items() if k not in labels and k not in weights}
     if not labels or not features or len(weights) > 1:
         raise TypeError(
@@ -104,9 +103,9 @@ def example_of(input_spec: Any, by_keyword: bool) -> Example:
     names, elements = Example.names, _containers.elements_of(input_spec) or []
     if isinstance(input_spec, Mapping):
         fields = _fields(input_spec, by_keyword)
-        names = tuple("w" if name in _WEIGHTS and "y" in input_spec else name for name in fields)
+        names = tuple(fields)
         elements = list(fields.items())
-    for rest in ((), *((name,) for name in _WEIGHTS)):
+    for rest in ((), *((name,) for name in WEIGHT_KEYS)):
         elements = _containers.in_order(elements, ("x", "y", *rest))
     if len(elements) not in (2, 3):
         raise TypeError(

@@ -11,19 +11,17 @@ import numpy as np
 import sympy
 import torch
 from torch.export.graph_signature import InputKind
+from torch.utils import _pytree
 
 from hansa._torch import sizes
-from hansa._torch.problems import is_users
+from hansa._torch.examples import Example
 from hansa._torch.sizes import Shape, Size
 from hansa.arrays._array import Array, apply, only_if
 
 
 def _conditions(program: Any, environment: Any) -> Iterator[Any]:
-    """What the export assumed. PyTorch's own code singles out a length only to be faster."""
-    for guard in environment.guards:
-        file = getattr(guard.sloc.framework_loc, "filename", "<")
-        if is_users(file) or not isinstance(guard.expr, sympy.Ne):
-            yield guard.expr
+    """What the export assumed."""
+    yield from (guard.expr for guard in environment.guards)
     for node in program.graph.nodes:
         if node.target is torch.ops.aten._assert_scalar.default:
             yield node.args[0].meta["val"].node.expr
@@ -41,9 +39,10 @@ def _solved(symbol: Any, size: Size, length: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Lengths:
-    """`paths` and `shapes` are those of the batch's tensors."""
+    """`paths` and `shapes` are those of the batch's tensors, of which the first are `features`."""
 
     paths: tuple[str, ...]
+    features: int
     shapes: tuple[Shape, ...]
     # The value that each symbol but the batch's had in the example.
     hints: dict[Any, int]
@@ -51,14 +50,15 @@ class Lengths:
     conditions: tuple[Any, ...]
 
     @staticmethod
-    def of(program: Any, paths: Sequence[str]) -> Lengths:
+    def of(program: Any, batch: Example) -> Lengths:
+        paths, features = tuple(batch.paths), len(_pytree.tree_leaves(batch.parts[0]))
         inputs = program.graph.find_nodes(op="placeholder")
         pairs = zip(inputs, program.graph_signature.input_specs, strict=True)
         given = [node.meta["val"] for node, spec in pairs if spec.kind == InputKind.USER_INPUT]
         shapes = tuple(tuple(map(sizes.plain, tensor.shape)) for tensor in given)
         varying = [n for x in given for n in x.shape[1:] if sizes.is_symbolic(sizes.plain(n))]
         if not varying:
-            return Lengths(tuple(paths), shapes, {}, ())
+            return Lengths(paths, features, shapes, {}, ())
         environment = varying[0].node.shape_env
         hints = {}
         for length in varying:
@@ -67,7 +67,7 @@ class Lengths:
                 hints[symbol] = _solved(symbol, length.node.expr, length.node.hint)
         found = dict.fromkeys(map(environment.replace, _conditions(program, environment)))
         own = (each for each in found if each.free_symbols and each.free_symbols <= hints.keys())
-        return Lengths(tuple(paths), shapes, hints, tuple(own))
+        return Lengths(paths, features, shapes, hints, tuple(own))
 
     @property
     def rows(self) -> Size:
@@ -89,8 +89,13 @@ class Lengths:
 
         It gives arrays that can be had only if the graph holds for their lengths.
         """
-        arrays, known = list(arrays), {self.rows: apply("Shape", arrays[0])[0]}
+        checked, known = list(arrays), {self.rows: apply("Shape", arrays[0])[0]}
         places = {}
+
+        def require(holds: Any, words: Sequence[Any], first: int = 0) -> None:
+            """Of the arrays from `first` on, since a graph may read only the length of one."""
+            checked[first:] = [only_if(holds, array, *words) for array in checked[first:]]
+
         with sizes.bound(known):
             for index, axis, wanted in self._open_axes(arrays):
                 place = f"axis {axis} of {self.paths[index]}"
@@ -99,17 +104,17 @@ class Lengths:
                 if len(fresh) == 1:
                     (symbol,) = fresh
                     known[symbol] = _solved(symbol, wanted, length)
-                    places[symbol] = index, place, length
+                    places[symbol] = place, length
                 if not (fresh and wanted.is_Symbol):
                     needed = sizes.traced(wanted)
                     words = f"{place} has the length", length, "but the module needs", needed
-                    arrays[index] = only_if(length == needed, arrays[index], *words)
+                    # Where only outputs are wanted, the labels are made up, and nothing reads them.
+                    require(length == needed, words, 0 if index < self.features else self.features)
             with sizes.bound({symbol: n.astype(np.int64) for symbol, n in known.items()}):
                 for condition in self.conditions:
                     if condition.free_symbols <= places.keys():
-                        index, message = _complaint(condition, places)
-                        arrays[index] = only_if(sizes.traced(condition), arrays[index], *message)
-            yield arrays
+                        require(sizes.traced(condition), _complaint(condition, places))
+            yield checked
 
     def _open_axes(self, arrays: Sequence[Array]) -> Iterator[tuple[int, int, Size]]:
         """Those that the array's type or the graph leaves open."""
@@ -119,8 +124,8 @@ class Lengths:
                     yield index, axis, wanted
 
 
-def _complaint(condition: Any, places: dict[Any, Any]) -> tuple[int, list[Any]]:
-    """The last tensor that it is about, and the parts of a message."""
+def _complaint(condition: Any, places: dict[Any, Any]) -> list[Any]:
+    """The parts of a message."""
     symbols = [symbol for symbol in places if symbol in condition.free_symbols]
     letters = {symbol: sympy.Symbol(f"n{at or ''}") for at, symbol in enumerate(symbols)}
     rule = condition.xreplace(letters)
@@ -133,6 +138,6 @@ def _complaint(condition: Any, places: dict[Any, Any]) -> tuple[int, list[Any]]:
     shown = f"{rule.lhs} {rule.rel_op} {rule.rhs}" if rule.is_Relational else rule
     words: list[Any] = [f"the module takes lengths with {shown},"]
     for at, symbol in enumerate(symbols):
-        _, place, length = places[symbol]
+        place, length = places[symbol]
         words += [f"{'and' if at else 'but'} {letters[symbol]}, which is {place}, is", length]
-    return places[symbols[-1]][0], words
+    return words

@@ -38,7 +38,7 @@ class _Kind(enum.Enum):
     # Over the examples.
     MEAN = enum.auto()
     # A cross-entropy's mean, over the class weights of the labels that are not ignored, or any
-    # other over what a mask has selected.
+    # other over elements of which examples have different numbers.
     WEIGHTED = enum.auto()
 
 
@@ -70,12 +70,10 @@ def _has_classes(node: Any) -> bool:
     return is_loss and not nodes.argument(node, "target").meta["val"].is_floating_point()
 
 
-def _averages_selection(node: Any) -> bool:
+def _is_mean(node: Any) -> bool:
     name = nodes.name_of(node)
     is_loss = name in (*nodes.LABEL_LOSSES, "binary_cross_entropy", "multilabel_margin_loss")
-    if name != "mean" and not (is_loss and nodes.argument(node, "reduction") == _MEAN):
-        return False
-    return sizes.depends_on_data(sizes.plain(node.args[0].meta["val"].numel()))
+    return name == "mean" or (is_loss and nodes.argument(node, "reduction") == _MEAN)
 
 
 def _weight_of(node: Any, values: Mapping[Any, Value]) -> Any:
@@ -185,12 +183,30 @@ class Analysis:
     """Of one graph. `labels` are the nodes of `y`."""
 
     def __init__(self, captured: Captured, labels: Sequence[Any]) -> None:
-        self._captured = captured
+        self._captured, self._given = captured, (captured, labels)
         inputs = captured.graph.find_nodes(op="placeholder")
         batch = {node for node in inputs if node.name not in captured.tensors}
         self._of_batch = self._descendants(batch, through_sizes=True)
         self._of_features = self._descendants(batch - set(labels), through_sizes=False)
         self.probes = functools.cache(functools.partial(Probes, captured, labels))
+
+    def has_totals_by_position(self, root: Any) -> bool:
+        """Whether it adds up the examples but keeps an axis that varies, as no total can."""
+
+        def has_rows(node: Any) -> bool:
+            value = node.meta.get("val")
+            return torch.is_tensor(value) and self._captured.lengths.has_rows(value.numel())
+
+        return any(
+            not has_rows(node)
+            and any(map(has_rows, node.all_input_nodes))
+            and torch.is_tensor(value := node.meta.get("val"))
+            and not self._captured.lengths.hints.keys().isdisjoint(
+                getattr(sizes.plain(value.numel()), "free_symbols", ())
+            )
+            for node in nodes.ancestors(root)
+            if not nodes.is_in_module(node)
+        )
 
     def loss(self, root: Any) -> Formula:
         """What cannot be pooled, such as a loss of pairs, counts as a mean over examples."""
@@ -262,14 +278,20 @@ class Analysis:
         """Drawn batches may all have the same largest value, so that no probe tells."""
         return part in self._of_batch and nodes.name_of(_maker(part)) in _EXTREMES
 
+    def _is_ragged(self, node: Any) -> bool:
+        """Whether the number of its elements varies with more than the number of examples."""
+        symbols = getattr(sizes.plain(node.meta["val"].numel()), "free_symbols", set())
+        return bool(symbols - {self._captured.lengths.rows})
+
     def _kind(self, node: Any, trusts_means: bool) -> _Kind | None:
         value, name = node.meta.get("val"), nodes.name_of(node)
         if not torch.is_tensor(value) or nodes.is_batched(node) or value.numel() > _MOST_ELEMENTS:
             return None
         if self._is_extreme(node):
             return None
-        if _averages_selection(node):
-            return _Kind.WEIGHTED
+        if _is_mean(node) and not _has_classes(node) and self._is_ragged(node.args[0]):
+            is_pooled = trusts_means or Probes(*self._given, node, times_count=True).is_sum()
+            return _Kind.WEIGHTED if is_pooled else None
         if node not in self._of_batch or (trusts_means and name == "mean"):
             return _Kind.MEAN
         if name in nodes.LABEL_LOSSES:

@@ -48,9 +48,15 @@ def _agree(a: Any, b: Any, scale: Any) -> bool:
 
 
 class Probes:
-    """Of one node, whose shape does not depend on the batch. `labels` are the nodes of `y`."""
+    """Of one node, whose shape does not depend on the batch. `labels` are the nodes of `y`.
 
-    def __init__(self, captured: Captured, labels: Sequence[Any], node: Any) -> None:
+    With `times_count`, of a mean times the number of elements that it is taken over.
+    """
+
+    def __init__(
+        self, captured: Captured, labels: Sequence[Any], node: Any, times_count: bool = False
+    ) -> None:
+        self._times_count = times_count
         self._captured, self._labels, self._node = captured, labels, node
         self._at = captured.lengths.at
         needed, pending = {node}, [node]
@@ -172,7 +178,11 @@ class Probes:
             else:
                 args, kwargs = torch.fx.map_arg((node.args, node.kwargs), values.__getitem__)
                 values[node] = node.target(*args, **kwargs)
-        return values[self._node].double()
+        value = values[self._node].double()
+        if not self._times_count:
+            return value
+        count = values[self._node.args[0]].numel()
+        return value * count if count else torch.zeros_like(value)
 
     def _try(self, style: _Style, layout: Sequence[tuple[int, float]]) -> _Trial | None:
         rows = [count for count, _ in layout]

@@ -14,7 +14,8 @@ _LIBRARIES = (pathlib.Path(torch.__file__).parent, pathlib.Path(__file__).parent
 
 def is_users(filename: str) -> bool:
     path = pathlib.Path(filename)
-    return not filename.startswith("<") and not any(map(path.is_relative_to, _LIBRARIES))
+    is_generated = filename.startswith("<") and not filename.startswith(("<ipython", "<stdin"))
+    return not is_generated and not any(map(path.is_relative_to, _LIBRARIES))
 
 
 def place_of(node: Any, default: str) -> tuple[str, str | None]:

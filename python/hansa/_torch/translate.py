@@ -125,6 +125,16 @@ def _assertions(captured: Captured, count: int) -> list[Any]:
     return [node for node in nodes if _needed([node]).isdisjoint(absent)]
 
 
+def _assertions_of_selections(captured: Captured) -> list[Any]:
+    """Those about the sizes of selections that have been translated."""
+    target = torch.ops.aten._assert_scalar.default
+    found = captured.graph.find_nodes(op="call_function", target=target)
+    claims = ((node, node.args[0].meta["val"].node.expr) for node in found)
+    return [
+        node for node, claim in claims if sizes.depends_on_data(claim) and sizes.is_bound(claim)
+    ]
+
+
 def translate(
     captured: Captured,
     weights: Mapping[str, Value],
@@ -173,4 +183,8 @@ def translate(
     for node in () if problems else assertions:
         holds = values[node.args[0]].dense(()).astype(bool)
         results[0] = checked(results[0], node, holds, *node.args[1:] or ["a condition is false"])
+    for node in () if problems else _assertions_of_selections(captured):
+        holds = sizes.traced(node.args[0].meta["val"].node.expr)
+        message = "a mask selects a number of elements that PyTorch refuses here"
+        results[0] = checked(results[0], node, holds, message)
     return results

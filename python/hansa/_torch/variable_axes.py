@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree
 
+from hansa._torch import nodes
 from hansa._torch.examples import Example
 
 # The position of a tensor among the batch's, and one of its axes.
@@ -25,6 +26,19 @@ def _listed(given: Any, name: str) -> Sequence[int]:
     if not isinstance(axes, Sequence) or not all(isinstance(axis, int) for axis in axes):
         raise TypeError(f"variable_axes must give {name} a list of axes, got {given!r}")
     return axes
+
+
+def is_read_by_columns(matrix: Any) -> bool:
+    """Whether the graph only picks columns of that node, such as a user's id and an item's."""
+
+    def picks(reader: Any) -> bool:
+        name = nodes.name_of(reader)
+        if name == "alias" or (name == "slice" and nodes.argument(reader, "dim") == 0):
+            return is_read_by_columns(reader)
+        return name == "select" and nodes.argument(reader, "dim") != 0
+
+    readers = [reader for reader in matrix.users if not nodes.is_size(reader)]
+    return bool(readers) and all(map(picks, readers))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,9 +74,9 @@ class VariableAxes:
         tables = torch.nn.Embedding, torch.nn.EmbeddingBag
         embeds = any(isinstance(part, tables) for part in module.modules())
         tokens = {
-            (index, leaf.dim() - 1)
+            (index, 1)
             for index, leaf in enumerate(leaves if embeds else [])
-            if leaf.dtype in (torch.int32, torch.int64) and leaf.dim() > 1 and index not in named
+            if leaf.dtype in (torch.int32, torch.int64) and leaf.dim() == 2 and index not in named
         }
         return VariableAxes(frozenset(asked), frozenset(tokens), frozenset(named))
 

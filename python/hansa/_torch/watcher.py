@@ -21,6 +21,7 @@ import numpy as np
 import torch
 from torch.utils import _pytree
 
+from hansa._torch import sizes
 from hansa._torch.attributes import Attributes
 from hansa._torch.autograd import HOOKS, OWN_GRADIENT, is_inside_function
 from hansa._torch.constants import Constants, has_gradient
@@ -212,6 +213,15 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             tensor.register_hook(lambda _: refuse(_INNER_GRADIENT))
         return (output.transpose(0, 1) if batch_first else output, *state)
 
+    def _settle_squeezed(self, input: Any, *axes: Any, **named: Any) -> None:
+        """The export takes a length that varies for more than 1, and would not say so."""
+        chosen = _pytree.tree_leaves((axes, named)) or range(input.dim())
+        for length in (input.size(axis) for axis in chosen if input.dim() > 0):
+            size = sizes.plain(length)
+            varies = sizes.is_symbolic(size) and not sizes.depends_on_data(size)
+            if varies and self._rows not in size.free_symbols:
+                torch._check(length == 1 if length.node.hint == 1 else length != 1)
+
     def _check_own_gradients(self) -> None:
         """For a call on a tensor that has a gradient."""
         if torch.is_grad_enabled():
@@ -229,6 +239,8 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self._attributes.note_reads((args, kwargs))
         if name.endswith(("_loss", "entropy", "_with_logits", "kl_div")) and len(args) > 1:
             pair_selections(*args)
+        if name in ("squeeze", "squeeze_"):
+            self._settle_squeezed(*args, **kwargs)
         if function in SUBSTITUTES:
             with self:
                 result = SUBSTITUTES[function](*args, **kwargs)

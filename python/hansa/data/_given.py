@@ -18,7 +18,6 @@ Part = Any
 _FORMS = (
     "(x, y), (x, y, weights), a dictionary with those keys or the model's, or a PyTorch Dataset"
 )
-_WEIGHTS = ("w", "weights", "sample_weight")
 
 
 def _is_array(value: object) -> bool:
@@ -59,8 +58,9 @@ def _part(value: Any, path: str, depth: int = 0) -> Part:
 
 def _named_parts(value: Mapping[Any, Any], batch: _core.Type | None) -> list[Any] | None:
     """The features, the labels and any weights, if it has the usual keys or the model's."""
-    if {"x", "y"} <= set(value) and len(value) <= 3 and set(value) <= {"x", "y", *_WEIGHTS}:
-        return [value["x"], value["y"], *(value[name] for name in _WEIGHTS if name in value)]
+    weights = [name for name in datasets.WEIGHT_KEYS if name in value]
+    if len(weights) < 2 and set(value) == {"x", "y", *weights}:
+        return [value[name] for name in ("x", "y", *weights)]
     if batch is None or batch.kind != _core.TypeKind.STRUCT or len(batch.fields) not in (2, 3):
         return None
     names, fields = [name for name, _ in batch.fields], datasets.regrouped(value, batch)

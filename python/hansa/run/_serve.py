@@ -46,11 +46,17 @@ def rpc_program() -> str:
 
 def _blank_example(batch: Type) -> Any:
     """It tells the sites what the model takes. Weights are asked of none."""
+    example = iter(getattr(getattr(batch, "python_container", None), "shapes", ()))
+
+    def blank(leaf: Any) -> Any:
+        shape = next(example, leaf.shape)[1:]
+        if None in shape:
+            raise ValueError(f"the model takes {leaf}, so give data= a sample of the sites' shapes")
+        return np.zeros([1, *shape], leaf.dtype)
+
     parts = list(batch.children())
-    return tuple(
-        _nest.map_leaves(lambda leaf: np.zeros([1, *leaf.shape[1:]], leaf.dtype), parts[place])
-        for place in _core.learning.features_and_labels(batch._native)
-    )
+    places = _core.learning.features_and_labels(batch._native)
+    return tuple(_nest.map_leaves(blank, parts[place]) for place in places)
 
 
 def follow(command: list[str], show: Callable[[str], None]) -> None:

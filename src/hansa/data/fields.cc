@@ -158,7 +158,9 @@ std::vector<size_t> match_leaves(const Type& given, const Type& wanted, const st
 
 std::optional<Rearrangement> rearrangement(const Shape& given, const Shape& wanted) {
   if (wanted.covers(given)) return Rearrangement::kNone;
-  if (wanted.is_static() && without_ones(wanted) == without_ones(given))
+  if (wanted.is_static()
+          ? without_ones(wanted) == without_ones(given)
+          : wanted.rank() == 1 && given.has_rank() && without_ones(given).size() == 1)
     return Rearrangement::kAxesOfOne;
   if (given.rank() == 3 && wanted.covers({given[2], given[0], given[1]}))
     return Rearrangement::kChannelsFirst;

@@ -33,7 +33,8 @@ Conversion rearrangement(const Shape& given, const Shape& wanted) {
   if (kind == data::Rearrangement::kNone) return std::identity();
   if (kind == data::Rearrangement::kChannelsFirst)
     return [](const Symbol& images) { return transpose(images, {0, 3, 1, 2}); };
-  return [sizes = Shape{kUnknown}.concat(wanted).to_vector()](const Symbol& x) {
+  const Shape example = wanted.is_static() ? wanted : Shape{given.elements()};
+  return [sizes = Shape{kUnknown}.concat(example).to_vector()](const Symbol& x) {
     return reshape(x, sizes);
   };
 }

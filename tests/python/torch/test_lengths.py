@@ -13,6 +13,7 @@ import hansa
 from hansa.learning import algorithms, models
 from tests.python.run.commands import command
 from tests.python.torch.beside_torch import check, train
+from tests.python.torch.test_operators import Then
 
 LIMIT = 12
 
@@ -80,16 +81,22 @@ def assert_trains_alike(model, module, batches, loss_of):
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
+def right(logits, labels):
+    return (logits.argmax(1) == labels).float().mean()
+
+
 @pytest.fixture(scope="module")
 def tagger():
     module = Tagger()
-    return module, models.from_torch_module(module, tagged((4, LIMIT))[0], fn.cross_entropy, ["f1"])
+    return module, models.from_torch_module(
+        module, tagged((4, LIMIT))[0], fn.cross_entropy, ["f1", right]
+    )
 
 
 def test_tokens_vary_without_being_asked_for(tagger):
     module, model = tagger
     assert str(model.input_spec) == "<x=int64[?,?],y=int64[?,?]>"
-    batches = tagged((4, 6), (1, LIMIT), (3, 2), (2, 8), (2, 1))
+    batches = tagged((4, 6), (1, LIMIT), (3, 2), (2, 8))
     assert_trains_alike(model, module, batches, lambda m, b: fn.cross_entropy(m(b[0]), b[1]))
 
 
@@ -104,6 +111,7 @@ def test_the_loss_and_a_metric_are_those_of_all_tokens(tagger):
         for k in range(3)
     ]
     assert measured["loss"] == pytest.approx(fn.cross_entropy(logits, labels).item(), rel=1e-5)
+    assert measured["right"] == pytest.approx(right(logits, labels).item(), rel=1e-5)
     assert measured["f1"] == pytest.approx(np.mean(each), rel=1e-5)
 
 
@@ -135,6 +143,50 @@ def test_a_branch_on_the_length_holds_only_on_the_examples_side():
     model = check(Branching(nn.RNN), batches[:2], fn.cross_entropy)
     with pytest.raises(hansa.ExecutionError, match="n > 5"):
         train(model, batches[2:], 0.1)
+
+
+def overwrite_end(x):
+    x = x.clone()
+    x[:, -3:] = 1
+    return x.sum(1)
+
+
+def test_an_axis_that_shrinks_to_one_is_squeezed():
+    def pooled(x, table):
+        return fn.avg_pool1d(table(x).mT, 5, 1).squeeze(2).softmax(-1).flatten(1)
+
+    check(Then(pooled, nn.Embedding(9, 3)), [(ids(3, 5), ids(3, below=3))], fn.cross_entropy)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, other: overwrite_end(x),
+        lambda x, other: x.squeeze(1).softmax(1).mean(1),
+        lambda x, other: (
+            fn.conv1d(x.mT, torch.ones(3, 3, 1)).mean(2) + (9 if x.size(1) == 1 else 0)
+        ),
+        lambda x, other: x.mean(1) + (9 if other.size(1) > 2 else 0),
+    ],
+)
+def test_a_length_of_one_does_not_take_another_lengths_way(function):
+    class Module(nn.Embedding):
+        def forward(self, first, other):
+            return function(super().forward(first), other)
+
+    example, short = (((ids(3, n), ids(3, n)), ids(3, below=3)) for n in (5, 1))
+    with pytest.raises(hansa.ExecutionError, match="the module takes lengths with"):
+        train(models.from_torch_module(Module(9, 3), example, fn.cross_entropy), [short], 0.1)
+
+
+def test_columns_and_totals_by_position_keep_the_examples_length():
+    batch = ids(4, 2), torch.randn(4, 2)
+    columns = Then(lambda x, table: table(x[:, 0]) * table(x[:, 1]), nn.Embedding(9, 2))
+    assert models.from_torch_module(columns, batch, fn.mse_loss).input_spec[0].shape == (None, 2)
+    model = models.from_torch_module(
+        nn.Embedding(9, 1), batch, lambda o, y: ((o[..., 0] * y).sum(0) / y.sum(0)).mean()
+    )
+    assert model.input_spec[0].shape == (None, 2)
 
 
 def test_an_lstm_reads_any_length():
@@ -255,17 +307,26 @@ def test_a_run_finds_the_classes_among_axes_that_vary(tagger, tmp_path):
     result = hansa.train(
         {"rounds": 1, "evaluate": {"metrics": ["recall"]}},
         model=tagger[1],
-        data={"a": data},
-        test=(x, y),
+        data={"a": (data[0][..., None], data[1])},
+        test=(x[..., None], y),
         out=tmp_path / "run",
     )
     result.assign_weights_to(module)
-    right = module(x).argmax(1) == y
-    recall = np.mean([right[y == k].float().mean() for k in range(3)])
+    is_right = module(x).argmax(1) == y
+    recall = np.mean([is_right[y == k].float().mean() for k in range(3)])
     assert result.metrics["test_recall"][-1] == pytest.approx(recall)
-    np.savez(tmp_path / "new.npz", x=x.numpy())
+    np.savez(tmp_path / "new.npz", x=x[..., None].numpy())
     command(
         "predict", tmp_path / "run", "--data", tmp_path / "new.npz", "--out", tmp_path / "tags.csv"
     )
     tags = np.loadtxt(tmp_path / "tags.csv", delimiter=",", skiprows=1)[:, 1:]
     np.testing.assert_equal(tags, module(x).argmax(1).numpy())
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_dict_with_the_usual_keys_is_its_own_batch(nested):
+    x, y, w = torch.randn(4, 2), torch.randn(4, 1), torch.rand(4)
+    module = Then(lambda x, layer: layer(x), nn.Linear(2, 1))
+    batch = {"x": {"x": x} if nested else x, "y": y, "sample_weight": w}
+    model = models.from_torch_module(module, batch, lambda o, y, w: (w @ (o - y) ** 2).sum())
+    assert_trains_alike(model, module, [batch], lambda m, _: (w @ (m(x) - y) ** 2).sum())

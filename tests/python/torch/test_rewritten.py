@@ -64,6 +64,15 @@ def test_a_loss_of_what_a_mask_selects_is_that_of_the_whole_set():
     torch.testing.assert_close(torch.tensor(weights.trainable["weight"]), module.weight.detach())
 
 
+def test_a_metric_of_a_selection_that_is_no_mean_is_refused():
+    def spread(output, y):
+        chosen = output[y > 0]
+        return (chosen - chosen.mean()).square().mean()
+
+    with pytest.raises(ValueError, match=r"metrics\.spread: it is not a mean"):
+        models.from_torch_module(nn.Linear(5, 3), rows(4)[0], fn.mse_loss, [spread])
+
+
 def test_bags_of_embeddings():
     def bags(ids, total, mean, greatest):
         return total(ids, per_sample_weights=ids / 4) + mean(ids) + greatest(ids)
@@ -89,7 +98,8 @@ def test_randperm_draws_each_order_of_the_batch():
     [
         (lambda x, y: fn.gaussian_nll_loss(x, y, y), "negative variance"),
         (lambda x, y: torch.distributions.Normal(x, y).log_prob(y).mean(), "outside its range"),
-        (lambda x, y: fn.mse_loss(x[y > -9], y[y > 0]), "cannot be broadcast"),
+        (lambda x, y: fn.mse_loss(x[y > -9], y[y > 0]), "cannot be broadcast|a mask selects"),
+        (lambda x, y: fn.mse_loss(x[y > -9], y[y == y.max()]), "a mask selects"),
         (lambda x, y: (x + 1e5 * y).logcumsumexp(0).mean(), "over 1,200 below"),
     ],
 )

@@ -45,7 +45,7 @@ def test_a_language_model_on_batches_of_different_lengths(make):
     def batch(rows, length):
         tokens, mask = ids(rows, length), torch.ones(rows, length, dtype=torch.int64)
         mask[0, length // 2 + 1 :] = 0
-        others = {bert: ids(rows, below=2), t5: ids(rows, 14 - length)}
+        others = {bert: ids(rows, below=2), t5: ids(rows, 16 - length)}
         labels = others.get(make, tokens.masked_fill(mask == 0, -100))
         return hub.BatchEncoding({"input_ids": tokens, "attention_mask": mask, "labels": labels})
 

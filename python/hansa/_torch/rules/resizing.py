@@ -45,6 +45,11 @@ def _varying_taps(c: Call, x: Value, axis: int, flags: Sequence[Any], scales: An
     """For lengths that only a batch tells, with PyTorch's formulas in its precision."""
     name, shape = c.node.target.__name__, [c.shape[axis]]
     refuse_if("cubic" in name, "bicubic resizing of images whose size varies")
+    # Where such a factor rounds to the same size or to twice that, PyTorch's kernels differ.
+    is_fraction = scales and scales[axis - 2] > 0.5 and scales[axis - 2] % 1
+    refuse_if(
+        is_fraction, "a scale_factor above 0.5 that is not whole, for images whose size varies,"
+    )
     kind = np.dtype(np.float32) if "nearest" in name else c.dtype
     old: Any = scalar(x.shape[axis], kind)
     new: Any = scalar(c.shape[axis], kind)
@@ -59,7 +64,7 @@ def _varying_taps(c: Call, x: Value, axis: int, flags: Sequence[Any], scales: An
     if flags[0]:
         sources = places * ((old - 1) / np.maximum(new - 1, 1))
     else:
-        sources = np.where(old == new, places, np.maximum((places + 0.5) * ratio - 0.5, 0))
+        sources = np.maximum((places + 0.5) * ratio - 0.5, 0)
     first = np.floor(sources)
     share = (sources - first).astype(c.dtype)
     return [(at(first), Value.of(1 - share, shape)), (at(first + 1), Value.of(share, shape))]

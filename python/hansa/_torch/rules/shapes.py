@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import sympy
 
 from hansa._torch import sizes
 from hansa._torch.rules.registry import Call, refuse_if, rule
@@ -122,6 +123,8 @@ def _slice_scatter(
     if part.shape == x.shape:
         return part.astype(c.dtype)
     first = _position(start, x.shape[axis])
+    if sizes.is_symbolic(x.shape[axis]) and first != 0:
+        first = sizes.plain(sympy.Min(sympy.Max(first, 0), x.shape[axis]))
     if step == 1:
         return _put(x, part, axis, first)
     length = sizes.fixed(x.shape[axis], "the axis of a stepped slice")

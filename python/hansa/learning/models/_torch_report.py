@@ -59,6 +59,10 @@ class Report:
             for key, graph in by_graph.items()
         }
         analyses = {mode: distinct[id(graph)] for mode, graph in graphs.items()}
+        for label, root in zip(self.labels(), graphs[False].results, strict=True):
+            if analyses[False].has_totals_by_position(root):
+                what = "it adds up the examples at each position, so their length must be fixed"
+                self._problems.add(label, None, what)
         losses = {mode: analyses[mode].loss(graph.results[0]) for mode, graph in graphs.items()}
         self._pools["loss"] = MeanPool("loss", losses, self._problems)
         groups = sharing_totals(self._metrics)

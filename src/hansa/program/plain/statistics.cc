@@ -91,7 +91,9 @@ VarianceWatch::VarianceWatch(const Tensors& first, const std::vector<size_t>& we
                              bool sees_clients)
     : sees_clients_(sees_clients) {
   for (const size_t position : weights) {
-    if (ends_vectors(first, position, 1) && is_positive(first[position]))
+    // A batch norm's scale, before its offset, mean and variance.
+    const bool is_scale = ends_vectors(first, position + 3, 3) && ends_moments(first, position + 3);
+    if (!is_scale && ends_vectors(first, position, 1) && is_positive(first[position]))
       watched_.push_back({position});
   }
 }

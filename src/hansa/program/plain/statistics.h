@@ -19,8 +19,9 @@ std::set<size_t> likely_statistics(const std::vector<Tensor>& parameters);
 /// Notices a variance that was taken for a weight, once the server has made it negative.
 class VarianceWatch {
  public:
-  /// It watches those of `weights` that start positive, and follow a vector of their shape.
-  /// Unless it `sees_clients`, its verdict follows from the server's parameters alone.
+  /// It watches those of `weights` that start positive, and follow a vector of their shape,
+  /// but for batch norms' scales. Unless it `sees_clients`, its verdict follows from the server's
+  /// parameters alone.
   VarianceWatch(const std::vector<Tensor>& first, const std::vector<size_t>& weights,
                 bool sees_clients);
 
