@@ -24,6 +24,15 @@ Traced apply(const Computation& function, const Traced& argument) {
   return argument.type().is_federated() ? federated_map(function, argument) : function(argument);
 }
 
+/// Whether a fold takes a client's batches as they are bound. A piece that handed them on would run
+/// on the host, and the fold's first state would have to be sent to a device.
+bool takes_bound_batches(const Recording& recording, size_t piece) {
+  const Piece& before = recording.pieces()[piece];
+  return before.region == kAtClients &&
+         recording.is_input(
+             Key(recording.folds()[before.fold.value_or(0)].batches.leaves()[0]).node);
+}
+
 const Type& member_of(const Type& type) { return type.is_federated() ? type.member() : type; }
 
 }  // namespace
@@ -98,7 +107,9 @@ Symbols Cutter::output_of(size_t piece) const {
   const std::optional<size_t> fold = recording_.pieces()[piece].fold;
   if (fold && !live_.places_in(*fold).empty()) {
     const Fold& steps = recording_.folds()[*fold];
-    passed_in = Symbols::tuple({steps.batches, live_part(*fold, steps.first), passed_in});
+    const Symbols batches =
+        takes_bound_batches(recording_, piece) ? Symbols() : Symbols(steps.batches);
+    passed_in = Symbols::tuple({batches, live_part(*fold, steps.first), passed_in});
   }
   const auto wanted = wanted_.find(piece);
   return Symbols::tuple({values_of(plans_[piece].exports), passed_in,
@@ -177,8 +188,13 @@ void Cutter::run_fold(size_t piece, const Traced& argument) {
         batches, first,
         federated_computation(Type::tuple({now.type(), fold.batch.type()}), step, "step"));
   };
+  const Traced all = takes_bound_batches(recording_, piece)
+                         ? federated_zip(Traced::tuple(
+                               {sources_[bound_[kAtClients].at(fold.batches.leaves()[0])].value,
+                                argument[1], argument[2]}))
+                         : argument;
   bind(pieces[piece].region, live_part(number, fold.last),
-       apply(federated_computation(member_of(argument.type()), loop, "fold"), argument));
+       apply(federated_computation(member_of(all.type()), loop, "fold"), all));
 }
 
 void Cutter::run(const std::function<void(size_t, const Traced&)>& take) {
