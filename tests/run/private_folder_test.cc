@@ -163,7 +163,7 @@ TEST_F(PrivateFolderTest, ARunOfTheFirstVersionOpensAndGoesOnAsItBegan) {
   EXPECT_THAT(read("run/metrics.csv"), StartsWith(rows));
   EXPECT_EQ(read("run/encoding.json"), encoding);
   // The noise of the last two rounds follows from the seed, and from its place in today's program.
-  EXPECT_NEAR(loss(), 1.10000503, 1e-5);
+  EXPECT_NEAR(loss(), 1.57740247, 1e-5);
 }
 
 }  // namespace

@@ -91,7 +91,7 @@ def tied_pooling(d, extents, sizes, strides):
     attrs["padding"] = d.choice("SAME", "VALID") if np.all(np.less(sizes, extents)) else "SAME"
     if not d.op.endswith("Grad"):
         return attrs | {"input" if d.op == "MaxPool" else "value": images}
-    pooled = tf.raw_ops.MaxPool(input=images, **attrs)
+    pooled = tf.raw_ops.MaxPool(input=tf.constant(images), **attrs)
     attrs["grad"] = d.tensor(pooled.shape)
     if d.op == "AvgPoolGrad":
         return attrs | {"orig_input_shape": images.shape}
