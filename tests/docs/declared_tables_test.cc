@@ -75,7 +75,8 @@ TEST(Docs, TheTableOfOptimizersIsCurrent) {
 }
 
 TEST(Docs, TheTableOfAlgorithmsIsCurrent) {
-  std::string table = "| `train.algorithm` | Own keys in `[train]` | A client's update |\n|---|---|---|\n";
+  std::string table =
+      "| `train.algorithm` | Own keys in `[train]` | A client's update |\n|---|---|---|\n";
   for (const auto& def : algorithm::baseline_defs()) table += row(def.declaration);
   expect_table("algorithms.md", "algorithms", table);
 }

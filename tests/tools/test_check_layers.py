@@ -106,7 +106,7 @@ class PublicHeadersTest(unittest.TestCase):
         source = '#include "hansa/learning/baselines.h"\n#include "hansa/base/a.h"'
         files = {
             "learning/fed_new.cc": source,
-            "learning/client_work.cc": source,
+            "learning/baselines.cc": source,
             "learning/layers.cc": '#include "hansa/base/a.h"',
             "learning/baselines.h": "",
             "base/a.h": "",

@@ -46,9 +46,9 @@ class MakefileTest(unittest.TestCase):
         self.assertIn("demo", shown)
         self.assertEqual(shown - self.listed - {"help"}, set())
 
-    def test_four_pythons_serve_every_command(self):
+    def test_five_pythons_serve_every_command(self):
         installed = environments(*self.listed - {"test-pytorch-version"})
-        self.assertEqual(installed, {"venv", "tensorflow", "pytorch", "tff"})
+        self.assertEqual(installed, {"venv", "tensorflow", "pytorch", "tff", "flower"})
 
     def test_the_demo_and_the_tests_need_no_peer_and_no_reference_material(self):
         self.assertEqual(environments("demo"), set())

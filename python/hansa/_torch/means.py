@@ -280,7 +280,7 @@ class Analysis:
 
     def _is_ragged(self, node: Any) -> bool:
         """Whether the number of its elements varies with more than the number of examples."""
-        symbols = getattr(sizes.plain(node.meta["val"].numel()), "free_symbols", set())
+        symbols: set[Any] = getattr(sizes.plain(node.meta["val"].numel()), "free_symbols", set())
         return bool(symbols - {self._captured.lengths.rows})
 
     def _kind(self, node: Any, trusts_means: bool) -> _Kind | None:
