@@ -93,6 +93,17 @@ def test_randperm_draws_each_order_of_the_batch():
     assert train(model, rows(*[4] * 400), 0.1)[1]["loss"] == pytest.approx(1 / 4, abs=0.07)
 
 
+def test_a_reparameterized_sample_has_its_spread_and_passes_a_gradient():
+    def squares(output, y):
+        return torch.distributions.Normal(output, 2.0).rsample().square().mean()
+
+    module, batches = nn.Linear(5, 3), [(torch.zeros(4000, 5), torch.zeros(4000))]
+    nn.init.ones_(module.bias)
+    weights, measured = train(models.from_torch_module(module, batches[0], squares), batches, 1.0)
+    assert measured["loss"] == pytest.approx(1 + 2**2, abs=0.3)
+    assert weights.trainable["bias"] == pytest.approx([1 - 2 / 3] * 3, abs=0.1)
+
+
 @pytest.mark.parametrize(
     ("loss", "text"),
     [

@@ -68,6 +68,11 @@ def _randn(c: Call, like: Any, **options: Any) -> Value:
     return _draw("RandomStandardNormal", c, c.dtype, options)
 
 
+@rule("normal_functional")
+def _normal_fill(c: Call, x: Value, mean: float, deviation: float, **options: Any) -> Value:
+    return _draw("RandomStandardNormal", c, c.dtype, options).map(lambda z: z * deviation + mean)
+
+
 @rule("randperm")
 def _randperm(c: Call, count: Size, **options: Any) -> Value:
     keys = _draw("RandomUniform", c, np.dtype(np.float64), options).array
