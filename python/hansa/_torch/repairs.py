@@ -1,8 +1,9 @@
-"""Mends, for the time of an export, the shapes of some losses whose batch may have any size."""
+"""Mends, for the time of an export, faults of PyTorch's, mostly in the shapes of losses."""
 
 from __future__ import annotations
 
 import contextlib
+import gc
 from collections.abc import Iterator
 from typing import Any
 from unittest import mock
@@ -49,4 +50,8 @@ def repaired() -> Iterator[None]:
             stack.enter_context(mock.patch.dict(_CROSS_ENTROPY.py_kernels, kernels))
             stack.callback(_CROSS_ENTROPY._dispatch_cache.clear)
             _CROSS_ENTROPY._dispatch_cache.clear()
+            # A collection in the midst of an export can free a tensor that is still in use.
+            if gc.isenabled():
+                gc.disable()
+                stack.callback(gc.enable)
         yield
