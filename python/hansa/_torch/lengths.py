@@ -9,22 +9,13 @@ from typing import Any
 
 import numpy as np
 import sympy
-import torch
 from torch.export.graph_signature import InputKind
 from torch.utils import _pytree
 
-from hansa._torch import sizes
+from hansa._torch import nodes, sizes
 from hansa._torch.examples import Example
 from hansa._torch.sizes import Shape, Size
 from hansa.arrays._array import Array, apply, only_if
-
-
-def _conditions(program: Any, environment: Any) -> Iterator[Any]:
-    """What the export assumed."""
-    yield from (guard.expr for guard in environment.guards)
-    for node in program.graph.nodes:
-        if node.target is torch.ops.aten._assert_scalar.default:
-            yield node.args[0].meta["val"].node.expr
 
 
 def _solved(symbol: Any, size: Size, length: Any) -> Any:
@@ -65,7 +56,9 @@ class Lengths:
             symbol, *others = length.node.expr.free_symbols
             if not others and symbol != shapes[0][0]:
                 hints[symbol] = _solved(symbol, length.node.expr, length.node.hint)
-        found = dict.fromkeys(map(environment.replace, _conditions(program, environment)))
+        assumed = [guard.expr for guard in environment.guards]
+        assumed += nodes.claims_about_sizes(program.graph).values()
+        found = dict.fromkeys(map(environment.replace, assumed))
         own = (each for each in found if each.free_symbols and each.free_symbols <= hints.keys())
         return Lengths(paths, features, shapes, hints, tuple(own))
 
@@ -81,7 +74,7 @@ class Lengths:
         return size if is_number else sizes.plain(size.subs({self.rows: rows, **self.hints}))
 
     def has_rows(self, size: Size) -> bool:
-        return self.rows in getattr(sizes.plain(size), "free_symbols", ())
+        return self.rows in sizes.symbols_in(sizes.plain(size))
 
     @contextlib.contextmanager
     def bound_to(self, arrays: Sequence[Array]) -> Iterator[list[Array]]:
@@ -100,7 +93,7 @@ class Lengths:
             for index, axis, wanted in self._open_axes(arrays):
                 place = f"axis {axis} of {self.paths[index]}"
                 length = apply("Shape", arrays[index])[axis]
-                fresh: set[Any] = getattr(wanted, "free_symbols", set()) - known.keys()
+                fresh = sizes.symbols_in(wanted) - known.keys()
                 if len(fresh) == 1:
                     (symbol,) = fresh
                     known[symbol] = _solved(symbol, wanted, length)

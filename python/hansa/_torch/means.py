@@ -183,7 +183,7 @@ class Analysis:
     """Of one graph. `labels` are the nodes of `y`."""
 
     def __init__(self, captured: Captured, labels: Sequence[Any]) -> None:
-        self._captured, self._given = captured, (captured, labels)
+        self._captured = captured
         inputs = captured.graph.find_nodes(op="placeholder")
         batch = {node for node in inputs if node.name not in captured.tensors}
         self._of_batch = self._descendants(batch, through_sizes=True)
@@ -192,18 +192,11 @@ class Analysis:
 
     def has_totals_by_position(self, root: Any) -> bool:
         """Whether it adds up the examples but keeps an axis that varies, as no total can."""
-
-        def has_rows(node: Any) -> bool:
-            value = node.meta.get("val")
-            return torch.is_tensor(value) and self._captured.lengths.has_rows(value.numel())
-
+        lengths = self._captured.lengths
         return any(
-            not has_rows(node)
-            and any(map(has_rows, node.all_input_nodes))
-            and torch.is_tensor(value := node.meta.get("val"))
-            and not self._captured.lengths.hints.keys().isdisjoint(
-                getattr(sizes.plain(value.numel()), "free_symbols", ())
-            )
+            lengths.rows not in (own := nodes.symbols_of(node))
+            and not own.isdisjoint(lengths.hints)
+            and any(lengths.rows in nodes.symbols_of(one) for one in node.all_input_nodes)
             for node in nodes.ancestors(root)
             if not nodes.is_in_module(node)
         )
@@ -280,8 +273,7 @@ class Analysis:
 
     def _is_ragged(self, node: Any) -> bool:
         """Whether the number of its elements varies with more than the number of examples."""
-        symbols: set[Any] = getattr(sizes.plain(node.meta["val"].numel()), "free_symbols", set())
-        return bool(symbols - {self._captured.lengths.rows})
+        return bool(nodes.symbols_of(node) - {self._captured.lengths.rows})
 
     def _kind(self, node: Any, trusts_means: bool) -> _Kind | None:
         value, name = node.meta.get("val"), nodes.name_of(node)
@@ -290,7 +282,7 @@ class Analysis:
         if self._is_extreme(node):
             return None
         if _is_mean(node) and not _has_classes(node) and self._is_ragged(node.args[0]):
-            is_pooled = trusts_means or Probes(*self._given, node, times_count=True).is_sum()
+            is_pooled = trusts_means or self.probes(node, times_count=True).is_sum()
             return _Kind.WEIGHTED if is_pooled else None
         if node not in self._of_batch or (trusts_means and name == "mean"):
             return _Kind.MEAN

@@ -46,6 +46,20 @@ def is_batched(node: Any) -> bool:
     return isinstance(node.meta.get("val"), _SYMBOLIC) or any(map(sizes.is_symbolic, lengths))
 
 
+def symbols_of(node: Any) -> set[Any]:
+    """Those on which its number of elements depends. There are none unless it is one tensor."""
+    value = node.meta.get("val")
+    return (
+        sizes.symbols_in(sizes.plain(value.numel())) if isinstance(value, torch.Tensor) else set()
+    )
+
+
+def claims_about_sizes(graph: Any) -> dict[Any, Any]:
+    """The nodes that assert something of sizes, with SymPy's relation for each."""
+    found = graph.find_nodes(op="call_function", target=torch.ops.aten._assert_scalar.default)
+    return {node: node.args[0].meta["val"].node.expr for node in found}
+
+
 def is_in_module(node: Any) -> bool:
     """Whether the module made it, and not the loss or a metric."""
     stack = node.meta.get("nn_module_stack") or {}

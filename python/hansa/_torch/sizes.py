@@ -66,6 +66,10 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
+def symbols_in(size: Size) -> set[Any]:
+    return set(getattr(size, "free_symbols", ()))
+
+
 def is_symbolic(size: Size) -> bool:
     return bool(getattr(size, "free_symbols", None))
 
@@ -80,11 +84,11 @@ def plain(size: Size) -> Size:
 
 def depends_on_data(size: Size) -> bool:
     """PyTorch starts the names of such symbols with a "u", for "unbacked"."""
-    return any(symbol.name.startswith("u") for symbol in getattr(size, "free_symbols", ()))
+    return any(symbol.name.startswith("u") for symbol in symbols_in(size))
 
 
 def is_bound(size: Size) -> bool:
-    return all(symbol in _symbols.get({}) for symbol in getattr(size, "free_symbols", ()))
+    return all(symbol in _symbols.get({}) for symbol in symbols_in(size))
 
 
 def bind(symbol: Size, value: Array) -> None:

@@ -10,6 +10,7 @@ import torch
 
 from hansa._torch import rules, sizes
 from hansa._torch.capture import Captured
+from hansa._torch.nodes import claims_about_sizes
 from hansa._torch.problems import Problems, place_of
 from hansa._torch.rules.checks import checked
 from hansa._torch.rules.registry import Call, dtype_of, shape_of
@@ -125,16 +126,6 @@ def _assertions(captured: Captured, count: int) -> list[Any]:
     return [node for node in nodes if _needed([node]).isdisjoint(absent)]
 
 
-def _assertions_of_selections(captured: Captured) -> list[Any]:
-    """Those about the sizes of selections that have been translated."""
-    target = torch.ops.aten._assert_scalar.default
-    found = captured.graph.find_nodes(op="call_function", target=target)
-    claims = ((node, node.args[0].meta["val"].node.expr) for node in found)
-    return [
-        node for node, claim in claims if sizes.depends_on_data(claim) and sizes.is_bound(claim)
-    ]
-
-
 def translate(
     captured: Captured,
     weights: Mapping[str, Value],
@@ -183,8 +174,9 @@ def translate(
     for node in () if problems else assertions:
         holds = values[node.args[0]].dense(()).astype(bool)
         results[0] = checked(results[0], node, holds, *node.args[1:] or ["a condition is false"])
-    for node in () if problems else _assertions_of_selections(captured):
-        holds = sizes.traced(node.args[0].meta["val"].node.expr)
-        message = "a mask selects a number of elements that PyTorch refuses here"
-        results[0] = checked(results[0], node, holds, message)
+    for node, claim in () if problems else claims_about_sizes(captured.graph).items():
+        # `Lengths` checks those that no selection has a part in.
+        if sizes.depends_on_data(claim) and sizes.is_bound(claim):
+            message = "a mask selects a number of elements that PyTorch refuses here"
+            results[0] = checked(results[0], node, sizes.traced(claim), message)
     return results

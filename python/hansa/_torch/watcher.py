@@ -11,8 +11,6 @@ import collections
 import contextlib
 import functools
 import inspect
-import pickle
-import random
 import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -29,6 +27,7 @@ from hansa._torch.datasets import is_module
 from hansa._torch.open_len import open_len
 from hansa._torch.problems import Problems, is_users
 from hansa._torch.substitutes import SUBSTITUTES, pair_selections
+from hansa.arrays._tracing import generator_states
 
 _LIBRARY = torch.library.Library("hansa", "FRAGMENT")
 _LIBRARY.define(
@@ -85,11 +84,6 @@ def _users_line() -> str | None:
     return None
 
 
-def _generators() -> object:
-    """The states of Python's and of NumPy's global generators."""
-    return random.getstate(), pickle.dumps(np.random.get_state())
-
-
 def _is_inside(module: str, function: str) -> bool:
     frames = (frame for frame, _ in traceback.walk_stack(None))
     return any(
@@ -114,7 +108,7 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self._rows = batch.node.expr
         self._guards = batch.node.shape_env.guards
         self._guards_seen = len(self._guards)
-        self._generators = _generators()
+        self._generators = generator_states()
         self._attributes = Attributes(())
         self._visits: collections.Counter[str | None] = collections.Counter()
         self._constants = Constants(self._report)
@@ -155,7 +149,7 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def _check(self) -> None:
         """Blames the current module for what has happened since the last check."""
         self._check_guards()
-        before, self._generators = self._generators, _generators()
+        before, self._generators = self._generators, generator_states()
         if before != self._generators:
             self._problems.add(self._paths[-1], None, _DRAWS)
 

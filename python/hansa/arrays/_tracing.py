@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import functools
+import pickle
+import random
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
+
+import numpy as np
 
 from hansa import (
     _computation,
@@ -227,3 +231,8 @@ def grad(
         return (gradients, output[1]) if has_aux else gradients
 
     return gradient
+
+
+def generator_states() -> object:
+    """Those of Python's and NumPy's global generators, from which traced code would draw once."""
+    return random.getstate(), pickle.dumps(np.random.get_state())

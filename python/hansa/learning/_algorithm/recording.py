@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import pickle
-import random
 from typing import Any
 
-import numpy as np
-
 from hansa import _context, _core, _wrapper
-from hansa.arrays._tracing import TracingContext, from_symbols, to_symbols
+from hansa.arrays._tracing import TracingContext, from_symbols, generator_states, to_symbols
 from hansa.learning._algorithm.arguments import Arguments
 from hansa.learning._algorithm.source import Caller, Source
 from hansa.learning._algorithm.values import Form
@@ -32,10 +28,6 @@ class _RoundContext(TracingContext):
         self._server.check_visible(symbol)
 
 
-def _random_states() -> bytes:
-    return pickle.dumps((random.getstate(), np.random.get_state()))
-
-
 def define(source: Source, arguments: Arguments) -> _core.algorithm.Definition:
     """It can be built once."""
     caller = Caller(source, arguments, Form())
@@ -48,9 +40,9 @@ def define(source: Source, arguments: Arguments) -> _core.algorithm.Definition:
         with _context.stack.install(_RoundContext(server)):
             if arguments.scalars:
                 server.keep(_ARGUMENTS, to_symbols(arguments.scalars)[0])
-            before = _random_states()
+            before = generator_states()
             caller.run(network, server, cohort, scalars(server))
-            if _random_states() != before:
+            if generator_states() != before:
                 raise ValueError(
                     f"{source.name} draws from `np.random` or `random`, which would give all "
                     "clients and rounds the same numbers, since it is traced once; use "
