@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -59,7 +60,7 @@ def convert_named(saved: Leaves, wanted: Mapping[Key, Any], structure: Any) -> M
 def convert(
     saved: Leaves, wanted: Mapping[Key, Any], structure: Any, given: Models | None
 ) -> list[str]:
-    """Gives what to tell the user, who may have `given` the models that the tuples go with."""
+    """Gives what to tell the user, who may have `given` the models that tuples go with, or none."""
     models = [*convert_named(saved, wanted, structure), *(given or [])]
     laid = {weight.shapes[0] for model in models for weight in model if weight.suffix}
     if models and not laid:
@@ -75,7 +76,7 @@ def convert(
         choices = {x for model in models for x in _suffixes(shapes, model)}
         is_own = _is_of_a_process(place, wanted)
         is_changed = any(old != new for old, new in shapes)
-        if choices and (is_own or is_changed or shapes in controls or given is not None):
+        if choices and (is_own or is_changed or shapes in controls or given):
             _convert_tuple(saved, place, choices)
         elif models:
             if any(old in laid for old, _ in shapes):
@@ -83,14 +84,21 @@ def convert(
         elif is_own or any(_may_be_laid(*pair) for pair in shapes):
             doubtful.append(place)
     _check_shapes(saved, wanted)
-    if not doubtful:
+    if not doubtful or given == []:
         return []
     more = f" and {len(doubtful) - 1} more places" if len(doubtful) > 1 else ""
-    return [
-        f"the tensors at {_name(doubtful[0])}{more} stay as they were saved. If they go with the "
-        "weights of a PyTorch module, as clients' states do, they may be in an earlier layout, "
-        f"such as transposed; then load them into arrays of today's shapes, and {_REMEDY}"
-    ]
+    tensors = f"the tensors at {_name(doubtful[0])}{more}"
+    doubt = (
+        "If they go with the weights of a PyTorch module, as clients' states do, they may be in an "
+        f"earlier layout, such as transposed; then load them into arrays of today's shapes, and "
+        f"{_REMEDY}"
+    )
+    if given is None and (laid or "torch" in sys.modules):
+        raise ValueError(
+            f"the file does not tell the layout of {tensors}. {doubt}. Otherwise give it "
+            "layouts_from=()"
+        )
+    return [f"{tensors} stay as they were saved. {doubt}"]
 
 
 def _name(place: Key) -> str:

@@ -151,7 +151,8 @@ class FileProgramStateManager(ProgramStateManager[ProgramStateStructure]):
         keep_first: Whether the lowest version always stays.
         keep_every_k: Versions that are multiples of this are the last to be removed.
         layouts_from: For clients' states of a PyTorch module in format version 1: a file of that
-            format with the server's state, and a structure like that state.
+            format with the server's state, and a structure like that state. With `()`, tensors
+            whose layout the file does not tell stay as they were saved.
     """
 
     def __init__(
@@ -162,7 +163,7 @@ class FileProgramStateManager(ProgramStateManager[ProgramStateStructure]):
         keep_first: bool = True,
         keep_every_k: int = 1,
         *,
-        layouts_from: tuple[str | os.PathLike[str], Any] | None = None,
+        layouts_from: tuple[str | os.PathLike[str], Any] | tuple[()] | None = None,
     ) -> None:
         self._root = _nests.checked_path(root_dir, "root_dir")
         if os.sep in prefix:
@@ -174,7 +175,7 @@ class FileProgramStateManager(ProgramStateManager[ProgramStateStructure]):
         if self._keep_every_k < 1:
             raise ValueError(f"keep_every_k must be positive, got {keep_every_k}")
         if layouts_from is not None and not (
-            isinstance(layouts_from, tuple) and len(layouts_from) == 2
+            isinstance(layouts_from, tuple) and len(layouts_from) in (0, 2)
         ):
             raise TypeError("layouts_from must be a pair: a file, and a structure like its state")
         self._layouts_from = layouts_from
@@ -184,8 +185,8 @@ class FileProgramStateManager(ProgramStateManager[ProgramStateStructure]):
         return self._root / f"{self._prefix}{_nests.checked_int(version, 'version')}"
 
     def _models(self) -> Models | None:
-        if self._layouts_from is None:
-            return None
+        if not self._layouts_from:
+            return None if self._layouts_from is None else []
         path, structure = self._layouts_from
         file = _nests.checked_path(path, "layouts_from")
         try:

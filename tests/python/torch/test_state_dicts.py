@@ -141,9 +141,7 @@ def test_clients_states_that_were_saved_apart_need_the_servers_file(converted, n
     _, saved = _state._read(sample)
     old = _nests.map_leaves(lambda path, x: saved[("clients", *map(str, path))](x), clients)
     folder = stored_in_version_1(tmp_path, old)
-    with (pytest.warns if name == "local" else pytest.raises)(
-        UserWarning if name == "local" else ValueError, match="layouts_from="
-    ):
+    with pytest.raises(ValueError, match="layouts_from="):
         load(folder, clients)
     loaded = load(folder, clients, layouts_from=(sample, expected))
     for (path, own), (_, new) in zip(*map(_nests.leaves, (loaded, clients)), strict=True):
@@ -159,8 +157,9 @@ def test_a_tuple_that_only_has_a_weights_shape_is_not_permuted_by_guess(tmp_path
         return {"model": models.ModelWeights({name: square}, {}), "own": [square]}
 
     folder = stored_in_version_1(tmp_path, state("weight@2x2:10"))
-    with pytest.warns(UserWarning, match="at own stay as they were saved.*layouts_from="):
-        loaded = load(folder, state("weight"))
+    with pytest.raises(ValueError, match=r"layout of the tensors at own\..*layouts_from="):
+        load(folder, state("weight"))
+    loaded = load(folder, state("weight"), layouts_from=())
     np.testing.assert_equal([loaded["model"][0]["weight"], *loaded["own"]], [square.T, square])
     told = load(folder, state("weight"), layouts_from=(folder / "program_state_1", state("weight")))
     np.testing.assert_equal(told["own"], [square.T])
