@@ -58,12 +58,12 @@ class SecondOrder : public ::testing::Test {
 
 /// Any op whose few inputs are all of one dtype is tried on matrices of one shape.
 void SecondOrder::check_elementwise() {
-  const std::set<std::string> others = {"Acosh",         "AvgPool",       "BiasAdd",
-                                        "BroadcastArgs", "Conv2D",        "DepthwiseConv2dNative",
-                                        "DiagPart",      "MaxPool",       "Where",
-                                        "Cast",          "CheckNumerics", "EnsureShape",
-                                        "LowerBound",    "UpperBound",    "Unpack",
-                                        "StopGradient"};
+  const std::set<std::string> others = {"Acosh",         "AvgPool",        "BiasAdd",
+                                        "BroadcastArgs", "Conv2D",         "DepthwiseConv2dNative",
+                                        "DiagPart",      "MaxPool",        "Where",
+                                        "Cast",          "CheckNumerics",  "EnsureShape",
+                                        "LowerBound",    "UpperBound",     "Unpack",
+                                        "StopGradient",  "HansaNormalize", "HansaRotate"};
   for (const std::string& name : builtin_ops().names()) {
     const OpDef& op = builtin_ops().at(name);
     const std::vector<Arg>& args = op.signature.inputs;
@@ -152,6 +152,15 @@ void SecondOrder::check_indexing() {
 }
 
 void SecondOrder::check_layers() {
+  for (const Tensor& mask :
+       {Tensor::of<bool>({1, 1, 1, 3}, {true, false, true}), any({1, 2, 2, 3})}) {
+    check("HansaAttention",
+          {any({1, 2, 2, 2}), any({1, 3, 1, 2}), any({1, 3, 1, 2}), mask,
+           Tensor::vector<int64_t>({1, 2})},
+          {{"rate", 0.25F}});
+  }
+  check("HansaRotate", {any({2, 2, 1, 2}), any({1, 2, 2}), any({1, 2, 2})});
+  check("HansaNormalize", {any({2, 3}), any({3}), any({3})});
   check("BatchMatMulV3", {x({2, 1, 2}), x({2, 2})}, {{"Tout", DType::kFloat64}});
   check("Einsum", {x({2, 3}), x({3, 2})}, {{"equation", "ij,jk->ki"}});
   check("BiasAdd", {x({2, 3}), x({3})});

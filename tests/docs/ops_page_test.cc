@@ -25,7 +25,8 @@ know UTF-8 alone. The column XLA marks the ops that [the XLA engine](xla.md) can
 
 The ops whose names start with `Hansa` are Hansa's own, for [privacy noise](privacy.md),
 [analytics](analytics.md), [metrics](metrics.md) and [client data](data.md#clientdata). TensorFlow cannot run a
-graph that has one.
+graph that has one of those. The others, such as `HansaAttention`, are for [transformers](transformers.md). Each has
+a formula in TensorFlow's ops, which the other engines run.
 
 | Op | Signature | `T` | Gradient | Stateful | XLA |
 |---|---|---|---|---|---|

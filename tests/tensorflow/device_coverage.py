@@ -37,7 +37,8 @@ def coverage_faults(comparison):
         yield f"no family of ops is in {CORE}"
     for op in sorted(ON_THE_HOST.keys() & comparison.lowered):
         yield f"{op} must have no lowering: {ON_THE_HOST[op]}"
-    required = core - ON_THE_HOST.keys()
+    # TensorFlow lacks those that run as formulas, so tests/python/xla compares them.
+    required = {op for op in core if not op.startswith("Hansa")} - ON_THE_HOST.keys()
     for form, ops in ((ALONE, required), (STACKED, required), (PADDED, IN_TRAINING_STEPS.split())):
         if bare := sorted(set(ops) - comparison.covered[form]):
             yield f"{len(bare)} ops were never compared {form}: {' '.join(bare)}"

@@ -2,6 +2,7 @@
 
 #include "hansa/autodiff/function_rules.h"
 #include "hansa/graph/outline.h"
+#include "hansa/graph/precision.h"
 #include "hansa/ops/math.h"
 
 namespace hansa::internal {
@@ -106,7 +107,9 @@ class Sweep {
     Attrs attrs = node.def.attrs;
     std::erase_if(attrs, [](const auto& attr) { return attr.first.starts_with('_'); });
     const GradientContext context{attrs, inputs, outputs, output_grads, step.wanted};
+    const size_t first = graph().size();
     const Terms grads = looks_ ? reached(step, context) : apply_rule(node, step, context);
+    if (is_in_bfloat16(node.def.attrs)) put_in_bfloat16(graph(), first);
     for (size_t index = 0; index < grads.size(); ++index) {
       if (step.wanted[index] && grads[index].is_valid()) add(inputs[index], grads[index]);
     }

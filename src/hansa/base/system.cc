@@ -4,9 +4,12 @@
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <fstream>
 #include <memory>
@@ -23,6 +26,17 @@ std::optional<MachineMemory> machine_memory() {
 std::optional<int64_t> container_memory() {
   if (int64_t limit = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> limit) return limit;
   return std::nullopt;
+}
+
+int64_t usable_memory() {
+  const std::optional<MachineMemory> machine = machine_memory();
+  if (!machine) return INT64_MAX;
+  rlim_t bytes =
+      std::min(machine->physical, container_memory().value_or(INT64_MAX)) + machine->swap;
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    if (rlimit limit{}; getrlimit(resource, &limit) == 0) bytes = std::min(bytes, limit.rlim_cur);
+  }
+  return static_cast<int64_t>(bytes);
 }
 
 int64_t data_bytes_in_use() {
@@ -69,6 +83,15 @@ std::string cpu_identity() {
     }
   }
   return identity;
+}
+
+bool claim_matrix_registers() {
+#ifdef __x86_64__
+  constexpr int kRequestPermission = 0x1023, kTileData = 18;
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#else
+  return false;
+#endif
 }
 
 std::filesystem::path own_program_link() { return "/proc/self/exe"; }

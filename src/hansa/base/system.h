@@ -20,6 +20,8 @@ struct MachineMemory {
 std::optional<MachineMemory> machine_memory();
 /// The bytes that this process's container grants, if it has a limit.
 std::optional<int64_t> container_memory();
+/// The machine's with its swap, within the limits of the container and of `ulimit -v` and `-d`.
+int64_t usable_memory();
 /// The bytes of this process that count against `RLIMIT_DATA`, and its stack.
 int64_t data_bytes_in_use();
 /// Asks that a large block be backed by huge pages. It may have no effect.
@@ -31,6 +33,9 @@ std::vector<int64_t> allowed_cpus();
 std::optional<int64_t> container_cores();
 /// The processor's model and features, as text that differs wherever machine code might.
 std::string cpu_identity();
+
+/// Asks that this process may use the registers of AMX, which the CPU must have.
+bool claim_matrix_registers();
 
 /// A link to the running program. It can be started even after the program's file is replaced.
 std::filesystem::path own_program_link();

@@ -98,6 +98,8 @@ size_t internal::threads_at_hand() {
   return (employer->crew->threads() + busy - 1) / busy;
 }
 
+size_t internal::busy_workers() { return employer == nullptr ? 1 : employer->crew->busy.load(); }
+
 void internal::share_parts(size_t parts, const std::function<void(size_t)>& body) {
   employer->crew->share(parts, body, [](size_t post) {
     employer->tasks.enqueue([crew = employer->crew, post] { crew->serve(post); });

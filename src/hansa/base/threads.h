@@ -34,6 +34,8 @@ class ThreadPool {
 namespace internal {
 /// The caller's thread, and its fair share of the idle ones in the pool that it works for.
 size_t threads_at_hand();
+/// The workers of that pool that have not finished, and at least one.
+size_t busy_workers();
 void share_parts(size_t parts, const std::function<void(size_t part)>& body);
 }  // namespace internal
 

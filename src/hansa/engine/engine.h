@@ -51,6 +51,9 @@ struct NativeOptions {
   bool optimize = true;
   /// Null for the built-in ops. It must outlive all that the engine loads.
   const OpRegistry* ops = nullptr;
+  /// What a step may hold for its gradient before it computes activations twice instead. Zero is
+  /// its thread's share of half the memory.
+  int64_t activation_bytes = 0;
 };
 
 /// Hansa's own engine. It plans a graph once for each set of input shapes.

@@ -70,6 +70,9 @@ enum class OpKind {
   kProduce,
 };
 
+/// Builds an op's outputs from its attributes and inputs, whose shapes may be unknown.
+using OpFormula = std::function<std::vector<Symbol>(const Attrs&, const std::vector<Symbol>&)>;
+
 struct OpDef {
   Attrs defaults;
   OpKind kind = OpKind::kCompute;
@@ -92,6 +95,9 @@ struct OpDef {
   std::function<Kernel(const OpCall&)> prepare;
   /// One gradient per input, in order; missing or invalid ones mean that none flows.
   std::function<std::vector<Symbol>(const GradientContext&)> gradient;
+  /// For an op of Hansa's own with a kernel for float32 alone: the same in TensorFlow's ops. Other
+  /// dtypes and engines run that, and so does the native one with its passes off.
+  OpFormula formula;
 
   /// Set by `OpRegistry::add`.
   Signature signature;

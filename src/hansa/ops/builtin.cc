@@ -6,6 +6,7 @@
 #define HANSA_OP_FAMILIES(FAMILY) \
   FAMILY(activation)              \
   FAMILY(arithmetic)              \
+  FAMILY(attention)               \
   FAMILY(batch_matmul)            \
   FAMILY(batch_norm)              \
   FAMILY(bitwise)                 \
@@ -22,6 +23,7 @@
   FAMILY(diagonal)                \
   FAMILY(einsum)                  \
   FAMILY(fill)                    \
+  FAMILY(gate)                    \
   FAMILY(gather)                  \
   FAMILY(hash)                    \
   FAMILY(index)                   \
@@ -45,6 +47,7 @@
   FAMILY(reduction)               \
   FAMILY(regex)                   \
   FAMILY(rounding)                \
+  FAMILY(row_norm)                \
   FAMILY(scan)                    \
   FAMILY(scatter)                 \
   FAMILY(scatter_variable)        \

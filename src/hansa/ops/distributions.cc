@@ -73,12 +73,11 @@ void accumulate_odds(const T* logits, std::span<double> sums) {
 }  // namespace
 
 void draw_uniform(Philox philox, Tensor& out) {
-  const size_t done = out.dtype() == DType::kFloat32
-                          ? kernels::draw_uniform_floats(philox, out.mutable_values<float>())
-                          : 0;
+  if (out.dtype() == DType::kFloat32)
+    return kernels::draw_uniform_floats(philox, out.mutable_values<float>());
   RandomWords words(philox);
   dispatch(kFloatingTypes, out.dtype(), [&]<typename T>() {
-    for (T& value : out.mutable_values<T>().subspan(done)) value = uniform<T>(words);
+    for (T& value : out.mutable_values<T>()) value = uniform<T>(words);
   });
 }
 

@@ -1,4 +1,5 @@
 
+#include "hansa/learning/precision.h"
 #include "hansa/program/experiment.h"
 #include "hansa/program/settings/settings_file.h"
 #include "hansa/program/traced/tracing.h"
@@ -13,7 +14,8 @@ data::Federation read_data(const Experiment& experiment) {
                             .regression = needs_numbers(model.loss, experiment.settings),
                             .model_classes = model.classes,
                             // A coordinator's own sample is public.
-                            .is_private = experiment.privacy && !experiment.remote};
+                            .is_private = experiment.privacy && !experiment.remote,
+                            .tokens = data::TokenRules()};
   if (!model.is_set()) request.regression.reset();
   if (model.file) ask_for(model.file->model, request);
   try {
@@ -67,6 +69,13 @@ void note_idle_settings(const TrainSettings& train, Plan& plan) {
   }
 }
 
+learning::Model in_precision(const TrainSettings& train, const learning::Model& model) {
+  const Setting* precision = train.table.find("precision");
+  if (precision == nullptr || precision->choice({"float32", "bfloat16"}) == 0) return model;
+  return with_context([&] { return precision->place(); },
+                      [&] { return learning::in_bfloat16(model); });
+}
+
 }  // namespace
 
 Plan make_plan(const Experiment& experiment) {
@@ -88,11 +97,14 @@ Plan make_plan(const Experiment& experiment) {
             .size_place = size_key(experiment)};
   plan.cohort_size = checked_cohort_size(train, plan.data.train->size());
   if (experiment.model.is_set()) {
-    plan.model = make_model(experiment.model, plan.data);
+    plan.model = in_precision(train, make_model(experiment.model, plan.data));
     plan.options.roles = read_roles(train.table, *plan.model);
-    plan.measured_model = experiment.metrics
-                              ? make_model(experiment.model, plan.data, experiment.metrics)
-                              : plan.model;
+    plan.measured_model =
+        experiment.metrics
+            ? in_precision(train, make_model(experiment.model, plan.data, experiment.metrics))
+            : plan.model;
+  } else if (const Setting* precision = train.table.find("precision")) {
+    precision->fail("it is for a model's products, and this run has no model; remove this key");
   }
   if (train.aggregator) {
     train.aggregator->check_cohort(plan.cohort_size);

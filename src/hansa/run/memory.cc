@@ -1,7 +1,5 @@
 #include "hansa/run/memory.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <cmath>
 #include <string>
@@ -24,17 +22,6 @@ std::string size_keys(const Setup& setup) {
       setup.work.batch_size > 0 ? std::to_string(setup.work.batch_size) : R"("full")");
 }
 
-/// The machine's, within the limits of the container and of `ulimit -v`.
-double usable_memory() {
-  const std::optional<MachineMemory> machine = machine_memory();
-  if (!machine) return INFINITY;
-  auto bytes = static_cast<double>(
-      std::min(machine->physical, container_memory().value_or(INT64_MAX)) + machine->swap);
-  if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0)
-    bytes = std::min(bytes, static_cast<double>(limit.rlim_cur));
-  return bytes;
-}
-
 /// Only batches that are counted in steps are filled up beyond a client's examples.
 void check_batch_fits(const Setup& setup) {
   if (!setup.work.steps) return;
@@ -45,7 +32,7 @@ void check_batch_fits(const Setup& setup) {
     bytes += static_cast<double>(setup.work.batch_size) * static_cast<double>(example.elements()) *
              static_cast<double>(size_of(leaf.dtype()));
   }
-  if (const double memory = usable_memory(); bytes > memory) {
+  if (const auto memory = static_cast<double>(usable_memory()); bytes > memory) {
     throw LimitError(
         "{}.batch_size = {}: with local_steps every batch is full, and takes {}, but there is {} "
         "of memory",
@@ -62,7 +49,7 @@ void check_model_fits(const Setup& setup) {
 
 void check_weights_fit(const Setup& setup, int64_t bytes) {
   const auto size = static_cast<double>(bytes);
-  if (const double memory = usable_memory(); 2 * size > memory) {
+  if (const auto memory = static_cast<double>(usable_memory()); 2 * size > memory) {
     throw LimitError(
         "{}: the model's weights take {}, and a round holds at least two copies, but there is {} "
         "of memory",

@@ -7,6 +7,8 @@
 
 #include "hansa/backends/cpu/frame.h"
 #include "hansa/backends/cpu/fusions.h"
+#include "hansa/base/system.h"
+#include "hansa/base/threads.h"
 #include "hansa/ops/container.h"
 #include "hansa/ops/variable.h"
 
@@ -59,10 +61,23 @@ T& most_recent(std::list<T>& items, const Matches& matches, const Make& make) {
   return *found;
 }
 
+/// Of half the memory that the program's constants leave, for each thread that has a client.
+int64_t share_of_memory(const Program& program) {
+  static const int64_t usable = usable_memory();
+  std::map<const void*, int64_t> constants;
+  for (const TensorInfo& info : program.values) {
+    if (info.value.owner() != nullptr)
+      constants[info.value.owner()] = static_cast<int64_t>(info.value.bytes());
+  }
+  int64_t left = usable;
+  for (const auto& [owner, bytes] : constants) left -= bytes;
+  return std::max(left, usable / 8) / 2 / static_cast<int64_t>(internal::busy_workers());
+}
+
 class Executable : public Callable {
  public:
-  Executable(Program program, bool optimized)
-      : program_(std::move(program)), optimized_(optimized) {}
+  Executable(Program program, bool optimized, int64_t activation_bytes)
+      : program_(std::move(program)), optimized_(optimized), activation_bytes_(activation_bytes) {}
 
   void call(std::span<Tensor> arguments, std::vector<Tensor>& results,
             Invocation& invocation) const override {
@@ -112,12 +127,14 @@ class Executable : public Callable {
       info.spelled = shape_within(arguments[index]);
     }
     program.distinct_variables = are_distinct_variables(arguments);
-    if (optimized_) optimize(program);
+    if (optimized_)
+      optimize(program, {}, activation_bytes_ > 0 ? activation_bytes_ : share_of_memory(program));
     return make_plan(std::move(program), optimized_);
   }
 
   Program program_;
   bool optimized_;
+  int64_t activation_bytes_;
   mutable std::mutex mutex_;
   mutable std::list<std::shared_ptr<const Plan>> plans_;
   mutable tbb::enumerable_thread_specific<std::list<Frame>, std::allocator<std::list<Frame>>>
@@ -126,8 +143,8 @@ class Executable : public Callable {
 
 }  // namespace
 
-CallablePtr make_executable(Program program, bool optimized) {
-  return std::make_shared<Executable>(std::move(program), optimized);
+CallablePtr make_executable(Program program, bool optimized, int64_t activation_bytes) {
+  return std::make_shared<Executable>(std::move(program), optimized, activation_bytes);
 }
 
 }  // namespace hansa::engine

@@ -5,6 +5,7 @@
 
 namespace hansa::engine {
 
-CallablePtr make_executable(Program program, bool optimized);
+/// `activation_bytes` is as in `NativeOptions`.
+CallablePtr make_executable(Program program, bool optimized, int64_t activation_bytes = 0);
 
 }  // namespace hansa::engine

@@ -1,4 +1,5 @@
 #include "hansa/backends/cpu/executable.h"
+#include "hansa/engine/expand_formulas.h"
 #include "hansa/engine/lower.h"
 #include "hansa/engine/registry.h"
 #include "hansa/ops/builtin.h"
@@ -9,17 +10,20 @@ namespace {
 class NativeEngine : public Engine {
  public:
   explicit NativeEngine(const NativeOptions& options)
-      : optimize_(options.optimize), ops_(options.ops != nullptr ? *options.ops : builtin_ops()) {}
+      : options_(options), ops_(options.ops != nullptr ? *options.ops : builtin_ops()) {}
 
   CallablePtr load(const Subgraph& subgraph) const override {
     const engine::Finish finish = [&](engine::Program program) {
-      return engine::make_executable(std::move(program), optimize_);
+      return engine::make_executable(std::move(program), options_.optimize,
+                                     options_.activation_bytes);
     };
-    return finish(engine::lower(subgraph, ops_, finish));
+    const auto which =
+        options_.optimize ? engine::Expansion::kOtherThanFloat32 : engine::Expansion::kAll;
+    return finish(engine::lower(engine::expand_formulas(subgraph, ops_, which), ops_, finish));
   }
 
  private:
-  bool optimize_;
+  NativeOptions options_;
   const OpRegistry& ops_;
 };
 

@@ -2,8 +2,8 @@
 
 namespace hansa::engine {
 
-void optimize(Program& program, const PassObserver& observe) {
-  const auto run = [&](std::string_view name, void (*pass)(Program&)) {
+void optimize(Program& program, const PassObserver& observe, int64_t activation_bytes) {
+  const auto run = [&](std::string_view name, const auto& pass) {
     pass(program);
     verify(program);
     if (observe) observe(name, program);
@@ -13,13 +13,18 @@ void optimize(Program& program, const PassObserver& observe) {
   run("fold_constants", fold_constants);
   run("collapse_transposes", collapse_transposes);
   run("merge_duplicates", merge_duplicates);
+  run("split_sums", split_sums);
+  run("read_narrow_weights", read_narrow_weights);
   run("remove_dead_code", remove_dead_code);
+  run("skip_dead_rows", skip_dead_rows);
+  run("fuse_classifiers", fuse_classifiers);
   run("shrink_pool_gradients", shrink_pool_gradients);
   run("fuse_products", fuse_products);
   run("fuse_finite_checks", fuse_finite_checks);
   run("fuse_sign_checks", fuse_sign_checks);
   run("remove_dead_code", remove_dead_code);
   run("fuse_elementwise", fuse_elementwise);
+  run("recompute_activations", [&](Program& all) { recompute_activations(all, activation_bytes); });
 }
 
 }  // namespace hansa::engine

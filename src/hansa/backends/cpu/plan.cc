@@ -34,6 +34,7 @@ bool is_training_step(const Program& program) {
   for (const Instruction& instruction : program.code) {
     if (instruction.is("MatMul") || instruction.is("_FusedMatMul"))
       (get_attr<bool>(*instruction.attrs, "transpose_a") ? backward : forward) = true;
+    backward = backward || instruction.is("HansaAttentionGrad");
     forward = forward || instruction.is("Conv2D") || instruction.is("_FusedConv2D");
     backward = backward || instruction.is("Conv2DBackpropFilter");
   }

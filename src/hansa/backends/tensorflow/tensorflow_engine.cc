@@ -2,9 +2,11 @@
 
 #include "hansa/backends/tensorflow/confined_ops.h"
 #include "hansa/backends/tensorflow/sequences.h"
+#include "hansa/engine/expand_formulas.h"
 #include "hansa/engine/registry.h"
 #include "hansa/engine/survey.h"
 #include "hansa/graph/prune.h"
+#include "hansa/ops/builtin.h"
 
 namespace hansa {
 namespace {
@@ -17,7 +19,8 @@ Graph needed_part(const Subgraph& subgraph) {
   if (!subgraph.init_op.empty()) keep.push_back(subgraph.init_op);
   for (const Endpoint& input : subgraph.inputs) keep.push_back(input.node);
   for (const Endpoint& output : subgraph.outputs) keep.push_back(output.node);
-  return prune_graph(subgraph.graph, keep);
+  return prune_graph(
+      engine::expand_formulas(subgraph, builtin_ops(), engine::Expansion::kAll).graph, keep);
 }
 
 void add_named_functions(const Attrs& attrs, OpNames& names) {

@@ -2,6 +2,7 @@
 
 #include "hansa/backends/cpu/executable.h"
 #include "hansa/backends/xla/lowerings/lowering.h"
+#include "hansa/engine/expand_formulas.h"
 #include "hansa/engine/lower.h"
 #include "hansa/engine/passes.h"
 #include "hansa/ops/builtin.h"
@@ -18,7 +19,7 @@ bool is_product(const std::string& op) {
 
 bool runs_on_device(const OpDef& op) {
   // The axes that `BroadcastGradientArgs` gives follow from shapes, and calls are inlined.
-  return op.kind == OpKind::kView || rules().contains(op.name()) ||
+  return op.kind == OpKind::kView || op.formula || rules().contains(op.name()) ||
          lowerings().find(op.name()) != nullptr || op.name() == "BroadcastGradientArgs" ||
          op.name() == "Placeholder" || op.name().ends_with("PartitionedCall");
 }
@@ -92,9 +93,10 @@ std::shared_ptr<const Graph> load_graph(const std::shared_ptr<Session>& session,
   const engine::Finish finish = [&](const engine::Program& function) {
     return std::make_shared<Graph>(session, function, native.optimize, true);
   };
-  return std::make_shared<Graph>(
-      session, engine::lower(subgraph, native.ops != nullptr ? *native.ops : builtin_ops(), finish),
-      native.optimize, false);
+  const OpRegistry& ops = native.ops != nullptr ? *native.ops : builtin_ops();
+  const Subgraph plain = engine::expand_formulas(subgraph, ops, engine::Expansion::kAll);
+  return std::make_shared<Graph>(session, engine::lower(plain, ops, finish), native.optimize,
+                                 false);
 }
 
 void announce_host_ops(Session& session, std::span<const std::shared_ptr<const Graph>> graphs) {

@@ -1,5 +1,4 @@
 // Bounded and scaled activations, and the ops that TensorFlow's gradients of activations use.
-#include <array>
 #include <cmath>
 
 #include "hansa/ops/arrays.h"
@@ -11,7 +10,6 @@ namespace {
 
 using S = const Symbol&;
 
-constexpr size_t kBlock = 1024;
 constexpr double kSeluScale = 1.0507009873554804934;
 /// What Selu tends to, negated, far below zero.
 constexpr double kSeluFloor = 1.7580993408473768599;
@@ -22,54 +20,21 @@ void infer_same_shapes(const OpCall& call) {
   call.outputs[0].shape = *merged;
 }
 
-/// Float32 goes through the vector loops, in blocks that stay in the cache between them.
-OpDef in_blocks(OpDef op, void (*block)(const float* a, const float* b, float* out, size_t count)) {
-  op.prepare = [block, general = op.prepare](const OpCall& call) -> Kernel {
-    if (call.dtype(0) != DType::kFloat32) return general(call);
-    return {[block](const KernelContext& c) {
-              const size_t size = c.output().size();
-              for (size_t at = 0; at < size; at += kBlock) {
-                block(c.in<float>(0) + at, c.in<float>(c.inputs.size() - 1) + at,
-                      c.out<float>() + at, std::min(kBlock, size - at));
-              }
-            },
-            {{0, 0}}};
-  };
-  return op;
-}
-
 void register_relu6(OpRegistry& ops) {
-  using kernels::BinaryOp;
-  using kernels::Operands;
-  static constexpr float kSix = 6;
-  static const auto relu = kernels::unary_loop(kernels::UnaryOp::kRelu);
-  static const auto cap = kernels::binary_loop(BinaryOp::kMinimum, Operands::kScalarSecond);
-  static const auto subtract = kernels::binary_loop(BinaryOp::kSub, Operands::kScalarFirst);
-  static const auto mask = kernels::binary_loop(BinaryOp::kReluGrad, Operands::kArrays);
-  OpDef forward = unary_op(
-      kRealTypes, []<typename T>(T x) { return kMinimum(kMaximum(x, T(0)), T(6)); }, {},
-      chain([](S, S y, S grad) {
-        return y.graph().apply("Relu6Grad", {grad, y});
-      }));
   ops.add("Relu6(features: T) -> (activations: T)",
-          in_blocks(std::move(forward), [](const float* x, const float*, float* out, size_t count) {
-            relu(x, out, count);
-            cap(out, &kSix, out, count);
-          }));
+          unary_op(
+              kRealTypes, []<typename T>(T x) { return kMinimum(kMaximum(x, T(0)), T(6)); },
+              kernels::UnaryOp::kRelu6, chain([](S, S y, S grad) {
+                return y.graph().apply("Relu6Grad", {grad, y});
+              })));
   OpDef backward = binary_op(
-      kRealTypes, []<typename T>(T grad, T x) { return x > 0 && x < 6 ? grad : T(0); }, {},
+      kRealTypes, []<typename T>(T grad, T x) { return x > 0 && x < 6 ? grad : T(0); },
+      kernels::BinaryOp::kRelu6Grad,
       [](const GradientContext& c) {
         return std::vector{c.graph().apply("Relu6Grad", {c.grad(), c.inputs[1]})};
       });
   backward.infer = infer_same_shapes;
-  ops.add("Relu6Grad(gradients: T, features: T) -> (backprops: T)",
-          in_blocks(std::move(backward),
-                    [](const float* grad, const float* x, float* out, size_t count) {
-                      std::array<float, kBlock> headroom;
-                      subtract(&kSix, x, headroom.data(), count);
-                      mask(grad, x, out, count);
-                      mask(out, headroom.data(), out, count);
-                    }));
+  ops.add("Relu6Grad(gradients: T, features: T) -> (backprops: T)", std::move(backward));
 }
 
 Kernel prepare_leaky_relu_grad(const OpCall& call) {

@@ -1,4 +1,5 @@
 // Products of stacks of matrices.
+#include "hansa/graph/precision.h"
 #include "hansa/ops/core/batched_product.h"
 #include "hansa/ops/elementwise.h"
 #include "hansa/ops/nn.h"
@@ -14,7 +15,8 @@ kernels::GemmShape resolve_matrices(const OpCall& call) {
   if ((a.has_rank() && a.rank() < 2) || (b.has_rank() && b.rank() < 2))
     throw ValueError("both inputs need a rank of 2 or more, got the shapes {} and {}", a, b);
   kernels::GemmShape shape{.transpose_a = call.attr<bool>("adj_x"),
-                           .transpose_b = call.attr<bool>("adj_y")};
+                           .transpose_b = call.attr<bool>("adj_y"),
+                           .in_bfloat16 = is_in_bfloat16(call.attrs)};
   shape.m = a[shape.transpose_a ? -1 : -2];
   shape.n = b[shape.transpose_b ? -2 : -1];
   shape.k = a[shape.transpose_a ? -2 : -1];

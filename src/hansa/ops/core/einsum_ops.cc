@@ -1,4 +1,5 @@
 // Einstein summation of one tensor or two.
+#include "hansa/graph/precision.h"
 #include "hansa/ops/core/einsum_plan.h"
 #include "hansa/ops/elementwise.h"
 #include "hansa/ops/math.h"
@@ -69,7 +70,7 @@ Shape rest_of(const std::string& term, const Shape& shape) {
 
 /// Every input has a rank.
 Contraction resolve(const OpCall& call, const Equation& equation) {
-  Contraction all;
+  Contraction all{.in_bfloat16 = is_in_bfloat16(call.attrs)};
   Shape rest;
   for (size_t input = 0; input < equation.inputs.size(); ++input) {
     const Shape& shape = call.shape(input);

@@ -100,10 +100,12 @@ Kernel plan_product(DType dtype, const Contraction& all) {
   const Labels plain_a = chain(batch, rows, inner);
   const Labels plain_b = chain(batch, inner, columns);
   const Labels plain_out = chain(batch, rows, columns);
-  const kernels::GemmShape shape{all.shape(rows).elements(), all.shape(columns).elements(),
+  const kernels::GemmShape shape{all.shape(rows).elements(),
+                                 all.shape(columns).elements(),
                                  all.shape(inner).elements(),
                                  a != plain_a && a == chain(batch, inner, rows),
-                                 b != plain_b && b == chain(batch, columns, inner)};
+                                 b != plain_b && b == chain(batch, columns, inner),
+                                 all.in_bfloat16};
   const Staged first = shape.transpose_a ? Staged() : stage(a, plain_a, plain_a);
   const Staged second = shape.transpose_b ? Staged() : stage(b, plain_b, plain_b);
   const Staged result = stage(plain_out, out, plain_out);

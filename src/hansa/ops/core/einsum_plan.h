@@ -16,6 +16,8 @@ struct Contraction {
   std::vector<Labels> inputs;
   Labels output;
   std::map<int, int64_t> sizes;
+  /// As in `kernels::GemmShape`.
+  bool in_bfloat16 = false;
 
   Shape shape(const Labels& labels) const;
 };

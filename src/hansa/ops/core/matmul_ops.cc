@@ -1,5 +1,6 @@
 // The matrix product and the bias that follows it.
 #include "hansa/backends/cpu/kernels/reduce.h"
+#include "hansa/graph/precision.h"
 #include "hansa/ops/elementwise.h"
 #include "hansa/ops/math.h"
 #include "hansa/ops/matmul.h"
@@ -16,8 +17,13 @@ kernels::GemmShape resolve_matmul(const OpCall& call) {
   if (columns != kUnknown && rows != kUnknown && columns != rows) {
     throw ValueError("the first matrix has {} columns, but the second has {} rows", columns, rows);
   }
-  return {a[transpose_a ? 1 : 0], b[transpose_b ? 0 : 1], std::max(columns, rows), transpose_a,
-          transpose_b};
+  return {a[transpose_a ? 1 : 0],
+          b[transpose_b ? 0 : 1],
+          std::max(columns, rows),
+          transpose_a,
+          transpose_b,
+          is_in_bfloat16(call.attrs),
+          call.dtype(1) == DType::kBFloat16};
 }
 
 namespace {

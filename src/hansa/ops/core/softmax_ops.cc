@@ -3,6 +3,7 @@
 
 #include "hansa/backends/cpu/kernels/softmax.h"
 #include "hansa/ops/elementwise.h"
+#include "hansa/ops/labels.h"
 #include "hansa/ops/math.h"
 
 namespace hansa::internal {
@@ -70,14 +71,8 @@ template <typename T>
 void run_cross_entropy(const KernelContext& c) {
   const size_t rows = c.input(1).size();
   const int64_t classes = c.input(0).shape().dims()[1];
-  const bool wide = c.input(1).dtype() == DType::kInt64;
   auto* labels = static_cast<int64_t*>(c.scratch);
-  for (size_t row = 0; row < rows; ++row) {
-    labels[row] = wide ? c.in<int64_t>(1)[row] : c.in<int32_t>(1)[row];
-    if (labels[row] < 0 || labels[row] >= classes) {
-      throw ExecutionError("the label {} in row {} is outside [0, {})", labels[row], row, classes);
-    }
-  }
+  read_labels(c.input(1), classes, labels);
   if constexpr (std::is_same_v<T, float>) {
     kernels::softmax_cross_entropy(c.in<float>(0), labels, rows, classes, c.out<float>(0),
                                    c.out<float>(1));

@@ -26,6 +26,7 @@ AlgorithmDef read_algorithm_kind(const Setting& table) {
                                      "server_optimizer",
                                      "weighting",
                                      "class_weight",
+                                     "precision",
                                      "aggregator",
                                      "local",
                                      "frozen",

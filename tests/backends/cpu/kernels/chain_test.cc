@@ -15,8 +15,8 @@ TEST_P(ChainTest, HasTheBitsOfSeparateLoops) {
   enum : int16_t { kX, kY, kScalar, kTemporary, kOut };
   for (int trial = 0; trial < 200; ++trial) {
     const size_t count = between(1, 300), first = between(0, 1) * count / 3;
-    const auto unary = static_cast<UnaryOp>(trial % (static_cast<int>(UnaryOp::kRelu) + 1));
-    const auto binary = static_cast<BinaryOp>(between(0, static_cast<int>(BinaryOp::kSigmoidGrad)));
+    const auto unary = static_cast<UnaryOp>(trial % (static_cast<int>(UnaryOp::kSilu) + 1));
+    const auto binary = static_cast<BinaryOp>(between(0, static_cast<int>(BinaryOp::kSiluGrad)));
     const bool is_swapped = coin();
     const Array x(random_floats(count)), y(random_floats(count)), scalar(random_floats(1));
 

@@ -46,6 +46,7 @@ const UnaryCase kUnaryCases[] = {
     {UnaryOp::kTanh, [](double x) { return std::tanh(x); }, 3},
     {UnaryOp::kSigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, 3},
     {UnaryOp::kRelu, [](double x) { return x <= 0 ? 0 : x; }, 0},
+    {UnaryOp::kRelu6, [](double x) { return x <= 0 ? 0 : std::min(x, 6.0); }, 0},
 };
 
 TEST_P(ElementwiseTest, UnaryOpsAreAccurateOverAllFloats) {
@@ -98,6 +99,7 @@ const BinaryCase kBinaryCases[] = {
     {BinaryOp::kReluGrad, [](float a, float b) { return b > 0 ? a : 0; }},
     {BinaryOp::kTanhGrad, [](float a, float b) { return b * (1 - a * a); }},
     {BinaryOp::kSigmoidGrad, [](float a, float b) { return b * a * (1 - a); }},
+    {BinaryOp::kRelu6Grad, [](float a, float b) { return b > 0 && b < 6 ? a : 0; }},
 };
 
 TEST_P(ElementwiseTest, BinaryOpsMatchScalarArithmetic) {

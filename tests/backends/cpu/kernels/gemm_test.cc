@@ -9,7 +9,8 @@ namespace hansa::kernels {
 namespace {
 
 std::vector<Sum> reference(const GemmShape& shape, const GemmArgs& args) {
-  const auto [m, n, k, transpose_a, transpose_b] = shape;
+  const int64_t m = shape.m, n = shape.n, k = shape.k;
+  const bool transpose_a = shape.transpose_a, transpose_b = shape.transpose_b;
   std::vector<Sum> out(m * n);
   for (int64_t i = 0; i < m; ++i) {
     for (int64_t j = 0; j < n; ++j) {

@@ -14,6 +14,30 @@
 HWY_BEFORE_NAMESPACE();
 namespace hansa::kernels::HWY_NAMESPACE {
 
+HWY_INLINE Vector normal_cdf(Vector x) {
+  return hn::Mul(erfc(hn::Mul(x, splat(-std::numbers::sqrt2_v<float> / 2))), splat(0.5F));
+}
+
+HWY_INLINE Vector gelu_slope(Vector x) {
+  constexpr float kPeak = std::numbers::inv_sqrtpi_v<float> / std::numbers::sqrt2_v<float>;
+  const Vector bell = exp(hn::Mul(hn::Mul(x, x), splat(-0.5F)));
+  return hn::MulAdd(hn::Mul(x, splat(kPeak)), bell, normal_cdf(x));
+}
+
+// GELU's approximation is x sigmoid(x (kGeluLinear + kGeluCubic x^2)), as (1 + tanh u) / 2 is the
+// sigmoid of 2u.
+inline constexpr float kGeluLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+inline constexpr float kGeluCubic = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi * 0.044715;
+
+HWY_INLINE Vector gelu_gate(Vector x) {
+  return sigmoid(hn::Mul(x, polynomial(hn::Mul(x, x), kGeluLinear, kGeluCubic)));
+}
+
+/// Of x * gate, where the gate is the sigmoid of a function whose slope, times x, is `pace`.
+HWY_INLINE Vector gated_slope(Vector gate, Vector pace) {
+  return hn::MulAdd(hn::Mul(gate, hn::Sub(splat(1), gate)), pace, gate);
+}
+
 template <UnaryOp kOp>
 HWY_INLINE Vector apply(Vector x) {
   using enum UnaryOp;
@@ -28,6 +52,10 @@ HWY_INLINE Vector apply(Vector x) {
   if constexpr (kOp == kTanh) return tanh(x);
   if constexpr (kOp == kSigmoid) return sigmoid(x);
   if constexpr (kOp == kRelu) return relu(x);
+  if constexpr (kOp == kRelu6) return at_most(relu(x), 6);
+  if constexpr (kOp == kGelu) return hn::Mul(x, normal_cdf(x));
+  if constexpr (kOp == kGeluTanh) return hn::Mul(x, gelu_gate(x));
+  if constexpr (kOp == kSilu) return hn::Mul(x, sigmoid(x));
 }
 
 template <BinaryOp kOp>
@@ -44,6 +72,14 @@ HWY_INLINE Vector apply(Vector a, Vector b) {
   if constexpr (kOp == kReluGrad) return hn::IfThenElseZero(hn::Gt(b, zeros()), a);
   if constexpr (kOp == kTanhGrad) return hn::Mul(b, hn::Sub(splat(1), hn::Mul(a, a)));
   if constexpr (kOp == kSigmoidGrad) return hn::Mul(hn::Mul(b, a), hn::Sub(splat(1), a));
+  if constexpr (kOp == kRelu6Grad)
+    return hn::IfThenElseZero(hn::And(hn::Gt(b, zeros()), hn::Lt(b, splat(6))), a);
+  if constexpr (kOp == kGeluGrad) return hn::Mul(a, gelu_slope(b));
+  if constexpr (kOp == kGeluTanhGrad) {
+    const Vector pace = hn::Mul(b, polynomial(hn::Mul(b, b), kGeluLinear, 3 * kGeluCubic));
+    return hn::Mul(a, gated_slope(gelu_gate(b), pace));
+  }
+  if constexpr (kOp == kSiluGrad) return hn::Mul(a, gated_slope(sigmoid(b), b));
 }
 
 template <auto kValue>
@@ -76,6 +112,14 @@ HWY_INLINE void with_constant(UnaryOp op, const Body& body) {
       return body(Constant<kSigmoid>());
     case kRelu:
       return body(Constant<kRelu>());
+    case kRelu6:
+      return body(Constant<kRelu6>());
+    case kGelu:
+      return body(Constant<kGelu>());
+    case kGeluTanh:
+      return body(Constant<kGeluTanh>());
+    case kSilu:
+      return body(Constant<kSilu>());
   }
 }
 
@@ -105,6 +149,14 @@ HWY_INLINE void with_constant(BinaryOp op, const Body& body) {
       return body(Constant<kTanhGrad>());
     case kSigmoidGrad:
       return body(Constant<kSigmoidGrad>());
+    case kRelu6Grad:
+      return body(Constant<kRelu6Grad>());
+    case kGeluGrad:
+      return body(Constant<kGeluGrad>());
+    case kGeluTanhGrad:
+      return body(Constant<kGeluTanhGrad>());
+    case kSiluGrad:
+      return body(Constant<kSiluGrad>());
   }
 }
 

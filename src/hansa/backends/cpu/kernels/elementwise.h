@@ -19,7 +19,11 @@ enum class UnaryOp {
   kLog,
   kTanh,
   kSigmoid,
-  kRelu
+  kRelu,
+  kRelu6,
+  kGelu,
+  kGeluTanh,
+  kSilu,
 };
 
 enum class BinaryOp {
@@ -34,6 +38,11 @@ enum class BinaryOp {
   kReluGrad,           ///< a where b > 0, else 0
   kTanhGrad,           ///< b * (1 - a^2)
   kSigmoidGrad,        ///< b * a * (1 - a)
+  // Each of these is a times the function's slope at b.
+  kRelu6Grad,
+  kGeluGrad,
+  kGeluTanhGrad,
+  kSiluGrad,
 };
 
 /// Which operand, if any, is one value used for every element.

@@ -16,6 +16,10 @@ struct GemmShape {
   int64_t k = 0;
   bool transpose_a = false;
   bool transpose_b = false;
+  /// Whether the operands are rounded to bfloat16 before they are multiplied. Sums stay float32.
+  bool in_bfloat16 = false;
+  /// Whether `b` points to bfloat16.
+  bool has_narrow_b = false;
 };
 
 /// out = activation(alpha * a * b + addend + bias)
@@ -29,6 +33,8 @@ struct GemmArgs {
   /// n values added to each row, or null.
   const float* bias = nullptr;
   Activation activation = Activation::kNone;
+  /// Null, or a flag for each line of `a` as it is stored. The others may be taken for zeros.
+  const bool* live = nullptr;
 };
 
 /// A product prepared for one shape. Any size may be zero. Threads may share one.

@@ -38,4 +38,17 @@ void gemm_by_dots(const GemmShape& shape, const float* a, const float* b, float*
 /// out = activation(alpha * product + addend + bias). `product` may be `out`.
 void finish_gemm(const GemmShape& shape, const float* product, const GemmArgs& args);
 
+struct FinishedRows {
+  const float* product = nullptr;
+  size_t count = 0;
+  size_t columns = 0;
+  size_t stride = 0;
+  size_t out_stride = 0;
+  /// The rows of `out` and of the addend that they belong to. The first ones, if null.
+  const size_t* places = nullptr;
+};
+
+/// The same for a block of a larger result.
+void finish_gemm(const FinishedRows& rows, const GemmArgs& args);
+
 }  // namespace hansa::kernels

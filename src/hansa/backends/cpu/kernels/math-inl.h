@@ -1,5 +1,5 @@
 // Vector exp, log, tanh and sigmoid: within three ulp over all floats, denormals included, and
-// with the limits and NaNs of the C library. Highway includes this file once per target.
+// with the limits and NaNs of the C library; and erfc. Highway includes this file once per target.
 #if defined(HANSA_KERNELS_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef HANSA_KERNELS_MATH_INL_H
 #undef HANSA_KERNELS_MATH_INL_H
@@ -103,6 +103,24 @@ HWY_INLINE Vector tanh(Vector x) {
 HWY_INLINE Vector sigmoid(Vector x) {
   const Vector e = exp(hn::Or(x, splat(-0.0f)));
   return hn::Div(hn::IfThenElse(hn::Lt(x, zeros()), e, splat(1)), hn::Add(e, splat(1)));
+}
+
+/// erfc(z) = exp(-z^2) t P(2t - 1), with t = 2 / (2 + z). P is a least-squares fit for z up to
+/// 10.2, beyond which the result is zero in float32.
+HWY_INLINE Vector upper_tail(Vector z) {
+  const Vector t = hn::Div(splat(2), hn::Add(splat(2), z));
+  const Vector fit = polynomial(hn::Sub(hn::Add(t, t), splat(1)), 0.510791361F, 0.343580484F,
+                                0.139735833F, 0.0182177704F, -0.0107521042F, -0.00321663055F,
+                                0.00152349751F, 0.000360946811F, -0.000266413466F, 2.52557093e-05F);
+  // The exponential would magnify the rounding of z^2. The square of z's first 12 bits has none.
+  const Vector high = hn::And(z, hn::BitCast(Floats(), hn::Set(Ints(), ~0xfff)));
+  const Vector rest = exp(hn::Mul(hn::Sub(high, z), hn::Add(high, z)));
+  return hn::Mul(hn::Mul(hn::Mul(t, fit), rest), exp(hn::Neg(hn::Mul(high, high))));
+}
+
+HWY_INLINE Vector erfc(Vector x) {
+  const Vector tail = upper_tail(at_most(magnitude(x), 10.2F));
+  return hn::IfThenElse(hn::Lt(x, zeros()), hn::Sub(splat(2), tail), tail);
 }
 
 }  // namespace hansa::kernels::HWY_NAMESPACE

@@ -99,6 +99,30 @@ void cross_entropy_rows(const float* logits, const int64_t* labels, size_t rows,
   }
 }
 
+float shifted_exp_row(float* x, size_t count, float shift) {
+  const RowLayout row(count);
+  Vector sums = tail_exp(x, shift, row);
+  row.tail.store(sums, x + row.whole);
+  for (size_t i = 0; i < row.whole; i += kLanes) {
+    const Vector e = exp(hn::Sub(load(x + i), splat(shift)));
+    store(e, x + i);
+    sums = hn::Add(sums, e);
+  }
+  return sum_lanes(sums);
+}
+
+void backward_row(const float* shares, const float* kept, size_t count, float* grad) {
+  Vector sums = zeros();
+  for_each_vector(count, [&](size_t i, auto lanes) HWY_ATTR {
+    sums = hn::MulAdd(lanes.load(kept + i), lanes.load(grad + i), sums);
+  });
+  const Vector total = splat(sum_lanes(sums));
+  for_each_vector(count, [=](size_t i, auto lanes) HWY_ATTR {
+    const Vector direct = hn::Mul(lanes.load(kept + i), lanes.load(grad + i));
+    lanes.store(hn::NegMulAdd(lanes.load(shares + i), total, direct), grad + i);
+  });
+}
+
 }  // namespace
 }  // namespace hansa::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -109,6 +133,16 @@ namespace hansa::kernels {
 HWY_EXPORT(softmax_rows);
 HWY_EXPORT(log_softmax_rows);
 HWY_EXPORT(cross_entropy_rows);
+HWY_EXPORT(shifted_exp_row);
+HWY_EXPORT(backward_row);
+
+float shifted_exp(float* x, size_t count, float shift) {
+  return HWY_DYNAMIC_DISPATCH(shifted_exp_row)(x, count, shift);
+}
+
+void softmax_backward(const float* shares, const float* kept, size_t count, float* grad) {
+  HWY_DYNAMIC_DISPATCH(backward_row)(shares, kept, count, grad);
+}
 
 void softmax(const float* logits, size_t rows, size_t classes, float* out) {
   HWY_DYNAMIC_DISPATCH(softmax_rows)(logits, rows, classes, out);

@@ -52,10 +52,11 @@ HWY_INLINE void transpose_lines(size_t rows, size_t columns, const Row row, cons
   }
 }
 
-void transpose_matrix(const float* x, size_t rows, size_t columns, float* out) {
+void transpose_matrix(const float* x, size_t rows, size_t columns, size_t stride, float* out,
+                      size_t out_stride) {
   transpose_lines(
-      rows, columns, [=](size_t r) { return x + r * columns; },
-      [=](size_t c) { return out + c * rows; });
+      rows, columns, [=](size_t r) { return x + r * stride; },
+      [=](size_t c) { return out + c * out_stride; });
 }
 
 void transpose_by_tables(const float* x, std::span<const size_t> rows,
@@ -76,7 +77,12 @@ HWY_EXPORT(transpose_matrix);
 HWY_EXPORT(transpose_by_tables);
 
 void transpose(const float* x, size_t rows, size_t columns, float* out) {
-  HWY_DYNAMIC_DISPATCH(transpose_matrix)(x, rows, columns, out);
+  transpose(x, rows, columns, columns, out, rows);
+}
+
+void transpose(const float* x, size_t rows, size_t columns, size_t stride, float* out,
+               size_t out_stride) {
+  HWY_DYNAMIC_DISPATCH(transpose_matrix)(x, rows, columns, stride, out, out_stride);
 }
 
 void transpose_scattered(const float* x, std::span<const size_t> rows,

@@ -1,6 +1,7 @@
 #include "hansa/backends/cpu/kernels/uniform.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 
 #include "hansa/backends/cpu/kernels/targets.h"
@@ -61,6 +62,14 @@ size_t draw_blocks(const Philox& philox, float* out, size_t blocks) {
 }
 #endif
 
+void drop_loop(const float* x, const float* draws, float rate, size_t count, float* out) {
+  const Vector boost = splat(rate < 1 ? 1 / (1 - rate) : 0);
+  for_each_vector(count, [=](size_t i, auto lanes) HWY_ATTR {
+    const Vector factor = hn::IfThenElseZero(hn::Ge(lanes.load(draws + i), splat(rate)), boost);
+    lanes.store(hn::Mul(lanes.load(x + i), factor), out + i);
+  });
+}
+
 }  // namespace
 }  // namespace hansa::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -69,11 +78,20 @@ HWY_AFTER_NAMESPACE();
 namespace hansa::kernels {
 
 HWY_EXPORT(draw_blocks);
+HWY_EXPORT(drop_loop);
 
-size_t draw_uniform_floats(Philox& philox, std::span<float> out) {
+void draw_uniform_floats(Philox& philox, std::span<float> out) {
   const size_t blocks = HWY_DYNAMIC_DISPATCH(draw_blocks)(philox, out.data(), out.size() / 4);
   philox.skip(blocks);
-  return 4 * blocks;
+  for (size_t at = 4 * blocks; at < out.size();) {
+    for (const uint32_t word : philox.next()) {
+      if (at < out.size()) out[at++] = std::bit_cast<float>((word & 0x7fffff) | 0x3f800000) - 1;
+    }
+  }
+}
+
+void drop_below(const float* x, const float* draws, float rate, size_t count, float* out) {
+  HWY_DYNAMIC_DISPATCH(drop_loop)(x, draws, rate, count, out);
 }
 
 }  // namespace hansa::kernels

@@ -8,8 +8,11 @@
 
 namespace hansa::kernels {
 
-/// Each word of `philox` becomes the mantissa of a number in [1, 2), less one. Fills the start of
-/// `out` from whole blocks, and returns how many it filled, which may be none.
-size_t draw_uniform_floats(Philox& philox, std::span<float> out);
+/// Each word of `philox` becomes the mantissa of a number in [1, 2), less one. It takes whole
+/// blocks.
+void draw_uniform_floats(Philox& philox, std::span<float> out);
+
+/// Dropout: out = x / (1 - rate) where the draw is at least `rate`, and else x * 0.
+void drop_below(const float* x, const float* draws, float rate, size_t count, float* out);
 
 }  // namespace hansa::kernels
