@@ -123,7 +123,8 @@ TEST(SkipDeadRows, FollowsAFirstTokenOrAMaskedMean) {
       const Symbol flags = reshape(cast(in[Tokens::kMask], DType::kFloat32), {kBatch, kLength, 1});
       const Symbol pooled =
           takes_first ? slice(all, {0, 0, 0}, {-1, 1, -1}) : reduce_mean(all * flags, {1});
-      return Tokens::with_gradients(reduce_mean(square(pooled)), in);
+      const Symbol labels = slice(in[Tokens::kLabels], {0}, {kBatch});
+      return Tokens::with_gradients(mean_loss(reshape(pooled, {kBatch, kWidth}), labels), in);
     };
     run_all(build, tokens.inputs);
     EXPECT_EQ(products_on_all_rows(optimized(build, tokens.inputs)), 0);

@@ -113,7 +113,7 @@ class Analysis {
       support_[out[0]] = RowSet::none();
     } else if (const auto rule = row_rule(program_, instruction)) {
       RowSet set = support_by(instruction, *rule);
-      if (set.is_all && instruction.is("StridedSliceGrad")) {
+      if (instruction.is("StridedSliceGrad")) {
         if (const auto rows = sliced_rows(program_, instruction)) set = sets_.constant(*rows);
       }
       support_[out[0]] = set;
@@ -194,7 +194,7 @@ class Analysis {
       if (rule.zeros == Zeros::kInAny) within(support_of(instruction, 1 - input));
       if (rule.zeros == Zeros::kInCarrier && input != rule.carrier)
         within(support_of(instruction, rule.carrier));
-      if (own.is_all && input == 0 && !instruction.is("StridedSliceGrad")) {
+      if (input == 0 && !instruction.is("StridedSliceGrad")) {
         if (const auto rows = sliced_rows(program_, instruction)) own = sets_.constant(*rows);
       }
       demand(instruction.inputs[input], own);
