@@ -5,6 +5,7 @@ import numpy as np
 import hansa
 from hansa import _core, arrays
 from hansa.arrays._array import Array, current_graph
+from tests.python.own_ops import assert_as_on_the_native_engine
 from tests.python.xla.beside_native import DEVICE, counts, since
 
 RANDOM = np.random.default_rng(0)
@@ -29,5 +30,13 @@ def test_the_second_derivative_of_a_loop_of_convolutions_and_a_pooling(capfd):
     context = hansa.backends.native.ExecutionContext(engine="xla", device=DEVICE)
     with hansa.framework.get_context_stack().install(context):
         np.testing.assert_allclose(second(FILTER), native, rtol=1e-3)
+    assert "XLA cannot" not in capfd.readouterr().err
+    assert since(before)["runs"] == 1
+
+
+def test_the_ops_that_have_formulas(capfd):
+    before = counts()
+    context = hansa.backends.native.ExecutionContext(engine="xla", device=DEVICE)
+    assert_as_on_the_native_engine(context)
     assert "XLA cannot" not in capfd.readouterr().err
     assert since(before)["runs"] == 1

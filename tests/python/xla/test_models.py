@@ -118,6 +118,24 @@ def test_pytorch(name, capfd):
     compare(capfd, experiment(), model=model, **objects)
 
 
+def test_pytorch_on_sequences_of_any_length(capfd):
+    torch, hub = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 8, "intermediate_size": 12, "num_hidden_layers": 1, "vocab_size": 11}
+    config = hub.LlamaConfig(num_attention_heads=2, num_key_value_heads=1, **sizes)
+    ids = torch.ones(2, 5, dtype=torch.int64)
+    example = {"input_ids": ids, "attention_mask": ids, "labels": ids}
+    model = models.from_torch_module(hub.LlamaForCausalLM(config), example)
+    random = np.random.default_rng(0)
+
+    def text():
+        tokens = random.integers(11, size=random.integers(2, 14)).tolist()
+        return {"input_ids": tokens, "attention_mask": [1] * len(tokens), "labels": tokens}
+
+    data = {f"c{size}": [text() for _ in range(size)] for size in (3, 8, 11)}
+    compare(capfd, experiment(2), model=model, data=data, verbose=False)
+
+
 @pytest.mark.parametrize("name", ["convolutional", "lstm"])
 @pytest.mark.parametrize("library", ["keras", "tf_keras"])
 def test_keras(library, name, capfd):
