@@ -1,8 +1,8 @@
 ## The Pythons, each installed when a command first needs it. A variable names your own instead.
 ##   build/venv        NumPy and the tools; also JAX, unless JAX_PYTHON is set
 ##   build/tensorflow  TENSORFLOW_PYTHON
-##   build/pytorch     PYTORCH_PYTHON, of python3's version and with pytest, pytest-xdist and
-##                     transformers; also pfl, unless TORCH_PYTHON is set. It takes micromamba
+##   build/pytorch     PYTORCH_PYTHON, of python3's version and with pytest, pytest-xdist,
+##                     transformers and peft; also pfl, unless TORCH_PYTHON is set. It takes micromamba
 ##   build/tff         TFF_PYTHON, with TFF 0.87. It takes a python3 below 3.12
 ##   build/flower      Flower, beside the packages of PYTORCH_PYTHON
 
@@ -62,8 +62,8 @@ $(VENV)/with-%: $(VENV)/ready make/environments.mk
 	$(PIP_INSTALL) --constraint tools/requirements.txt $(EXTRA_$*)
 	touch $@
 
-build/pytorch/with-transformers: build/pytorch/ready
-	$(PIP_INSTALL) transformers==5.27.1
+build/pytorch/with-transformers: build/pytorch/ready make/environments.mk
+	$(PIP_INSTALL) transformers==5.27.1 peft==0.22.0
 	touch $@
 
 build/pytorch/with-pfl: build/pytorch/ready

@@ -4,7 +4,11 @@
 
 #include "bindings/common.h"
 #include "hansa/base/random.h"
+#include "hansa/data/input.h"
+#include "hansa/data/packed.h"
+#include "hansa/data/readers/readers.h"
 #include "hansa/data/readers/sqlite_source.h"
+#include "hansa/data/readers/text_source.h"
 #include "hansa/data/summary.h"
 #include "hansa/engine/engine.h"
 #include "hansa/language/computation.h"
@@ -167,6 +171,28 @@ void bind_given(nb::module_& module) {
              nb::call_guard<Running>());
 }
 
+void bind_texts(nb::module_& module) {
+  module.def("pack", [](const Tensor& values, const std::vector<int64_t>& lengths) {
+    return data::internal::pack(values, lengths);
+  });
+  module.def("save_for_site", program::save_site_examples, nb::call_guard<Running>());
+  module.def(
+      "read_text",
+      [](const std::filesystem::path& path, const std::string& encoding) {
+        return data::internal::in_file(path,
+                                       [&] { return data::internal::read_text(path, encoding); });
+      },
+      nb::call_guard<Running>());
+  module.def("list_files", data::internal::list_files);
+  module.def("ids_of_files", data::internal::ids_of_files);
+  module.def(
+      "read_passages",
+      [](const Setting& keys) {
+        return data::internal::read_passages(program::read_data_settings(keys).source);
+      },
+      nb::call_guard<Running>());
+}
+
 void bind_clients(nb::module_& module) {
   nb::class_<Clients>(module, "Clients")
       .def("ids",
@@ -298,6 +324,7 @@ void bind_data(nb::module_& module) {
   bind_federation(module);
   bind_sqlite_records(module);
   bind_given(module);
+  bind_texts(module);
 }
 
 }  // namespace hansa::python

@@ -15,11 +15,9 @@ from torch.utils import _pytree
 
 from hansa import _containers
 from hansa._torch import sizes
-from hansa._torch.datasets import WEIGHT_KEYS, batch_class
+from hansa._torch.datasets import WEIGHT_KEYS, batch_class, is_label
 from hansa._torch.rules.registry import dtype_of
 from hansa._types import StructWithPythonType, TensorType, to_type
-
-_LABELS = {"y", "label", "labels", "target", "targets", "start_positions", "end_positions"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +83,7 @@ def _tensors(nest: Any, path: str) -> Any:
 
 def _fields(batch: Mapping[str, Any], by_keyword: bool) -> dict[str, Any]:
     """Its keys tell which entries are labels and weights. The rest are the features."""
-    labels = {k: v for k, v in batch.items() if k in _LABELS or k.endswith(("_label", "_labels"))}
+    labels = {k: v for k, v in batch.items() if is_label(k)}
     weights = {k: v for k, v in batch.items() if k in WEIGHT_KEYS}
     features = {k: v for k, v in batch.items() if k not in labels and k not in weights}
     if not labels or not features or len(weights) > 1:

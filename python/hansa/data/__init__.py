@@ -7,5 +7,17 @@ state, metrics = process.next(state, cohort)
 
 from hansa.data._clients import Clients
 from hansa.data._federation import Federation, encode, from_table, load, partition, read_clients
+from hansa.data._texts import Texts, read_jsonl, read_text
 
-__all__ = ["Clients", "Federation", "encode", "from_table", "load", "partition", "read_clients"]
+__all__ = [
+    "Clients",
+    "Federation",
+    "Texts",
+    "encode",
+    "from_table",
+    "load",
+    "partition",
+    "read_clients",
+    "read_jsonl",
+    "read_text",
+]

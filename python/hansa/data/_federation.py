@@ -57,7 +57,7 @@ class Federation:
         return f"Federation(train={self.train}, test={self.test}, validation={self.validation})"
 
 
-def _settings(keys: Mapping[str, object]) -> _core.program.Settings:
+def settings_of(keys: Mapping[str, object]) -> _core.program.Settings:
     given = {key: value for key, value in keys.items() if value is not None}
     return _core.program.Settings.from_dict(plain_settings(given, ""), "hansa.data")
 
@@ -93,7 +93,7 @@ def load(
         test_path = keys.pop("test_path", None)
         test = None if test_path is None else read(test_path)
         return from_table(read(path), test, seed=seed, regression=regression, **keys)
-    settings = _settings({"format": format, "path": path, "seed": checked_seed(seed), **keys})
+    settings = settings_of({"format": format, "path": path, "seed": checked_seed(seed), **keys})
     return Federation(_core.data.load(settings, regression))
 
 
@@ -126,7 +126,7 @@ def from_table(
         declared = _tables.categorical_columns(table)
         keys["categorical"] = listed + [n for n in declared if n in names and n not in listed]
     tests = None if test is None else _tables.columns_of(test, names)
-    settings = _settings({"seed": checked_seed(seed), **keys})
+    settings = settings_of({"seed": checked_seed(seed), **keys})
     return Federation(_core.data.from_tables(settings, columns, tests, regression))
 
 
@@ -138,7 +138,7 @@ def read_clients(
     Nothing is encoded or held out. Examples that belong to no clients are all those of client "0".
     `keys` are those of `load` that say how to read, such as `split` and `client_column`.
     """
-    train, test = _core.data.read_clients(_settings({"format": format, "path": path, **keys}))
+    train, test = _core.data.read_clients(settings_of({"format": format, "path": path, **keys}))
     assert train is not None
     return Clients(train), None if test is None else Clients(test)
 
@@ -173,6 +173,6 @@ def partition(
     if array.ndim != 1:
         raise ValueError(f"expected one label per example, got the shape {list(array.shape)}")
     classes = np.unique(array, return_inverse=True)[1].astype(np.int32)
-    settings = _settings({"kind": kind, "clients": clients, **keys})
+    settings = settings_of({"kind": kind, "clients": clients, **keys})
     rows, bounds = _core.data.partition(settings, classes, checked_seed(seed))
     return np.split(rows, bounds[1:-1])

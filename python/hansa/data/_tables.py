@@ -87,7 +87,15 @@ def _from_cells(cells: Collection[Any]) -> Array:
     return np.array([np.nan if cell is None else float(cell) for cell in cells])
 
 
+def is_hugging_face(value: object) -> bool:
+    return _is(value, "datasets", "Dataset")
+
+
 def to_array(column: Any) -> Array:
+    # Token ids come so, and in great numbers.
+    are_whole = isinstance(column, list) and set(map(type, column)) == {int}
+    if are_whole and (whole := np.array(column)).dtype == np.int64:
+        return whole
     if _is(column, "pandas", "Series"):
         column = _from_pandas(column)
     is_cells = isinstance(column, (list, tuple))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import dataclasses
+import os
 import pathlib
 import sys
 from collections.abc import Callable
@@ -13,6 +14,7 @@ import numpy as np
 import numpy.typing as npt
 
 from hansa import _core, _ranks
+from hansa._torch import adapters
 from hansa._types import Type
 from hansa.learning import _nest
 from hansa.learning.models import ModelWeights
@@ -85,6 +87,18 @@ class TrainResult:
                 "the model's from `model_weights` with your own code"
             )
         weights.assign_weights_to(model)
+
+    def save_adapters(
+        self, module: Any, folder: str | os.PathLike[str], client: Any = None
+    ) -> None:
+        """Writes the trained weights as peft does, for `PeftModel.from_pretrained`.
+
+        `module` is the `PeftModel` that was converted, and is not changed. With the id of a
+        `client`, the adapters are those of its own model.
+        """
+        weights = self.model_weights if client is None else self._packed(self.weights_of(client))
+        trained = {name: array for part in weights for name, array in dict(part).items()}
+        _ranks.on_first(lambda: adapters.save(module, trained, folder))
 
 
 @dataclasses.dataclass(frozen=True)

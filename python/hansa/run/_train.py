@@ -37,8 +37,9 @@ def train(
 
     Keyword Args:
         model: Whatever a builder takes, in place of `[model]`.
-        data: In place of `[data]`: a `Federation`, or `{client id: (x, y) or a torch Dataset}`,
-            where `x` and `y` are arrays, or tuples and dicts of them.
+        data: In place of `[data]`: a `Federation`, `Texts`, or `{client id: examples}`. Those are
+            `(x, y)`, where each is an array or a tuple or a dict of them; or a list of dicts, or a
+            Dataset. Sequences of tokens may have any lengths.
         test: Examples, or such a mapping.
         algorithm: What `hansa.algorithm` made, a `LearningProcess`, or a function from the model to
             one. The function is also given `aggregator` and `population` if it has such

@@ -5,6 +5,7 @@
 #include "hansa/backends/cpu/kernels/elementwise.h"
 #include "hansa/base/random.h"
 #include "hansa/data/fields.h"
+#include "hansa/data/packed.h"
 #include "hansa/tensor/random_dataset.h"
 #include "hansa/tensor/row_dataset.h"
 
@@ -138,6 +139,10 @@ bool shuffles(const Batching& batching) {
   return batching.shuffle.value_or(batching.shuffle_key || batching.steps);
 }
 
+bool has_sequences(const Table& table) {
+  return std::ranges::any_of(table.columns(), [](const Column& own) { return !!own.padding; });
+}
+
 class BatchIterator : public Iterator {
  public:
   BatchIterator(const Examples& examples, const Batching& batching)
@@ -145,6 +150,7 @@ class BatchIterator : public Iterator {
         batching_(batching),
         batch_size_(batching.batch_size > 0 ? batching.batch_size : examples.rows.size()),
         random_(derive_key(batching.shuffle_key.value_or(0), "augmentation")) {
+    rounds_lengths_ = has_sequences(*examples.table) && !internal::are_even(examples);
     if (augments(batching)) images_ = find_images(examples.table->batch_type());
   }
 
@@ -190,6 +196,10 @@ class BatchIterator : public Iterator {
   void make_batch(Rows rows, size_t count, std::vector<Tensor>& element) {
     const bool consecutive = are_consecutive(rows.first(count));
     for (const Column& column : examples_.table->columns()) {
+      if (column.padding) {
+        element.push_back(internal::padded_rows(column, rows.first(count), rounds_lengths_));
+        continue;
+      }
       element.push_back(consecutive && !column.divisor
                             ? column.values.rows(rows.front(), static_cast<int64_t>(count))
                             : gather(column, rows, count));
@@ -234,6 +244,7 @@ class BatchIterator : public Iterator {
   Random random_;
   /// The column to augment.
   std::optional<size_t> images_;
+  bool rounds_lengths_ = false;
   int64_t step_ = 0;
   int64_t epoch_ = 0;
   Tensor shuffled_;

@@ -41,6 +41,8 @@ struct Batching {
 
 /// A dataset of the table's `batch_type`; it is empty if there are no examples. A batch is a view
 /// of the table where its rows are consecutive and need no conversion, and otherwise a copy.
+/// Sequences are padded to the batch's longest and, unless all the examples have one length, on to
+/// a multiple of 8.
 ///
 /// Throws a `ValueError` for a row that the table does not have, and as `check_batching` does.
 DatasetPtr make_batches(Examples examples, const Batching& batching);

@@ -8,6 +8,7 @@
 #include "hansa/base/suggest.h"
 #include "hansa/data/cells.h"
 #include "hansa/data/stored.h"
+#include "hansa/data/tokens.h"
 
 namespace hansa::data {
 namespace internal {
@@ -153,7 +154,8 @@ Column encode_features(const Encoding& encoding, std::span<const Feature> featur
     for (const Feature& feature : features) columns.push_back(&column_of(*raw.table, feature));
     const StoredRules rules{encoding.missing == Missing::kZero,
                             R"(fill it in, or set `missing` to "drop" or "zero")"};
-    return {"x", take_stored(columns, rows, dtype, each, rules), std::nullopt, only.origin};
+    return {"x", take_stored(columns, rows, dtype, each, rules), std::nullopt, only.origin,
+            columns.size() == 1 ? only.locate : nullptr};
   }
   if (features.size() == 1 && first.kind == Feature::Kind::kNumbers && first.mean.empty() &&
       only.values.dtype() == DType::kUInt8) {
@@ -406,7 +408,7 @@ Type Encoding::batch_type() const {
                     : Type::tensor(label == Label::kNumber ? DType::kFloat32 : DType::kInt32,
                                    label == Label::kCharacters ? batch : Shape{kUnknown})}};
   if (!weight_column.empty()) fields.push_back({"w", Type::tensor(DType::kFloat32, {kUnknown})});
-  return Type::structure(std::move(fields));
+  return internal::padded_type(Type::structure(std::move(fields)), tokens);
 }
 
 std::vector<std::string> Encoding::label_columns() const {
@@ -423,8 +425,9 @@ Examples encode(const Encoding& encoding, const Examples& raw, bool with_labels)
   Type type = encoding.batch_type();
   if (!with_labels) type = Type::structure({type.fields().front()});
   std::vector<Column> columns;
-  internal::add_inputs(encoding, raw, columns);
-  if (with_labels) internal::add_labels(encoding, raw, columns);
+  const Examples stored = internal::with_packed_columns(encoding, raw);
+  internal::add_inputs(encoding, stored, columns);
+  if (with_labels) internal::add_labels(encoding, stored, columns);
   if (type.size() == 3) {
     const Column* weights = internal::find_weights(encoding, *raw.table);
     columns.push_back({"w", weights != nullptr
@@ -434,7 +437,8 @@ Examples encode(const Encoding& encoding, const Examples& raw, bool with_labels)
   std::vector<std::string> paths = leaf_paths(type);
   for (size_t index = 0; index < paths.size(); ++index)
     columns[index].name = std::move(paths[index]);
-  return {std::make_shared<const Table>(std::move(columns), type), raw.rows};
+  return internal::with_rules(encoding.tokens,
+                              {std::make_shared<const Table>(std::move(columns), type), raw.rows});
 }
 
 }  // namespace hansa::data

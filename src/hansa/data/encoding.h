@@ -10,6 +10,7 @@
 
 #include "hansa/data/fields.h"
 #include "hansa/data/table.h"
+#include "hansa/data/token_rules.h"
 
 namespace hansa::data {
 
@@ -84,6 +85,9 @@ struct Encoding {
   std::optional<Grouping> targets;
   /// If it is not empty, a batch has a third field, `w`.
   std::string weight_column;
+  /// The model's. One of `inputs` or `targets` that is a string, and has a padding here, is a
+  /// sequence of any length.
+  TokenRules tokens;
 
   /// Such as `<x=float32[?,4],y=int32[?]>`.
   Type batch_type() const;

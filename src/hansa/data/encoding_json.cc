@@ -11,8 +11,8 @@ namespace {
 using Json = nlohmann::json;
 using Names = std::vector<std::string>;
 
-/// Version 2 adds `any_spelling`, `inputs`, `targets` and `weight_column`. An encoding without
-/// those is written as version 1.
+/// Version 2 adds `any_spelling`, `inputs`, `targets`, `weight_column` and `tokens`. An encoding
+/// without those is written as version 1.
 constexpr int kVersion = 2;
 constexpr const char* kVersionKey = "hansa_encoding_version";
 
@@ -164,6 +164,11 @@ Encoding encoding_of(const Json& top) {
     throw ValueError("its features make {} numbers, but its shape is {}", width, encoding.shape);
   }
   check_groupings(encoding);
+  if (!top.contains("tokens")) return encoding;
+  encoding.tokens = parse_token_rules(top.at("tokens").dump());
+  const Type batch = encoding.batch_type();
+  if (encoding.tokens.tensors.size() != batch["x"].leaf_count() + batch["y"].leaf_count())
+    throw ValueError("its rules for tokens do not fit its batch");
   return encoding;
 }
 
@@ -183,7 +188,7 @@ std::string to_json(const Encoding& encoding) {
     features.push_back(std::move(entry));
   }
   const bool is_new = encoding.any_spelling || encoding.inputs || encoding.targets ||
-                      !encoding.weight_column.empty();
+                      !encoding.weight_column.empty() || !encoding.tokens.tensors.empty();
   Json top = {{kVersionKey, is_new ? kVersion : 1},
               {"features", std::move(features)},
               {"shape", encoding.shape.to_vector()},
@@ -196,6 +201,7 @@ std::string to_json(const Encoding& encoding) {
   if (encoding.inputs) top["inputs"] = json_of(*encoding.inputs);
   if (encoding.targets) top["targets"] = json_of(*encoding.targets);
   if (!encoding.weight_column.empty()) top["weight_column"] = encoding.weight_column;
+  if (!encoding.tokens.tensors.empty()) top["tokens"] = Json::parse(to_json(encoding.tokens));
   try {
     return top.dump(2) + "\n";
   } catch (const Json::exception& error) {

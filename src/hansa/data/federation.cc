@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "hansa/base/interrupt.h"
 #include "hansa/base/random.h"
@@ -14,6 +15,7 @@
 #include "hansa/data/given_examples.h"
 #include "hansa/data/grouping.h"
 #include "hansa/data/private_clients.h"
+#include "hansa/data/tokens.h"
 
 namespace hansa::data {
 namespace {
@@ -408,10 +410,16 @@ Federation federate(const RawData& raw, const Preparation& preparation,
   const internal::HiddenCells hidden(request.keeps_secrets());
   RawData own = preparation.merge_test ? merged(raw) : raw;
   own.roles = completed(raw.roles, preparation, request);
-  Federation federation = split_and_encode(own, preparation, request);
-  if (!request.keeps_secrets()) return federation;
-  for (ClientDataPtr* clients : {&federation.train, &federation.test, &federation.validation})
-    *clients = internal::with_hidden_cells(*clients);
+  // The rules are applied to the clients, so that an error can name one.
+  DataRequest plain = request;
+  TokenRules rules = plain.encoding ? std::exchange(plain.encoding->tokens, {}) : TokenRules();
+  Federation federation = split_and_encode(own, preparation, plain);
+  federation.encoding.tokens = std::move(rules);
+  internal::adopt_rules(federation.encoding, request);
+  for (ClientDataPtr* clients : {&federation.train, &federation.test, &federation.validation}) {
+    *clients = internal::with_rules(federation.encoding.tokens, *clients);
+    if (request.keeps_secrets()) *clients = internal::with_hidden_cells(*clients);
+  }
   return federation;
 }
 

@@ -58,6 +58,10 @@ struct DataRequest {
   std::optional<Type> model_batch;
   /// A label that the model's loss leaves out, and that may be past its classes.
   std::optional<int64_t> ignored_label;
+  /// Set with `model_batch`. Every client is read once, and checked against them.
+  std::optional<TokenRules> tokens;
+  /// Whether other examples will be encoded as these are, and may have other lengths.
+  bool is_sample = false;
 
   bool keeps_secrets() const { return is_private && !is_preview; }
 };

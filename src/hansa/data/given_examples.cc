@@ -6,8 +6,10 @@
 #include "hansa/base/interrupt.h"
 #include "hansa/data/cells.h"
 #include "hansa/data/grouping.h"
+#include "hansa/data/packed.h"
 #include "hansa/data/private_clients.h"
 #include "hansa/data/stored.h"
+#include "hansa/data/tokens.h"
 
 namespace hansa::data {
 namespace {
@@ -73,6 +75,49 @@ DType common_dtype(DType first, DType second) {
   return is_floating(first) || is_floating(second) ? DType::kFloat64 : DType::kInt64;
 }
 
+bool has_any_length(const Type& leaf) { return leaf.shape() == Shape{kUnknown, kUnknown}; }
+
+/// Whether the two differ in a length that the model leaves open.
+bool lengths_differ(const Type& train, const Type& test, const Type& model) {
+  const std::vector<Type> wanted = in_usual_order(model).leaves();
+  const std::vector<Type> first = train.leaves();
+  const std::vector<Type> second = test.leaves();
+  for (size_t leaf = 0; leaf < std::min({wanted.size(), first.size(), second.size()}); ++leaf) {
+    if (has_any_length(wanted[leaf]) && first[leaf].shape() != second[leaf].shape()) return true;
+  }
+  return false;
+}
+
+/// The first packed sequence whose length is not that of the first example's.
+std::string place_of_other_length(const PooledExamples& train,
+                                  const std::optional<PooledExamples>& test) {
+  const TablePtr first = train.split(false).table;
+  for (const TablePtr& table : {first, test ? test->split(false).table : first}) {
+    for (const Column& column : table->columns()) {
+      const Column* own = first->find(column.name);
+      if (own == nullptr || !internal::is_packed(own->values)) continue;
+      const int64_t usual = internal::packed_length(own->values.data<std::string>()[0]);
+      for (int64_t row = 0; row < table->size(); ++row) {
+        if (internal::packed_length(column.values.data<std::string>()[row]) != usual)
+          return column.place(row);
+      }
+    }
+  }
+  return "data";
+}
+
+/// For examples whose sequences are packed, and so are strings until the rules are applied.
+DataRequest for_packed(DataRequest request) {
+  const Type batch = in_usual_order(request.model_batch.value());
+  std::vector<Type> leaves = batch.leaves();
+  for (Type& leaf : leaves) {
+    if (has_any_length(leaf)) leaf = Type::tensor(DType::kString, {kUnknown});
+  }
+  request.model_batch = with_leaves(batch, leaves);
+  if ((*request.model_batch)["y"] != batch["y"]) request.model_classes.reset();
+  return request;
+}
+
 void check_apart(const RawData& raw, const ClientDataPtr& train, const DataRequest& request) {
   if (!request.is_private || !internal::overlap(raw, raw.test.clients, train)) return;
   throw ValueError(
@@ -87,7 +132,7 @@ PooledExamples::PooledExamples(const GivenExamples& given, const std::optional<T
     : PooledExamples(given, model_batch, false) {}
 
 PooledExamples::PooledExamples(const GivenExamples& given, const std::optional<Type>& wanted,
-                               bool exactly)
+                               bool exactly, bool packs)
     : origin_(given.origin), bounds_{0} {
   // Nobody knows yet whether a run on them will be private.
   const internal::HiddenCells hidden;
@@ -143,6 +188,18 @@ PooledExamples::PooledExamples(const GivenExamples& given, const std::optional<T
         throw ValueError("{0} has the shape {1} for each example, but {2} {0} has {3}", paths[leaf],
                          shape, other, expected);
       };
+      const bool is_packed = internal::is_packed(tensors[leaf]);
+      if (wanted && has_any_length(leaves[leaf]) && (is_packed || shape.rank() == 1)) {
+        if (specs.size() == leaf) specs.push_back({leaves[leaf].dtype(), shape});
+        packs = packs || is_packed || shape != specs[leaf].shape;
+        continue;
+      }
+      if (is_packed && wanted && leaves[leaf].dtype() != DType::kString) {
+        throw ValueError(
+            "the examples differ in the length of {0}, but {1} {0} has the shape {2}; pad them to "
+            "that",
+            paths[leaf], whose, needed);
+      }
       if (wanted && !rearrangement(shape, needed)) fail(whose, needed);
       const bool is_set = wanted || is_weight;
       if (specs.size() == leaf)
@@ -166,13 +223,18 @@ PooledExamples::PooledExamples(const GivenExamples& given, const std::optional<T
   const auto owners = std::make_shared<const std::pair<Names, std::vector<int64_t>>>(ids_, bounds_);
   std::vector<Column> columns;
   for (size_t leaf = 0; leaf < specs.size(); ++leaf) {
-    const auto& [dtype, shape] = specs[leaf];
+    const bool is_packed = packs && has_any_length(structure->leaves()[leaf]);
+    const auto [dtype, shape] = is_packed ? TensorSpec{DType::kString, {}} : specs[leaf];
     Tensor all(dtype, Shape{bounds_.back()}.concat(shape));
     for (size_t client = 0; client < clients.size(); ++client) {
       check_interruption();
       if (clients[client].empty()) continue;
-      const Column own{paths[leaf], clients[client][leaf], std::nullopt,
-                       place_of(origin_, ids_, client) + ": " + paths[leaf]};
+      Column own{paths[leaf], clients[client][leaf], std::nullopt,
+                 place_of(origin_, ids_, client) + ": " + paths[leaf]};
+      if (is_packed && !internal::is_packed(own.values)) {
+        own.values = with_context([&] { return own.origin; },
+                                  [&] { return internal::pack_rows(own.values); });
+      }
       std::vector<int64_t> rows(own.values.shape()[0]);
       std::iota(rows.begin(), rows.end(), int64_t{0});
       const Column* const only = &own;
@@ -194,6 +256,14 @@ PooledExamples::PooledExamples(const GivenExamples& given, const std::optional<T
 
 PooledExamples PooledExamples::like(const Type& batch_type) const {
   return batch_type == this->batch_type() ? *this : PooledExamples(given(), batch_type, true);
+}
+
+PooledExamples PooledExamples::packed(const Type& model_batch) const {
+  return {given(), model_batch, false, true};
+}
+
+bool PooledExamples::has_packed() const {
+  return std::ranges::any_of(table_->columns(), internal::is_packed, &Column::values);
 }
 
 GivenExamples PooledExamples::given() const {
@@ -220,8 +290,10 @@ RawSplit PooledExamples::split(bool as_columns) const {
   return split;
 }
 
-Federation federate(const PooledExamples& train, const std::optional<PooledExamples>& test,
-                    const DataRequest& request) {
+namespace {
+
+Federation federate_as_held(const PooledExamples& train, const std::optional<PooledExamples>& test,
+                            const DataRequest& request) {
   const Type& batch = train.batch_type();
   RawData raw{.train = train.split(true), .origin = "data"};
   if (test && request.with_test) raw.test = test->like(batch).split(true);
@@ -255,11 +327,37 @@ Federation federate(const PooledExamples& train, const std::optional<PooledExamp
   return federate(raw, {.public_test = true, .as_given = as_given}, request);
 }
 
+}  // namespace
+
+Federation federate(const PooledExamples& train, const std::optional<PooledExamples>& test,
+                    const DataRequest& request) {
+  if (!request.model_batch) return federate_as_held(train, test, request);
+  const Type& model = *request.model_batch;
+  const bool differ = train.has_packed() ||
+                      (test && (test->has_packed() ||
+                                lengths_differ(train.batch_type(), test->batch_type(), model)));
+  const bool is_open =
+      request.encoding
+          ? std::ranges::any_of(request.encoding->batch_type().leaves(), has_any_length)
+          : request.is_sample && request.tokens && request.tokens->pads();
+  if (!differ && !is_open) return federate_as_held(train, test, request);
+  const PooledExamples own = train.has_packed() ? train : train.packed(model);
+  const std::optional<PooledExamples> held =
+      test && !test->has_packed() ? test->packed(model) : test;
+  if (request.tokens) {
+    with_context([&] { return place_of_other_length(own, held); },
+                 [&] { internal::check_pads(*request.tokens); });
+  }
+  return federate_as_held(own, held, for_packed(request));
+}
+
 void replace_test(Federation& federation, const PooledExamples& test, const DataRequest& request) {
   const RawData raw{.test = test.like(federation.train->batch_type()).split(false)};
   check_apart(raw, federation.train, request);
   internal::check_target_classes(federation.encoding, request, all_examples(raw.test.table));
-  federation.test = internal::as_test(raw.test.clients, all_examples(raw.test.table));
+  const Examples all = all_examples(raw.test.table);
+  federation.test =
+      internal::as_test(raw.test.clients, internal::with_rules(federation.encoding.tokens, all));
   federation.test_has_clients = raw.test.clients != nullptr;
 }
 

@@ -26,10 +26,16 @@ class PooledExamples {
   /// get its structure and its dtypes. Throws a `ValueError` that names the client, the field and
   /// both shapes, for examples that do not fit the model or each other. It shows none of their
   /// values.
+  ///
+  /// Where the model takes a matrix whose rows may have any length, a tensor may be packed
+  /// (packed.h), and clients may differ in that length. All such matrices are then held packed.
   explicit PooledExamples(const GivenExamples& given, const std::optional<Type>& model_batch = {});
 
   /// As test examples for clients of exactly this type. Weights that they lack are ones.
   PooledExamples like(const Type& batch_type) const;
+  /// With those matrices packed, even if their rows have one length.
+  PooledExamples packed(const Type& model_batch) const;
+  bool has_packed() const;
   /// Views of these examples.
   GivenExamples given() const;
 
@@ -38,7 +44,8 @@ class PooledExamples {
   RawSplit split(bool as_columns) const;
 
  private:
-  PooledExamples(const GivenExamples& given, const std::optional<Type>& wanted, bool exactly);
+  PooledExamples(const GivenExamples& given, const std::optional<Type>& wanted, bool exactly,
+                 bool packs = false);
 
   std::string origin_;
   std::vector<std::string> ids_;

@@ -46,6 +46,10 @@ Table::Table(std::vector<Column> columns, const std::optional<Type>& structure)
       throw ValueError("the column '{}' has a divisor, so it must be uint8, got {}", column.name,
                        values.dtype());
     }
+    if (column.padding) {
+      fields.push_back({column.name, Type::tensor(column.padding->dtype, {kUnknown, kUnknown})});
+      continue;
+    }
     const DType dtype = column.divisor ? DType::kFloat32 : values.dtype();
     fields.push_back({column.name, Type::tensor(dtype, values.shape().with_dim(0, kUnknown))});
   }
@@ -106,7 +110,7 @@ TablePtr concatenate(std::span<const Examples> parts) {
       }
     }
     columns.push_back({model.name, std::move(values), model.divisor, model.origin,
-                       locator(parts, columns.size())});
+                       locator(parts, columns.size()), model.padding});
   }
   return std::make_shared<const Table>(std::move(columns), first.batch_type());
 }

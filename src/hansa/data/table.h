@@ -26,6 +26,15 @@ struct Column {
   /// If set, it says where a row's value came from more exactly than `origin` and the row's number.
   std::function<std::string(int64_t row)> locate;
 
+  struct Padding {
+    DType dtype = DType::kInvalid;
+    double value = 0;
+    std::optional<int64_t> longest;
+  };
+  /// If set, `values` has a string for each example, which packs a sequence of any length. A batch
+  /// of them is a matrix of `dtype`, whose rows are filled up with `value`.
+  std::optional<Padding> padding;
+
   /// Such as "a.csv: line 7, column 2 (age)", or "a.npz: example 6".
   std::string place(int64_t row) const;
 };

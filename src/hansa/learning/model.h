@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "hansa/data/token_rules.h"
 #include "hansa/learning/layout.h"
 #include "hansa/local/symbols.h"
 #include "hansa/types/type.h"
@@ -74,6 +75,8 @@ struct Model {
   /// What the user's framework saves beside the weights, as `learning/constants.h` has it. It may
   /// be null.
   std::shared_ptr<const Constants> constants;
+  /// What a run checks its examples against, and pads them by.
+  data::TokenRules tokens;
 };
 
 /// The type of the model's totals.

@@ -109,6 +109,7 @@ Model assemble_model(const ModelParts& parts) {
   model.ignored_label = parts.ignored_label;
   model.layouts = parts.layouts;
   model.constants = parts.constants;
+  model.tokens = parts.tokens;
   check_layouts(model);
   return model;
 }
@@ -135,6 +136,7 @@ ModelParts take_apart(const Model& model) {
   parts.ignored_label = model.ignored_label;
   parts.layouts = model.layouts;
   parts.constants = model.constants;
+  parts.tokens = model.tokens;
   return parts;
 }
 

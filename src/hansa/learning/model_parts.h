@@ -35,6 +35,7 @@ struct ModelParts {
   // As in `Model`.
   std::vector<Layout> layouts;
   std::shared_ptr<const Constants> constants;
+  data::TokenRules tokens;
 };
 
 /// Throws if a constraint or a layout does not fit a trainable weight.

@@ -238,6 +238,10 @@ data::TablePtr with_blank_labels(const data::Table& table, const Encoding& encod
   std::vector<data::Column> columns = table.columns();
   for (size_t leaf = columns.size(); leaf < leaves.size(); ++leaf) {
     const TensorSpec& spec = leaves[leaf].spec();
+    if (!spec.shape.slice(1).is_static())
+      throw ValueError(
+          "the run has a label for each token of sequences of any length, so it has "
+          "no table of predictions; load its weights into the module");
     columns.push_back(
         {paths[leaf], Tensor::zeros(spec.dtype, spec.shape.with_dim(0, table.size()))});
   }

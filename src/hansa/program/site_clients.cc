@@ -1,15 +1,18 @@
 #include "hansa/program/site_clients.h"
 
 #include "hansa/data/remote_clients.h"
+#include "hansa/data/tokens.h"
 #include "hansa/program/plain/settings.h"
 #include "hansa/program/settings/setting_edits.h"
 
 namespace hansa::program {
 namespace {
 
-data::Federation of_encoding(const std::filesystem::path& file, const std::string& place) {
-  const data::Encoding encoding =
+data::Federation of_encoding(const std::filesystem::path& file, const std::string& place,
+                             const DataRequest& request) {
+  data::Encoding encoding =
       with_context([&] { return place; }, [&] { return read_encoding(file); });
+  data::internal::adopt_rules(encoding, request);
   return {.classes = encoding.classes, .encoding = encoding};
 }
 
@@ -34,12 +37,13 @@ DataSettings with_sites(const Setting& top, const std::vector<std::string>& name
   }
   DataSettings data = own != nullptr ? read_data_settings(*own) : DataSettings();
   if (own == nullptr) {
-    data.read = [file = encoding->path(), place = encoding->place()](const DataRequest&) {
-      return of_encoding(file, place);
+    data.read = [file = encoding->path(), place = encoding->place()](const DataRequest& request) {
+      return of_encoding(file, place, request);
     };
   }
   data.read = [=, read = data.read](DataRequest request) {
     request.is_private = false;
+    request.is_sample = true;
     data::Federation federation = read(request);
     federation.train = std::make_shared<data::internal::RemoteClients>(
         names, federation.encoding.batch_type(), fingerprint(federation.encoding));

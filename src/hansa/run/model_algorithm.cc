@@ -32,6 +32,14 @@ void gather_scalars(const Value& value, const std::string& name, Metrics& found)
 
 }  // namespace
 
+data::Batching evaluation_batching(const Setup& setup) {
+  // Large enough for GEMM, and small enough for a convolution's cache.
+  constexpr int64_t kUsual = 50;
+  // A batch of sequences has a row for each token, and larger ones would have more padding.
+  const bool has_tokens = setup.data.encoding.tokens.pads() && setup.work.batch_size > 0;
+  return {.batch_size = has_tokens ? std::min(kUsual, setup.work.batch_size) : kUsual};
+}
+
 double number_of(const Value& scalar) {
   return dispatch(kRealTypes, scalar.tensor().dtype(),
                   [&]<typename T>() { return convert<double>(scalar.item<T>()); });

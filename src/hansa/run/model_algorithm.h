@@ -8,8 +8,8 @@
 
 namespace hansa::program {
 
-/// Large enough for GEMM, and small enough for a convolution's cache.
-inline constexpr int64_t kEvaluationBatch = 50;
+/// How the examples that are measured on are batched.
+data::Batching evaluation_batching(const Setup& setup);
 
 /// The number in a scalar tensor of any real dtype.
 double number_of(const Value& scalar);
@@ -56,7 +56,7 @@ class ModelAlgorithm : public Algorithm {
   const learning::Model& measured_;
   /// As in `learning::EvaluationOptions`.
   std::optional<Computation> evaluation_pass_;
-  data::Batching evaluation_batching_{.batch_size = kEvaluationBatch};
+  data::Batching evaluation_batching_ = evaluation_batching(setup_);
 
  private:
   /// Without `own_states`, the clients' local tensors are untrained.

@@ -41,7 +41,7 @@ OwnModels::OwnModels(const Setup& setup, const Computation& own_weights)
 
 std::optional<Value> OwnModels::batches_for(ClientStateStore& store,
                                             const data::ClientDataPtr& clients) const {
-  const data::Batching batching{.batch_size = kEvaluationBatch};
+  const data::Batching batching = evaluation_batching(setup_);
   // The pieces of a test set are nobody's, though their ids may be those of clients.
   const bool is_nobodys = clients == setup_.data.test && !setup_.data.test_has_clients;
   std::vector<size_t> own(is_nobodys ? 0 : clients->size());

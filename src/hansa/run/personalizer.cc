@@ -98,7 +98,7 @@ void Personalizer::evaluate(const Value& weights, bool per_client, const CallOpt
       *evaluation_,
       Value::tuple({unflatten(flatten(weights, type_of(weights)), setup_.model->weights),
                     data::cohort_batches(halves_[0], everyone, batching_),
-                    data::cohort_batches(halves_[1], everyone, {.batch_size = kEvaluationBatch})}),
+                    data::cohort_batches(halves_[1], everyone, evaluation_batching(setup_))}),
       call);
   const Value& clients = output["clients"];
   for (const char* split : kSplits) {

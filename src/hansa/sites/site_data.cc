@@ -4,7 +4,7 @@
 #include "hansa/data/cells.h"
 #include "hansa/data/federation.h"
 #include "hansa/data/given_encoding.h"
-#include "hansa/program/settings/data_settings.h"
+#include "hansa/program/settings/python_data.h"
 
 namespace hansa::sites {
 namespace {
@@ -16,7 +16,9 @@ data::RawData read_raw(const SiteData& site, const data::Encoding& encoding) {
   data::Source source = site.source;
   data::internal::complete_roles(source.roles, encoding);
   data::RawData raw =
-      data::read_source(source, {.with_test = false, .needs_clients = site.client.has_value()});
+      site.is_saved ? program::read_site_examples(source.path)
+                    : data::read_source(
+                          source, {.with_test = false, .needs_clients = site.client.has_value()});
   // Ones would stand in for weights that are not there.
   if (!encoding.weight_column.empty()) {
     with_context([&] { return raw.origin + ": the examples' weights"; },
@@ -42,8 +44,10 @@ SiteData read_site_data(const Setting& table) {
   Setting::Table shared = table.entries();
   std::erase_if(shared, [](const auto& entry) { return entry.first == "client"; });
   SiteData site{program::read_data_settings(Setting(table.key(), table.origin(), shared)).source};
-  if (site.source.path.empty())
+  site.is_saved = table["format"].text() == program::kPythonFormat;
+  if (site.is_saved && table.find("path") == nullptr)
     table["format"].fail("a site reads files of examples, such as npz or csv");
+  if (site.is_saved) site.source.path = table["path"].path();
   if (const Setting* client = table.find("client")) {
     site.client = client->text();
   } else if (const Setting* column = table.find("client_column")) {

@@ -14,6 +14,8 @@ struct SiteData {
   data::Source source;
   /// If set, only this client of the source is the site's.
   std::optional<std::string> client;
+  /// Whether the source's path is a file that Python saved.
+  bool is_saved = false;
 };
 
 /// Throws a `FileError` if there is nothing at the path.

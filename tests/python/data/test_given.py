@@ -94,9 +94,42 @@ def test_a_client_that_does_not_fit_is_named_at_once(second, message):
 
 
 def test_clients_must_agree_where_the_model_leaves_a_size_open():
-    batch = hansa.to_type((tensor(np.float32, None), tensor(np.int64)))
-    with pytest.raises(ValueError, match=r'"b": x has the shape \[5\] .* "a".s x has \[2\]'):
-        data_settings({"a": plain(2), "b": (np.zeros((2, 5)), [0, 1])}, None, batch)
+    batch = hansa.to_type((tensor(np.float32, None, 3), tensor(np.int64)))
+    clients = {"a": (np.zeros((2, 2, 3)), [0, 1]), "b": (np.zeros((2, 5, 3)), [0, 1])}
+    with pytest.raises(ValueError, match=r'"b": x has the shape \[5,3\] .* "a".s x has \[2,3\]'):
+        data_settings(clients, None, batch)
+
+
+TOKENS = hansa.to_type(collections.OrderedDict(x=tensor(np.int32, None), y=tensor(np.int32)))
+RAGGED = [{"input_ids": [1, 2], "label": 0}, {"input_ids": [3, 4, 500], "label": 1}]
+
+
+def test_sequences_must_agree_unless_a_model_says_how_to_pad_them(tmp_path):
+    @hansa.federated_computation(
+        hansa.type_at_server(np.float32), hansa.type_at_clients(hansa.SequenceType(TOKENS))
+    )
+    def next_round(state, data):
+        return hansa.learning.templates.LearningProcessOutput(
+            state, hansa.federated_value((), hansa.SERVER)
+        )
+
+    process = hansa.learning.templates.LearningProcess(
+        hansa.federated_computation(lambda: hansa.federated_value(np.float32(0), hansa.SERVER)),
+        next_round,
+        hansa.local_computation(lambda state: state, np.float32),
+        hansa.local_computation(lambda state, weights: weights, np.float32, np.float32),
+    )
+    clients = {"a": (np.zeros((2, 2)), [0, 1]), "b": (np.zeros((2, 5)), [0, 1])}
+    with pytest.raises(ValueError, match=r'"b": x: example 0: the examples differ in length, but'):
+        hansa.train({"rounds": 1}, algorithm=process, data=clients, out=tmp_path / "out")
+
+
+def test_a_hugging_face_dataset_of_sequences_is_read_as_a_list_is(tmp_path):
+    datasets = pytest.importorskip("datasets")
+    forms = {"list": RAGGED, "hub": datasets.Dataset.from_list([e | {"text": "t"} for e in RAGGED])}
+    for name, own in forms.items():
+        _core.data.save(data_settings({"a": own}, own, TOKENS), 0, tmp_path / name)
+    assert (tmp_path / "hub").read_bytes() == (tmp_path / "list").read_bytes()
 
 
 def test_weights_are_kept_or_refused():

@@ -1,5 +1,5 @@
 // Plain text as sequences of characters, each with the character that comes next.
-#include <map>
+#include "hansa/data/readers/text_source.h"
 
 #include "hansa/data/cells.h"
 #include "hansa/data/input.h"
@@ -11,8 +11,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Each client's text, by id.
-using Texts = std::map<std::string, std::string>;
+using Texts = std::map<std::string, std::vector<std::string>>;
 
 /// A paragraph's first line is "Speaker:", and its other lines are what that speaker says.
 void add_speeches(std::string_view text, Texts& texts) {
@@ -26,7 +25,7 @@ void add_speeches(std::string_view text, Texts& texts) {
     } else if (speech != nullptr) {
       speech->append(line).push_back('\n');
     } else if (plain.size() > 1 && plain.ends_with(':')) {
-      speech = &texts[std::string(trim(plain.substr(0, plain.size() - 1)))];
+      speech = &texts[std::string(trim(plain.substr(0, plain.size() - 1)))].emplace_back();
     } else {
       throw ValueError(
           "{}: expected a paragraph to start with a line such as \"ROMEO:\", got {}; for text "
@@ -36,7 +35,9 @@ void add_speeches(std::string_view text, Texts& texts) {
   }
 }
 
-Texts read_texts(const Source& source) {
+}  // namespace
+
+Texts read_passages(const Source& source) {
   const bool is_folder = fs::is_directory(source.path);
   const fs::path folder = is_folder ? source.path : source.path.parent_path();
   const std::vector<std::string> names =
@@ -48,7 +49,7 @@ Texts read_texts(const Source& source) {
     in_file(path, [&] {
       std::string text = read_text(path, source.encoding);
       if (source.by_file.value_or(is_folder)) {
-        texts[ids[index]] = std::move(text);
+        texts[ids[index]].push_back(std::move(text));
       } else {
         add_speeches(text, texts);
       }
@@ -56,6 +57,8 @@ Texts read_texts(const Source& source) {
   }
   return texts;
 }
+
+namespace {
 
 /// Text cut into pieces, each beside the piece that starts one character later.
 class Sequences {
@@ -98,7 +101,9 @@ RawData read_text_source(const Source& source, const ReadOptions& /*options*/) {
   Sequences sequences(source.sequence_length);
   std::vector<std::string> ids;
   std::vector<int32_t> owners;
-  for (const auto& [id, text] : read_texts(source)) {
+  for (const auto& [id, passages] : read_passages(source)) {
+    std::string text;
+    for (const std::string& passage : passages) text += passage;
     sequences.add(text);
     owners.resize(sequences.size(), static_cast<int32_t>(ids.size()));
     ids.push_back(id);

@@ -250,6 +250,7 @@ DataSettings read_data_settings(const Setting& table, data::TablePtr train, data
 void ask_for(const learning::Model& model, DataRequest& request) {
   request.model_batch = model.batch;
   request.ignored_label = model.ignored_label;
+  request.tokens = model.tokens;
 }
 
 data::Encoding read_encoding(const std::filesystem::path& path) {

@@ -20,6 +20,7 @@ constexpr int64_t kVersion = 1;
 bool serves(const data::Federation& loaded, const DataRequest& request) {
   const data::Encoding& encoding = loaded.encoding;
   if (request.is_private || request.encoding || encoding.inputs || encoding.targets) return false;
+  if (request.tokens && !request.tokens->tensors.empty()) return false;
   if (request.model_batch &&
       (request.model_batch->leaf_count() != 2 || !encoding.weight_column.empty()))
     return false;
@@ -76,6 +77,13 @@ PooledExamples examples_of(const Value& value, const std::string& origin) {
   if (given.values.size() != std::max<size_t>(given.ids.size(), 1))
     throw ValueError("its clients and their ids differ in number");
   return PooledExamples(given);
+}
+
+void write_file(const std::filesystem::path& path, const Fields& parts) {
+  write_archive(path, [&](const AddValue& add) {
+    add(kVersion);
+    add(Value::structure(parts));
+  });
 }
 
 PythonData read_file(const std::filesystem::path& path) {
@@ -144,10 +152,18 @@ void save_python_data(const DataSettings& settings, uint64_t seed,
   if (data.train) parts.emplace_back("train", value_of(*data.train));
   if (data.test) parts.emplace_back("test", value_of(*data.test));
   if (data.batch) parts.emplace_back("batch", serialize_type(*data.batch));
-  write_archive(path, [&](const AddValue& add) {
-    add(kVersion);
-    add(Value::structure(parts));
-  });
+  write_file(path, parts);
+}
+
+void save_site_examples(const PooledExamples& examples, const std::filesystem::path& path) {
+  write_file(path, {{"train", value_of(examples)}});
+}
+
+data::RawData read_site_examples(const std::filesystem::path& path) {
+  const PythonData data = read_file(path);
+  if (!data.train)
+    throw ValueError("{}: expected saved examples, but it names other data", path.string());
+  return {.train = data.train->split(true), .origin = "data"};
 }
 
 DataSettings read_python_format(const Setting& table) {

@@ -48,6 +48,11 @@ DataSettings python_data_settings(PythonData data);
 void save_python_data(const DataSettings& settings, uint64_t seed,
                       const std::filesystem::path& path);
 
+/// The same for a site, whose examples the coordinator's encoding will be applied to.
+void save_site_examples(const data::PooledExamples& examples, const std::filesystem::path& path);
+/// Those of either kind of file, in their `usual_columns`.
+data::RawData read_site_examples(const std::filesystem::path& path);
+
 /// `settings`, less the validation clients that `table` asks for, if it does.
 DataSettings with_validation(DataSettings settings, const Setting& table);
 
