@@ -9,6 +9,7 @@
 ##   make bench-torch        PyTorch's models beside the built-in ones, and beside PyTorch's own loop
 ##   make bench-xla          the XLA engine on the CPU plugin, beside JAX with the whole round compiled
 ##   make bench-parts        memory, privacy, data, Python's overhead, and growth with a program's size
+##   make bench-assets       the memory that a frozen base of 4 GB takes, alone and at three sites
 ##   make bench-written      algorithms that are written in Python, beside the built-in ones
 ##   make bench-flower       one NumPyClient in Hansa and in Flower; it takes user namespaces and `ip`
 ##   make reproduce          the learning results of docs/results.md
@@ -26,7 +27,7 @@ EXPERIMENTS = --experiments "$(SHARED)/experiments"
 PEERS = --torch-python "$(TORCH_PYTHON)" --jax-python "$(JAX_PYTHON)" --tff-python "$(TFF_PYTHON)"
 
 .PHONY: benchmarks bench bench-rounds bench-sweep bench-threads bench-ranks bench-parts bench-keras
-.PHONY: bench-written bench-flower bench-torch bench-xla gpu-check peers reproduce
+.PHONY: bench-assets bench-written bench-flower bench-torch bench-xla gpu-check peers reproduce
 
 benchmarks: build/build.ninja
 	$(BUILD) --target benchmarks
@@ -58,6 +59,9 @@ bench-keras: shared-folder python $(TENSORFLOW_READY)
 
 bench-torch: shared-folder python $(PYTORCH_READY)
 	PYTHONPATH=python "$(PYTORCH_PYTHON)" -m benchmarks.torch_rounds $(EXPERIMENTS) $(BENCH_FLAGS)
+
+bench-assets: all python $(PYTORCH_READY)
+	PYTHONPATH=python "$(PYTORCH_PYTHON)" -m benchmarks.assets $(BENCH_FLAGS)
 
 bench-written: shared-folder all python
 	PYTHONPATH=python $(VENV)/bin/python -m benchmarks.written $(EXPERIMENTS) $(BENCH_FLAGS)

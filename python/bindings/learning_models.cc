@@ -1,10 +1,12 @@
 // Models: the built-in ones, and those that Python has traced into computations.
 #include "bindings/learning.h"
 
+#include "hansa/formats/asset.h"
 #include "hansa/learning/constants.h"
 #include "hansa/learning/constraints.h"
 #include "hansa/learning/first_naming.h"
 #include "hansa/learning/model_parts.h"
+#include "hansa/learning/precision.h"
 #include "hansa/learning/read_layouts.h"
 #include "hansa/learning/sequential.h"
 #include "hansa/local/leafwise.h"
@@ -114,6 +116,25 @@ void bind_layers(nb::module_& m) {
         });
 }
 
+/// One copy of the array's elements, which may have any strides. For `bfloat16` they are the bits.
+Tensor asset_of(nb::handle array, const Shape& shape, bool bfloat16) {
+  const DType dtype = dtype_from_python(array.attr("dtype"));
+  if (bfloat16 && dtype != DType::kUInt16)
+    throw TypeError("the bits of bfloat16 are uint16, not {}", dtype);
+  if (!is_real(dtype)) return make_asset(tensor_from_python(array).reshaped(shape));
+  Tensor tensor(bfloat16 ? DType::kBFloat16 : dtype, shape);
+  if (tensor.size() == 0) return tensor;
+  const nb::object memory =
+      nb::steal(PyMemoryView_FromMemory(static_cast<char*>(tensor.mutable_raw()),
+                                        static_cast<Py_ssize_t>(tensor.bytes()), PyBUF_WRITE));
+  if (!memory) throw nb::python_error();
+  const nb::module_ numpy = nb::module_::import_("numpy");
+  numpy.attr("copyto")(
+      numpy.attr("frombuffer")(memory, dtype_to_python(dtype)).attr("reshape")(array.attr("shape")),
+      array);
+  return make_asset(std::move(tensor));
+}
+
 void bind_constants(nb::module_& m) {
   using Sizes = std::vector<int64_t>;
   nb::class_<Layout>(m, "Layout")
@@ -130,11 +151,23 @@ void bind_constants(nb::module_& m) {
       });
   nb::class_<Constants>(m, "Constants")
       .def(nb::init<>())
-      .def("add",
-           [](Constants& all, const std::string& name, nb::handle laid, const Layout& layout,
-              const Sizes& shape) {
-             all.tensors[name] = {tensor_from_python(laid), layout, Shape(shape)};
-           })
+      .def(
+          "add",
+          [](Constants& all, const std::string& name, nb::handle laid, const Layout& layout,
+             const Sizes& shape, bool bfloat16) {
+            const Shape own(shape);
+            all.tensors[name] = {asset_of(laid, layout.is_plain() ? own : layout.shape, bfloat16),
+                                 layout, own};
+          },
+          "name"_a, "laid"_a, "layout"_a, "shape"_a, "bfloat16"_a = false)
+      .def_static(
+          "unnamed",
+          [](nb::handle array, const GraphBuilder& graph, bool bfloat16) {
+            return graph.constant(
+                asset_of(array, Shape(nb::cast<Sizes>(array.attr("shape"))), bfloat16));
+          },
+          "array"_a, "graph"_a, "bfloat16"_a = false,
+          "A frozen tensor that no file of weights has. Equal ones share their elements.")
       .def("add_alias", [](Constants& all, const std::string& alias,
                            const std::string& name) { all.aliases[alias] = name; })
       .def("laid", [](const Constants& all, const std::string& name, const GraphBuilder& graph) {
@@ -161,6 +194,11 @@ void bind_learning_models(nb::module_& m) {
       .def_prop_ro("weights", [](const Model& model) { return model.weights; })
       .def_prop_ro("batch", [](const Model& model) { return model.batch; })
       .def_ro("weight_names", &Model::weight_names)
+      .def_prop_rw(
+          "token_rules", [](const Model& model) { return to_json(model.tokens); },
+          [](Model& model, const std::string& json) {
+            model.tokens = data::parse_token_rules(json);
+          })
       .def("totals_type", totals_type)
       .def("constraining", constraining)
       .def("step",
@@ -180,6 +218,7 @@ void bind_learning_models(nb::module_& m) {
         "initial_totals"_a, "step"_a, "finalize"_a, "predict"_a.none(), "constraints"_a,
         "unreached"_a, "ignored_label"_a.none(), "layouts"_a = std::vector<Layout>(),
         "constants"_a.none() = nb::none());
+  m.def("in_bfloat16", in_bfloat16, "model"_a);
   nb::enum_<Loss> losses(m, "Loss");
   for (const LossDef& loss : loss_defs()) losses.value(loss.name.c_str(), loss.loss);
   m.def("metric_of_loss", [](Loss loss) { return std::string(definition_of(loss).metric()); });

@@ -2,9 +2,11 @@
 #include <nanobind/stl/filesystem.h>
 
 #include "bindings/common.h"
+#include "bindings/ranks.h"
 #include "hansa/base/nesting.h"
 #include "hansa/formats/archive.h"
 #include "hansa/formats/value_format.h"
+#include "hansa/program/lent_model_file.h"
 #include "hansa/program/model_file.h"
 #include "hansa/program/settings/settings_file.h"
 #include "hansa/program/stored_experiment.h"
@@ -103,7 +105,15 @@ void bind_program(nb::module_& module) {
           return to_setting(spelling, value, origin);
         });
       });
-  module.def("write_model_file", program::write_model_file);
+  module.def("write_model_file", program::write_model_file, nb::call_guard<Running>());
+  nb::class_<program::LentModelFile>(module, "LentModelFile")
+      .def("__init__",
+           [](program::LentModelFile* self, const fs::path& path, const learning::Model& model) {
+             const std::shared_ptr<Ranks> ranks = current_ranks();
+             const Running running;
+             new (self) program::LentModelFile(path, model, ranks.get());
+           })
+      .def("write_assets", &program::LentModelFile::write_assets, nb::call_guard<Running>());
 
   module.def("write_archive", write_archive, nb::call_guard<Running>());
   module.def("read_archive", read_archive, nb::call_guard<Running>(), "None if it is damaged.");

@@ -58,10 +58,19 @@ struct Console {
   std::ostream warnings{&warner};
 };
 
+/// NumPy has no bfloat16 of its own, and float32 holds each value exactly.
+Tensor widened(const Tensor& tensor) {
+  if (tensor.dtype() != DType::kBFloat16) return tensor;
+  Tensor wide(DType::kFloat32, tensor.shape());
+  std::ranges::transform(tensor.values<BFloat16>(), wide.mutable_data<float>(),
+                         [](BFloat16 value) { return static_cast<float>(value); });
+  return wide;
+}
+
 std::map<std::string, Tensor> by_name(const Value& weights) {
   std::map<std::string, Tensor> tensors;
   for (size_t index = 0; index < weights.size(); ++index)
-    tensors.emplace(weights.name(index), weights[index].tensor());
+    tensors.emplace(weights.name(index), widened(weights[index].tensor()));
   return tensors;
 }
 

@@ -71,6 +71,7 @@ TEST(Version2, AddsTheseFields) {
   EXPECT_EQ(parsed<ToSite>("3a030a0170").inquiry().program(), "p");
   EXPECT_TRUE(parsed<ToSite>("12026001").task().may_repeat());
   EXPECT_EQ(parsed<FromSite>("32021005").refusal().kind(), wire::Refusal::MEASURED);
+  EXPECT_EQ(parsed<FromSite>("3a030a0168").assets_wanted().hashes(0), "h");
 }
 
 TEST(Version1, ProgramHash) {

@@ -144,9 +144,10 @@ class Request:
         self._tracer: Tracer | None = None
         self._clients: _clients.Clients | None = None
         self._take_clients(scratch, is_served)
+        self._is_served = is_served
+        self._model_file: _core.program.LentModelFile | None = None
         if (model := arguments.get("model")) is not None:
             self._take_model(model, scratch / _core.run.MODEL_FILE)
-        self._is_served = is_served
         # Whether `eager=True` was given, and has not met an algorithm that it applies to.
         self._has_idle_eager = bool(arguments.get("eager"))
         if isinstance(algorithm := arguments.get("algorithm"), RoundAlgorithm):
@@ -169,7 +170,8 @@ class Request:
                     raise TypeError(f"{name}= goes with clients=")
 
     def close(self) -> None:
-        """Ends the processes of any plain clients."""
+        """Ends the processes of any plain clients, and lets go of the model's file."""
+        self._model_file = None
         if self._clients is not None:
             self._clients.close()
 
@@ -181,10 +183,10 @@ class Request:
         lowered = lower_model(model)
         self.batch_type = lowered.batch_type
         self._layout = WeightsLayout(lowered.weights_type, lowered.native.weight_names)
-        _core.program.write_model_file(file, lowered.native)
-        if _ranks.size() > 1:
-            # Each rank's module has drawn weights of its own.
-            file.write_bytes(_ranks.broadcast(file.read_bytes()))
+        # Each rank's module has drawn weights of its own, and the file has rank 0's.
+        self._model_file = _core.program.LentModelFile(file, lowered.native)
+        if self._is_served:
+            self._model_file.write_assets()
         self.given.set_model(file)
 
     def given_for(self, algorithm: Any) -> _core.run.Given:

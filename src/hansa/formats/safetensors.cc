@@ -10,6 +10,7 @@
 #include "hansa/base/file.h"
 #include "hansa/formats/archive.h"
 #include "hansa/formats/json_file.h"
+#include "hansa/formats/safetensors_header.h"
 
 namespace hansa {
 namespace {
@@ -77,7 +78,7 @@ Extent read_extent(const std::string& name, const nlohmann::json& entry) {
   return {offsets[0], offsets[1], name, spec};
 }
 
-Safetensors read_content(InputFile& file) {
+SafetensorsHeader read_header(InputFile& file) {
   uint64_t length = 0;
   const int64_t after_length = file.size() - static_cast<int64_t>(sizeof length);
   if (after_length >= 0) file.read(&length, sizeof length);
@@ -92,7 +93,7 @@ Safetensors read_content(InputFile& file) {
   file.read(text.data(), text.size());
   const nlohmann::json header = parse_shallow_json(text);
 
-  Safetensors content;
+  SafetensorsHeader content;
   std::vector<Extent> extents;
   for (const auto& entry : header.get_ref<const nlohmann::json::object_t&>()) {
     if (entry.first != kMetadataKey) {
@@ -113,15 +114,36 @@ Safetensors read_content(InputFile& file) {
     throw ValueError("the header describes {} bytes of tensors, but the file has {}{}", end,
                      present, present < end ? "; it is cut off" : "");
   }
-  for (const Extent& extent : extents) {
-    Tensor tensor(extent.spec.dtype, extent.spec.shape);
-    read_elements(file, tensor);
-    content.tensors.emplace(extent.name, std::move(tensor));
-  }
+  for (const Extent& extent : extents)
+    content.entries.push_back({extent.name, extent.spec, file.size() - end + extent.begin});
   return content;
 }
 
 }  // namespace
+
+SafetensorsHeader read_safetensors_header(const std::filesystem::path& path, InputFile& file) {
+  return with_json_context(path, [&] { return read_header(file); });
+}
+
+std::string safetensors_header(const std::vector<std::pair<std::string, TensorSpec>>& tensors,
+                               const std::map<std::string, std::string>& metadata,
+                               size_t alignment) {
+  nlohmann::json header;
+  header[kMetadataKey] = metadata;
+  size_t offset = 0;
+  for (const auto& [name, spec] : tensors) {
+    const size_t end = offset + spec.shape.elements() * size_of(spec.dtype);
+    header[name] = {{"dtype", dtype_name(name, spec.dtype)},
+                    {"shape", spec.shape.to_vector()},
+                    {"data_offsets", {offset, end}}};
+    offset = end;
+  }
+  std::string text = header.dump();
+  uint64_t length = text.size();
+  length = (sizeof length + length + alignment - 1) / alignment * alignment - sizeof length;
+  text.resize(length, ' ');
+  return std::string(reinterpret_cast<const char*>(&length), sizeof length) + text;
+}
 
 void write_safetensors(const std::filesystem::path& path,
                        const std::map<std::string, Tensor>& tensors,
@@ -133,22 +155,13 @@ void write_safetensors(const std::filesystem::path& path,
     return size_of(a.second.dtype()) > size_of(b.second.dtype());
   });
 
-  nlohmann::json header;
-  header[kMetadataKey] = metadata;
-  size_t offset = 0;
-  for (const auto& [name, tensor] : ordered) {
-    header[name] = {{"dtype", dtype_name(name, tensor.dtype())},
-                    {"shape", tensor.shape().to_vector()},
-                    {"data_offsets", {offset, offset + tensor.bytes()}}};
-    offset += tensor.bytes();
-  }
-  std::string text = header.dump();
-  text.resize((text.size() + 7) / 8 * 8, ' ');
-  const uint64_t length = text.size();
+  std::vector<std::pair<std::string, TensorSpec>> specs;
+  specs.reserve(ordered.size());
+  for (const auto& [name, tensor] : ordered) specs.emplace_back(name, tensor.spec());
+  const std::string header = safetensors_header(specs, metadata, 8);
 
   write_atomically(path, [&](OutputFile& file) {
-    file.write({reinterpret_cast<const char*>(&length), sizeof length});
-    file.write(text);
+    file.write(header);
     for (const auto& entry : ordered) {
       file.write({static_cast<const char*>(entry.second.raw()), entry.second.bytes()});
     }
@@ -157,7 +170,16 @@ void write_safetensors(const std::filesystem::path& path,
 
 Safetensors read_safetensors(const std::filesystem::path& path) {
   InputFile file(path);
-  return with_json_context(path, [&] { return read_content(file); });
+  return with_json_context(path, [&] {
+    SafetensorsHeader header = read_header(file);
+    Safetensors content{.metadata = std::move(header.metadata)};
+    for (const SafetensorsHeader::Entry& entry : header.entries) {
+      Tensor tensor(entry.spec.dtype, entry.spec.shape);
+      read_elements(file, tensor);
+      content.tensors.emplace(entry.name, std::move(tensor));
+    }
+    return content;
+  });
 }
 
 }  // namespace hansa

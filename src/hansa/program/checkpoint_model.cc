@@ -175,17 +175,16 @@ Value exported_tensors(const SavedModelOptions& options, const std::optional<std
   Value weights = read_weights(options, [&] { return read_experiment(settings()); });
   const bool has_settings =
       names_experiment || (!run.empty() && fs::exists(run / layout::kExperiment));
+  // A safetensors file has its frozen tensors already.
+  const std::optional<learning::Model> whole = has_settings && (client || is_checkpoint_file(model))
+                                                   ? model_in_file(settings(), run, notices)
+                                                   : std::nullopt;
   if (client) {
     weights = own_weights_of(*client, options, notices);
   } else if (has_settings) {
     check_model_is_shared(read_traits(settings().get("train", Setting::Table())), model);
   }
-  // A safetensors file has its frozen tensors already.
-  if (has_settings && (client || is_checkpoint_file(model))) {
-    if (const auto whole = model_in_file(settings(), run, notices))
-      weights = saved_tensors(*whole, weights, notices);
-  }
-  return weights;
+  return whole ? saved_tensors(*whole, weights, notices) : weights;
 }
 
 Value read_weights(const SavedModelOptions& options,

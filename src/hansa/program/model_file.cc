@@ -8,10 +8,13 @@
 #include "hansa/base/limits.h"
 #include "hansa/data/fields.h"
 #include "hansa/formats/archive.h"
-#include "hansa/formats/computation_format.h"
+#include "hansa/formats/asset_references.h"
+#include "hansa/learning/constants.h"
 #include "hansa/learning/model_parts.h"
+#include "hansa/program/asset_places.h"
+#include "hansa/program/lent_model_file.h"
+#include "hansa/program/model_assets.h"
 #include "hansa/program/model_bytes.h"
-#include "hansa/program/shared_constants.h"
 
 namespace hansa::program {
 namespace {
@@ -20,6 +23,10 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kMagic = "HANSAMDL";
 constexpr uint32_t kVersion = 2;
+/// Up to here, a model stays one file.
+constexpr int64_t kMostInnerBytes = int64_t{16} << 20;
+constexpr uint64_t kHasIgnoredLabel = 1;
+constexpr uint64_t kHasTokenRules = 2;
 
 /// What an experiment needs of any model.
 void check_model(const learning::Model& model) {
@@ -51,31 +58,35 @@ void check_model(const learning::Model& model) {
 
 using namespace model_bytes;
 
-void take_rules(std::string_view& left, learning::ModelParts& parts) {
+void take_rules(std::string_view& left, const ModelAssets& assets, learning::ModelParts& parts) {
   for (auto count = take_number<uint64_t>(left); count > 0; --count) {
     const std::string name(take_text(left));
-    parts.constraints.emplace(name, Computation(deserialize_computation(take_text(left))));
+    parts.constraints.emplace(name, assets.read(take_text(left)));
   }
   std::set<std::string> unreached;
   for (auto count = take_number<uint64_t>(left); count > 0; --count)
     unreached.emplace(take_text(left));
   parts.unreached = [unreached] { return unreached; };
-  const auto labels = take_number<uint64_t>(left);
-  if (labels > 1) throw ValueError("it has {} ignored labels", labels);
-  if (labels == 1) parts.ignored_label = take_number<int64_t>(left);
+  const auto flags = take_number<uint64_t>(left);
+  if (flags > (kHasIgnoredLabel | kHasTokenRules)) throw ValueError("it has the flags {}", flags);
+  if ((flags & kHasIgnoredLabel) != 0) parts.ignored_label = take_number<int64_t>(left);
+  if ((flags & kHasTokenRules) != 0) parts.tokens = data::parse_token_rules(take_text(left));
 }
 
-void add_rules(std::string& bytes, const learning::ModelParts& parts) {
+void add_rules(std::string& bytes, ModelAssets& assets, const learning::ModelParts& parts) {
   add_number<uint64_t>(bytes, parts.constraints.size());
   for (const auto& [name, constraint] : parts.constraints) {
     add_text(bytes, name);
-    add_text(bytes, serialize_computation(constraint.expr()));
+    add_text(bytes, assets.write(constraint));
   }
   const auto unreached = parts.unreached ? parts.unreached() : std::set<std::string>();
   add_number<uint64_t>(bytes, unreached.size());
   for (const std::string& name : unreached) add_text(bytes, name);
-  add_number<uint64_t>(bytes, parts.ignored_label ? 1 : 0);
+  const bool has_tokens = !parts.tokens.tensors.empty();
+  add_number<uint64_t>(
+      bytes, (parts.ignored_label ? kHasIgnoredLabel : 0) | (has_tokens ? kHasTokenRules : 0));
   if (parts.ignored_label) add_number(bytes, *parts.ignored_label);
+  if (has_tokens) add_text(bytes, to_json(parts.tokens));
 }
 
 void add_layout(std::string& bytes, const learning::Layout& layout) {
@@ -90,7 +101,7 @@ learning::Layout take_layout(std::string_view& left) {
   return {runs, {order.begin(), order.end()}, Shape(take_list(left))};
 }
 
-void add_tensors(std::string& bytes, const learning::ModelParts& parts,
+void add_tensors(std::string& bytes, ModelAssets& assets, const learning::ModelParts& parts,
                  const learning::Constants& constants) {
   add_number<uint64_t>(bytes, parts.layouts.size());
   for (const learning::Layout& layout : parts.layouts) add_layout(bytes, layout);
@@ -99,7 +110,7 @@ void add_tensors(std::string& bytes, const learning::ModelParts& parts,
     add_text(bytes, name);
     add_layout(bytes, constant.layout);
     add_list(bytes, constant.shape.to_vector());
-    add_text(bytes, serialize_computation(computation_of(constant.laid).expr()));
+    add_text(bytes, assets.write(computation_of(constant.laid)));
   }
   add_number<uint64_t>(bytes, constants.aliases.size());
   for (const auto& [alias, name] : constants.aliases) {
@@ -108,7 +119,7 @@ void add_tensors(std::string& bytes, const learning::ModelParts& parts,
   }
 }
 
-void take_tensors(std::string_view& left, learning::ModelParts& parts) {
+void take_tensors(std::string_view& left, const ModelAssets& assets, learning::ModelParts& parts) {
   for (auto count = take_number<uint64_t>(left); count > 0; --count)
     parts.layouts.push_back(take_layout(left));
   auto constants = std::make_shared<learning::Constants>();
@@ -116,7 +127,7 @@ void take_tensors(std::string_view& left, learning::ModelParts& parts) {
     learning::Constant& constant = constants->tensors[std::string(take_text(left))];
     constant.layout = take_layout(left);
     constant.shape = Shape(take_list(left));
-    constant.laid = tensor_of(Computation(deserialize_computation(take_text(left))));
+    constant.laid = tensor_of(assets.read(take_text(left)));
   }
   for (auto count = take_number<uint64_t>(left); count > 0; --count) {
     std::string& name = constants->aliases[std::string(take_text(left))];
@@ -125,8 +136,8 @@ void take_tensors(std::string_view& left, learning::ModelParts& parts) {
   parts.constants = std::move(constants);
 }
 
-learning::Model take_model(std::string_view left, uint32_t version) {
-  const auto next = [&] { return Computation(deserialize_computation(take_text(left))); };
+learning::Model take_model(std::string_view left, uint32_t version, const ModelAssets& assets) {
+  const auto next = [&] { return assets.read(take_text(left)); };
   const Computation weights = next();
   const Computation totals = next();
   const Computation training = next();
@@ -138,20 +149,11 @@ learning::Model take_model(std::string_view left, uint32_t version) {
                              .finalize = finalize};
   const std::string_view prediction = take_text(left);
   if (version >= 2) {
-    take_rules(left, parts);
-    take_tensors(left, parts);
+    take_rules(left, assets, parts);
+    take_tensors(left, assets, parts);
   }
-  const auto whole = [&](const Computation& part) {
-    return parts.constants ? with_constants(part, *parts.constants) : part;
-  };
-  parts.step = [trains = whole(training), measures = whole(evaluation)](bool is_training) {
-    return is_training ? trains : measures;
-  };
-  if (!prediction.empty()) {
-    parts.predict = [predict = whole(Computation(deserialize_computation(prediction)))] {
-      return predict;
-    };
-  }
+  parts.step = [=](bool is_training) { return is_training ? training : evaluation; };
+  if (!prediction.empty()) parts.predict = [predict = assets.read(prediction)] { return predict; };
   while (!left.empty()) parts.weight_names.emplace_back(take_text(left));
   // Runs on a file of version 1 go on with the draws that they had.
   parts.keeps_draws = version >= 2;
@@ -175,34 +177,40 @@ void check_is_model_file(const fs::path& path) {
       path.string());
 }
 
-}  // namespace
-
-std::string serialize_model(const learning::Model& model) {
+/// If its assets take more than `most_inner_bytes`, they go to `apart`.
+std::string serialize(const learning::Model& model, int64_t most_inner_bytes, Assets& apart) {
   check_model(model);
   const learning::ModelParts parts = learning::take_apart(model);
-  std::string bytes(kMagic);
-  add_number(bytes, kVersion);
+  std::string bytes;
+  ModelAssets assets;
   const learning::Constants constants = parts.constants ? *parts.constants : learning::Constants();
-  const auto text_of = [&](const Computation& part) {
-    return serialize_computation(without_constants(part, constants).expr());
-  };
   for (const Computation& part : {parts.initial_weights, parts.initial_totals})
-    add_text(bytes, serialize_computation(part.expr()));
-  for (const bool training : {true, false}) add_text(bytes, text_of(parts.step(training)));
-  add_text(bytes, serialize_computation(parts.finalize.expr()));
-  add_text(bytes, parts.predict ? text_of(parts.predict()) : "");
-  add_rules(bytes, parts);
-  add_tensors(bytes, parts, constants);
+    add_text(bytes, assets.write(part));
+  for (const bool training : {true, false}) add_text(bytes, assets.write(parts.step(training)));
+  add_text(bytes, assets.write(parts.finalize));
+  add_text(bytes, parts.predict ? assets.write(parts.predict()) : "");
+  add_rules(bytes, assets, parts);
+  add_tensors(bytes, assets, parts, constants);
   for (const std::string& name : parts.weight_names) add_text(bytes, name);
+  std::string start(kMagic);
+  add_number(start, kVersion);
+  assets.add_list(start, most_inner_bytes, apart);
+  bytes.insert(0, start);
   add_number(bytes, extend_checksum(0, bytes));
-  if (std::ssize(bytes) > limits::kMessageBytes) {
-    throw LimitError("the model takes {} bytes, and a model file may have {}", bytes.size(),
-                     limits::kMessageBytes);
-  }
   return bytes;
 }
 
-ModelFile parse_model(std::string_view bytes) {
+template <typename Take>
+auto or_invalid(const Take& take) {
+  try {
+    return take();
+  } catch (const Error& error) {
+    throw ValueError("not a valid model file: {}", error.what());
+  }
+}
+
+/// `open` gives the assets that are not among the bytes.
+ModelFile parse(std::string_view bytes, const std::function<Assets(const AssetSpecs&)>& open) {
   if (!kMagic.starts_with(bytes.substr(0, kMagic.size())))
     throw ValueError("this is not a model file");
   uint32_t checksum = 0;
@@ -220,21 +228,53 @@ ModelFile parse_model(std::string_view bytes) {
         "Hansa that wrote it",
         version, kVersion);
   }
-  try {
-    return {take_model(left, version), checksum};
-  } catch (const Error& error) {
-    throw ValueError("not a valid model file: {}", error.what());
+  ModelAssets assets;
+  const Assets apart =
+      version >= 2 ? open(or_invalid([&] { return assets.take_list(left); })) : Assets();
+  assets.add(apart);
+  return {or_invalid([&] { return take_model(left, version, assets); }), checksum, apart};
+}
+
+}  // namespace
+
+std::string serialize_model(const learning::Model& model) {
+  Assets none;
+  return serialize(model, INT64_MAX, none);
+}
+
+std::string serialize_model(const learning::Model& model, Assets& apart) {
+  std::string bytes = serialize(model, kMostInnerBytes, apart);
+  if (std::ssize(bytes) > limits::kMessageBytes) {
+    throw LimitError("the model takes {} bytes without its frozen tensors, and may have {}",
+                     bytes.size(), limits::kMessageBytes);
   }
+  return bytes;
+}
+
+ModelFile parse_model(std::string_view bytes) {
+  return parse(bytes, [](const AssetSpecs& specs) {
+    Assets assets = held_assets(specs);
+    if (assets.size() == specs.size()) return assets;
+    throw ValueError("its frozen tensors are in the file {} beside it; use read_model_file",
+                     name_for_assets(specs));
+  });
 }
 
 void write_model_file(const fs::path& path, const learning::Model& model) {
-  write_whole_file(path, serialize_model(model));
+  Assets apart;
+  const std::string bytes = serialize_model(model, apart);
+  keep_assets_beside(path, apart);
+  write_whole_file(path, bytes);
 }
 
 ModelFile read_model_file(const fs::path& path) {
   check_is_model_file(path);
   const std::string bytes = read_small_file(path, limits::kMessageBytes);
-  return with_context([&] { return path.string(); }, [&] { return parse_model(bytes); });
+  const auto open = [&](const AssetSpecs& specs) {
+    std::optional<Assets> lent = LentModelFile::assets_of(path);
+    return lent ? *std::move(lent) : open_assets_beside(path, specs);
+  };
+  return with_context([&] { return path.string(); }, [&] { return parse(bytes, open); });
 }
 
 }  // namespace hansa::program

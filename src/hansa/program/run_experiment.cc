@@ -5,6 +5,7 @@
 #include "hansa/backends/xla/pjrt/client.h"
 #include "hansa/base/version.h"
 #include "hansa/engine/engine_chooser.h"
+#include "hansa/program/asset_places.h"
 #include "hansa/program/identify.h"
 #include "hansa/program/outputs.h"
 #include "hansa/program/settings/run_settings.h"
@@ -222,6 +223,7 @@ RunEnd lead(const Experiment& experiment, const RunOptions& options, std::ostrea
   write_atomically(folder.unfinished() / layout::kExperiment,
                    fmt::format("# As Hansa {} ran it.\n{}", version(), run.text));
   write_atomically(folder.unfinished() / layout::kEncoding, to_json(training.data().encoding));
+  keep_assets_of_run(folder.unfinished(), folder.path(), kept_assets(run.experiment));
   for (const KeptFile& file : run.kept)
     write_atomically(folder.unfinished() / file.name, file.bytes);
   write_run_record(folder.unfinished(), shown_record(record, run));

@@ -81,6 +81,16 @@ std::vector<KeptFile> kept_files(const Experiment& experiment) {
   return files;
 }
 
+Assets kept_assets(const Experiment& experiment) {
+  const std::shared_ptr<Tracing>& tracing = experiment.train.tracing;
+  Assets assets = tracing ? tracing->assets() : Assets();
+  const std::optional<ModelFile>& file = experiment.model.file;
+  // With all of the model's, the run's file can be a link to the model's.
+  if (file && (!assets.empty() || names_kept_file(experiment.settings["model"]["path"])))
+    assets.insert(file->assets.begin(), file->assets.end());
+  return assets;
+}
+
 Setting resolve(const Experiment& experiment, const std::vector<KeptFile>& kept) {
   Setting resolved = without(experiment.settings.resolved(), {"sweep"});
   // A caller in C++ may have changed them.

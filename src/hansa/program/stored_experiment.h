@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "hansa/formats/asset.h"
 #include "hansa/program/experiment.h"
 
 namespace hansa::program {
@@ -26,6 +27,8 @@ struct KeptFile {
 };
 /// Call it once the experiment's algorithm has been made.
 std::vector<KeptFile> kept_files(const Experiment& experiment);
+/// Those that these files refer to.
+Assets kept_assets(const Experiment& experiment);
 /// Whether the setting names one, which the run reads whole before it touches its folder.
 bool names_kept_file(const Setting& path);
 

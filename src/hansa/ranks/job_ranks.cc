@@ -13,6 +13,7 @@
 #include "hansa/formats/computation_format.h"
 #include "hansa/ranks/directory.h"
 #include "hansa/ranks/meeting.h"
+#include "hansa/ranks/shared_assets.h"
 #include "hansa/ranks/shared_call.h"
 
 namespace hansa::internal {
@@ -52,6 +53,7 @@ class JobRanks final : public Ranks {
   void leave() override { job_->post.close(); }
   int threads() const override { return threads_; }
   uint64_t next_key() override { return derive_key(key_, keys_drawn_++); }
+  Assets share_assets(const Assets& assets) override;
   Value run(const SharedCall& call) override { return run_on_ranks(*job_, call); }
   std::unique_ptr<StateDirectory> make_directory(Post::Service read) const override {
     return std::make_unique<Directory>(job_, std::move(read));
@@ -85,6 +87,17 @@ Value JobRanks::broadcast(const Value& value) {
     return Message{.text = serialize_type(type), .tensors = flatten(value, type)};
   });
   return rank() == 0 ? value : unflatten(verdict.tensors, deserialize_type(verdict.text));
+}
+
+Assets JobRanks::share_assets(const Assets& assets) {
+  Assets shared;
+  Meeting::hold(*job_, [&](Meeting& meeting) {
+    meeting.open({.text = "the sharing of a model"});
+    shared = internal::share_assets(meeting, assets);
+    meeting.open({.text = "the end of the sharing of a model"});
+    return Message();
+  });
+  return shared;
 }
 
 void JobRanks::together(const std::function<void()>& body) {

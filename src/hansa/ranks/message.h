@@ -25,6 +25,7 @@ struct Message {
     kVerdict,
     // Within a meeting, between any two.
     kSubtree,
+    kAssets,
     // At any time.
     kQuestion,
     kAnswer,

@@ -3,8 +3,10 @@
 #include <bit>
 
 #include "hansa/base/random.h"
+#include "hansa/formats/asset_references.h"
 #include "hansa/formats/computation_format.h"
 #include "hansa/ranks/placement.h"
+#include "hansa/ranks/shared_assets.h"
 #include "hansa/ranks/shared_stage.h"
 
 namespace hansa::internal {
@@ -14,13 +16,16 @@ using compiler::ValueId;
 
 int64_t digest_of(const Expr& computation, const LoadedProgram& loaded) {
   const std::hash<std::string> hash;
+  Assets assets;
+  const Expr referring = without_assets(computation, assets);
   try {
-    return static_cast<int64_t>(hash(serialize_computation(computation)));
+    return static_cast<int64_t>(hash(serialize_computation(referring)));
   } catch (const ValueError&) {
     // It can still be run, as long as it need not be sent.
     uint64_t digest = hash(to_string(loaded.staged));
     for (const GraphProgramPtr& graph : loaded.staged.programs)
       digest = derive_key(digest, graph->fingerprint());
+    for (const auto& entry : assets) digest = derive_key(digest, entry.first);
     return static_cast<int64_t>(digest);
   }
 }
@@ -44,6 +49,7 @@ uint64_t agree(Meeting& meeting, const Expr& computation, const Loader& load, Ag
   const std::vector<Message> openings =
       meeting.open({.text = fmt::format("a call of {}", computation.type()),
                     .numbers = {cohort, agreed.digest}});
+  Assets assets;
   const Message order = meeting.order([&] {
     Message start{.numbers = {static_cast<int64_t>(random_key), agreed.digest}};
     for (size_t rank = 1; rank < openings.size(); ++rank) {
@@ -54,12 +60,13 @@ uint64_t agree(Meeting& meeting, const Expr& computation, const Loader& load, Ag
             rank);
       }
       if (openings[rank].numbers[1] != agreed.digest && start.text.empty())
-        start.text = serialize_computation(computation);
+        start.text = serialize_computation(without_assets(computation, assets));
     }
     return start;
   });
+  if (!order.text.empty()) assets = share_assets(meeting, assets);
   if (order.numbers[1] != agreed.digest)
-    agreed = {load(deserialize_computation(order.text)), order.numbers[1]};
+    agreed = {load(with_assets(deserialize_computation(order.text), assets)), order.numbers[1]};
   return static_cast<uint64_t>(order.numbers[0]);
 }
 

@@ -16,6 +16,8 @@ inline constexpr const char* kLedger = "privacy.ledger";
 /// What came from Python: the model, and the algorithm or the aggregator.
 inline constexpr const char* kTracedModel = "traced.model.hansa";
 inline constexpr const char* kTracedProgram = "traced.program.pb";
+/// The assets of those two. It has no checksum, since each asset has a hash.
+inline constexpr const char* kTracedAssets = "traced.assets.safetensors";
 inline constexpr const char* kCheckpoints = "checkpoints";
 /// In `kCheckpoints`.
 inline constexpr const char* kJournal = "metrics.journal";

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "hansa/formats/asset_references.h"
 #include "hansa/formats/computation_format.h"
 #include "hansa/language/federated.h"
 #include "hansa/learning/compute.h"
@@ -92,8 +93,10 @@ OwnWeights settle_own_weights(Setup& setup, Algorithm& algorithm) {
   const Computation own = known.own_weights
                               ? *known.own_weights
                               : with_local_tensors(setup.model->weights, *local, store->type());
-  OwnWeights result{Value::structure({{"program", serialize_computation(own.expr())},
-                                      {"takes_state", known.own_weights.has_value()}})};
+  Assets assets;
+  const std::string program = serialize_computation(without_assets(own.expr(), assets));
+  OwnWeights result{
+      Value::structure({{"program", program}, {"takes_state", known.own_weights.has_value()}})};
   const bool has_own_tests = tests_training_clients(setup.data);
   for (const std::string& note : notes_on(setup, has_local, has_own_tests)) warn(note);
   if (!setup.privacy || setup.remote) return result;
@@ -120,7 +123,9 @@ bool has_own_weights(const Value& state) {
 Value own_weights_in(const Value& state, const Value& weights, const Value& client,
                      Runtime& runtime) {
   const Value& stored = state[kOwnWeights];
-  const Computation own(deserialize_computation(stored["program"].item<std::string>()));
+  const Expr referring = deserialize_computation(stored["program"].item<std::string>());
+  // Any that it has are the model's, whose file the caller has read.
+  const Computation own(with_assets(referring, held_assets(assets_named_in(referring))));
   const Type& type = own.type().result().member();
   const Value server = stored["takes_state"].item<bool>()
                            ? state["algorithm"]

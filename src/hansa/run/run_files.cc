@@ -39,7 +39,7 @@ std::string describe_plain_damage(const fs::path& folder) {
 
 bool is_run_file_name(std::string_view name) {
   return has_checksum(name) || name == layout::kRecord || name == layout::kDiagnostics ||
-         EventFile::is_own_name(name);
+         name == layout::kTracedAssets || EventFile::is_own_name(name);
 }
 
 std::vector<fs::path> list_run_files(const fs::path& folder) {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -53,6 +54,9 @@ class Ranks {
   virtual int threads() const = 0;
   /// Like `fresh_key`, but each rank draws the same ones.
   virtual uint64_t next_key() = 0;
+  /// Together. Rank 0's assets, by hash. A rank is sent those that it does not hold.
+  virtual std::map<std::string, Tensor> share_assets(
+      const std::map<std::string, Tensor>& assets) = 0;
   /// Together.
   virtual Value run(const internal::SharedCall& call) = 0;
   /// `read` gives other ranks a client's state that this one has announced.

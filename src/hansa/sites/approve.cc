@@ -5,11 +5,14 @@
 
 #include "hansa/base/escape.h"
 #include "hansa/compiler/compile.h"
+#include "hansa/data/packed.h"
+#include "hansa/formats/asset_references.h"
 #include "hansa/formats/computation_format.h"
 #include "hansa/sites/audit_log.h"
 #include "hansa/sites/contribution.h"
 #include "hansa/sites/digest.h"
 #include "hansa/sites/own_client.h"
+#include "hansa/sites/site_assets.h"
 #include "hansa/sites/stream.h"
 
 namespace hansa::sites {
@@ -100,20 +103,28 @@ std::string numbers_sent(const Outflow& flow) {
 
 std::string beside_the_data(const Outflow& flow, const SiteData& site,
                             const data::Encoding& encoding) {
-  size_t rows = 0;
+  data::Examples examples;
   try {
-    rows = read_examples(site, encoding).rows.size();
+    examples = read_examples(site, encoding);
   } catch (const Error& error) {
     return fmt::format("warning: the site's data cannot be read as the program asks: {}\n",
                        printable(error.what()));
   }
+  const size_t rows = examples.rows.size();
   // A category is one number, however it is encoded, and so is the label of a text.
   int64_t width = (encoding.targets ? 0 : 1) + (encoding.weight_column.empty() ? 0 : 1);
   for (const Type& leaf : encoding.targets ? encoding.targets->type.leaves() : std::vector<Type>())
     width += leaf.shape().slice(1).elements();
   for (const data::Feature& feature : encoding.features)
     width += feature.kind == data::Feature::Kind::kCategory ? 1 : feature.width();
-  const double own = static_cast<double>(rows) * static_cast<double>(width);
+  double own = static_cast<double>(rows) * static_cast<double>(width);
+  for (const data::Column& column : examples.table->columns()) {
+    if (!column.padding) continue;
+    // So far, a sequence has counted as one number.
+    for (const int64_t row : examples.rows.values<int64_t>())
+      own += static_cast<double>(
+          data::internal::packed_length(column.values.data<std::string>()[row]) - 1);
+  }
   const double sent = flow.summed + flow.separate;
   std::string text = fmt::format(
       "This site has {} rows, with {:.0f} numbers in those columns. A round sends {:.3g} times as "
@@ -123,6 +134,25 @@ std::string beside_the_data(const Outflow& flow, const SiteData& site,
     text +=
         "warning: one round has room for every row of this site, and masks do not hide a number "
         "to which no other site adds.\n";
+  }
+  return text;
+}
+
+std::string assets_needed(const StagedProgram& program, const AssetSpecs& assets,
+                          const SiteSettings& settings) {
+  const SiteAssets kept(settings.folder);
+  const AssetSpecs missing = kept.missing(assets);
+  std::string text;
+  if (!assets.empty()) {
+    text = fmt::format(
+        "Its frozen tensors take {} megabytes, of which the site has yet to fetch and keep {}.\n",
+        megabytes_of(asset_bytes(assets)), megabytes_of(asset_bytes(missing)));
+  }
+  try {
+    check_fits(program, assets, settings.policy);
+    kept.check_room(missing, settings.policy);
+  } catch (const ValueError& error) {
+    text += fmt::format("warning: {}\n", error.what());
   }
   return text;
 }
@@ -156,19 +186,20 @@ std::string Approval::describe() const {
       program::parse_plain_task(kept_.program.encoding());
   const data::Encoding encoding =
       plain ? data::Encoding() : data::parse_encoding(kept_.program.encoding());
-  const StagedProgram program =
-      compiler::compile(deserialize_computation(kept_.program.computation()));
+  const Expr computation = deserialize_computation(kept_.program.computation());
+  const StagedProgram program = compiler::compile(computation);
   settings_.policy.check_ops(client_ops(program));
   if (!plain) check_site_can_run(settings_, program, plain);
   const Outflow flow = outflow_of(program);
   return fmt::format(
-      "The program {} {}.\n{}{}{}"
+      "The program {} {}.\n{}{}{}{}"
       "The site's policy lets results leave {}.\n"
       "An approval holds for any number of rounds and runs, with any weights and batches.\n"
       "To read the program itself: hansa inspect {}\n",
       hash_, purpose_of(program).only_measures ? "measures, and trains nothing" : "trains a model",
       plain ? asked_of_own_client(*plain) : columns_read(encoding), numbers_sent(flow),
-      plain ? "" : beside_the_data(flow, *settings_.data, encoding), terms_of(settings_.policy),
+      plain ? "" : beside_the_data(flow, *settings_.data, encoding),
+      assets_needed(program, assets_named_in(computation), settings_), terms_of(settings_.policy),
       kept_.file.string());
 }
 

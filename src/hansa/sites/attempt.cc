@@ -2,6 +2,7 @@
 
 #include "hansa/base/random.h"
 #include "hansa/data/remote_clients.h"
+#include "hansa/formats/asset_references.h"
 #include "hansa/formats/computation_format.h"
 #include "hansa/runtime/bundle.h"
 #include "hansa/runtime/tree_reducer.h"
@@ -40,6 +41,18 @@ PieceSource pieces_from(const Stream& stream) {
   return [&stream] { return std::move(*hear(stream, FromSite::kPiece).mutable_piece()); };
 }
 
+void send_tensors(const Tensors& tensors, const Stream& stream) {
+  ToSite message;
+  for (const Tensor& tensor : tensors) {
+    send_tensor(tensor, [&](wire::Piece piece) {
+      *message.mutable_piece() = std::move(piece);
+      stream.send(message);
+    });
+  }
+  message.mutable_end();
+  stream.send(message);
+}
+
 int64_t bytes_of(const TensorSpec& spec) {
   return spec.shape.is_static() ? spec.shape.elements() * static_cast<int64_t>(size_of(spec.dtype))
                                 : kSpareBytes;
@@ -66,7 +79,7 @@ wire::Batching describe(const data::Batching& batching) {
 Offer::Offer(const Computation& computation, const std::string& encoding) {
   ToSite whole;
   wire::Program& program = *whole.mutable_program();
-  program.set_computation(serialize_computation(computation.expr()));
+  program.set_computation(serialize_computation(without_assets(computation.expr(), assets)));
   program.set_encoding(encoding);
   if (whole.ByteSizeLong() > kMostBytesToSite) {
     throw LimitError("the program has {} bytes, without its weights, and a site takes at most {}",
@@ -76,12 +89,23 @@ Offer::Offer(const Computation& computation, const std::string& encoding) {
   message = whole.SerializeAsString();
 }
 
-void Offer::propose(const ToSite& proposal, const Stream& stream) const {
+void Offer::propose(const ToSite& proposal, const Link& link, const Stream& stream) const {
+  if (!assets.empty() && link.version() < 2)
+    throw ValueError("the site's Hansa is too old to fetch the model's frozen tensors; update it");
   stream.send(proposal);
   FromSite answer = hear(stream);
   if (answer.has_program_wanted()) {
     stream.send_bytes(message);
     answer = hear(stream);
+  }
+  for (; answer.has_assets_wanted(); answer = hear(stream)) {
+    Tensors wanted;
+    for (const std::string& name : answer.assets_wanted().hashes()) {
+      const auto found = assets.find(name);
+      if (found == assets.end()) throw ValueError("it wants an asset that the program lacks");
+      wanted.push_back(found->second);
+    }
+    send_tensors(wanted, stream);
   }
   expect(answer, FromSite::kAccepted);
 }
@@ -267,19 +291,11 @@ class Attempt::Stage {
     task.set_state(attempt_.states_[position]);
     ToSite message;
     *message.mutable_task() = std::move(task);
-    attempt_.offer_.propose(message, stream);
+    attempt_.offer_.propose(message, *links_[position], stream);
   }
 
   static wire::Ready have_computed(const Tensors& broadcast, const Stream& stream) {
-    ToSite message;
-    for (const Tensor& tensor : broadcast) {
-      send_tensor(tensor, [&](wire::Piece piece) {
-        *message.mutable_piece() = std::move(piece);
-        stream.send(message);
-      });
-    }
-    message.mutable_end();
-    stream.send(message);
+    send_tensors(broadcast, stream);
     return hear(stream, FromSite::kReady).ready();
   }
 

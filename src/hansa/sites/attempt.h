@@ -2,6 +2,7 @@
 // stage, and aggregates what they send.
 #pragma once
 
+#include "hansa/formats/asset.h"
 #include "hansa/runtime/client_stage.h"
 #include "hansa/sites/manifest.h"
 #include "hansa/sites/serve_settings.h"
@@ -13,13 +14,15 @@ namespace hansa::sites {
 struct Offer {
   Offer(const Computation& computation, const std::string& encoding);
 
-  /// Sends a task or an inquiry, and then the program if the site wants it. Throws `Refused` unless
-  /// the site accepts.
-  void propose(const wire::ToSite& proposal, const Stream& stream) const;
+  /// Sends a task or an inquiry, and then the program and its assets if the site wants them. Throws
+  /// `Refused` unless the site accepts.
+  void propose(const wire::ToSite& proposal, const Link& link, const Stream& stream) const;
 
   /// A serialized `wire::ToSite`.
   std::string message;
   std::string hash;
+  /// Those that it names.
+  Assets assets;
 };
 
 /// What all attempts of a run share.

@@ -23,7 +23,7 @@ std::map<std::string, LinkPtr> Inquiries::willing(const Offer& offer) {
   inquiry.mutable_inquiry()->set_program(offer.hash);
   const Failures failures = switchboard_.converse(
       links, deadline_,
-      [&](size_t /*index*/, const Stream& stream) { offer.propose(inquiry, stream); });
+      [&](size_t index, const Stream& stream) { offer.propose(inquiry, *links[index], stream); });
 
   for (const LinkPtr& link : links) {
     const std::string& site = link->site();

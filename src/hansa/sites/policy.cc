@@ -77,12 +77,15 @@ void add_ops(const compiler::StagedProgram& program, const compiler::Routine& ro
 }  // namespace
 
 Policy read_policy(const Setting& table) {
-  table.allow_keys({"ops", "programs", "megabytes", "seconds", "results", "fewest_sites",
-                    "noise_multiplier", "noised_results", "delta"});
+  table.allow_keys({"ops", "programs", "megabytes", "asset_megabytes", "seconds", "results",
+                    "fewest_sites", "noise_multiplier", "noised_results", "delta"});
   const int64_t machine_megabytes = machine_memory().value_or(MachineMemory()).physical >> 20;
   Policy policy{.memory_bytes = table.get("megabytes", machine_megabytes / 2).integer(1, 1 << 30)
                                 << 20,
                 .seconds = read_seconds(table.get("seconds", 3600))};
+  policy.asset_bytes =
+      table.get("asset_megabytes", 2 * (policy.memory_bytes >> 20)).integer(0, int64_t{1} << 31)
+      << 20;
   if (const Setting* ops = table.find("ops")) policy.ops = read_ops(*ops);
   policy.programs = read_programs(table.get("programs", Setting::Array()));
   policy.delta = read_number(table.get("delta", 1e-5), 1e-100, 0.5);

@@ -27,6 +27,8 @@ struct Policy {
   /// Those that need no approval. Not set means all.
   std::optional<Names> programs = Names();
   int64_t memory_bytes = 0;
+  /// On the disk.
+  int64_t asset_bytes = 0;
   double seconds = 0;
   Results results = Results::kSecure;
   int64_t fewest_sites = 0;

@@ -5,6 +5,8 @@
 
 #include "hansa/base/system.h"
 #include "hansa/compiler/compile.h"
+#include "hansa/data/tokens.h"
+#include "hansa/formats/asset_references.h"
 #include "hansa/formats/computation_format.h"
 #include "hansa/program/settings/settings_file.h"
 #include "hansa/sites/contribution.h"
@@ -14,6 +16,7 @@
 #include "hansa/sites/pieces.h"
 #include "hansa/sites/repeats.h"
 #include "hansa/sites/runner_process.h"
+#include "hansa/sites/site_assets.h"
 #include "hansa/sites/site_call.h"
 #include "hansa/sites/site_noise.h"
 #include "hansa/sites/site_settings.h"
@@ -36,6 +39,15 @@ void limit_memory(int64_t bytes) {
   if (setrlimit(RLIMIT_DATA, &limit) != 0) throw ExecutionError("cannot limit the memory");
 }
 
+/// The system does not count mapped files against that limit, so this takes so many bytes off it.
+void set_aside_memory(int64_t bytes) {
+  rlimit limit{};
+  getrlimit(RLIMIT_DATA, &limit);
+  // Linux takes a limit of zero for none.
+  limit.rlim_cur = limit.rlim_max - std::min<rlim_t>(bytes, limit.rlim_max - 1);
+  if (setrlimit(RLIMIT_DATA, &limit) != 0) throw ExecutionError("cannot limit the memory");
+}
+
 /// For work whose errors may quote the data, or the site's paths. The coordinator is told only
 /// `reason`.
 template <typename Work>
@@ -45,6 +57,9 @@ auto in_private(const char* reason, const Work& work,
     return work();
   } catch (const std::bad_alloc&) {
     throw;
+  } catch (const data::internal::TokenError& error) {
+    throw Declined{fmt::format("its data has {}; the site's own log has the example", error.kind),
+                   error.what(), kind};
   } catch (const std::exception& error) {
     throw Declined{fmt::format("{}; the site's own log has the cause", reason), error.what(), kind};
   }
@@ -106,9 +121,30 @@ class Runner {
     if (!pipe_.send(message.SerializeAsString())) throw LinkLost();
   }
 
+  /// Calls `take` for the pieces from `message` on, which must use up all before their end.
+  void receive_tensors(ToSite message, const std::function<void(const PieceSource&)>& take) const {
+    take([&] {
+      expect(message, ToSite::kPiece);
+      return std::move(*std::exchange(message, receive()).mutable_piece());
+    });
+    expect(message, ToSite::kEnd);
+  }
+
+  Assets open_assets(const AssetSpecs& specs) const {
+    const auto fetch = [&](const std::vector<std::string>& hashes, const auto& take) {
+      FromRunner request;
+      for (const std::string& hash : hashes)
+        request.mutable_message()->mutable_assets_wanted()->add_hashes(hash);
+      send(request);
+      receive_tensors(receive(), take);
+    };
+    return SiteAssets(settings_.folder).open(specs, settings_.policy, fetch);
+  }
+
   void load_program(const std::string& hash) {
     call_.reset();
     program_.reset();
+    set_aside_memory(0);
     FromRunner request;
     request.mutable_message()->mutable_program_wanted();
     send(request);
@@ -122,11 +158,20 @@ class Runner {
       examples_.reset();
       examples_digest_.reset();
     }
-    Program program{hash, compiler::compile(deserialize_computation(given.computation()))};
+    const Expr computation = deserialize_computation(given.computation());
+    Program program{hash, compiler::compile(computation)};
     program.plain = std::move(plain);
     check_site_can_run(settings_, program.staged, program.plain);
     program.ops = client_ops(program.staged);
     settings_.policy.check_ops(program.ops);
+    const AssetSpecs assets = assets_named_in(computation);
+    check_fits(program.staged, assets, settings_.policy);
+    if (!assets.empty()) {
+      program.staged = compiler::compile(with_assets(computation, open_assets(assets)));
+      program.ops = client_ops(program.staged);
+      settings_.policy.check_ops(program.ops);
+      set_aside_memory(asset_bytes(assets));
+    }
     // The coordinator's own graphs are no business of this engine.
     compiler::StagedProgram own = program.staged;
     for (compiler::Stage& stage : own.stages) {
@@ -170,19 +215,16 @@ class Runner {
 
   /// `message` is the first of it.
   Tensors receive_broadcast(const Manifest& manifest, ToSite message) const {
-    const PieceSource next = [&] {
-      expect(message, ToSite::kPiece);
-      return std::move(*std::exchange(message, receive()).mutable_piece());
-    };
     int64_t spare_bytes = settings_.policy.memory_bytes;
     Tensors values;
-    for (const compiler::ValueId id : manifest.broadcast)
-      values.push_back(receive_tensor(program_->staged.values[id].type.spec(), next, spare_bytes));
-    if (program_->plain) {
+    receive_tensors(std::move(message), [&](const PieceSource& next) {
+      for (const compiler::ValueId id : manifest.broadcast)
+        values.push_back(
+            receive_tensor(program_->staged.values[id].type.spec(), next, spare_bytes));
+      if (!program_->plain) return;
       for (const TensorSpec& spec : program_->plain->parameters)
         values.push_back(receive_tensor(spec, next, spare_bytes));
-    }
-    expect(message, ToSite::kEnd);
+    });
     return values;
   }
 

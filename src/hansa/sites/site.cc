@@ -87,7 +87,7 @@ class Site::Job {
       accept();
       ToSite next = inbox_.next();
       if (!next.has_task() && !next.has_inquiry()) {
-        pass_broadcast(std::move(next));
+        pass_tensors(std::move(next));
         compute();
         next = inbox_.next();
       }
@@ -136,6 +136,7 @@ class Site::Job {
       program_ = fetch_program(task_.program(), stream_, inbox_);
       runner_.send(*program_);
       answer = runner_.receive();
+      while (answer.message().has_assets_wanted()) answer = fetch_assets(answer.message());
       site_.folder_.keep_accepted(task_.program(), program_->program());
       program_.reset();
       record("loaded", {{"ops", list_of(answer.ops())}, {"columns", list_of(answer.columns())}});
@@ -144,11 +145,24 @@ class Site::Job {
     stream_.send(answer.message());
   }
 
-  void pass_broadcast(ToSite message) {
+  /// Gives the runner's next message.
+  FromRunner fetch_assets(const FromSite& request) {
+    log("fetching frozen tensors of the model");
+    stream_.send(request);
+    const int64_t bytes = pass_tensors(inbox_.next());
+    FromRunner answer = runner_.receive();
+    record("fetched", {{"assets", list_of(request.assets_wanted().hashes())}, {"bytes", bytes}});
+    return answer;
+  }
+
+  /// Gives the bytes of their elements.
+  int64_t pass_tensors(ToSite message) {
+    int64_t bytes = 0;
     // The coordinator listens again only once it has sent them all.
     std::optional<Declined> declined;
     for (;; message = inbox_.next()) {
       if (!message.has_end()) expect(message, ToSite::kPiece);
+      bytes += std::ssize(message.piece().elements());
       try {
         if (!declined) runner_.send(message);
       } catch (const Declined& thrown) {
@@ -157,6 +171,7 @@ class Site::Job {
       if (message.has_end()) break;
     }
     if (declined) throw Declined(*declined);
+    return bytes;
   }
 
   void compute() {

@@ -9,6 +9,7 @@
 
 namespace hansa::sites {
 
+inline constexpr const char* kAssetsFolder = "assets";
 inline constexpr const char* kAuditFile = "audit.jsonl";
 inline constexpr const char* kLedgerFile = "ledger";
 inline constexpr const char* kStatesFolder = "states";

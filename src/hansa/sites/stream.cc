@@ -48,9 +48,10 @@ void expect(const wire::ToSite& message, wire::ToSite::KindCase kind) {
 }
 
 void expect(const wire::FromSite& message, wire::FromSite::KindCase kind) {
-  expect_kind(message.kind_case(), kind,
-              {"nothing", "a request for the program", "an acceptance", "word that it is ready",
-               "a piece of a tensor", "the end of the tensors", "a refusal"});
+  expect_kind(
+      message.kind_case(), kind,
+      {"nothing", "a request for the program", "an acceptance", "word that it is ready",
+       "a piece of a tensor", "the end of the tensors", "a refusal", "a request for assets"});
 }
 
 // These two do what gRPC's generated code does, for messages of plain bytes.

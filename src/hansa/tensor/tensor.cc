@@ -133,7 +133,8 @@ bool identical(const Tensor& a, const Tensor& b) {
   if (a.dtype() != b.dtype()) return false;
   if (!a.is_valid()) return true;
   if (a.shape() != b.shape()) return false;
-  if (is_plain(a.dtype())) return a.size() == 0 || std::memcmp(a.raw(), b.raw(), a.bytes()) == 0;
+  if (is_plain(a.dtype()))
+    return a.size() == 0 || a.raw() == b.raw() || std::memcmp(a.raw(), b.raw(), a.bytes()) == 0;
   if (a.dtype() == DType::kString) {
     return std::ranges::equal(a.values<std::string>(), b.values<std::string>());
   }

@@ -16,6 +16,8 @@ def save_model_file(model: Any, path: str | os.PathLike[str]) -> None:
     """Saves a model with its loss, its metrics and its initial weights, for `[model] path`.
 
     The file replaces an earlier one only once it is whole. Of several ranks, rank 0 writes it.
+    Frozen tensors of more than 16 MiB in all go to a file `assets-*.safetensors` beside it, which
+    must move with it.
 
     Args:
         model: Whatever a builder takes as its `model_fn`. A batch must be the features, the

@@ -1,11 +1,13 @@
 #include "hansa/program/traced/given.h"
 
 #include "hansa/base/file.h"
+#include "hansa/program/asset_places.h"
 #include "hansa/program/outputs.h"
 #include "hansa/program/settings/python_data.h"
 #include "hansa/program/settings/setting_edits.h"
 #include "hansa/program/settings/settings_file.h"
 #include "hansa/program/site_clients.h"
+#include "hansa/program/stored_experiment.h"
 #include "hansa/program/training.h"
 #include "hansa/run/layout.h"
 
@@ -114,6 +116,7 @@ std::string prepare_for_sites(const Setting& settings, const Given& given,
   for (const Setting& path : paths_in(top)) set_setting(moved, path.key(), path.resolved());
   if (given.tracers.algorithm || given.tracers.aggregator) {
     const Training training(experiment, 1);
+    keep_assets_of_run(folder, folder, kept_assets(experiment));
     write_atomically(folder / layout::kTracedProgram, experiment.train.tracing->bytes());
     set_text(moved, "train.program", folder / layout::kTracedProgram, "");
   }

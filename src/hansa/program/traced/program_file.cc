@@ -1,6 +1,8 @@
 #include "hansa/program/traced/program_file.h"
 
+#include "hansa/formats/asset_references.h"
 #include "hansa/formats/computation_format.h"
+#include "hansa/program/asset_places.h"
 
 namespace hansa::program {
 namespace {
@@ -37,9 +39,7 @@ TracedProgram take_apart(const Expr& file) {
   return program;
 }
 
-}  // namespace
-
-std::string serialize_program(const TracedProgram& program) {
+Expr put_together(const TracedProgram& program) {
   std::vector<Expr> settings;
   for (const auto& [key, value] : program.traced_for)
     settings.push_back(Expr::tuple({text(key), text(value)}));
@@ -59,25 +59,48 @@ std::string serialize_program(const TracedProgram& program) {
   if (program.own_weights) fields.push_back({"own_weights", program.own_weights->expr()});
   if (!program.changes_weights)
     fields.push_back({"changes_weights", Expr::literal(Tensor::scalar(false))});
-  return serialize_computation(Expr::structure(std::move(fields)));
+  return Expr::structure(std::move(fields));
 }
 
-TracedProgram parse_program(std::string_view bytes) {
+template <typename Read>
+auto or_damaged(const Read& read) {
   const auto refuse = [](const std::exception& error) {
     return ValueError("the file is damaged, or is no run's traced program: {}", error.what());
   };
-  int32_t version = 0;
   try {
-    const Expr file = deserialize_computation(bytes);
-    version = file.elements()[file.type().index_of("version")].value().item<int32_t>();
-    if (version == kVersion) return take_apart(file);
+    return read();
   } catch (const Error& error) {
     throw refuse(error);
   } catch (const std::out_of_range& error) {
     throw refuse(error);
   }
-  throw ValueError("the program has format version {}, and this Hansa reads version {}", version,
-                   kVersion);
+}
+
+}  // namespace
+
+std::string serialize_program(const TracedProgram& program) {
+  Assets assets;
+  return serialize_computation(without_assets(put_together(program), assets));
+}
+
+Assets assets_of(const TracedProgram& program) {
+  Assets assets;
+  without_assets(put_together(program), assets);
+  return assets;
+}
+
+TracedProgram parse_program(std::string_view bytes, const std::filesystem::path& file) {
+  const Expr whole = or_damaged([&] { return deserialize_computation(bytes); });
+  const int32_t version = or_damaged(
+      [&] { return whole.elements()[whole.type().index_of("version")].value().item<int32_t>(); });
+  if (version != kVersion) {
+    throw ValueError("the program has format version {}, and this Hansa reads version {}", version,
+                     kVersion);
+  }
+  const AssetSpecs specs = or_damaged([&] { return assets_named_in(whole); });
+  const Expr complete =
+      with_assets(whole, file.empty() ? held_assets(specs) : open_assets_beside(file, specs));
+  return or_damaged([&] { return take_apart(complete); });
 }
 
 }  // namespace hansa::program

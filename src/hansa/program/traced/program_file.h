@@ -3,9 +3,11 @@
 // The file is one of TFF's serialized computations: a struct of `version`, of `traced_for` with a
 // pair of strings for each entry, of `process` with a learning process's four computations and any
 // `initial_client_state`, of `aggregations` with `initialize` and `next` for each, and last of any
-// `own_weights` and `changes_weights`.
+// `own_weights` and `changes_weights`. It names its assets, which are in a file beside it.
 #pragma once
 
+#include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -29,7 +31,10 @@ struct TracedProgram {
 };
 
 std::string serialize_program(const TracedProgram& program);
-/// Throws a `ValueError` if the bytes are damaged, newer or something else.
-TracedProgram parse_program(std::string_view bytes);
+/// Those that its bytes name, by hash.
+std::map<std::string, Tensor> assets_of(const TracedProgram& program);
+/// Its assets are beside `file` or, without one, among those that the process holds. Throws a
+/// `ValueError` if the bytes are damaged, newer or something else, or if an asset is not there.
+TracedProgram parse_program(std::string_view bytes, const std::filesystem::path& file = {});
 
 }  // namespace hansa::program

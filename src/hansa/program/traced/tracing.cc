@@ -74,7 +74,7 @@ const std::vector<std::string>& option_keys() {
 }
 
 std::vector<std::string> with_common_keys(std::vector<std::string> asked) {
-  asked.insert(asked.end(), {"class_weight", "local", "frozen", "per_client_metrics"});
+  asked.insert(asked.end(), {"class_weight", "precision", "local", "frozen", "per_client_metrics"});
   return asked;
 }
 
@@ -90,7 +90,7 @@ std::shared_ptr<Tracing> Tracing::of(const Setting& train, const Tracers& tracer
     with_context([&] { return file->place(); },
                  [&] {
                    tracing->bytes_ = read_small_file(path, limits::kMessageBytes);
-                   tracing->program_ = parse_program(tracing->bytes_);
+                   tracing->program_ = parse_program(tracing->bytes_, path);
                  });
   }
   const Setting* aggregator = train.find("aggregator");

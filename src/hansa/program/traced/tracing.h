@@ -71,6 +71,8 @@ class Tracing : public std::enable_shared_from_this<Tracing> {
   void check_fits() const;
   /// The program's file.
   const std::string& bytes();
+  /// Those that the file names, by hash.
+  std::map<std::string, Tensor> assets() const { return assets_of(program_); }
   /// Whether it has noise, though the run is not private.
   bool has_uncounted_noise() const { return has_uncounted_noise_; }
 
