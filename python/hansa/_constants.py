@@ -63,7 +63,7 @@ def to_array(value: object, dtype: np.dtype[Any] | None = None, wide: bool = Fal
     Python's numbers have no width: they default to 32 bits or, if `wide`, to 64.
     """
     if isinstance(value, (np.ndarray, np.generic)) or hasattr(value, "__array__"):
-        array = np.asarray(value)
+        array = _numpy.as_array(value)
         if dtype is None or array.dtype == dtype:
             return array
         kinds = array.dtype.kind + dtype.kind

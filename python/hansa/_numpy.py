@@ -72,9 +72,19 @@ def kind_of(dtype: np.dtype[Any]) -> str:
     return "f" if dtype.kind == "V" else dtype.kind
 
 
+def as_array(value: Any) -> NDArray[Any]:
+    """One of PyTorch's tensors of bfloat16, which NumPy refuses, becomes float32."""
+    try:
+        return np.asarray(value)
+    except TypeError:
+        if str(getattr(value, "dtype", None)) != "torch.bfloat16":
+            raise
+        return np.asarray(value.float())
+
+
 def dense(value: Any) -> NDArray[Any]:
     """`value` itself if it is an aligned row-major array in this machine's byte order."""
-    array = np.asarray(value)
+    array = as_array(value)
     flags = array.flags
     if flags.c_contiguous and flags.aligned and array.dtype.isnative:
         return array

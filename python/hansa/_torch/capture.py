@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -15,26 +15,24 @@ from torch.fx.experimental import _config
 from torch.utils import _pytree
 
 from hansa._torch import rules, sizes
-from hansa._torch.autograd import check_hooks, reached_parameters
-from hansa._torch.broadcasts import check_broadcasts, show_shapes
+from hansa._torch.autograd import check_hooks
+from hansa._torch.broadcasts import check_broadcasts
 from hansa._torch.constants import stop_at_detach
+from hansa._torch.economies import economical
 from hansa._torch.examples import Example
+from hansa._torch.forms import Form, find_forms
 from hansa._torch.lengths import Lengths
 from hansa._torch.modes import in_mode
-from hansa._torch.outputs import copied, tapping
-from hansa._torch.own_loss import OwnLoss
 from hansa._torch.problems import Problems, place_of
 from hansa._torch.repairs import repaired
+from hansa._torch.replay import SpoiledError
+from hansa._torch.step import Step
+from hansa._torch.synonyms import rename_operators, without_dropout
 from hansa._torch.variable_axes import VariableAxes, is_read_by_columns
 from hansa._torch.versions import check_version
-from hansa._torch.watcher import Watcher
 
 # The example has at least this size, since the export takes a 1 for a constant.
 _EXAMPLE_SIZE = 13
-
-
-class Tensors(list[Any]):
-    """What a metric gives for each tensor to be a result as it is, in place of their mean."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,74 +53,12 @@ class Captured:
     # The names of the parameters to which PyTorch gives a gradient.
     reached: frozenset[str]
     lengths: Lengths
+    forms: Mapping[Any, Form]
 
     @property
     def output(self) -> Any:
         """The node of the module's output, if that is one tensor."""
         return self.outputs if isinstance(self.outputs, torch.fx.Node) else None
-
-
-class _Step(torch.nn.Module):  # type: ignore[misc]
-    def __init__(
-        self, module: Any, loss: Any, metrics: Mapping[str, Any], tree: Any, problems: Problems
-    ) -> None:
-        super().__init__()
-        self.module = module
-        self.loss = loss
-        self.metrics = torch.nn.ModuleList(
-            metric for metric in metrics.values() if isinstance(metric, torch.nn.Module)
-        )
-        self._metrics = dict(metrics)
-        self._tree = tree
-        # The export looks into attributes, but not into a function.
-        self._watcher: Callable[[Any], Watcher] = lambda batch: Watcher(problems, batch)
-        trained = {n for n, p in self.named_parameters(remove_duplicate=False) if p.requires_grad}
-        reached: list[frozenset[str]] = []
-        self._trace_back: Callable[[Any], None] = lambda loss: reached.append(
-            reached_parameters(self, loss, trained, problems)
-        )
-        self.reached: Callable[[], frozenset[str]] = lambda: reached[-1]
-        trees: list[Any] = []
-        self._note_tree: Callable[[Any], None] = lambda tree: trees.append(tree)
-        # That of the outputs and the taps, whose tensors are the last of the results.
-        self.shown_tree: Callable[[], Any] = lambda: trees[-1]
-
-    def forward(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
-        for leaf in leaves[1:]:
-            torch._check(leaf.shape[0] == leaves[0].shape[0])
-        watcher = self._watcher(leaves[0].shape[0])
-        x, y, *weights = _pytree.tree_unflatten(leaves, self._tree)
-        with (
-            watcher.watching("module", self.module, f"x of shape {show_shapes(x)}"),
-            tapping(self.module) as taps,
-        ):
-            labels = self.loss.keywords(y) if isinstance(self.loss, OwnLoss) else {}
-            output = _call_module(self.module, x, labels)
-        shown, tree = _pytree.tree_flatten((copied(output), taps))
-        self._note_tree(tree)
-        given = f"an output of shape {show_shapes(output)} and y of shape {show_shapes(y)}"
-        with watcher.watching("loss", self.loss, given):
-            loss = self.loss(output, y, *weights)
-        if not isinstance(loss, torch.Tensor) or loss.dim() > 0 or not loss.is_floating_point():
-            got = f"{loss.dtype} of rank {loss.dim()}" if torch.is_tensor(loss) else repr(loss)
-            raise TypeError(
-                f"the loss must give a floating-point scalar, but gives {got}. Reduce a loss for "
-                "each example yourself, as in lambda output, y: loss(output, y).mean()"
-            )
-        self._trace_back(loss)
-        results = [loss]
-        for name, metric in self._metrics.items():
-            with watcher.watching(f"metrics.{name}", metric, given):
-                value = metric(output, y)
-                is_raw = isinstance(value, Tensors)
-                results += value if is_raw else [torch.as_tensor(value).float().mean()]
-        return (*results, *shown)
-
-
-def _call_module(module: Any, x: Any, labels: Mapping[str, Any]) -> Any:
-    if isinstance(x, Mapping):
-        return module(**x, **labels)
-    return module(*x, **labels) if isinstance(x, (list, tuple)) else module(x, **labels)
 
 
 def _decompositions() -> Any:
@@ -157,16 +93,34 @@ def _check_sizes(program: Any, lengths: Lengths, axes: VariableAxes, problems: P
         )
 
 
-def _is_same(a: Any, b: Any) -> bool:
-    """Whether two exports of one module compute the same."""
-    if a.graph_module.print_readable(False) != b.graph_module.print_readable(False):
-        return False
-    return a.constants.keys() == b.constants.keys() and all(
-        torch.equal(tensor, b.constants[name]) for name, tensor in a.constants.items()
-    )
+class _Outline:
+    """Of an export. Two of one module are equal if they compute the same."""
+
+    def __init__(self, program: Any, lengths: Lengths) -> None:
+        self._words = program.graph_module.print_readable(False), list(program.constants), lengths
+        self._constants = list(program.constants.values())
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, _Outline)
+            and self._words == other._words
+            and all(map(torch.equal, self._constants, other._constants))
+        )
 
 
-def _describe(step: _Step, program: Any, lengths: Lengths, problems: Problems) -> Captured:
+def _export(step: Step, training: bool, example: list[Any], shapes: Any) -> Any:
+    try:
+        with in_mode(step, training):
+            return torch.export.export(step, (example,), dynamic_shapes=(shapes,), strict=False)
+    except SpoiledError:
+        step.notes().may_replay = False
+    return _export(step, training, example, shapes)
+
+
+def _describe(
+    step: Step, program: Any, graph: Any, lengths: Lengths, problems: Problems
+) -> Captured:
+    """`graph` is the program's, or a copy."""
     # A tied tensor has the first of its names.
     everything = [
         *step.named_parameters(remove_duplicate=False),
@@ -183,7 +137,7 @@ def _describe(step: _Step, program: Any, lengths: Lengths, problems: Problems) -
         if tensor.requires_grad and not (name in named and name.startswith("module.")):
             problems.add(name, None, "only the module's own parameters can be trained")
     updates, results = {}, []
-    given = program.graph.output_node().args[0]
+    given = graph.output_node().args[0]
     for spec, node in zip(program.graph_signature.output_specs, given, strict=True):
         if spec.kind == OutputKind.USER_OUTPUT:
             results.append(node)
@@ -191,12 +145,12 @@ def _describe(step: _Step, program: Any, lengths: Lengths, problems: Problems) -
             updates[named.get(spec.target, [spec.target])[0]] = node
         elif spec.kind not in (OutputKind.USER_INPUT_MUTATION, OutputKind.TOKEN):
             problems.add(spec.target, None, "a step may change only the module's own buffers")
-    tree = step.shown_tree()
+    tree = step.notes().shown_tree
     count = len(results) - tree.num_leaves
     outputs, taps = _pytree.tree_unflatten(results[count:], tree)
-    reached = step.reached()
+    reached, forms = step.notes().reached, find_forms(graph, results[0])
     return Captured(
-        program.graph, tensors, updates, results[:count], outputs, taps, reached, lengths
+        graph, tensors, updates, results[:count], outputs, taps, reached, lengths, forms
     )
 
 
@@ -217,25 +171,23 @@ def capture(
     rows = next(size for size in itertools.count(_EXAMPLE_SIZE) if size not in taken)
     example = [leaf.new_zeros(rows, *leaf.shape[1:]) for leaf in leaves]
     shapes = [dict.fromkeys([0, *own], torch.export.Dim.AUTO) for own in varying]
-    step = _Step(module, loss, metrics, tree, problems)
+    step = Step(module, loss, metrics, tree, problems)
     check_hooks(step, problems)
     captured: dict[bool, Captured] = {}
     previous = None
     for training in (True, False):
         # The setting makes a test for a batch of one show as a branch.
         with (
-            in_mode(step, training),
             _config.patch(backed_size_oblivious=True),
             repaired(),
+            economical(),
             torch.inference_mode(False),
             torch.enable_grad(),
             warnings.catch_warnings(),
         ):
             warnings.filterwarnings("ignore", message=".*(assigned during export|LeafSpec)")
             try:
-                program = torch.export.export(
-                    step, (example,), dynamic_shapes=(shapes,), strict=False
-                )
+                program = _export(step, training, example, shapes)
                 if any(map(is_fake, program.constants.values())):
                     problems.note_lost_tensor()
                     raise problems.error()
@@ -243,19 +195,29 @@ def capture(
                 _check_sizes(program, lengths, axes, problems)
                 check_broadcasts(program, lengths, problems)
                 stop_at_detach(program, lambda x, what: problems.add(*place_of(x, "module"), what))
-                # Most of the time goes to this, and many modules have only one mode.
-                if previous and previous[1] == lengths and _is_same(program, previous[0]):
-                    return {True: captured[True], False: captured[True]}
-                previous = program, lengths
-                # PyTorch would test them again in Python, which can fix a length.
-                program._guards_code = []
-                program = program.run_decompositions(_decompositions())
-                lengths = Lengths.of(program, batch)
+                # Most of the time goes to exports and to PyTorch's rewriting, so each is avoided.
+                dropouts, still = step.notes().dropouts, None
+                is_renamed = rename_operators(program.graph)
+                if is_renamed and dropouts is not None:
+                    still = without_dropout(program.graph, dropouts)
+                if still is None:
+                    outline = _Outline(program, lengths)
+                    if outline == previous:
+                        return {True: captured[True], False: captured[True]}
+                    previous = outline
+                if not is_renamed:
+                    # PyTorch would test them again in Python, which can fix a length.
+                    program._guards_code = []
+                    program = program.run_decompositions(_decompositions())
+                    lengths = Lengths.of(program, batch)
                 _check_sizes(program, lengths, axes, problems)
             except Exception as error:
                 problems.note_failure("module", error)
                 if not problems:
                     raise
                 raise problems.error() from error
-        captured[training] = _describe(step, program, lengths, problems)
+        captured[training] = _describe(step, program, program.graph, lengths, problems)
+        if still is not None:
+            other = _describe(step, program, still, lengths, problems) if dropouts else None
+            return {True: captured[True], False: other or captured[True]}
     return captured

@@ -46,7 +46,9 @@ def has_gradient(value: Any) -> bool:
 
 def _floats(nest: Any) -> list[Any]:
     leaves = _pytree.tree_leaves(nest)
-    return [_plain(x) for x in leaves if isinstance(x, torch.Tensor) and x.is_floating_point()]
+    # The export's modes need not see a question whose answer never changes, and take their time.
+    with torch._C.DisableTorchFunction():
+        return [_plain(x) for x in leaves if isinstance(x, torch.Tensor) and x.is_floating_point()]
 
 
 def _memory(tensor: Any) -> Any:
@@ -55,7 +57,10 @@ def _memory(tensor: Any) -> Any:
 
 
 def _version(tensor: Any) -> int:
-    return 0 if tensor.is_inference() else int(tensor._version)
+    with torch._C.DisableTorchFunction():
+        if tensor.is_inference():
+            return 0
+    return int(tensor._version)
 
 
 def _writes(name: str) -> bool:
@@ -183,13 +188,15 @@ def stop_at_detach(program: Any, report: Callable[[Any, str], None]) -> None:
     for module in program.graph_module.modules():
         if not isinstance(module, torch.fx.GraphModule):
             continue
+        is_changed = False
         for node in module.graph.find_nodes(op="call_function", target=_DETACH):
             if all(user.target in (_STOP, _ALIAS) for user in node.users):
                 continue
-            node.target, source = _STOP, node.args[0]
+            node.target, source, is_changed = _STOP, node.args[0], True
             is_shared = source.op == "placeholder" or len(source.users) > 1
             for user in (*node.users, *source.users) if is_shared else ():
                 changes = getattr(getattr(user.target, "_schema", None), "is_mutable", False)
                 if changes and user > node and user.args[0] in (node, source):
                     report(user, _IN_PLACE)
-        module.recompile()
+        if is_changed:
+            module.recompile()

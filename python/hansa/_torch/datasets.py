@@ -11,10 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from hansa import _containers, _core
+from hansa import _containers, _core, _numpy
 from hansa._types import StructType, TensorType, Type
 
 WEIGHT_KEYS = ("w", "weights", "sample_weight")
+_LABELS = {"y", "label", "labels", "target", "targets", "start_positions", "end_positions"}
+
+
+def is_label(key: str) -> bool:
+    """Whether that entry of a flat dict is among the labels."""
+    return key in _LABELS or key.endswith(("_label", "_labels"))
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -91,7 +97,7 @@ class Batches:
                 "give a DataLoader"
             )
         if type(self._dataset) is data.TensorDataset:
-            arrays = [np.asarray(tensor) for tensor in self._dataset.tensors]
+            arrays = [_numpy.as_array(tensor) for tensor in self._dataset.tensors]
             for start in range(0, len(self._dataset), size):
                 yield tuple(array[start : start + size] for array in arrays)
             return

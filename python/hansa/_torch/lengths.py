@@ -133,4 +133,4 @@ def _complaint(condition: Any, places: dict[Any, Any]) -> list[Any]:
     for at, symbol in enumerate(symbols):
         place, length = places[symbol]
         words += [f"{'and' if at else 'but'} {letters[symbol]}, which is {place}, is", length]
-    return words
+    return [*words, "- pad or cut each batch to lengths that it takes"]

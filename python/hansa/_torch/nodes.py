@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import torch
@@ -9,11 +10,11 @@ from torch.utils import _pytree
 
 from hansa._torch import sizes
 
-_SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 # They move, select or convert elements, and compute nothing.
 _REARRANGING = {"_to_copy", "_unsafe_view", "alias", "clone", "detach", "expand", "permute"}
 _REARRANGING |= {"select", "slice", "squeeze", "stop_gradient", "t", "transpose", "unsqueeze"}
-_REARRANGING |= {"view"}
+_REARRANGING |= {"flatten", "reshape", "unflatten", "view"}
 
 LABEL_LOSSES = {"cross_entropy_loss", "nll_loss", "nll_loss_nd"}
 """The operators that take a class for each position, and leave out those that are ignored."""
@@ -36,14 +37,30 @@ def argument(node: Any, name: str) -> Any:
 def is_size(node: Any) -> bool:
     """Whether it is a number that comes of the shape of the batch alone."""
     value = node.meta.get("val")
-    return isinstance(value, _SYMBOLIC) and not sizes.depends_on_data(value.node.expr)
+    return isinstance(value, SYMBOLIC) and not sizes.depends_on_data(value.node.expr)
+
+
+def is_operator_or_size(node: Any) -> bool:
+    """If not, it is a region such as `autocast`, or a call that changes PyTorch's state."""
+    return (
+        node.op != "call_function"
+        or isinstance(node.target, torch._ops.OpOverload)
+        or node.target is operator.getitem
+        or isinstance(node.meta.get("val"), SYMBOLIC)
+    )
+
+
+def writes(node: Any) -> bool:
+    """Whether it changes the elements of a tensor in place."""
+    is_operator = isinstance(node.target, torch._ops.OpOverload)
+    return is_operator and node.target._schema.is_mutable and name_of(node) != "detach_"
 
 
 def is_batched(node: Any) -> bool:
     """Whether it is a size that varies, or has one in its shape."""
     tensors = filter(torch.is_tensor, _pytree.tree_leaves(node.meta.get("val")))
     lengths = (sizes.plain(length) for tensor in tensors for length in tensor.shape)
-    return isinstance(node.meta.get("val"), _SYMBOLIC) or any(map(sizes.is_symbolic, lengths))
+    return isinstance(node.meta.get("val"), SYMBOLIC) or any(map(sizes.is_symbolic, lengths))
 
 
 def symbols_of(node: Any) -> set[Any]:

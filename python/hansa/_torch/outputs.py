@@ -38,14 +38,19 @@ def _first_tensor(output: Any) -> Any:
 def tapping(module: Any) -> Iterator[collections.OrderedDict[str, Any]]:
     """Gathers the first tensor of each inner module's last call, in the order in which they end."""
     taps: collections.OrderedDict[str, Any] = collections.OrderedDict()
+    copies: dict[Any, tuple[Any, Any]] = {}
 
     def keep(name: str, _module: Any, _arguments: Any, output: Any) -> None:
         taps.pop(name, None)
         tensor = _first_tensor(output)
         # A tensor cannot leave one of `torch.func`'s transforms.
         if tensor is not None and not _functorch.is_functorch_wrapped_tensor(tensor):
-            # What follows may change it in place.
-            taps[name] = tensor.clone()
+            # What follows may change it in place. A module often gives what its last part gave.
+            changes = object() if tensor.is_inference() else tensor._version
+            state = id(tensor), changes, tensor.requires_grad, torch.is_grad_enabled()
+            if state not in copies:
+                copies[state] = tensor, tensor.clone()
+            taps[name] = copies[state][1]
 
     with contextlib.ExitStack() as hooks:
         for name, inner in module.named_modules():

@@ -15,6 +15,7 @@ import torch
 
 from hansa._torch import nodes, sizes
 from hansa._torch.capture import Captured
+from hansa._torch.rules.registry import widened
 
 # The parts of a batch differ in size, and in how their values are spread.
 _PARTS = ((2, 0.4), (3, 1.0), (7, 2.5))
@@ -161,7 +162,7 @@ class Probes:
         special = style.special if is_label == style.in_labels else None
         if special is not None and (like.is_floating_point() or math.isfinite(special)):
             drawn[torch.rand(shape, generator=self._generator) < spread / 4] = special
-        return drawn.to(like.dtype)
+        return drawn.to(widened(like.dtype))
 
     def _run(self, parts: Sequence[dict[Any, Any]], rows: int) -> Any:
         values = {}
@@ -170,13 +171,16 @@ class Probes:
                 (axis,) = self._row_axes(node)
                 values[node] = torch.cat([part[node] for part in parts], axis)
             elif node.op == "placeholder":
-                values[node] = self._captured.tensors[node.name][1]
+                tensor = self._captured.tensors[node.name][1]
+                values[node] = tensor.to(widened(tensor.dtype))
             elif nodes.is_size(node):
                 values[node] = self._at(node.meta["val"], rows)
             elif nodes.name_of(node) == "stop_gradient":
                 values[node] = values[node.args[0]]
             else:
                 args, kwargs = torch.fx.map_arg((node.args, node.kwargs), values.__getitem__)
+                if "dtype" in kwargs:
+                    kwargs = {**kwargs, "dtype": widened(kwargs["dtype"])}
                 values[node] = node.target(*args, **kwargs)
         value = values[self._node].double()
         if not self._times_count:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import pathlib
 import re
 import traceback
@@ -12,6 +13,7 @@ import torch
 _LIBRARIES = (pathlib.Path(torch.__file__).parent, pathlib.Path(__file__).parents[1])
 
 
+@functools.lru_cache(maxsize=1024)
 def is_users(filename: str) -> bool:
     path = pathlib.Path(filename)
     is_generated = filename.startswith("<") and not filename.startswith(("<ipython", "<stdin"))

@@ -50,8 +50,9 @@ def repaired() -> Iterator[None]:
             stack.enter_context(mock.patch.dict(_CROSS_ENTROPY.py_kernels, kernels))
             stack.callback(_CROSS_ENTROPY._dispatch_cache.clear)
             _CROSS_ENTROPY._dispatch_cache.clear()
-            # A collection in the midst of an export can free a tensor that is still in use.
-            if gc.isenabled():
-                gc.disable()
-                stack.callback(gc.enable)
+        # Before 2.13, a collection in the midst of an export can free a tensor that is still in
+        # use. Later it only takes time.
+        if gc.isenabled():
+            gc.disable()
+            stack.callback(gc.enable)
         yield

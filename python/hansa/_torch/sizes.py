@@ -96,10 +96,16 @@ def bind(symbol: Size, value: Array) -> None:
     _symbols.get().setdefault(symbol, value)
 
 
-def product(sizes: Iterable[Size]) -> Size:
+@functools.lru_cache(maxsize=1024, typed=True)
+def _product(*sizes: Size) -> Size:
     return plain(math.prod(sizes))
 
 
+def product(sizes: Iterable[Size]) -> Size:
+    return _product(*map(plain, sizes))
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
 def quotient(whole: Size, part: Size) -> Size | None:
     """`None` unless it is a whole number for every batch."""
     if part == 0:

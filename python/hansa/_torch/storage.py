@@ -4,10 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from hansa import _core
 from hansa._torch.layout import Layout, inverse
@@ -38,11 +34,6 @@ class Storage:
 
     def as_shown(self, laid: Array, own: tuple[int, ...]) -> Array:
         return Array(self.native.as_shown(laid._symbol, own))
-
-    def store(self, weight: NDArray[Any]) -> NDArray[Any]:
-        if self.order:
-            weight = weight.reshape(self.runs).transpose(self.order)
-        return np.array(weight, order="C").reshape(self.shape)
 
     def layout(self) -> Layout:
         """Of the weight, flattened."""

@@ -3,34 +3,41 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import torch
 
 from hansa._torch import rules, sizes
 from hansa._torch.capture import Captured
-from hansa._torch.nodes import claims_about_sizes
+from hansa._torch.forms import Form
+from hansa._torch.nodes import SYMBOLIC, claims_about_sizes
 from hansa._torch.problems import Problems, place_of
 from hansa._torch.rules.checks import checked
 from hansa._torch.rules.registry import Call, dtype_of, shape_of
 from hansa._torch.sizes import UnsupportedError
 from hansa._torch.values import Value, full
 
-_SYMBOLIC = (torch.SymInt, torch.SymFloat)
 # Stands for a result that could not be translated, and of which not even the shape is known.
 _LOST = object()
 _ASSERTIONS = torch.ops.aten._assert_async.default, torch.ops.aten._assert_async.msg
 
 
-def _needed(outputs: Sequence[Any]) -> set[Any]:
-    found, pending = set(outputs), list(outputs)
+def _inputs(node: Any, form: Form | None) -> list[Any]:
+    return node.all_input_nodes if form is None else form.inputs
+
+
+def _needed(captured: Captured, outputs: Sequence[Any], known: Set[Any] = frozenset()) -> set[Any]:
+    """Those nodes and all that they read, but for the `known` ones and what those read."""
+    found = set(outputs) - known
+    pending = list(found)
     while pending:
         node = pending.pop()
-        known = isinstance(node.meta.get("val"), _SYMBOLIC) and not _sizes_from_data(node)
-        fresh = set() if known else set(node.all_input_nodes) - found
-        found |= fresh
-        pending += fresh
+        if not isinstance(node.meta.get("val"), SYMBOLIC) or _sizes_from_data(node):
+            inputs = _inputs(node, captured.forms.get(node))
+            fresh = {x for x in inputs if x not in found and x not in known}
+            found |= fresh
+            pending += fresh
     return found
 
 
@@ -38,7 +45,7 @@ def _sizes_from_data(node: Any) -> list[Any]:
     results = node.meta.get("val")
     each = results if isinstance(results, (list, tuple)) else [results]
     numbers = (n for x in each for n in (x.shape if isinstance(x, torch.Tensor) else [x]))
-    found = (n.node.expr for n in numbers if isinstance(n, _SYMBOLIC))
+    found = (n.node.expr for n in numbers if isinstance(n, SYMBOLIC))
     return list(filter(sizes.depends_on_data, found))
 
 
@@ -47,8 +54,12 @@ def _has_unknown_size(node: Any) -> bool:
     return not all(map(sizes.is_bound, _sizes_from_data(node)))
 
 
-def _arguments(node: Any, values: Mapping[Any, Any]) -> tuple[list[Any], dict[str, Any]]:
+def _arguments(
+    node: Any, form: Form | None, values: Mapping[Any, Any]
+) -> tuple[list[Any], dict[str, Any]]:
     """As the operator's schema lists them, with the defaults filled in."""
+    if form is not None:
+        return list(torch.fx.map_arg(form.arguments, values.__getitem__)), {}
     given = list(torch.fx.map_arg(node.args, values.__getitem__))
     named = dict(torch.fx.map_arg(node.kwargs, values.__getitem__))
     for parameter in node.target._schema.arguments[len(given) :]:
@@ -57,9 +68,9 @@ def _arguments(node: Any, values: Mapping[Any, Any]) -> tuple[list[Any], dict[st
     return given, named
 
 
-def _apply_rule(node: Any, values: Mapping[Any, Any]) -> Any:
+def _apply_rule(node: Any, form: Form | None, values: Mapping[Any, Any]) -> Any:
     """Raises an `UnsupportedError`."""
-    has_lost_input = any(values[source] is _LOST for source in node.all_input_nodes)
+    has_lost_input = any(values[source] is _LOST for source in _inputs(node, form))
     if node.target is operator.getitem:
         if has_lost_input:
             return _stand_in(node)
@@ -74,14 +85,14 @@ def _apply_rule(node: Any, values: Mapping[Any, Any]) -> Any:
             f"{node.target} gives a size that depends on the data; keep the shape, and mask with "
             "torch.where"
         )
-    rule = rules.find(node.target)
+    rule = rules.find(node.target) if form is None else form.rule
     if rule is None:
         if has_lost_input and not isinstance(node.target, torch._ops.OperatorBase):
             return _LOST
         raise UnsupportedError(f"the operator {node.target} is not supported")
     if has_lost_input:
         return _stand_in(node)
-    given, named = _arguments(node, values)
+    given, named = _arguments(node, form, values)
     try:
         call = Call(node)
         result = rule(call, *given, **named)
@@ -109,11 +120,11 @@ def _stand_in(node: Any) -> Any:
         return _LOST
 
 
-def _try_rule(node: Any, values: Mapping[Any, Any]) -> Any:
-    if any(values[source] is _LOST for source in node.all_input_nodes):
+def _try_rule(node: Any, form: Form | None, values: Mapping[Any, Any]) -> Any:
+    if any(values[source] is _LOST for source in _inputs(node, form)):
         return _LOST
     try:
-        return _apply_rule(node, values)
+        return _apply_rule(node, form, values)
     except UnsupportedError:
         return _LOST
 
@@ -123,7 +134,7 @@ def _assertions(captured: Captured, count: int) -> list[Any]:
     inputs = captured.graph.find_nodes(op="placeholder")
     absent = [node for node in inputs if node.name not in captured.tensors][count:]
     nodes = (node for node in captured.graph.nodes if node.target in _ASSERTIONS)
-    return [node for node in nodes if _needed([node]).isdisjoint(absent)]
+    return [node for node in nodes if _needed(captured, [node]).isdisjoint(absent)]
 
 
 def translate(
@@ -141,14 +152,14 @@ def translate(
     them. Each node that is a key of `optional` gets its value there, if it has a translation.
     """
     assertions = _assertions(captured, len(batch))
-    owners: dict[Any, str] = dict.fromkeys(_needed([x.args[0] for x in assertions]), "module")
-    for label, node in reversed(wanted):
-        owners.update(dict.fromkeys(_needed([node]), label))
-    spare = _needed(list(optional or ())) - owners.keys()
+    owners: dict[Any, str] = {}
+    for label, node in (*wanted, *(("module", x.args[0]) for x in assertions)):
+        owners.update(dict.fromkeys(_needed(captured, [node], owners.keys()), label))
+    spare = _needed(captured, list(optional or ()), owners.keys())
     arrays = iter(batch)
     values: dict[Any, Any] = {}
     for node in captured.graph.nodes:
-        result = node.meta.get("val")
+        result, form = node.meta.get("val"), captured.forms.get(node)
         if node.op == "placeholder" and node.name not in captured.tensors:
             array = next(arrays, None)
             values[node] = _LOST if array is None else Value.of(array, shape_of(result))
@@ -158,13 +169,13 @@ def translate(
             values[node] = weights.get(captured.tensors[node.name][0], _LOST)
         elif node.op == "get_attr":
             values[node] = _LOST
-        elif isinstance(result, _SYMBOLIC) and not _has_unknown_size(node):
+        elif isinstance(result, SYMBOLIC) and not _has_unknown_size(node):
             values[node] = sizes.plain(result)
         elif node in spare:
-            values[node] = _try_rule(node, values)
+            values[node] = _try_rule(node, form, values)
         else:
             try:
-                values[node] = _apply_rule(node, values)
+                values[node] = _apply_rule(node, form, values)
             except UnsupportedError as error:
                 problems.add(*place_of(node, owners[node]), str(error))
                 values[node] = _stand_in(node)

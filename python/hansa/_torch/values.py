@@ -46,6 +46,8 @@ class Value:
     layout: Layout
     # For a weight whose layout is not chosen yet: is told how it is wanted, and in which shape.
     ask: Callable[[Layout, Shape], None] | None = None
+    # Whether such a weight never changes. A product then takes it in the orientation that it has.
+    is_frozen: bool = False
     # The slices along an axis, once it has been taken apart.
     slices: dict[int, list[Value]] = dataclasses.field(default_factory=dict, init=False)
 
@@ -88,6 +90,8 @@ class Value:
         return self.permute(order)
 
     def reshape(self, shape: Sequence[Size]) -> Value:
+        if tuple(shape) == self.shape:
+            return self
         layout = self.layout.reshaped(shape)
         if layout is None:
             return Value.of(self.dense(shape), shape)

@@ -77,7 +77,7 @@ def _name_of(function: Any) -> str:
 
 def _users_line() -> str | None:
     for frame, number in traceback.walk_stack(None):
-        if frame.f_globals.get("__name__") == "hansa._torch.capture":
+        if frame.f_globals.get("__name__") == "hansa._torch.step":
             break
         if is_users(frame.f_code.co_filename):
             return f"{frame.f_code.co_filename}:{number}"
@@ -99,10 +99,11 @@ def _is_validating() -> bool:
 
 
 class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    """`batch` is the symbolic size of the batch."""
+    """`batch` is the batch's symbolic size. Only with `blames` does a problem name its module."""
 
-    def __init__(self, problems: Problems, batch: Any) -> None:
+    def __init__(self, problems: Problems, batch: Any, blames: bool) -> None:
         super().__init__()
+        self._blames = blames
         self._problems = problems
         self._paths: list[str] = []
         self._rows = batch.node.expr
@@ -122,7 +123,7 @@ class Watcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         held = (x for _, module in modules for x in (module.forward, *vars(module).values()))
         code = filter(inspect.isroutine, held) if modules else [function]
         with contextlib.ExitStack() as hooks, open_len(code), self:
-            for name, module in modules:
+            for name, module in modules if self._blames else ():
                 enter = functools.partial(self._enter, name)
                 hooks.enter_context(module.register_forward_pre_hook(enter, prepend=True))
                 hooks.enter_context(module.register_forward_hook(self._leave))

@@ -4,6 +4,8 @@ import pytest
 import torch
 
 from hansa.learning import models
+from tests.python.torch.test_bfloat16 import assert_as_close
+from tests.python.torch.test_forms import ops_in
 from tests.python.torch.test_lengths import assert_trains_alike, ids
 
 hub = pytest.importorskip("transformers")
@@ -36,26 +38,57 @@ def t5():
     )
 
 
+def vit():
+    return hub.ViTForImageClassification(
+        hub.ViTConfig(image_size=8, patch_size=4, **SMALL, **STILL)
+    )
+
+
 def own_loss(module, batch):
     return module(**batch).loss
 
 
-@pytest.mark.parametrize("make", [bert, gpt2, llama, t5])
-def test_a_language_model_on_batches_of_different_lengths(make):
-    def batch(rows, length):
-        tokens, mask = ids(rows, length), torch.ones(rows, length, dtype=torch.int64)
-        mask[0, length // 2 + 1 :] = 0
-        others = {bert: ids(rows, below=2), t5: ids(rows, 16 - length)}
-        labels = others.get(make, tokens.masked_fill(mask == 0, -100))
-        return hub.BatchEncoding({"input_ids": tokens, "attention_mask": mask, "labels": labels})
-
-    module, batches = make(), [batch(4, 12), batch(1, 7), batch(3, 2)]
-    assert_trains_alike(models.from_torch_module(module, batches[0]), module, batches, own_loss)
+def batch_for(make, rows, length):
+    if make is vit:
+        return {"pixel_values": torch.randn(rows, 3, 8, 8), "labels": ids(rows, below=2)}
+    tokens, mask = ids(rows, length), torch.ones(rows, length, dtype=torch.int64)
+    mask[0, length // 2 + 1 :] = 0
+    others = {bert: ids(rows, below=2), t5: ids(rows, 16 - length)}
+    labels = others.get(make, tokens.masked_fill(mask == 0, -100))
+    return {"input_ids": tokens, "attention_mask": mask, "labels": labels}
 
 
-def test_a_vision_transformer():
-    module = hub.ViTForImageClassification(
-        hub.ViTConfig(image_size=8, patch_size=4, **SMALL, **STILL)
-    )
-    batches = [{"pixel_values": torch.randn(n, 3, 8, 8), "labels": ids(n, below=2)} for n in (4, 1)]
-    assert_trains_alike(models.from_torch_module(module, batches[0]), module, batches, own_loss)
+FUSED = "HansaAttention", "HansaNormalize", "HansaRotate", "HansaGelu", "HansaGeluTanh", "HansaSilu"
+COUNTS = {
+    bert: [1, 3, 0, 1, 0, 0],
+    gpt2: [1, 3, 0, 0, 1, 0],
+    llama: [1, 3, 2, 0, 0, 1],
+    t5: [3, 7, 0, 0, 0, 0],
+    vit: [1, 3, 0, 1, 0, 0],
+}
+
+
+@pytest.mark.parametrize("make", COUNTS)
+def test_batches_of_different_lengths(make):
+    shapes = [(4, 12), (1, 7), (3, 2), *([] if make is t5 else [(2, 1), (1, 1)])]
+    module, batches = make(), [hub.BatchEncoding(batch_for(make, *shape)) for shape in shapes]
+    model = models.from_torch_module(module, batches[0])
+    assert_trains_alike(model, module, batches, own_loss)
+    assert ops_in(model, *FUSED, part="loss") == COUNTS[make]
+
+
+@pytest.mark.parametrize("make", [bert, gpt2, llama])
+def test_a_frozen_base_moves_no_element(make):
+    module = make().requires_grad_(False)
+    next(x for x in module.parameters() if x.dim() == 1).requires_grad_()
+    model = models.from_torch_module(module, batch_for(make, 4, 12))
+    assert ops_in(model, "Transpose") == [0]
+    assert ops_in(model, "BroadcastTo", part="loss") == [0]
+
+
+@pytest.mark.parametrize("make", COUNTS)
+def test_bfloat16_is_as_close_to_float32_as_pytorchs(make):
+    batches = [batch_for(make, 4, length) for length in (12, 7, 9, 5, 11, 8)]
+    for batch in batches if make is vit else ():
+        batch["pixel_values"] = batch["pixel_values"].bfloat16()
+    assert_as_close(make(), batches, own_loss)

@@ -1,6 +1,7 @@
 """How each of ATen's operators is written in TensorFlow's, with one module for each family."""
 
 from hansa._torch.rules import (
+    attention,
     convolution,
     creation,
     elementwise,
@@ -18,6 +19,7 @@ from hansa._torch.rules.registry import RULES, find
 
 __all__ = [
     "RULES",
+    "attention",
     "convolution",
     "creation",
     "elementwise",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ def checked(x: Value, node: Any, holds: Any, *message: Any) -> Value:
     path = place_of(node, "")[0]
     array = only_if(holds, x.array, *([f"{path}:"] if path else []), *message)
     # Not `map`, so that a weight's layout stays to be chosen.
-    return Value(array, x.held, x.layout, x.ask)
+    return dataclasses.replace(x, array=array)
 
 
 def within(

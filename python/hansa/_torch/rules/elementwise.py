@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -62,10 +61,6 @@ def _softplus(x: Array) -> Array:
     return apply("Softplus", x)
 
 
-def _sigmoid(x: Array) -> Array:
-    return apply("Sigmoid", x)
-
-
 # Operators that have the same name in NumPy, and with a capital in TensorFlow.
 _AS_IN_NUMPY = "abs exp expm1 log log1p log2 log10 sign sqrt sin cos tan sinh cosh tanh remainder"
 _AS_OPS = "acos acosh asin asinh atan atanh atan2 erf erfc neg reciprocal rsqrt sigmoid relu"
@@ -80,7 +75,7 @@ _FUNCTIONS: dict[str, _Function] = {
     "xlogy": lambda x, y: x * np.log(np.where((x == 0) & ((y <= 0) | np.isinf(y)), 1, y)),
     "maximum": _extremum(np.maximum),
     "minimum": _extremum(np.minimum),
-    "silu": lambda x: x * _sigmoid(x),
+    "silu": op("HansaSilu"),
     "mish": lambda x: x * np.tanh(_softplus(x)),
     "log_sigmoid": lambda x: -_softplus(-x),
     "hardsigmoid": lambda x: apply("Relu6", x + 3) / 6,
@@ -194,15 +189,8 @@ def _softplus_rule(c: Call, x: Value, beta: float, threshold: float) -> Value:
 
 
 @rule("gelu")
-def _gelu(c: Call, x: Value, approximate: str = "none") -> Value:
-    def gelu(x: Any) -> Any:
-        if approximate == "tanh":
-            inner = np.tanh(x * (np.square(x) * 0.044715 + 1) * math.sqrt(2 / math.pi))
-            return x * (inner * 0.5 + 0.5)
-        # Unlike Erf, it has a vector kernel, and keeps its precision far below zero.
-        return x * (apply("Erfc", x * -math.sqrt(0.5)) * 0.5)
-
-    return x.map(gelu)
+def gelu(c: Call, x: Value, approximate: str = "none") -> Value:
+    return x.map(op("HansaGeluTanh" if approximate == "tanh" else "HansaGelu"))
 
 
 def dropout(x: Value, rate: float) -> Value:
@@ -213,7 +201,12 @@ def dropout(x: Value, rate: float) -> Value:
     return x.map(drop) if rate > 0 else x
 
 
-@rule("native_dropout")
-def _dropout(c: Call, x: Value, rate: float, training: bool | None) -> list[Value]:
+@rule("dropout")
+def _dropout(c: Call, x: Value, rate: float, training: bool | None) -> Value:
     refuse_if(sizes.is_symbolic(rate), "a rate that depends on the batch")
-    return [x if training is False else dropout(x, rate)]
+    return x if training is False else dropout(x, rate)
+
+
+@rule("native_dropout")
+def _dropout_and_mask(c: Call, *arguments: Any) -> list[Value]:
+    return [_dropout(c, *arguments)]

@@ -1,4 +1,4 @@
-"""Batch, layer, group and instance normalisation."""
+"""Batch, layer, RMS, group and instance normalisation."""
 
 from __future__ import annotations
 
@@ -74,6 +74,28 @@ def _affine(x: Array, weight: _Optional, bias: _Optional, layout: Layout) -> Arr
     return x if bias is None else apply("BiasAdd", x, _vector(bias, layout, 0, x.dtype))
 
 
+def _normalize(
+    x: Value, count: int, weight: _Optional, bias: _Optional, epsilon: float, centered: bool
+) -> Value:
+    """Over the last `count` axes."""
+    rows, row = x.layout.split(count)
+    held = rows.size, row.size
+    normal = apply(
+        "HansaNormalize",
+        x.arranged(rows + row).dense(held),
+        _vector(weight, row, 1, x.dtype),
+        _vector(bias, row, 0, x.dtype),
+        epsilon=float(epsilon),
+        centered=centered,
+    )
+    return Value(normal, held, rows + row)
+
+
+def rms_norm(c: Call, x: Value, count: int, weight: _Optional, epsilon: float) -> Value:
+    """PyTorch writes its own out in full, so that `forms` finds it as it does anyone's."""
+    return _normalize(x, count, weight, None, epsilon, centered=False)
+
+
 @rule("layer_norm")
 def _layer_norm(
     c: Call,
@@ -84,14 +106,7 @@ def _layer_norm(
     epsilon: float,
     cudnn: bool,
 ) -> Value:
-    """Each row is a channel of a batch normalisation, whose kernels are fused."""
-    rows, row = x.layout.split(len(shape))
-    ones, zeros = (_vector(None, rows, number, c.dtype) for number in (1, 0))
-    images = x.arranged(rows + row).dense((1, rows.size, 1, row.size))
-    attrs = {"epsilon": float(epsilon), "data_format": "NCHW"}
-    normal = apply("FusedBatchNormV3", images, ones, zeros, zeros, ones, **attrs)
-    held = rows.size, row.size
-    return Value(_affine(reshape(normal, held), weight, bias, row), held, rows + row)
+    return _normalize(x, len(shape), weight, bias, epsilon, centered=True)
 
 
 @rule("group_norm")

@@ -1,9 +1,8 @@
-"""LSTM, GRU and plain recurrent layers. An LSTM is one op, and the others are unrolled."""
+"""LSTM, GRU and plain recurrent layers. The first two are one op each, and the last is unrolled."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from hansa._torch.rules.products import linear
 from hansa._torch.rules.registry import Call, refuse_if, rule
 from hansa._torch.rules.shapes import unstack
 from hansa._torch.values import Value, concatenate, full
-from hansa.arrays._array import Array, add, apply, indices
+from hansa.arrays._array import add, apply, indices
 
 # An unrolled layer has some dozens of nodes for each step.
 _MOST_STEPS = 4096
@@ -35,25 +34,32 @@ def _lstm(x: Value, state: Sequence[Value], weights: Sequence[Value]) -> _Layer:
     return outputs, [part.narrow(0, steps - 1, 1) for part in (outputs, cells)]
 
 
-def _unrolled(cell: str, x: Value, state: Value, weights: Sequence[Value]) -> _Layer:
+def _gru(x: Value, state: Value, weights: Sequence[Value]) -> _Layer:
+    steps, (count, units) = x.shape[0], state.shape
+    biases = weights[2:] or [full([3 * units], 0, x.dtype)] * 2
+    projected = linear(x, weights[0].permute([1, 0]), biases[0]).dense()
+    kernel, bias = weights[1].ordered([1, 0]), biases[1].dense()
+    trace = add("HansaGru", projected, state.dense(), kernel, bias, reset_first=True)
+    outputs = Value.of(trace[0], (steps, count, units))
+    return outputs, [outputs.narrow(0, steps - 1, 1)]
+
+
+def _unrolled(activation: str, x: Value, state: Value, weights: Sequence[Value]) -> _Layer:
     steps = sizes.fixed(x.shape[0], "the length of the sequence")
     refuse_if(steps > _MOST_STEPS, f"a sequence of more than {_MOST_STEPS} steps")
     biases: Sequence[Value | None] = weights[2:] or [None, None]
-
-    def next_output(fresh: Any, old: Any, output: Array) -> Any:
-        if cell != "gru":
-            return apply(cell.title(), fresh + old)
-        fresh, old = (add("Split", 1, gates, num_split=3) for gates in (fresh, old))
-        reset, update = (apply("Sigmoid", fresh[gate] + old[gate]) for gate in (0, 1))
-        candidate = np.tanh(fresh[2] + reset * old[2])
-        return candidate + update * (output - candidate)
-
     outputs = []
     for fresh in unstack(linear(x, weights[0].permute([1, 0]), biases[0]), 0):
         old = linear(state, weights[1].permute([1, 0]), biases[1])
-        state = Value.of(next_output(fresh.dense(), old.dense(), state.dense()), state.shape)
+        state = Value.of(apply(activation.title(), fresh.dense() + old.dense()), state.shape)
         outputs.append(state.dense())
     return Value.of(apply("Pack", *outputs), (steps, *state.shape)), [state.with_rank(3)]
+
+
+def _layer(cell: str, x: Value, state: Sequence[Value], weights: Sequence[Value]) -> _Layer:
+    if cell == "lstm":
+        return _lstm(x, state, weights)
+    return _gru(x, state[0], weights) if cell == "gru" else _unrolled(cell, x, state[0], weights)
 
 
 def _reversed(x: Value) -> Value:
@@ -82,11 +88,7 @@ def _recurrent(
             at = layer * directions + backwards
             first = [unstack(part, 0)[at] for part in state]
             own, inputs = weights[at * each : (at + 1) * each], _reversed(x) if backwards else x
-            output, last = (
-                _lstm(inputs, first, own)
-                if cell == "lstm"
-                else _unrolled(cell, inputs, first[0], own)
-            )
+            output, last = _layer(cell, inputs, first, own)
             outputs.append(_reversed(output) if backwards else output)
             last_states.append(last)
         x = concatenate(outputs, 2)

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from hansa._torch import sizes
 from hansa._torch.sizes import Shape, UnsupportedError
@@ -28,10 +29,22 @@ _DTYPES = {
 }
 
 
+def widened(dtype: Any) -> Any:
+    """Of bfloat16, only frozen tensors and the operands of products stay so in Hansa."""
+    return torch.float32 if dtype == torch.bfloat16 else dtype
+
+
 def dtype_of(dtype: Any) -> np.dtype[Any]:
-    if dtype not in _DTYPES:
-        raise UnsupportedError(f"{dtype} is not supported; use float32")
-    return _DTYPES[dtype]
+    if widened(dtype) not in _DTYPES:
+        other = " or bfloat16, as module.float() and module.bfloat16() give" * (dtype == torch.half)
+        raise UnsupportedError(f"{dtype} is not supported; use float32{other}")
+    return _DTYPES[widened(dtype)]
+
+
+def array_of(tensor: Any) -> NDArray[Any]:
+    """It shares the tensor's memory, unless that is of bfloat16."""
+    array: NDArray[Any] = tensor.detach().to(widened(tensor.dtype)).numpy(force=True)
+    return array
 
 
 def shape_of(tensor: Any) -> Shape:
@@ -48,6 +61,7 @@ class Call:
         self.shapes = [shape_of(result) for result in results]
         self.shape = self.shapes[0]
         self.dtype = dtype_of(results[0].dtype)
+        self.is_bfloat16 = results[0].dtype == torch.bfloat16
 
     def common_dtype(self) -> np.dtype[Any]:
         """The dtype in which PyTorch compares the first two arguments."""

@@ -15,7 +15,7 @@ from hansa._torch.values import Value, concatenate, replaced, scalar
 from hansa.arrays._array import add, apply, indices, traced
 
 
-@rule("view.default", "_unsafe_view", "squeeze", "unsqueeze")
+@rule("view.default", "_unsafe_view", "squeeze", "unsqueeze", "reshape", "flatten", "unflatten")
 def _view(c: Call, x: Value, *_: Any) -> Value:
     return x.reshape(c.shape)
 
@@ -49,11 +49,11 @@ def _position(index: Size | None, length: Size) -> Size:
 
 
 @rule("slice.Tensor")
-def _slice(c: Call, x: Value, axis: int, start: Size, end: Size, step: int) -> Value:
+def sliced(c: Call, x: Value, axis: int, start: Size, end: Size, step: int) -> Value:
     axis = x.axis(axis)
     if step == 1 and not sizes.is_symbolic(x.shape[axis]) and not sizes.is_symbolic(start):
         return x.narrow(axis, _position(start, x.shape[axis]), c.shape[axis])
-    if c.shape == x.shape:
+    if c.shape[axis] == x.shape[axis]:
         return x
     return _strided(x, axis, start or 0, end, step, c.shape[axis])
 
@@ -106,7 +106,8 @@ def _split(c: Call, x: Value, lengths: Sequence[Size], axis: int) -> list[Value]
 @rule("cat")
 def _cat(c: Call, parts: Sequence[Value], axis: int) -> Value:
     kept = [part.astype(c.dtype) for part in parts if part.rank == len(c.shape)]
-    return concatenate(kept, axis % len(c.shape))
+    filled = [part for part in kept if part.shape[axis] != 0]
+    return concatenate(filled or kept, axis % len(c.shape))
 
 
 def _put(x: Value, part: Value, axis: int, start: Size) -> Value:

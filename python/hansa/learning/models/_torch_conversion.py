@@ -9,35 +9,32 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
 from torch.utils import _pytree
 
-from hansa import _containers, _core
+from hansa import _core
 from hansa._torch import examples, sizes
 from hansa._torch.capture import Captured, capture
 from hansa._torch.layout import Layout
 from hansa._torch.own_loss import OwnLoss
+from hansa._torch.padding import token_rules
 from hansa._torch.problems import Problems
-from hansa._torch.rules.registry import dtype_of
+from hansa._torch.rules.registry import array_of, dtype_of
 from hansa._torch.scores import OutputKind, ignored_label, kind_of_output, reads_weights
-from hansa._torch.state_dict import constants_of
+from hansa._torch.state_dict import constants_of, unlisted_constant
 from hansa._torch.storage import Storage
 from hansa._torch.translate import translate
 from hansa._torch.values import Value
 from hansa._torch.variable_axes import VariableAxes
 from hansa._types import TensorType, Type, to_type
-from hansa.arrays._array import Array, apply, current_graph, traced
+from hansa.arrays._array import Array, apply, current_graph
+from hansa.learning import _nest
 from hansa.learning._tracing import trace
 from hansa.learning.models._torch_report import Report
 from hansa.learning.models._weights import ModelWeights
 
 _Named = collections.OrderedDict
 _trace = functools.partial(trace, on_arrays=True)
-
-
-def _leaves(nest: Any) -> list[Array]:
-    elements = _containers.elements_of(nest)
-    return [nest] if elements is None else [x for _, part in elements for x in _leaves(part)]
 
 
 def _own(name: str) -> str:
@@ -95,8 +92,11 @@ class _Conversion:
         for name in changed - set(self._names.non_trainable):
             self._problems.add(name, None, "it changes in a step, so register it as a buffer")
         self._storage: dict[bool, dict[str, Storage]] = {True: {}, False: {}}
-        for training in self._graphs:
-            self._rehearse(training)
+        self._rehearse(True)
+        if self._graphs[False] is self._graphs[True]:
+            self._storage[False] = self._storage[True]
+        else:
+            self._rehearse(False)
         has_weights = len(example.parts) == 3
         if not self._problems:
             self._report.analyze(self._graphs, _pytree.tree_leaves(example.parts[1]), has_weights)
@@ -105,25 +105,26 @@ class _Conversion:
         if self._problems:
             raise self._problems.error()
         for name in self._weight_names:
-            plain = Storage(self._tensors[True][name].shape)
+            plain = Storage(tuple(self._tensors[True][name].shape))
             chosen = self._storage[True].get(name) or self._storage[False].get(name) or plain
             self._storage[True][name] = self._storage[False][name] = chosen
         self._layouts = self._storage[False] | self._storage[True]
+        self._token_rules = token_rules(module, loss, example, self._graphs)
         self._constants, self._listed = constants_of(module, set(self._weight_names), self._layouts)
 
     @property
     def _weight_names(self) -> list[str]:
         return [*self._names.trainable, *self._names.non_trainable]
 
-    def _read(self, captured: Captured) -> dict[str, NDArray[Any]]:
-        arrays = {}
+    def _read(self, captured: Captured) -> dict[str, Any]:
+        tensors = {}
         for name, tensor in captured.tensors.values():
             try:
                 dtype_of(tensor.dtype)
-                arrays[name] = tensor.numpy(force=True)
+                tensors[name] = tensor
             except sizes.UnsupportedError as error:
                 self._problems.add(name, None, str(error))
-        return arrays
+        return tensors
 
     def _translate(
         self,
@@ -144,38 +145,36 @@ class _Conversion:
         tensors, chosen = self._tensors[training], self._storage[training]
 
         def ask(name: str, flat: Layout, shape: tuple[int, ...]) -> None:
-            chosen.setdefault(name, Storage.wanted(tensors[name].shape, flat, shape))
+            chosen.setdefault(name, Storage.wanted(tuple(tensors[name].shape), flat, shape))
 
         def rehearse(arrays: Any, batch: list[Array]) -> tuple[()]:
-            weights = {
-                name: Value(
-                    array, array.shape, Layout.of(array.shape), functools.partial(ask, name)
-                )
-                for name, array in zip(tensors, arrays, strict=True)
-            }
+            weights, changing = {}, set(self._weight_names)
+            for name, array in zip(tensors, arrays, strict=True):
+                layout, told = Layout.of(array.shape), functools.partial(ask, name)
+                weights[name] = Value(array, array.shape, layout, told, name not in changing)
             results = zip(self._report.labels(), self._graphs[training].results, strict=True)
             self._translate(training, weights, batch, list(results))
             return ()
 
-        types = to_type([TensorType(array.dtype, array.shape) for array in tensors.values()])
+        types = to_type([TensorType(dtype_of(x.dtype), list(x.shape)) for x in tensors.values()])
         self._trace_on_batch(training, rehearse, types, self._batch_type)
 
     def _trace_on_batch(self, training: bool, function: Callable[..., Any], *types: Type) -> Any:
         """The last type is that of a batch or its features, whose arrays the function gets."""
 
         def with_lengths(*arguments: Any) -> Any:
-            with self._graphs[training].lengths.bound_to(_leaves(arguments[-1])) as batch:
+            with self._graphs[training].lengths.bound_to(_nest.flatten(arguments[-1])) as batch:
                 return function(*arguments[:-1], batch)
 
         return _trace(with_lengths, *types)._native
 
     def _laid_out(self, weights: Any) -> dict[str, Array]:
-        pairs = zip(self._weight_names, _leaves(weights), strict=True)
+        pairs = zip(self._weight_names, _nest.flatten(weights), strict=True)
         return {name: self._layouts[name].laid_out(weight) for name, weight in pairs}
 
     def _as_shown(self, arrays: Iterable[tuple[str, Array]]) -> Any:
         return _Named(
-            (_own(name), self._layouts[name].as_shown(laid, self._tensors[True][name].shape))
+            (_own(name), self._layouts[name].as_shown(laid, tuple(self._tensors[True][name].shape)))
             for name, laid in arrays
         )
 
@@ -183,17 +182,17 @@ class _Conversion:
         """Every tensor of a graph. Those that are not among `arrays` are constants."""
         values = {}
         for name, tensor in self._tensors[training].items():
-            storage = self._storage[training].get(name, Storage(tensor.shape))
+            shape = tuple(tensor.shape)
+            storage = self._listed.get(name) or self._storage[training].get(name, Storage(shape))
             if name in arrays:
                 array = arrays[name]
-            elif name in self._listed and (
-                name not in self._storage[training] or storage == self._listed[name]
-            ):
-                storage = self._listed[name]
+            elif name in self._listed:
                 array = Array(self._constants.laid(_own(name), current_graph()))
             else:
-                array = traced(storage.store(tensor))
-            values[name] = Value(array, storage.shape, storage.layout()).reshape(tensor.shape)
+                array = Array(unlisted_constant(tensor, storage, current_graph()))
+            if name not in arrays and tensor.dtype == torch.bfloat16:
+                array = apply("Cast", array, DstT=np.dtype(np.float32))
+            values[name] = Value(array, storage.shape, storage.layout()).reshape(shape)
         return values
 
     def _predict(self, weights: Any, x: list[Array]) -> Array:
@@ -251,7 +250,10 @@ class _Conversion:
 
     def model(self) -> tuple[_core.learning.Model, Type, Type]:
         initial = ModelWeights(
-            *(_Named((_own(x), self._tensors[True][x]) for x in names) for names in self._names)
+            *(
+                _Named((_own(x), array_of(self._tensors[True][x])) for x in names)
+                for names in self._names
+            )
         )
         first_weights, first_totals = _trace(lambda: initial), _trace(self._report.zeros)
         weights, totals = (first.type_signature.result for first in (first_weights, first_totals))
@@ -281,4 +283,5 @@ class _Conversion:
             [self._layouts[name].native for name in self._names.trainable],
             self._constants,
         )
+        native.token_rules = self._token_rules
         return native, self._batch_type, weights

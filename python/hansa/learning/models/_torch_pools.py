@@ -13,13 +13,14 @@ from torch.utils import _pytree
 
 from hansa import _native_types
 from hansa._torch import sizes
-from hansa._torch.capture import Tensors, capture
+from hansa._torch.capture import capture
 from hansa._torch.examples import Example
 from hansa._torch.means import Formula
 from hansa._torch.problems import Problems
-from hansa._torch.rules.registry import dtype_of, shape_of
+from hansa._torch.rules.registry import array_of, dtype_of, shape_of
 from hansa._torch.scores import Scores
 from hansa._torch.sizes import UnsupportedError
+from hansa._torch.step import Tensors
 from hansa._torch.translate import translate
 from hansa._torch.values import Value
 from hansa._torch.variable_axes import VariableAxes
@@ -173,7 +174,7 @@ class OwnPool:
         return _added(totals, [values[n].dense().astype(np.float64) for n in self.needs(training)])
 
     def finalize(self, totals: list[Array], rows: Array) -> dict[str, Array]:
-        arrays = {name: tensor.numpy(force=True) for name, tensor in self._final.tensors.values()}
+        arrays = {name: array_of(tensor) for name, tensor in self._final.tensors.values()}
         constants = {name: Value.constant(array, array.dtype) for name, array in arrays.items()}
         flat: Any = np.concatenate([total.reshape(1, -1) for total in totals], 1)
         wanted = [(f"metrics.{self._name}", self._final.results[1])]

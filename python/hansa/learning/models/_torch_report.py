@@ -11,11 +11,12 @@ import torch
 from torch.utils import _pytree
 
 from hansa._torch import nodes
-from hansa._torch.capture import Captured, Tensors
+from hansa._torch.capture import Captured
 from hansa._torch.means import Analysis
 from hansa._torch.problems import Problems
 from hansa._torch.scores import Scores, find_scores
 from hansa._torch.sizes import UnsupportedError
+from hansa._torch.step import Tensors
 from hansa.arrays._array import Array
 from hansa.learning import _nest
 from hansa.learning.metrics._pooled import (
