@@ -173,6 +173,17 @@ def test_attention_of_every_rank_with_groups_and_masks():
     assert count("HansaAttention", *functions) == len(functions)
 
 
+def test_repeated_heads_and_an_empty_cache_are_not_copied():
+    def cached(x, _):
+        keys = repeated(torch.cat([torch.tensor([]), x[:, :2]], -2), 2)
+        return attend(x, keys, keys)
+
+    model = models.from_torch_module(
+        Formulas([cached]), (torch.ones(2, 4, 6, 8), torch.ones(2)), lambda output, y: output
+    )
+    assert ops_in(model, "HansaAttention", "BroadcastTo", "ConcatV2", part="loss") == [1, 0, 0]
+
+
 def test_attention_drops_afresh_in_training_and_not_in_evaluation():
     class Dropping(nn.Linear):
         def forward(self, x):

@@ -83,7 +83,6 @@ def test_a_frozen_base_moves_no_element(make):
     next(x for x in module.parameters() if x.dim() == 1).requires_grad_()
     model = models.from_torch_module(module, batch_for(make, 4, 12))
     assert ops_in(model, "Transpose") == [0]
-    assert ops_in(model, "BroadcastTo", part="loss") == [0]
 
 
 @pytest.mark.parametrize("make", COUNTS)
