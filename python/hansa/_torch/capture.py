@@ -18,7 +18,7 @@ from hansa._torch import rules, sizes
 from hansa._torch.autograd import check_hooks
 from hansa._torch.broadcasts import check_broadcasts
 from hansa._torch.constants import stop_at_detach
-from hansa._torch.economies import economical
+from hansa._torch.economies import economical, without_compiling
 from hansa._torch.examples import Example
 from hansa._torch.forms import Form, find_forms
 from hansa._torch.lengths import Lengths
@@ -54,6 +54,8 @@ class Captured:
     reached: frozenset[str]
     lengths: Lengths
     forms: Mapping[Any, Form]
+    # Whether it is another one with its dropouts turned off.
+    is_derived: bool = False
 
     @property
     def output(self) -> Any:
@@ -110,7 +112,7 @@ class _Outline:
 
 def _export(step: Step, training: bool, example: list[Any], shapes: Any) -> Any:
     try:
-        with in_mode(step, training):
+        with in_mode(step, training), without_compiling():
             return torch.export.export(step, (example,), dynamic_shapes=(shapes,), strict=False)
     except SpoiledError:
         step.notes().may_replay = False
@@ -150,7 +152,16 @@ def _describe(
     outputs, taps = _pytree.tree_unflatten(results[count:], tree)
     reached, forms = step.notes().reached, find_forms(graph, results[0])
     return Captured(
-        graph, tensors, updates, results[:count], outputs, taps, reached, lengths, forms
+        graph,
+        tensors,
+        updates,
+        results[:count],
+        outputs,
+        taps,
+        reached,
+        lengths,
+        forms,
+        graph is not program.graph,
     )
 
 

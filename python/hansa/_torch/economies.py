@@ -52,6 +52,28 @@ def _with_unsafe_views(check: Callable[..., None]) -> Callable[..., None]:
     return check_others
 
 
+def _when_called(recompile: Callable[[Any], Any]) -> Callable[[Any], None]:
+    """Each pass of the export compiles the graph to Python, which seldom runs."""
+
+    def forward(module: Any, *args: Any, **kwargs: Any) -> Any:
+        recompile(module)
+        return module.forward(*args, **kwargs)
+
+    def later(module: Any) -> None:
+        # Each has a class of its own.
+        type(module).forward = forward
+
+    return later
+
+
+@contextlib.contextmanager
+def without_compiling() -> Iterator[None]:
+    """For an export alone. PyTorch's rewriting looks at the signature of the compiled code."""
+    later = _when_called(torch.fx.GraphModule.recompile)
+    with mock.patch.object(torch.fx.GraphModule, "recompile", later):
+        yield
+
+
 class _Stacks:
     """Stands for the class that reads each node's stack, which is the same from layer to layer."""
 

@@ -93,7 +93,7 @@ class _Conversion:
             self._problems.add(name, None, "it changes in a step, so register it as a buffer")
         self._storage: dict[bool, dict[str, Storage]] = {True: {}, False: {}}
         self._rehearse(True)
-        if self._graphs[False] is self._graphs[True]:
+        if self._graphs[False] is self._graphs[True] or self._graphs[False].is_derived:
             self._storage[False] = self._storage[True]
         else:
             self._rehearse(False)
