@@ -160,7 +160,9 @@ void SecondOrder::check_layers() {
           {{"rate", 0.25F}});
   }
   check("HansaRotate", {any({2, 2, 1, 2}), any({1, 2, 2}), any({1, 2, 2})});
+  check("HansaGru", {any({3, 2, 6}), any({2, 2}), any({2, 6}), any({6})}, {{"reset_first", true}});
   check("HansaNormalize", {any({2, 3}), any({3}), any({3})});
+  check("HansaGroupNormalize", {any({2, 1, 2, 4}), any({4}), any({4})}, {{"groups", 2}});
   check("BatchMatMulV3", {x({2, 1, 2}), x({2, 2})}, {{"Tout", DType::kFloat64}});
   check("Einsum", {x({2, 3}), x({3, 2})}, {{"equation", "ij,jk->ki"}});
   check("BiasAdd", {x({2, 3}), x({3})});

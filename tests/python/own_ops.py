@@ -16,6 +16,8 @@ def loss(x):
     shared = turned[:, :, :2], x[:, :, 2:]
     mixed = apply("HansaAttention", x, *shared, MASK, np.int64([1, 2]), causal=True, rate=0.2)
     rows = apply("HansaNormalize", mixed.reshape(-1, 6), x[0, 0, 0], x[0, 0, 1])
+    grouped = apply("HansaGroupNormalize", x, x[0, 0, 2], x[0, 0, 3], groups=2)
+    rows += grouped.reshape(-1, 6)
     gated = apply("HansaSilu", rows) * apply("HansaGelu", rows) + apply("HansaGeluTanh", rows)
     # Rounding must not magnify the engines' last bits, so it is of values that they share.
     square = apply("MatMul", x[0, 0], x[1, 1], transpose_b=True, _precision="bfloat16")

@@ -21,11 +21,12 @@ std::vector<WeightSpec> gamma_and_beta(const Shape& input) {
   return {{"gamma", {input[-1]}, one_weights}, {"beta", {input[-1]}, zero_weights}};
 }
 
-/// `mean` averages over the values that are normalised together, in a shape that broadcasts.
-Symbol normalize(const Symbol& x, std::span<const Symbol> weights, double epsilon,
-                 const std::function<Symbol(const Symbol&)>& mean) {
-  const Symbol centered = x - mean(x);
-  return bias_add(centered * rsqrt(mean(square(centered)) + epsilon) * weights[0], weights[1]);
+/// The ops take images. Those that already are stay so, which lets the engine fuse their
+/// neighbours.
+Symbol as_images(const Symbol& batch) {
+  const Shape example = batch.shape().slice(1);
+  if (example.rank() == 3) return batch;
+  return reshape_examples(batch, {example.elements() / example[-1], 1, example[-1]});
 }
 
 class BatchNorm : public Layer {
@@ -63,11 +64,9 @@ class BatchNorm : public Layer {
   std::array<Symbol, 3> fuse(const Symbol& batch, std::span<const Symbol> weights,
                              bool training) const {
     const GraphBuilder& graph = batch.graph();
-    const BuiltNode& node =
-        graph.add("FusedBatchNormV3",
-                  {reshape_examples(batch, {1, 1, batch.shape()[-1]}), weights[0], weights[1],
-                   weights[2], weights[3]},
-                  {{"epsilon", static_cast<float>(epsilon_)}, {"is_training", training}});
+    const BuiltNode& node = graph.add(
+        "FusedBatchNormV3", {as_images(batch), weights[0], weights[1], weights[2], weights[3]},
+        {{"epsilon", static_cast<float>(epsilon_)}, {"is_training", training}});
     return {reshape_examples(graph.output(node), batch.shape().slice(1)), graph.output(node, 1),
             graph.output(node, 2)};
   }
@@ -82,8 +81,9 @@ LayerPtr layer_norm(double epsilon) {
   check_epsilon(epsilon);
   return internal::make_layer(
       "layer_norm", gamma_and_beta, [=](const Symbol& batch, std::span<const Symbol> weights) {
-        return normalize(batch, weights, epsilon,
-                         [](const Symbol& x) { return reduce_mean(x, {-1}, true); });
+        const Symbol centered = batch - reduce_mean(batch, {-1}, true);
+        const Symbol variance = reduce_mean(square(centered), {-1}, true);
+        return bias_add(centered * rsqrt(variance + epsilon) * weights[0], weights[1]);
       });
 }
 
@@ -99,16 +99,10 @@ LayerPtr group_norm(int64_t groups, double epsilon) {
     return specs;
   };
   const auto apply = [=](const Symbol& batch, std::span<const Symbol> values) {
-    const Shape example = batch.shape().slice(1);
-    const int64_t channels = example[-1];
-    // By channel first, so that every pass over the whole batch has long rows.
-    const auto mean = [&](const Symbol& x) {
-      const Symbol grouped = reshape_examples(reduce_mean(x, {1}), {groups, channels / groups});
-      return reshape_examples(broadcast_to(reduce_mean(grouped, {2}, true), shape_of(grouped)),
-                              {1, channels});
-    };
-    const Symbol rows = reshape_examples(batch, {example.elements() / channels, channels});
-    return reshape_examples(normalize(rows, values, epsilon, mean), example);
+    const Symbol normal =
+        batch.graph().apply("HansaGroupNormalize", {as_images(batch), values[0], values[1]},
+                            {{"groups", groups}, {"epsilon", static_cast<float>(epsilon)}});
+    return reshape_examples(normal, batch.shape().slice(1));
   };
   return internal::make_layer("group_norm", weights, apply);
 }

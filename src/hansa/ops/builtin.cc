@@ -25,6 +25,7 @@
   FAMILY(fill)                    \
   FAMILY(gate)                    \
   FAMILY(gather)                  \
+  FAMILY(gru)                     \
   FAMILY(hash)                    \
   FAMILY(index)                   \
   FAMILY(iterator)                \
@@ -48,6 +49,7 @@
   FAMILY(regex)                   \
   FAMILY(rounding)                \
   FAMILY(row_norm)                \
+  FAMILY(group_norm)              \
   FAMILY(scan)                    \
   FAMILY(scatter)                 \
   FAMILY(scatter_variable)        \

@@ -11,8 +11,8 @@ from hansa._torch import sizes
 from hansa._torch.layout import Layout
 from hansa._torch.rules.checks import several
 from hansa._torch.rules.registry import Call, refuse_if, rule
-from hansa._torch.values import Value, full, reshape, shaped
-from hansa.arrays._array import Array, add, apply, indices
+from hansa._torch.values import Value, full
+from hansa.arrays._array import Array, add, apply
 
 _Optional = Value | None
 
@@ -68,12 +68,6 @@ def _batch_norm_without_buffers(
     return _batch_norm(c, x, weight, bias, None, None, True, 1, epsilon)[:1]
 
 
-def _affine(x: Array, weight: _Optional, bias: _Optional, layout: Layout) -> Array:
-    if weight is not None:
-        x = x * _vector(weight, layout, 1, x.dtype)
-    return x if bias is None else apply("BiasAdd", x, _vector(bias, layout, 0, x.dtype))
-
-
 def _normalize(
     x: Value, count: int, weight: _Optional, bias: _Optional, epsilon: float, centered: bool
 ) -> Value:
@@ -116,23 +110,19 @@ def _group_norm(
     count, channels = x.shape[0], sizes.fixed(x.shape[1], "the number of channels")
     pixels, _ = x.move(0, -1).move(0, -1).layout.split(2)
     layout = Layout.of([count]) + pixels + Layout.of([channels])
-    held = count, pixels.size, channels
     values = sizes.product((count, pixels.size, channels // groups))
     x = several(x, c.node, values, "group norm needs more than one value per group")
-
-    def mean(values: Array) -> Array:
-        """By channel first, so that every pass over the whole batch has long rows."""
-        shape = count, groups, channels // groups
-        grouped = reshape(apply("Mean", values, indices([1])), shape)
-        means = apply("Mean", grouped, indices([2]), keep_dims=True)
-        spread = shaped(apply("BroadcastTo", means, sizes.vector(shape)), shape)
-        return reshape(spread, (count, 1, channels))
-
-    rows = x.move(1, -1).arranged(layout).dense(held)
-    centered = rows - mean(rows)
-    scale = apply("Rsqrt", mean(centered**2) + epsilon)
+    is_image = len(x.held) == 4 and (x.held[0], x.held[-1]) == (count, channels)
+    held = x.held if is_image else (count, pixels.size, 1, channels)
     own = Layout.of([channels])
-    result = _affine(centered * _affine(scale, weight, None, own), None, bias, own)
+    result = apply(
+        "HansaGroupNormalize",
+        x.move(1, -1).arranged(layout).dense(held),
+        _vector(weight, own, 1, x.dtype),
+        _vector(bias, own, 0, x.dtype),
+        groups=groups,
+        epsilon=float(epsilon),
+    )
     return Value(result, held, layout).move(-1, 1)
 
 

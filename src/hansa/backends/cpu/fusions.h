@@ -29,9 +29,29 @@ void fuse_classifiers(Program& program);
 /// code.
 void fuse_products(Program& program);
 
+/// Needs inferred shapes. Makes a `Pad` before a convolution, and the `Slice` after its gradient,
+/// that convolution's own padding. Leaves dead code.
+void fold_pads(Program& program);
+
+/// Needs inferred shapes. Rewrites the batch and group norms whose channels come last, and their
+/// gradients, in the instructions of `norm_instructions.h`.
+void split_norms(Program& program);
+
+/// Comes after `split_norms`, with no dead code. Moves into a norm the residual and the ReLU that
+/// follow it, and into its gradient theirs.
+void fuse_norms(Program& program);
+
+/// Comes after `fuse_norms`. Has depthwise convolutions and those of 1 x 1 do the passes of the
+/// batch norms on either side, and take both their gradients at once.
+void fuse_light_convs(Program& program);
+
 /// Needs inferred shapes. Takes the gradients of a ReLU and a bias that come before a max pooling
 /// at the pooled size. Leaves dead code.
 void shrink_pool_gradients(Program& program);
+
+/// Comes after `fuse_products`, and needs no dead code. Joins a max pooling of 2 x 2 to the
+/// convolution before it. Their gradients then read which pixels won, and not that one's result.
+void fuse_pooling(Program& program);
 
 /// Needs inferred shapes. Makes `All(IsFinite(x))` one pass over `x`. Leaves dead code.
 void fuse_finite_checks(Program& program);

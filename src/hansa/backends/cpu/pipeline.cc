@@ -15,14 +15,19 @@ void optimize(Program& program, const PassObserver& observe, int64_t activation_
   run("merge_duplicates", merge_duplicates);
   run("split_sums", split_sums);
   run("read_narrow_weights", read_narrow_weights);
+  run("fold_pads", fold_pads);
   run("remove_dead_code", remove_dead_code);
   run("skip_dead_rows", skip_dead_rows);
   run("fuse_classifiers", fuse_classifiers);
   run("shrink_pool_gradients", shrink_pool_gradients);
+  run("split_norms", split_norms);
+  run("fuse_norms", fuse_norms);
+  run("fuse_light_convs", fuse_light_convs);
   run("fuse_products", fuse_products);
   run("fuse_finite_checks", fuse_finite_checks);
   run("fuse_sign_checks", fuse_sign_checks);
   run("remove_dead_code", remove_dead_code);
+  run("fuse_pooling", fuse_pooling);
   run("fuse_elementwise", fuse_elementwise);
   run("recompute_activations", [&](Program& all) { recompute_activations(all, activation_bytes); });
 }

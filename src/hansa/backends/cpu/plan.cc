@@ -36,7 +36,10 @@ bool is_training_step(const Program& program) {
       (get_attr<bool>(*instruction.attrs, "transpose_a") ? backward : forward) = true;
     backward = backward || instruction.is("HansaAttentionGrad");
     forward = forward || instruction.is("Conv2D") || instruction.is("_FusedConv2D");
-    backward = backward || instruction.is("Conv2DBackpropFilter");
+    forward = forward || instruction.is("_PooledConv2D");
+    backward = backward || instruction.op->name().ends_with("Conv2DBackpropFilter");
+    forward = forward || instruction.is("_Pointwise");
+    backward = backward || instruction.is("_PointwiseGrad");
   }
   return forward && backward;
 }

@@ -2,7 +2,7 @@
 // are repeated in scratch, which leaves one filter per channel.
 #include <numeric>
 
-#include "hansa/backends/cpu/kernels/depthwise.h"
+#include "hansa/backends/cpu/kernels/light_conv.h"
 #include "hansa/ops/core/conv_gradient.h"
 #include "hansa/ops/core/plain_windows.h"
 #include "hansa/ops/window.h"
@@ -14,6 +14,8 @@ struct Depthwise {
   /// Over the images with their channels repeated.
   kernels::Window window;
   int64_t multiplier = 1;
+  /// Set when a kernel is prepared.
+  std::shared_ptr<const kernels::LightConv> kernel;
 
   Shape result() const { return window_result(window, window.channels); }
 
@@ -44,12 +46,13 @@ Depthwise resolve(const OpCall& call, const Shape& images, const Shape& filter) 
 }
 
 void run_forward(const Depthwise& conv, const KernelContext& c) {
-  kernels::depthwise_conv(conv.window, conv.repeated_images(c), c.in<float>(1), c.out<float>());
+  conv.kernel->forward({{conv.repeated_images(c)}, c.in<float>(1), c.out<float>()});
 }
 
 void run_input_grad(const Depthwise& conv, const KernelContext& c) {
   float* repeated = conv.multiplier == 1 ? c.out<float>() : static_cast<float*>(c.scratch);
-  kernels::depthwise_conv_input_grad(conv.window, c.in<float>(1), c.in<float>(2), repeated);
+  conv.kernel->backward(
+      {.filter = c.in<float>(1), .output_grad = {c.in<float>(2)}, .input_grad = repeated});
   if (conv.multiplier == 1) return;
   for (float& total : c.output().mutable_values<float>()) {
     total = std::accumulate(repeated, repeated + conv.multiplier, 0.0F);
@@ -58,8 +61,9 @@ void run_input_grad(const Depthwise& conv, const KernelContext& c) {
 }
 
 void run_filter_grad(const Depthwise& conv, const KernelContext& c) {
-  kernels::depthwise_conv_filter_grad(conv.window, conv.repeated_images(c), c.in<float>(2),
-                                      c.out<float>());
+  conv.kernel->backward({.input = {conv.repeated_images(c)},
+                         .output_grad = {c.in<float>(2)},
+                         .filter_grad = c.out<float>()});
 }
 
 ConvResult result_of(std::optional<int> spelled) {
@@ -92,11 +96,12 @@ OpDef depthwise_op(std::optional<int> spelled,
                 call.outputs[0].shape = spelled ? call.spelled_shape(*spelled) : result;
               },
           .prepare = [=](const OpCall& call) -> Kernel {
-            const Depthwise conv = geometry(call);
+            Depthwise conv = geometry(call);
             if (call.outputs[0].dtype != DType::kFloat32) {
               return as_grouped(conv, (spelled == 0 ? call.outputs[0].shape : call.shape(0))[-1],
                                 spelled);
             }
+            conv.kernel = kernels::depthwise_conv(conv.window);
             return {.run = [=](const KernelContext& c) { run(conv, c); },
                     .scratch_bytes = conv.scratch_bytes()};
           },

@@ -1,5 +1,5 @@
 // Pooling and its gradient.
-#include "hansa/backends/cpu/kernels/depthwise.h"
+#include "hansa/backends/cpu/kernels/average_pool.h"
 #include "hansa/backends/cpu/kernels/pool.h"
 #include "hansa/ops/core/plain_windows.h"
 #include "hansa/ops/math.h"

@@ -1,179 +1,215 @@
-#include "hansa/backends/cpu/kernels/depthwise.h"
+// A block of pixels is taken a slice of channels at a time, through buffers in the first-level
+// cache. Both gradients come from one reading of it.
+#include <mutex>
+#include <optional>
 
-#include <algorithm>
+#include "hansa/backends/cpu/kernels/tap_runs.h"
+#include "hansa/base/threads.h"
 
-#include "hansa/backends/cpu/kernels/targets.h"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "hansa/backends/cpu/kernels/depthwise.cc"
-#include <hwy/foreach_target.h>
-
-#include "hansa/backends/cpu/kernels/vector-inl.h"
-
-HWY_BEFORE_NAMESPACE();
-namespace hansa::kernels::HWY_NAMESPACE {
+namespace hansa::kernels {
 namespace {
 
-/// The taps of one output that meet the input, along one axis.
-struct Taps {
-  int64_t first = 0;
-  int64_t count = 0;
-  /// Where the first of them reads.
-  int64_t position = 0;
-};
+// This block and the next, of up to four tensors, should fit the second-level cache.
+constexpr size_t kBlockFloats = 18 * 1024;
+constexpr size_t kFewestPixels = 32;
+constexpr size_t kMostPixels = 128;
+constexpr size_t kFewestShared = 30'000;
 
-HWY_INLINE Taps taps_inside(const WindowAxis& axis, int64_t output) {
-  const int64_t start = output * axis.stride - axis.pad_before;
-  const auto taps_before = [&](int64_t position) {
-    const int64_t distance = std::max<int64_t>(position - start, 0);
-    return std::min(axis.size,
-                    axis.dilation == 1 ? distance : (distance + axis.dilation - 1) / axis.dilation);
+/// The blocks of one direction.
+class Blocks {
+ public:
+  struct Block {
+    const TapStrip& strip;
+    size_t images;
+    PixelBlock own;
+    PixelBlock other;
   };
-  const int64_t first = taps_before(0);
-  const int64_t count = taps_before(axis.input) - first;
-  return count == 0 ? Taps{} : Taps{first, count, start + first * axis.dilation};
-}
 
-/// The part of one window that lies inside the image. Offsets and steps count floats.
-struct Patch {
-  int64_t rows = 0;
-  int64_t columns = 0;
-  int64_t input = 0;
-  int64_t filter = 0;
-  int64_t output = 0;
-  int64_t input_row_step = 0;
-  int64_t input_column_step = 0;
-  int64_t filter_row_step = 0;
-  int64_t filter_column_step = 0;
+  Blocks(const Window& window, bool backward)
+      : batch_(window.batch),
+        channels_(window.channels),
+        own_pixels_(window.height.output * window.width.output),
+        other_pixels_(window.height.input * window.width.input) {
+    if (backward) std::swap(own_pixels_, other_pixels_);
+    if (own_pixels_ == 0) return;
+    const size_t wanted = std::clamp(kBlockFloats / channels_, kFewestPixels, kMostPixels);
+    const size_t pixels = std::max(own_pixels_, other_pixels_);
+    const size_t height = backward ? window.height.input : window.height.output;
+    // Each strip reads the lines around it again.
+    const size_t parts = std::clamp<size_t>(pixels / wanted / (pixels < 2 * kMostPixels ? 2 : 1), 1,
+                                            (height + 1) / 2);
+    images_ = std::clamp<size_t>(wanted / pixels, 1, batch_);
+    strips_ = cut_strips(window, backward, (height + parts - 1) / parts, images_);
+    for (const TapStrip& strip : strips_)
+      floats_ = std::max(floats_, images_ * std::max(strip.own_count, strip.other_count) * kSlice);
+  }
 
-  /// Calls `body(input offset, filter offset)`.
+  /// Of a buffer.
+  size_t floats() const { return floats_; }
+  Bands bands() const { return {count(), 1 + kFewestShared * kSlice / (floats_ * channels_)}; }
+
+  /// Calls `body(band, slice of a block, next block)`. The tensors are those to fetch ahead.
   template <typename Body>
-  HWY_INLINE void for_each_tap(const Body& body) const {
-    for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t column = 0; column < columns; ++column) {
-        body(input + row * input_row_step + column * input_column_step,
-             filter + row * filter_row_step + column * filter_column_step);
+  void for_each_slice(size_t first_band, size_t band_count, std::array<const float*, 2> owns,
+                      std::array<const float*, 2> others, const Body& body) const {
+    const Bands all = bands();
+    for (size_t band = first_band; band < first_band + band_count; ++band) {
+      for (size_t index = all.begin(band); index < all.begin(band + 1); ++index) {
+        Block block = at(index);
+        NextBlock next;
+        if (index + 1 < count()) {
+          const Block after = at(index + 1);
+          for (const float* tensor : others) look(tensor, block.other, after.other, next);
+          for (const float* tensor : owns) look(tensor, block.own, after.own, next);
+        }
+        next.spread(block.own.rows * tap_steps(channels_), 128);
+        for (size_t channel = 0; channel < channels_; channel += kSlice) {
+          block.own.channel = block.other.channel = channel;
+          block.own.width = block.other.width = std::min(kSlice, channels_ - channel);
+          body(band, block, next);
+        }
       }
     }
   }
-  HWY_INLINE Vector area() const { return splat(static_cast<float>(rows * columns)); }
+
+ private:
+  size_t count() const { return (batch_ + images_ - 1) / images_ * strips_.size(); }
+
+  Block at(size_t index) const {
+    const TapStrip& strip = strips_[index % strips_.size()];
+    const size_t image = index / strips_.size() * images_;
+    const size_t images = std::min(images_, batch_ - image);
+    return {
+        strip,
+        images,
+        {image * own_pixels_ + strip.own_first, images * strip.own_count, 0, 0, channels_},
+        {image * other_pixels_ + strip.other_first, images * strip.other_count, 0, 0, channels_}};
+  }
+
+  void look(const float* tensor, const PixelBlock& now, const PixelBlock& after,
+            NextBlock& next) const {
+    next.add(tensor, std::max(now.row + now.rows, after.row) * channels_,
+             (after.row + after.rows) * channels_);
+  }
+
+  size_t batch_;
+  size_t channels_;
+  size_t own_pixels_;
+  size_t other_pixels_;
+  size_t images_ = 1;
+  size_t floats_ = kSlice;
+  std::vector<TapStrip> strips_;
 };
 
-/// Calls `body(patch, channel, lanes)` for each vector of the output.
-template <typename Body>
-HWY_INLINE void for_each_patch(const Window& window, const Body& body) {
-  const auto [batch, height, width, channels] = window;
-  if (batch == 0 || channels == 0 || height.output == 0 || width.output == 0) return;
-  const int64_t line = width.input * channels;
-  Patch patch{.input_row_step = std::min(height.dilation, height.input) * line,
-              .input_column_step = width.dilation * channels,
-              .filter_row_step = width.size * channels,
-              .filter_column_step = channels};
-  for (int64_t image = 0; image < batch; ++image) {
-    for (int64_t y = 0; y < height.output; ++y) {
-      const Taps rows = taps_inside(height, y);
-      for (int64_t x = 0; x < width.output; ++x, patch.output += channels) {
-        const Taps columns = taps_inside(width, x);
-        patch.rows = columns.count == 0 ? 0 : rows.count;
-        patch.columns = columns.count;
-        patch.input = (image * height.input + rows.position) * line + columns.position * channels;
-        patch.filter = (rows.first * width.size + columns.first) * channels;
-        for_each_vector(channels, [&](size_t c, auto lanes) HWY_ATTR { body(patch, c, lanes); });
-      }
+/// Its lanes beyond the last channel must not be denormal, which is slow.
+struct Zeros : Workspace {
+  explicit Zeros(size_t count) : Workspace(count) { std::fill_n(data(), count, 0.0F); }
+};
+
+class Depthwise : public LightConv {
+ public:
+  explicit Depthwise(const Window& window)
+      : window_(window),
+        channels_(window.channels),
+        taps_(window.height.size * window.width.size) {}
+
+  void forward(const LightForward& args) const override {
+    if (window_.batch == 0 || channels_ == 0) return;
+    const Blocks& blocks = blocks_of(false);
+    const Zeros filter(filter_floats());
+    slice_filter(args.filter, filter.data());
+    BandTotals totals(blocks.bands(), args.moments == nullptr ? 0 : channels_);
+    share(blocks.bands().count(), 1, 1, [&](size_t first, size_t count) {
+      const Zeros input(2 * blocks.floats());
+      float* const output = input.data() + blocks.floats();
+      blocks.for_each_slice(
+          first, count, {args.finish.addend, args.output}, {args.input.x},
+          [&](size_t band, const Blocks::Block& block, NextBlock& next) {
+            read_block(block.other, args.input, {input.data(), kSlice});
+            sum_taps(block.strip, block.images, block.own.width,
+                     {input.data(), filter.data() + block.own.channel * taps_, output}, next);
+            write_output(args, block.own, {output, kSlice}, totals, band);
+          });
+    });
+    if (args.moments != nullptr) totals.join_moments(args.moments);
+  }
+
+  void backward(const LightBackward& args) const override {
+    const bool of_input = args.input_grad != nullptr, of_filter = args.filter_grad != nullptr;
+    if (of_filter) std::fill_n(args.filter_grad, taps_ * channels_, 0.0F);
+    if (window_.batch == 0 || channels_ == 0) return;
+    const Blocks& blocks = blocks_of(true);
+    const Bands bands = blocks.bands();
+    const Zeros filter(filter_floats()), parts(of_filter ? bands.count() * filter_floats() : 0);
+    if (of_input) slice_filter(args.filter, filter.data());
+    BandTotals totals(bands, args.sums == nullptr ? 0 : channels_);
+    share(bands.count(), 1, 1, [&](size_t first, size_t count) {
+      const Zeros grad(3 * blocks.floats());
+      float* const input = grad.data() + blocks.floats();
+      float* const result = input + blocks.floats();
+      blocks.for_each_slice(first, count, {args.input.x, args.input_grad},
+                            {args.output_grad.x, args.output_grad.map.addend},
+                            [&](size_t band, const Blocks::Block& block, NextBlock& next) {
+                              const size_t slice = block.own.channel * taps_;
+                              TapBuffers buffers{grad.data(), filter.data() + slice, result};
+                              read_block(block.other, args.output_grad, {grad.data(), kSlice});
+                              if (of_filter) {
+                                read_block(block.own, args.input, {input, kSlice});
+                                buffers.own = input;
+                                buffers.filter_grad = parts.data() + band * filter_floats() + slice;
+                              }
+                              sum_taps(block.strip, block.images, block.own.width, buffers, next);
+                              if (of_input)
+                                write_input_grad(args, block.own, {result, kSlice}, totals, band);
+                            });
+    });
+    if (args.sums != nullptr) totals.join_sums(args.sums);
+    for (size_t band = 0; of_filter && band < bands.count(); ++band) {
+      for_each_filter_slice([&](const PixelBlock& block, size_t slice) {
+        map_block(block, {.addend = args.filter_grad},
+                  {parts.data() + band * filter_floats() + slice, kSlice},
+                  lines_of(args.filter_grad, block));
+      });
     }
   }
-}
 
-void clear_input(const Window& w, float* input) {
-  if (w.channels == 0 || w.width.input == 0 || w.height.input == 0) return;
-  std::fill_n(input, w.batch * w.height.input * w.width.input * w.channels, 0.0f);
-}
+ private:
+  /// Made on first use, since an instruction goes only one way.
+  const Blocks& blocks_of(bool backward) const {
+    std::optional<Blocks>& blocks = blocks_[backward ? 1 : 0];
+    const std::lock_guard lock(mutex_);
+    if (!blocks) blocks.emplace(window_, backward);
+    return *blocks;
+  }
 
-void conv_loop(const Window& window, const float* input, const float* filter, float* output) {
-  for_each_patch(window, [=](const Patch& patch, size_t c, auto lanes) HWY_ATTR {
-    Vector total = zeros();
-    patch.for_each_tap([&](int64_t at, int64_t tap) HWY_ATTR {
-      total = hn::MulAdd(lanes.load(input + at + c), lanes.load(filter + tap + c), total);
+  size_t filter_floats() const { return (channels_ + kSlice - 1) / kSlice * kSlice * taps_; }
+
+  /// Calls `body(block of the filter, where its slice begins)`.
+  template <typename Body>
+  void for_each_filter_slice(const Body& body) const {
+    for (size_t channel = 0; channel < channels_; channel += kSlice) {
+      body(PixelBlock{0, taps_, channel, std::min(kSlice, channels_ - channel), channels_},
+           channel * taps_);
+    }
+  }
+
+  void slice_filter(const float* filter, float* to) const {
+    for_each_filter_slice([&](const PixelBlock& block, size_t slice) {
+      read_block(block, {filter}, {to + slice, kSlice});
     });
-    lanes.store(total, output + patch.output + c);
-  });
-}
+  }
 
-void input_grad_loop(const Window& window, const float* filter, const float* grad, float* result) {
-  clear_input(window, result);
-  for_each_patch(window, [=](const Patch& patch, size_t c, auto lanes) HWY_ATTR {
-    const Vector g = lanes.load(grad + patch.output + c);
-    patch.for_each_tap([&](int64_t at, int64_t tap) HWY_ATTR {
-      float* const to = result + at + c;
-      lanes.store(hn::MulAdd(g, lanes.load(filter + tap + c), lanes.load(to)), to);
-    });
-  });
-}
-
-void filter_grad_loop(const Window& window, const float* input, const float* grad, float* result) {
-  std::fill_n(result, window.height.size * window.width.size * window.channels, 0.0f);
-  for_each_patch(window, [=](const Patch& patch, size_t c, auto lanes) HWY_ATTR {
-    const Vector g = lanes.load(grad + patch.output + c);
-    patch.for_each_tap([&](int64_t at, int64_t tap) HWY_ATTR {
-      float* const to = result + tap + c;
-      lanes.store(hn::MulAdd(g, lanes.load(input + at + c), lanes.load(to)), to);
-    });
-  });
-}
-
-void average_loop(const Window& window, const float* input, float* output) {
-  for_each_patch(window, [=](const Patch& patch, size_t c, auto lanes) HWY_ATTR {
-    Vector total = zeros();
-    patch.for_each_tap([&](int64_t at, int64_t /*tap*/)
-                           HWY_ATTR { total = hn::Add(total, lanes.load(input + at + c)); });
-    lanes.store(hn::Div(total, patch.area()), output + patch.output + c);
-  });
-}
-
-void average_grad_loop(const Window& window, const float* grad, float* result) {
-  clear_input(window, result);
-  for_each_patch(window, [=](const Patch& patch, size_t c, auto lanes) HWY_ATTR {
-    const Vector share = hn::Div(lanes.load(grad + patch.output + c), patch.area());
-    patch.for_each_tap([&](int64_t at, int64_t /*tap*/) HWY_ATTR {
-      lanes.store(hn::Add(share, lanes.load(result + at + c)), result + at + c);
-    });
-  });
-}
+  Window window_;
+  size_t channels_;
+  size_t taps_;
+  mutable std::mutex mutex_;
+  mutable std::array<std::optional<Blocks>, 2> blocks_;
+};
 
 }  // namespace
-}  // namespace hansa::kernels::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace hansa::kernels {
-
-HWY_EXPORT(conv_loop);
-HWY_EXPORT(input_grad_loop);
-HWY_EXPORT(filter_grad_loop);
-HWY_EXPORT(average_loop);
-HWY_EXPORT(average_grad_loop);
-
-void depthwise_conv(const Window& window, const float* input, const float* filter, float* output) {
-  HWY_DYNAMIC_DISPATCH(conv_loop)(window, input, filter, output);
-}
-
-void depthwise_conv_input_grad(const Window& window, const float* filter, const float* output_grad,
-                               float* input_grad) {
-  HWY_DYNAMIC_DISPATCH(input_grad_loop)(window, filter, output_grad, input_grad);
-}
-
-void depthwise_conv_filter_grad(const Window& window, const float* input, const float* output_grad,
-                                float* filter_grad) {
-  HWY_DYNAMIC_DISPATCH(filter_grad_loop)(window, input, output_grad, filter_grad);
-}
-
-void average_pool(const Window& window, const float* input, float* output) {
-  HWY_DYNAMIC_DISPATCH(average_loop)(window, input, output);
-}
-
-void average_pool_grad(const Window& window, const float* output_grad, float* input_grad) {
-  HWY_DYNAMIC_DISPATCH(average_grad_loop)(window, output_grad, input_grad);
+std::shared_ptr<const LightConv> depthwise_conv(const Window& window) {
+  return std::make_shared<Depthwise>(window);
 }
 
 }  // namespace hansa::kernels
-#endif
