@@ -1,24 +1,23 @@
 #include "hansa/sites/runner.h"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "hansa/base/system.h"
-#include "hansa/compiler/compile.h"
-#include "hansa/data/tokens.h"
-#include "hansa/formats/asset_references.h"
 #include "hansa/formats/computation_format.h"
 #include "hansa/program/settings/settings_file.h"
 #include "hansa/sites/contribution.h"
 #include "hansa/sites/fixed_point.h"
+#include "hansa/sites/in_private.h"
 #include "hansa/sites/ledger.h"
 #include "hansa/sites/own_client.h"
 #include "hansa/sites/pieces.h"
 #include "hansa/sites/repeats.h"
+#include "hansa/sites/runner_link.h"
+#include "hansa/sites/runner_memory.h"
 #include "hansa/sites/runner_process.h"
-#include "hansa/sites/site_assets.h"
 #include "hansa/sites/site_call.h"
 #include "hansa/sites/site_noise.h"
+#include "hansa/sites/site_program.h"
 #include "hansa/sites/site_settings.h"
 #include "hansa/sites/stream.h"
 #include "hansa/sites/sum_terms.h"
@@ -30,41 +29,6 @@ using wire::FromRunner;
 using wire::ToSite;
 using Tensors = std::vector<Tensor>;
 
-/// So many bytes beyond what the process has now.
-void limit_memory(int64_t bytes) {
-  rlimit limit{};
-  getrlimit(RLIMIT_DATA, &limit);
-  limit.rlim_max = std::min<rlim_t>(limit.rlim_max, data_bytes_in_use() + bytes);
-  limit.rlim_cur = limit.rlim_max;
-  if (setrlimit(RLIMIT_DATA, &limit) != 0) throw ExecutionError("cannot limit the memory");
-}
-
-/// The system does not count mapped files against that limit, so this takes so many bytes off it.
-void set_aside_memory(int64_t bytes) {
-  rlimit limit{};
-  getrlimit(RLIMIT_DATA, &limit);
-  // Linux takes a limit of zero for none.
-  limit.rlim_cur = limit.rlim_max - std::min<rlim_t>(bytes, limit.rlim_max - 1);
-  if (setrlimit(RLIMIT_DATA, &limit) != 0) throw ExecutionError("cannot limit the memory");
-}
-
-/// For work whose errors may quote the data, or the site's paths. The coordinator is told only
-/// `reason`.
-template <typename Work>
-auto in_private(const char* reason, const Work& work,
-                wire::Refusal::Kind kind = wire::Refusal::OTHER) {
-  try {
-    return work();
-  } catch (const std::bad_alloc&) {
-    throw;
-  } catch (const data::internal::TokenError& error) {
-    throw Declined{fmt::format("its data has {}; the site's own log has the example", error.kind),
-                   error.what(), kind};
-  } catch (const std::exception& error) {
-    throw Declined{fmt::format("{}; the site's own log has the cause", reason), error.what(), kind};
-  }
-}
-
 std::optional<double> multiplier_of(const wire::Task& task) {
   return task.has_noise() ? std::optional(task.noise().multiplier()) : std::nullopt;
 }
@@ -72,85 +36,38 @@ std::optional<double> multiplier_of(const wire::Task& task) {
 class Runner {
  public:
   Runner(const Pipe& pipe, const wire::RunnerSetup& setup, const SiteSettings& settings)
-      : pipe_(pipe),
+      : link_(pipe),
         site_(setup.name()),
         settings_(settings),
         ledger_(in_private("its ledger cannot be read", [&] { return Ledger(settings.folder); })),
         pool_(setup.threads() == 0 ? available_cores() : setup.threads()) {}
 
   [[noreturn]] void serve() {
-    for (ToSite message = receive();;) {
+    for (ToSite message = link_.receive();;) {
       expect(message, ToSite::kTask);
       const wire::Task task = message.task();
       const Manifest manifest = accept(task);
-      message = receive();
+      message = link_.receive();
       if (message.has_task()) continue;
       Result result = compute(task, manifest, receive_broadcast(manifest, std::move(message)));
-      message = receive();
+      message = link_.receive();
       if (!message.has_collect()) continue;
       deliver(task, std::move(result));
-      message = receive();
+      message = link_.receive();
     }
   }
 
  private:
-  struct Program {
-    std::string hash;
-    /// Whole, for the manifests.
-    compiler::StagedProgram staged;
-    std::shared_ptr<const internal::LoadedProgram> loaded;
-    Names ops;
-    Purpose purpose;
-    /// Set if it is for the site's own client.
-    std::optional<program::PlainTask> plain;
-  };
-
   /// What is sent if the coordinator calls for it.
   struct Result : Maskable {
     std::vector<rpc::Modulus> moduli;
   };
 
-  ToSite receive() const {
-    const std::optional<std::string> bytes = pipe_.receive();
-    ToSite message;
-    if (!bytes || !message.ParseFromString(*bytes)) throw LinkLost();
-    return message;
-  }
-
-  void send(const FromRunner& message) const {
-    if (!pipe_.send(message.SerializeAsString())) throw LinkLost();
-  }
-
-  /// Calls `take` for the pieces from `message` on, which must use up all before their end.
-  void receive_tensors(ToSite message, const std::function<void(const PieceSource&)>& take) const {
-    take([&] {
-      expect(message, ToSite::kPiece);
-      return std::move(*std::exchange(message, receive()).mutable_piece());
-    });
-    expect(message, ToSite::kEnd);
-  }
-
-  Assets open_assets(const AssetSpecs& specs) const {
-    const auto fetch = [&](const std::vector<std::string>& hashes, const auto& take) {
-      FromRunner request;
-      for (const std::string& hash : hashes)
-        request.mutable_message()->mutable_assets_wanted()->add_hashes(hash);
-      send(request);
-      receive_tensors(receive(), take);
-    };
-    return SiteAssets(settings_.folder).open(specs, settings_.policy, fetch);
-  }
-
   void load_program(const std::string& hash) {
     call_.reset();
     program_.reset();
     set_aside_memory(0);
-    FromRunner request;
-    request.mutable_message()->mutable_program_wanted();
-    send(request);
-    const ToSite message = receive();
-    expect(message, ToSite::kProgram);
-    const wire::Program& given = message.program();
+    const wire::Program given = link_.fetch_program();
     std::optional<program::PlainTask> plain = program::parse_plain_task(given.encoding());
     if (data::Encoding encoding = plain ? data::Encoding() : data::parse_encoding(given.encoding());
         encoding != encoding_) {
@@ -158,35 +75,14 @@ class Runner {
       examples_.reset();
       examples_digest_.reset();
     }
-    const Expr computation = deserialize_computation(given.computation());
-    Program program{hash, compiler::compile(computation)};
-    program.plain = std::move(plain);
-    check_site_can_run(settings_, program.staged, program.plain);
-    program.ops = client_ops(program.staged);
-    settings_.policy.check_ops(program.ops);
-    const AssetSpecs assets = assets_named_in(computation);
-    check_fits(program.staged, assets, settings_.policy);
-    if (!assets.empty()) {
-      program.staged = compiler::compile(with_assets(computation, open_assets(assets)));
-      program.ops = client_ops(program.staged);
-      settings_.policy.check_ops(program.ops);
-      set_aside_memory(asset_bytes(assets));
-    }
-    // The coordinator's own graphs are no business of this engine.
-    compiler::StagedProgram own = program.staged;
-    for (compiler::Stage& stage : own.stages) {
-      stage.server = {};
-      for (compiler::Aggregation& aggregation : stage.aggregations) aggregation.combine.reset();
-    }
-    EngineChooser engines({.kind = EngineKind::kNative});
-    program.loaded = std::make_shared<const internal::LoadedProgram>(std::move(own), engines);
-    program_ = std::move(program);
-    program_->purpose = purpose_of(program_->staged);
+    program_.emplace(deserialize_computation(given.computation()), std::move(plain), settings_,
+                     std::bind_front(&RunnerLink::fetch_assets, &link_));
+    program_hash_ = hash;
   }
 
   Manifest accept(const wire::Task& task) {
     settings_.policy.check_protection(task, ledger_.spending().noised);
-    if (!program_ || program_->hash != task.program()) load_program(task.program());
+    if (!program_ || program_hash_ != task.program()) load_program(task.program());
     Manifest manifest = make_manifest(program_->staged, task.stage(), protection_of(task));
     if (manifest.layout != task.layout()) {
       throw ValueError(
@@ -209,7 +105,7 @@ class Runner {
       for (const std::string& label : encoding_.label_columns()) answer.add_columns(label);
     }
     if (!encoding_.weight_column.empty()) answer.add_columns(encoding_.weight_column);
-    send(answer);
+    link_.send(answer);
     return manifest;
   }
 
@@ -217,7 +113,7 @@ class Runner {
   Tensors receive_broadcast(const Manifest& manifest, ToSite message) const {
     int64_t spare_bytes = settings_.policy.memory_bytes;
     Tensors values;
-    receive_tensors(std::move(message), [&](const PieceSource& next) {
+    link_.receive_tensors(std::move(message), [&](const PieceSource& next) {
       for (const compiler::ValueId id : manifest.broadcast)
         values.push_back(
             receive_tensor(program_->staged.values[id].type.spec(), next, spare_bytes));
@@ -314,7 +210,7 @@ class Runner {
     answer.set_examples(program_->plain ? own_examples_
                                         : static_cast<int64_t>(examples_->rows.size()));
     answer.set_lost_state(call_->has_lost_state());
-    send(answer);
+    link_.send(answer);
     return result;
   }
 
@@ -329,20 +225,21 @@ class Runner {
       if (result.moduli[index]) message.set_modulus(*result.moduli[index]);
       send_tensor(parcel, [&](wire::Piece piece) {
         *message.mutable_message()->mutable_piece() = std::move(piece);
-        send(message);
+        link_.send(message);
       });
     }
     FromRunner end;
     end.mutable_message()->mutable_end();
-    send(end);
+    link_.send(end);
   }
 
-  const Pipe& pipe_;
+  const RunnerLink link_;
   const std::string site_;
   const SiteSettings& settings_;
   Ledger ledger_;
   ThreadPool pool_;
-  std::optional<Program> program_;
+  std::optional<SiteProgram> program_;
+  std::string program_hash_;
   data::Encoding encoding_;
   std::optional<data::Examples> examples_;
   std::optional<std::string> examples_digest_;
