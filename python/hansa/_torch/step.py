@@ -39,7 +39,7 @@ class Notes:
     dropouts: int | None = None
 
 
-def _call_module(module: Any, x: Any, labels: Mapping[str, Any]) -> Any:
+def call_module(module: Any, x: Any, labels: Mapping[str, Any]) -> Any:
     if isinstance(x, Mapping):
         return module(**x, **labels)
     return module(*x, **labels) if isinstance(x, (list, tuple)) else module(x, **labels)
@@ -105,7 +105,7 @@ class Step(torch.nn.Module):  # type: ignore[misc]
             tapping(self.module) as taps,
         ):
             labels = self.loss.keywords(y) if isinstance(self.loss, OwnLoss) else {}
-            output = _call_module(self.module, x, labels)
+            output = call_module(self.module, x, labels)
         shown, notes.shown_tree = _pytree.tree_flatten((copied(output), taps))
         given = f"an output of shape {show_shapes(output)} and y of shape {show_shapes(y)}"
         with watcher.watching("loss", self.loss, given):

@@ -212,6 +212,48 @@ def test_padding_that_the_model_would_learn_from_is_refused():
         train({"a": ([[1, 2], [1, 2, 3]], [[0.5, 1], [0.5, 1, 2]])}, model=model)
 
 
+def test_the_rounding_of_bfloat16_does_not_hide_padding():
+    module = nn.Sequential(nn.Embedding(WORDS, 1), nn.Flatten()).bfloat16()
+    nn.init.normal_(module[0].weight, std=0.02)
+    batch = torch.zeros(2, 6, dtype=torch.int64), torch.zeros(2, 6, dtype=torch.bfloat16)
+    model = models.from_torch_module(module, batch, functional.binary_cross_entropy_with_logits)
+    with pytest.raises(ValueError, match="attend to padding, or learn from it"):
+        train({"a": ([[1, 2], [1, 2, 3]], [[0.0, 1], [1.0, 0, 1]])}, model=model)
+    model = models.from_torch_module(Tagger().bfloat16(), collated(examples(6, 4)))
+    assert np.isfinite(train(clients(), model=model).metrics["train_loss"][-1])
+
+
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_a_term_that_only_training_has_is_tried_too(is_masked):
+    class Penalized(Tagger):
+        def forward(self, input_ids, attention_mask, labels):
+            loss = super().forward(input_ids, attention_mask, labels)
+            sizes = functional.dropout(self.words(input_ids), 0.5, self.training).square().sum(2)
+            counted = attention_mask if is_masked else 1
+            return loss + (sizes * counted).sum(1).mean() if self.training else loss
+
+    model = models.from_torch_module(Penalized(), collated(examples(6, 4)))
+    if is_masked:
+        assert np.isfinite(train(clients(), model=model).metrics["train_loss"][-1])
+    else:
+        with pytest.raises(ValueError, match="attend to padding, or learn from it"):
+            train(clients(), model=model)
+
+
+def test_a_metric_that_would_count_padding_is_refused():
+    def with_metric(metric):
+        module = nn.Embedding(WORDS, 3)
+        batch = (torch.zeros(2, 6, dtype=torch.int64),) * 2
+        loss = lambda output, y: functional.cross_entropy(output.mT, y)  # noqa: E731
+        return models.from_torch_module(module, batch, loss, metrics={"misses": metric})
+
+    data = {"a": ([[1, 2], [1, 2, 3]], [[0, 1], [2, 1, 0]])}
+    with pytest.raises(ValueError, match="the metric 'misses' would count padding"):
+        train(data, model=with_metric(lambda output, y: (output.argmax(2) != y).sum(1)))
+    masked = with_metric(lambda output, y: ((output.argmax(2) != y) & (y >= 0)).sum(1))
+    assert train(data, model=masked).metrics["train_misses"][-1] <= 2.5
+
+
 def test_a_mask_may_mark_the_padding():
     module = Tagger(hides=True)
     module.load_state_dict(converted()[0].state_dict())
