@@ -1,6 +1,7 @@
 // TensorFlow's graphs, functions and datasets. Their messages cross as bytes.
 #include "bindings/common.h"
 #include "hansa/base/random.h"
+#include "hansa/engine/expand_formulas.h"
 #include "hansa/formats/graph_format.h"
 #include "hansa/formats/sequence_graph.h"
 #include "hansa/graph/function_graph.h"
@@ -9,6 +10,7 @@
 #include "hansa/graph/references.h"
 #include "hansa/graph/splice_subgraph.h"
 #include "hansa/local/graph_program.h"
+#include "hansa/ops/builtin.h"
 #include "hansa/ops/lazy_dataset.h"
 
 namespace hansa::python {
@@ -96,7 +98,8 @@ Graph with_own_function_names(const Graph& graph) {
 
 Spec splice(const Expr& computation, const std::string& prefix, bool in_one_run,
             const OpDefs& defs) {
-  const Subgraph subgraph = graph_program_of(computation)->subgraph();
+  const Subgraph subgraph = engine::expand_formulas(graph_program_of(computation)->subgraph(),
+                                                    builtin_ops(), engine::Expansion::kAll);
   const OpRegistry ops = registry_of(defs);
   const GraphBuilder graph(ops);
   std::vector<Symbol> arguments;

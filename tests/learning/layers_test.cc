@@ -167,12 +167,30 @@ TEST(Layers, StartAsKerasDoes) {
   EXPECT_EQ(largest("batch_norm.gamma"), 1);
   EXPECT_EQ(all["non_trainable"]["batch_norm.moving_variance"].tensor().values<float>()[0], 1);
   EXPECT_EQ(to_string(weights["lstm.bias"].tensor()), "[0,0,1,1,0,0,0,0]");
-  for (const char* name : {"lstm.recurrent_kernel", "gru.recurrent_kernel"}) {
-    const Tensor& kernel = weights[name].tensor();
-    const int64_t units = kernel.shape()[0];
+  const Tensor& kernel = weights["lstm.recurrent_kernel"].tensor();
+  EXPECT_TRUE(close(run_op("MatMul", {kernel, kernel}, {{"transpose_b", true}}),
+                    floats({2, 2}, {1, 0, 0, 1})));
+}
+
+TEST(Layers, DrawRecurrentKernelsUniformlyAmongTheOrthonormal) {
+  for (const int64_t units : {1, 2, 16, 128, 301}) {
+    const Model model = sequential_classifier({2, 1}, {gru({.units = units})});
+    const Value all = Runtime({.seed = 2}).run(local_computation(model.initial_weights));
+    const Tensor& kernel = all["trainable"]["gru.recurrent_kernel"].tensor();
     Tensor identity = Tensor::zeros(DType::kFloat32, {units, units});
     for (int64_t i = 0; i < units; ++i) identity.mutable_data<float>()[i * units + i] = 1;
     EXPECT_TRUE(close(run_op("MatMul", {kernel, kernel}, {{"transpose_b", true}}), identity));
+    if (units < 128) continue;
+    // Each element is then all but normal.
+    std::array<double, 5> moments{};
+    for (const float x : kernel.values<float>()) {
+      for (const int power : {1, 3, 4})
+        moments[power] +=
+            std::pow(x * std::sqrt(3 * units), power) / static_cast<double>(kernel.size());
+    }
+    EXPECT_NEAR(moments[1], 0, 0.02);
+    EXPECT_NEAR(moments[3], 0, 0.06);
+    EXPECT_NEAR(moments[4], 3, 0.1);
   }
 }
 
@@ -186,10 +204,7 @@ TEST(Layers, SayWhyTheyDoNotFit) {
   EXPECT_THAT(fault(residual({dense(1)})), HasSubstr("[4,4,1], which cannot be added"));
   EXPECT_THAT(fault(residual({dense(1)}, {gru({.units = 1})})),
               StartsWith("layers[0] (residual): shortcut[0] (gru): "));
-  EXPECT_THAT(message_of([] {
-                output_shape({5000, 1}, {gru({.units = 1})});
-              }),
-              HasSubstr("at most 4096 steps"));
+  EXPECT_EQ(output_shape({5000, 1}, {gru({.units = 2})}), Shape{2});
   EXPECT_THROW(batch_norm(2), ValueError);
   EXPECT_THROW(layer_norm(0), ValueError);
   LayerPtr nested = dense(1);

@@ -10,11 +10,21 @@ namespace {
 
 using Terms = std::vector<Symbol>;
 
-/// A Keras LSTM that is traced as one op tells TensorFlow that op's true gradient.
-bool is_marked_lstm(const GradientContext& c) {
+/// A Keras layer that is traced as one op tells TensorFlow that op's true gradient.
+bool is_marked_layer(EffectFinder& finder, const GradientContext& c) {
+  const auto is_own_op = [&](const Node& node) {
+    const auto callee = finder.callee(node);
+    const Function* function =
+        callee ? finder.library_with(callee->name).find(callee->name) : nullptr;
+    if (function == nullptr || !function->attrs.contains("_implements")) return false;
+    const auto* op = function->attrs.at("_implements").get_if<FunctionRef>();
+    return op != nullptr && op->name.starts_with("Hansa");
+  };
   for (size_t index = 0; index < c.outputs.size(); ++index) {
     if (!c.output_grads[index].is_valid()) continue;
-    if (index >= c.inputs.size() || c.inputs[index].node().def.op != "BlockLSTMV2") return false;
+    if (index >= c.inputs.size()) return false;
+    const Node& maker = c.inputs[index].node().def;
+    if (maker.op != "BlockLSTMV2" && !is_own_op(maker)) return false;
   }
   return c.outputs[0].node().def.op == "IdentityN";
 }
@@ -131,7 +141,7 @@ class Sweep {
     if (!step.runs && std::ranges::any_of(c.inputs, uses_state))
       refuse("it reads a variable both before and after the graph's initializers have run");
     const auto callee = finder_.callee(node.def);
-    if ((has_own_gradient(node.def) && !is_marked_lstm(c)) ||
+    if ((has_own_gradient(node.def) && !is_marked_layer(finder_, c)) ||
         (callee && finder_.library_with(callee->name).gradients().contains(callee->name))) {
       throw ValueError(
           "the model gives it a gradient of its own, as tf.custom_gradient, a Keras train_step and "

@@ -1,9 +1,11 @@
 #include "hansa/engine/expand_formulas.h"
 
 #include "hansa/graph/function_graph.h"
+#include "hansa/graph/library_merger.h"
 #include "hansa/graph/outline.h"
 #include "hansa/graph/precision.h"
 #include "hansa/graph/prune.h"
+#include "hansa/graph/references.h"
 #include "hansa/ops/math.h"
 
 namespace hansa::engine {
@@ -41,8 +43,8 @@ class Expander {
       const auto [known, is_new] =
           names_.try_emplace(to_string(Node{.op = node.op, .attrs = node.attrs}));
       if (is_new) {
-        added.push_back(with_context([&] { return describe_node(node.name, node.op); },
-                                     [&] { return function_for(node); }));
+        with_context([&] { return describe_node(node.name, node.op); },
+                     [&] { add_function_for(node); });
         known->second = added.back().name();
       }
       node.op = known->second;
@@ -53,8 +55,9 @@ class Expander {
   std::vector<Function> added;
 
  private:
-  /// It has the names of the op's outputs, by which a function's nodes know them.
-  Function function_for(const Node& node) const {
+  /// It has the names of the op's outputs, by which a function's nodes know them. It comes after
+  /// the functions of its loops.
+  void add_function_for(const Node& node) {
     const OpDef& op = ops_.at(node.op);
     const GraphBuilder graph(ops_);
     Attrs attrs = node.attrs;
@@ -75,7 +78,18 @@ class Expander {
     for (const auto* ends : {&outline.inputs, &outline.outputs}) {
       for (const Endpoint& end : *ends) keep.push_back(end.node);
     }
-    return graph_to_function_def(prune_graph(graph.build(), keep), outline, ops_);
+    const Graph body = prune_graph(graph.build(), keep);
+    std::vector<Function> functions = body.library().functions();
+    internal::Renames renames;
+    for (const Function& inner : functions)
+      renames[inner.name()] = fmt::format("{}_{}", outline.name, inner.name());
+    functions.push_back(graph_to_function_def(body, outline, ops_));
+    const auto update = [&](std::string& name) { internal::rename(name, renames); };
+    for (Function& function : functions) {
+      update(function.signature.name);
+      internal::visit_function_names(function, update);
+      added.push_back(std::move(function));
+    }
   }
 
   const Library& library_;

@@ -1,8 +1,8 @@
 // Embedding, the recurrent layers and attention.
 #include <cmath>
-#include <numbers>
 
 #include "hansa/learning/layer_parts.h"
+#include "hansa/learning/orthogonal.h"
 #include "hansa/local/arithmetic.h"
 #include "hansa/ops/arrays.h"
 #include "hansa/ops/math.h"
@@ -12,12 +12,10 @@ namespace {
 
 using internal::check_size;
 using internal::glorot_uniform;
+using internal::orthogonal;
 using internal::reshape_examples;
 using internal::zero_weights;
 using Weights = std::span<const Symbol>;
-
-/// A GRU is unrolled, with some dozens of nodes for each step.
-constexpr int64_t kMostSteps = 4096;
 
 std::vector<Symbol> unstack(const Symbol& x, int axis) {
   const BuiltNode& node =
@@ -34,18 +32,6 @@ Symbol whole_numbers(const Symbol& x) {
   return hansa::internal::only_if(
       abs(x - nearest) < 1e-3, cast(nearest, DType::kInt32),
       "an embedding needs whole numbers; put a rescaling layer before it if the data are scaled");
-}
-
-/// A uniformly drawn matrix with orthonormal rows: the polar factor of a wide normal one, by the
-/// Newton-Schulz iteration. Each step multiplies a small singular value by 1.5, and none exceeds 1.
-Symbol orthogonal(const GraphBuilder& graph, const Shape& shape) {
-  // Box and Muller's transform, whose scale does not matter here.
-  const Symbol sizes = shape_constant(graph, shape);
-  const Symbol radius = sqrt(-log(1 - random_uniform(sizes)));
-  Symbol x = radius * graph.apply("Cos", {random_uniform(sizes) * std::numbers::pi});
-  x = x * rsqrt(reduce_sum(square(x)));
-  for (int step = 0; step < 24; ++step) x = 1.5 * x - 0.5 * matmul(matmul(x, x, false, true), x);
-  return x;
 }
 
 /// Zero, but one for the forget gate, which is the second of four.
@@ -68,24 +54,10 @@ Symbol zero_state(const Symbol& batch, int64_t units) {
                       stack({examples, scalar_like(examples, static_cast<double>(units))}));
 }
 
-/// Gives the next output from one step's share of the gates, and from the last output.
-using Cell = std::function<Symbol(const Symbol& projected, const Symbol& output)>;
-
-/// Projects every step in one product, and then runs the cell on each.
-Symbol unroll(const Symbol& batch, const Symbol& kernel, const Symbol& bias,
-              const RecurrentOptions& options, const Cell& cell) {
-  const Symbol rows = reshape_examples(transpose(batch, {1, 0, 2}), {batch.shape()[2]});
-  const Symbol projected =
-      bias.is_valid() ? bias_add(matmul(rows, kernel), bias) : matmul(rows, kernel);
-  std::vector<Symbol> steps =
-      unstack(reshape(projected, {batch.shape()[1], -1, kernel.shape()[1]}), 0);
-  Symbol output = zero_state(batch, options.units);
-  for (Symbol& step : steps) step = output = cell(step, output);
-  return options.return_sequences ? stack(steps, 1) : output;
-}
-
-std::vector<Symbol> split_gates(const Symbol& x, int64_t units) {
-  return unstack(reshape_examples(x, {x.shape()[1] / units, units}), 1);
+/// A recurrent layer's result, from the outputs of its op, whose first axis is time.
+Symbol chosen_outputs(const Symbol& outputs, int64_t steps, const RecurrentOptions& options) {
+  if (options.return_sequences) return transpose(outputs, {1, 0, 2});
+  return gather(outputs, outputs.graph().constant(Tensor::scalar(steps - 1)));
 }
 
 /// A kernel that is a matrix but for its heads, which is how Keras counts its inputs and outputs.
@@ -154,9 +126,7 @@ LayerPtr lstm(const RecurrentOptions& options) {
         "BlockLSTMV2", {graph.constant(Tensor::scalar(steps)), transpose(batch, {1, 0, 2}), state,
                         state, concat({weights[0], weights[1]}), peephole, peephole, peephole,
                         options.use_bias ? weights[2] : zero_weights(graph, {4 * options.units})});
-    const Symbol outputs = graph.output(node, 6);
-    if (options.return_sequences) return transpose(outputs, {1, 0, 2});
-    return gather(outputs, graph.constant(Tensor::scalar(steps - 1)));
+    return chosen_outputs(graph.output(node, 6), steps, options);
   });
 }
 
@@ -164,24 +134,19 @@ LayerPtr gru(const RecurrentOptions& options) {
   check_size("units", options.units);
   const auto specs = [=](const Shape& input) {
     std::vector<WeightSpec> all = recurrent_kernels(input, options.units, 3);
-    if (input[0] > kMostSteps)
-      throw ValueError("it takes at most {} steps, but its input has the shape {}", kMostSteps,
-                       input);
     if (options.use_bias) all.push_back({"bias", {2, 3 * options.units}, zero_weights});
     return all;
   };
   return internal::make_layer("gru", specs, [=](const Symbol& batch, Weights weights) {
-    const auto biases = options.use_bias ? unstack(weights[2], 0) : std::vector<Symbol>(2);
-    const auto cell = [&](const Symbol& projected, const Symbol& output) {
-      const Symbol product = matmul(output, weights[1]);
-      // The gates are update, reset and candidate.
-      const auto fresh = split_gates(projected, options.units);
-      const auto old =
-          split_gates(options.use_bias ? bias_add(product, biases[1]) : product, options.units);
-      const Symbol candidate = tanh(fresh[2] + sigmoid(fresh[1] + old[1]) * old[2]);
-      return candidate + sigmoid(fresh[0] + old[0]) * (output - candidate);
-    };
-    return unroll(batch, weights[0], biases[0], options, cell);
+    const GraphBuilder& graph = batch.graph();
+    const int64_t steps = batch.shape()[1], gates = 3 * options.units;
+    const auto biases = unstack(options.use_bias ? weights[2] : zero_weights(graph, {2, gates}), 0);
+    const Symbol rows = reshape_examples(transpose(batch, {1, 0, 2}), {batch.shape()[2]});
+    const Symbol projected =
+        reshape(bias_add(matmul(rows, weights[0]), biases[0]), {steps, -1, gates});
+    const BuiltNode& node =
+        graph.add("HansaGru", {projected, zero_state(batch, options.units), weights[1], biases[1]});
+    return chosen_outputs(graph.output(node), steps, options);
   });
 }
 

@@ -395,16 +395,18 @@ def test_bad_keras_arguments_are_refused(keras):
         wrap(keras, model)
 
 
+@pytest.mark.parametrize(("kind", "op"), [("LSTM", b"BlockLSTMGradV2"), ("GRU", b"HansaGruGrad")])
 @pytest.mark.parametrize(("activation", "is_one_op"), [("tanh", True), ("softsign", False)])
-def test_an_lstm_trains_as_in_keras(keras, activation, is_one_op):
-    both_ways = keras.layers.Bidirectional(keras.layers.LSTM(5, activation, return_sequences=True))
-    model = network_of_sequences(keras, both_ways, keras.layers.LSTM(3, activation))
+def test_a_recurrent_layer_trains_as_in_keras(keras, kind, op, activation, is_one_op):
+    layer = getattr(keras.layers, kind)
+    both_ways = keras.layers.Bidirectional(layer(5, activation, return_sequences=True))
+    model = network_of_sequences(keras, both_ways, layer(3, activation))
     process = algorithms.build_weighted_fed_avg(lambda: wrap(keras, model), SGD)
     state = process.next(process.initialize(), [batches(2, 3)]).state
     train_eagerly(model, loss_of(keras), keras.optimizers.SGD(0.5), batches(2, 3))
     assert_weights(process.get_model_weights(state).trainable, model)
     serialized = tff.framework.serialize_computation(process.next).SerializeToString()
-    assert (b"BlockLSTMGradV2" in serialized) == is_one_op
+    assert (op in serialized) == is_one_op
 
 
 def network_of_sequences(keras, *middle):

@@ -189,16 +189,17 @@ def test_columns_and_totals_by_position_keep_the_examples_length():
     assert model.input_spec[0].shape == (None, 2)
 
 
-def test_an_lstm_reads_any_length():
+@pytest.mark.parametrize("layer", [nn.LSTM, nn.GRU])
+def test_a_gated_layer_reads_any_length(layer):
     batches = [(ids(n, length), ids(n, below=3)) for n, length in ((4, 13), (2, 3), (1, 7))]
-    check(Reader(nn.LSTM), batches, fn.cross_entropy)
+    check(Reader(layer), batches, fn.cross_entropy)
 
 
 def test_a_length_stays_fixed_where_it_must_and_asking_tells_why():
     batch = ids(4, 5), ids(4, below=3)
-    assert check(Reader(nn.GRU), [batch], fn.cross_entropy).input_spec[0].shape == (None, 5)
+    assert check(Reader(nn.RNN), [batch], fn.cross_entropy).input_spec[0].shape == (None, 5)
     with pytest.raises(ValueError, match=r"module\.cell.*length of the sequence must be fixed"):
-        models.from_torch_module(Reader(nn.GRU), batch, fn.cross_entropy, variable_axes=[1])
+        models.from_torch_module(Reader(nn.RNN), batch, fn.cross_entropy, variable_axes=[1])
     flat = nn.Sequential(nn.Embedding(9, 2), nn.Flatten(), nn.Linear(10, 3))
     assert models.from_torch_module(flat, batch, fn.cross_entropy).input_spec[0].shape == (None, 5)
     with pytest.raises(ValueError, match=r"axis 1 of x, but .* only where that has the length 5"):

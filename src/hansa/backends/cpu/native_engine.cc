@@ -1,4 +1,5 @@
 #include "hansa/backends/cpu/executable.h"
+#include "hansa/engine/adopt_ops.h"
 #include "hansa/engine/expand_formulas.h"
 #include "hansa/engine/lower.h"
 #include "hansa/engine/registry.h"
@@ -17,9 +18,11 @@ class NativeEngine : public Engine {
       return engine::make_executable(std::move(program), options_.optimize,
                                      options_.activation_bytes);
     };
-    const auto which =
-        options_.optimize ? engine::Expansion::kOtherThanFloat32 : engine::Expansion::kAll;
-    return finish(engine::lower(engine::expand_formulas(subgraph, ops_, which), ops_, finish));
+    const Subgraph ready = options_.optimize
+                               ? engine::expand_formulas(engine::adopt_ops(subgraph, ops_), ops_,
+                                                         engine::Expansion::kOtherThanFloat32)
+                               : engine::expand_formulas(subgraph, ops_, engine::Expansion::kAll);
+    return finish(engine::lower(ready, ops_, finish));
   }
 
  private:

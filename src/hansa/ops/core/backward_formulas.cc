@@ -1,9 +1,8 @@
 #include "hansa/ops/core/backward_formulas.h"
 
 #include "hansa/autodiff/backpropagation.h"
-#include "hansa/graph/outline.h"
 #include "hansa/ops/arrays.h"
-#include "hansa/ops/control_flow.h"
+#include "hansa/ops/core/recurrence.h"
 #include "hansa/ops/math.h"
 #include "hansa/ops/nn.h"
 
@@ -39,37 +38,22 @@ Symbols batch_norm_backward(const Attrs& attrs, const Symbols& inputs) {
 
 /// The cells and the outputs of BlockLSTMV2, for its inputs.
 Symbols lstm_forward(const Symbols& inputs) {
-  enum : size_t { kStep, kLength, kSteps, kWeights, kBias, kCell, kOutput, kCells, kOutputs };
-  const GraphBuilder& graph = inputs[0].graph();
-  const Attrs items = {{"element_dtype", DType::kFloat32}};
-  const auto integer = [&](int32_t value) { return graph.constant(Tensor::scalar(value)); };
-  const Symbol& x = inputs[1];
-  const Symbol step_shape = slice(shape_of(x), {1}, {2});
-  const Symbol state_shape = shape_of(inputs[2]);
-  const Symbol empty =
-      graph.apply("TensorListReserve", {state_shape, gather(shape_of(x), integer(0))}, items);
-  const auto step = [&](Symbols now) {
-    const Symbol input =
-        graph.apply("TensorListGetItem", {now[kSteps], now[kStep], integer(-1)}, items);
-    const Symbol gates =
-        bias_add(matmul(concat({input, now[kOutput]}, 1), now[kWeights]), now[kBias]);
+  const auto step = [](const Symbols& arguments) -> Symbols {
+    enum : size_t { kInput, kWeights, kBias, kCell, kOutput };
+    const Symbol both = concat({arguments[kInput], arguments[kOutput]}, 1);
     const Symbols gate =
-        outputs_of(graph, graph.add("Split", {integer(1), gates}, {{"num_split", 4}}));
-    now[kCell] = sigmoid(gate[0]) * tanh(gate[2]) + sigmoid(gate[1]) * now[kCell];
-    now[kOutput] = sigmoid(gate[3]) * tanh(now[kCell]);
-    now[kCells] = graph.apply("TensorListSetItem", {now[kCells], now[kStep], now[kCell]});
-    now[kOutputs] = graph.apply("TensorListSetItem", {now[kOutputs], now[kStep], now[kOutput]});
-    now[kStep] = now[kStep] + 1;
-    return now;
+        split_gates(bias_add(matmul(both, arguments[kWeights]), arguments[kBias]), 4);
+    const Symbol cell = sigmoid(gate[0]) * tanh(gate[2]) + sigmoid(gate[1]) * arguments[kCell];
+    const Symbol output = sigmoid(gate[3]) * tanh(cell);
+    return {cell, output, cell, output};
   };
-  const Symbols last = loop(
-      graph,
-      {integer(0), cast(inputs[0], DType::kInt32),
-       graph.apply("TensorListFromTensor", {x, step_shape}), inputs[4], inputs[8], inputs[2],
-       inputs[3], empty, empty},
-      [](const Symbols& now) { return Symbols{now[kStep] < now[kLength]}; }, step);
-  return {graph.apply("TensorListStack", {last[kCells], state_shape}, items),
-          graph.apply("TensorListStack", {last[kOutputs], state_shape}, items)};
+  const Symbols all = recur({.sequences = {inputs[1]},
+                             .weights = {inputs[4], inputs[8]},
+                             .state = {inputs[2], inputs[3]},
+                             .results = 2,
+                             .length = cast(inputs[0], DType::kInt32)},
+                            step);
+  return {all[2], all[3]};
 }
 
 Symbols lstm_backward(const Symbols& inputs) {

@@ -3,6 +3,7 @@
 
 #include "hansa/backends/cpu/kernels/lstm.h"
 #include "hansa/ops/core/backward_formulas.h"
+#include "hansa/ops/core/recurrence.h"
 #include "hansa/ops/math.h"
 
 namespace hansa::internal {
@@ -14,12 +15,6 @@ constexpr size_t kTraceParts = 7;
 
 bool is_float32(DType dtype) { return dtype == DType::kFloat32; }
 
-void expect_shape(const OpCall& call, size_t input, const Shape& expected) {
-  if (!expected.merge(call.shape(input))) {
-    throw ValueError("input {} must have the shape {}, got {}", input, expected, call.shape(input));
-  }
-}
-
 /// Sizes may be unknown.
 kernels::LstmShape check_inputs(const OpCall& call) {
   if (call.attr<bool>("use_peephole") ||
@@ -30,13 +25,13 @@ kernels::LstmShape check_inputs(const OpCall& call) {
   const int64_t units = known != kUnknown ? known : call.shape_of_rank(kCell, 2)[1];
   const int64_t gates = units == kUnknown ? kUnknown : 4 * units;
   const int64_t rows = units == kUnknown || x[2] == kUnknown ? kUnknown : x[2] + units;
-  expect_shape(call, kLength, {});
-  for (const size_t state : {kCell, kOutput}) expect_shape(call, state, {x[1], units});
-  expect_shape(call, kWeights, {rows, gates});
-  for (size_t input = kPeephole; input < kBias; ++input) expect_shape(call, input, {units});
-  expect_shape(call, kBias, {gates});
+  expect_input_shape(call, kLength, {});
+  for (const size_t state : {kCell, kOutput}) expect_input_shape(call, state, {x[1], units});
+  expect_input_shape(call, kWeights, {rows, gates});
+  for (size_t input = kPeephole; input < kBias; ++input) expect_input_shape(call, input, {units});
+  expect_input_shape(call, kBias, {gates});
   for (size_t input = kTrace; input < call.inputs.size(); ++input)
-    expect_shape(call, input, {x[0], x[1], units});
+    expect_input_shape(call, input, {x[0], x[1], units});
   return {x[0], x[1], x[2], units};
 }
 

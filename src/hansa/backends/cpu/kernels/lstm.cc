@@ -11,29 +11,37 @@
 #include <hwy/foreach_target.h>
 
 #include "hansa/backends/cpu/kernels/math-inl.h"
+#include "hansa/backends/cpu/kernels/slopes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hansa::kernels::HWY_NAMESPACE {
 namespace {
 
-// Both work on one example at one step, which starts at `at` in the trace.
+// Both work on one example at one step, which starts at `at` in the trace. Short loops let the CPU
+// overlap their long chains.
 
-HWY_FLATTEN void activate(const float* gates, const float* last_cell, size_t units,
-                          const LstmTrace<float>& trace, size_t at) {
+HWY_FLATTEN void activate(const float* projected, const float* product, const float* last_cell,
+                          size_t units, const LstmTrace<float>& trace, size_t at) {
+  const auto gate = [&](size_t place, float* to, const auto& activation) HWY_ATTR {
+    for_each_vector(units, [&](size_t u, auto lanes) HWY_ATTR {
+      const size_t from = place * units + u;
+      lanes.store(activation(hn::Add(lanes.load(projected + from), lanes.load(product + from))),
+                  to + at + u);
+    });
+  };
+  const auto squash = [](Vector x) HWY_ATTR { return sigmoid(x); };
+  gate(0, trace.input_gate, squash);
+  gate(1, trace.forget_gate, squash);
+  gate(2, trace.candidate, [](Vector x) HWY_ATTR { return tanh(x); });
+  gate(3, trace.output_gate, squash);
   for_each_vector(units, [&](size_t u, auto lanes) HWY_ATTR {
-    const Vector input = sigmoid(lanes.load(gates + u));
-    const Vector forget = sigmoid(lanes.load(gates + units + u));
-    const Vector candidate = tanh(lanes.load(gates + 2 * units + u));
-    const Vector output = sigmoid(lanes.load(gates + 3 * units + u));
-    const Vector cell = hn::MulAdd(forget, lanes.load(last_cell + u), hn::Mul(input, candidate));
+    const auto own = [&](const float* part) HWY_ATTR { return lanes.load(part + at + u); };
+    const Vector cell = hn::MulAdd(own(trace.forget_gate), lanes.load(last_cell + u),
+                                   hn::Mul(own(trace.input_gate), own(trace.candidate)));
     const Vector cell_tanh = tanh(cell);
-    lanes.store(input, trace.input_gate + at + u);
-    lanes.store(forget, trace.forget_gate + at + u);
-    lanes.store(candidate, trace.candidate + at + u);
-    lanes.store(output, trace.output_gate + at + u);
+    lanes.store(hn::Mul(own(trace.output_gate), cell_tanh), trace.output + at + u);
     lanes.store(cell, trace.cell + at + u);
     lanes.store(cell_tanh, trace.cell_tanh + at + u);
-    lanes.store(hn::Mul(output, cell_tanh), trace.output + at + u);
   });
 }
 
@@ -42,8 +50,6 @@ HWY_FLATTEN void differentiate(const LstmTrace<const float>& trace, size_t at, s
                                const float* last_cell, const float* cell_grad,
                                const float* output_grad, float* carried_cell,
                                const float* carried_output, float* gates_grad) {
-  const auto sigmoid_slope = [](Vector y) HWY_ATTR { return hn::Mul(y, hn::Sub(splat(1), y)); };
-  const auto tanh_slope = [](Vector y) HWY_ATTR { return hn::NegMulAdd(y, y, splat(1)); };
   for_each_vector(units, [&](size_t u, auto lanes) HWY_ATTR {
     const Vector input = lanes.load(trace.input_gate + at + u);
     const Vector forget = lanes.load(trace.forget_gate + at + u);
@@ -76,7 +82,6 @@ HWY_EXPORT(differentiate);
 struct Lstm::Scratch {
   /// Or their gradients: steps x batch x 4 units.
   float* gates;
-  float* panels;
   /// Each step's previous output.
   float* shifted;
   float* spare;
@@ -97,8 +102,7 @@ Lstm::Lstm(const LstmShape& shape)
 
 size_t Lstm::scratch_bytes() const {
   const int64_t trace = shape_.steps * shape_.batch * shape_.units;
-  return (padded(4 * trace) + padded(4 * shape_.units * shape_.units) + padded(trace)) *
-             sizeof(float) +
+  return (padded(4 * trace) + padded(trace)) * sizeof(float) +
          std::max({project_.scratch_bytes(), input_grad_.scratch_bytes(),
                    kernel_grad_.scratch_bytes(), recurrent_grad_.scratch_bytes()});
 }
@@ -106,9 +110,8 @@ size_t Lstm::scratch_bytes() const {
 Lstm::Scratch Lstm::carve(void* memory) const {
   const int64_t trace = shape_.steps * shape_.batch * shape_.units;
   float* const gates = static_cast<float*>(memory);
-  float* const panels = gates + padded(4 * trace);
-  float* const shifted = panels + padded(4 * shape_.units * shape_.units);
-  return {gates, panels, shifted, shifted + padded(trace)};
+  float* const shifted = gates + padded(4 * trace);
+  return {gates, shifted, shifted + padded(trace)};
 }
 
 void Lstm::forward(const LstmInputs& inputs, const LstmTrace<float>& trace, void* scratch) const {
@@ -117,15 +120,16 @@ void Lstm::forward(const LstmInputs& inputs, const LstmTrace<float>& trace, void
   const Scratch own = carve(scratch);
   project_.run({.a = inputs.x, .b = inputs.weights, .out = own.gates, .bias = inputs.bias},
                own.spare);
-  Panels recurrent(inputs.weights + shape_.features * 4 * units, units, 4 * units, false,
-                   own.panels);
-  for (size_t at = 0; at < run; at += slice) {
-    float* const gates = own.gates + 4 * at;
-    recurrent.multiply(at == 0 ? inputs.first_output : trace.output + at - slice, batch, gates,
-                       gates);
-    const float* last_cell = at == 0 ? inputs.first_cell : trace.cell + at - slice;
-    for (size_t row = 0; row < slice; row += units)
-      HWY_DYNAMIC_DISPATCH(activate)(gates + 4 * row, last_cell + row, units, trace, at + row);
+  if (run != 0) {
+    Panels recurrent(inputs.weights + shape_.features * 4 * units, units, 4 * units, false, batch);
+    for (size_t step = 0; step < run; step += slice) {
+      recurrent.multiply(step == 0 ? inputs.first_output : trace.output + step - slice);
+      const float* last_cell = step == 0 ? inputs.first_cell : trace.cell + step - slice;
+      for (size_t row = 0, at = step; row < batch; ++row, at += units) {
+        HWY_DYNAMIC_DISPATCH(activate)
+        (own.gates + 4 * at, recurrent.product(row), last_cell + row * units, units, trace, at);
+      }
+    }
   }
   for (float* part : {trace.input_gate, trace.cell, trace.forget_gate, trace.output_gate,
                       trace.candidate, trace.cell_tanh, trace.output})
@@ -139,19 +143,23 @@ void Lstm::backward(const LstmInputs& inputs, const LstmTrace<const float>& trac
   const size_t run = inputs.length * slice, all = shape_.steps * slice;
   const size_t kernel_size = shape_.features * 4 * units;
   const Scratch own = carve(scratch);
-  Panels recurrent(inputs.weights + kernel_size, 4 * units, units, true, own.panels);
   std::fill_n(gradients.first_cell, slice, 0.0f);
   std::fill_n(gradients.first_output, slice, 0.0f);
   std::fill(own.gates + 4 * run, own.gates + 4 * all, 0.0f);
-  for (size_t at = run; at > 0;) {
-    at -= slice;
-    const float* last_cell = at == 0 ? inputs.first_cell : trace.cell + at - slice;
-    for (size_t row = 0; row < slice; row += units) {
-      HWY_DYNAMIC_DISPATCH(differentiate)
-      (trace, at + row, units, last_cell + row, cell_grad, output_grad, gradients.first_cell + row,
-       gradients.first_output + row, own.gates + 4 * (at + row));
+  if (run != 0) {
+    Panels recurrent(inputs.weights + kernel_size, 4 * units, units, true, batch);
+    for (size_t step = run; step > 0;) {
+      step -= slice;
+      const float* last_cell = step == 0 ? inputs.first_cell : trace.cell + step - slice;
+      for (size_t row = 0, at = step; row < batch; ++row, at += units) {
+        HWY_DYNAMIC_DISPATCH(differentiate)
+        (trace, at, units, last_cell + row * units, cell_grad, output_grad,
+         gradients.first_cell + row * units, recurrent.product(row), own.gates + 4 * at);
+      }
+      recurrent.multiply(own.gates + 4 * step);
     }
-    recurrent.multiply(own.gates + 4 * at, batch, nullptr, gradients.first_output);
+    for (size_t row = 0; row < batch; ++row)
+      std::copy_n(recurrent.product(row), units, gradients.first_output + row * units);
   }
   if (all != 0)
     std::copy_n(trace.output, all - slice, std::copy_n(inputs.first_output, slice, own.shifted));
