@@ -5,6 +5,7 @@
 #include "hansa/hansa.h"
 #include "hansa/runtime/plain_evaluator.h"
 #include "hansa/runtime/tree_reducer.h"
+#include "hansa/runtime/waiting_sums.h"
 #include "tests/support/census.h"
 #include "tests/support/graphs.h"
 #include "tests/support/messages.h"
@@ -51,6 +52,15 @@ TEST(TreeReducer, BuildsOneTreeWhateverTheOrderOfArrival) {
     for (const size_t position : order) tree.add(position, 1, std::to_string(position), merge);
     EXPECT_EQ(tree.root(), "((((0 1) (2 3)) ((4 5) (6 7))) ((8 9) 10))");
   }
+}
+
+TEST(WaitingSums, ComeBackFromTheirFilesWhole) {
+  const std::vector<Tensor> sum = {floats({2}, {1, 2}), Tensor::scalar<std::string>("stays"),
+                                   floats({0}, {}), ints({1, 3}, {3, 4, 5})};
+  const auto fetch = internal::put_in_file(sum);
+  EXPECT_TRUE(sum[0].is_unique());
+  EXPECT_TRUE(std::ranges::equal(fetch(), sum,
+                                 [](const Tensor& a, const Tensor& b) { return identical(a, b); }));
 }
 
 TEST(Streaming, SumsHaveTheSameBitsAtAnyThreadCount) {

@@ -54,8 +54,14 @@ RunningProcess::RunningProcess(const Setup& setup, learning::LearningProcess pro
       process_(std::move(process)),
       state_(setup.runtime.run(process_.initialize, std::nullopt, {.call_number = 0})) {
   if (setup.privacy && !is_checked) check_private(setup, process_);
-  if (process_.initial_client_state)
-    store_.emplace(setup.runtime.run(*process_.initial_client_state));
+  if (!process_.initial_client_state) return;
+  // With so few states in memory, most would come from the file anyway.
+  constexpr int64_t kFewestInMemory = 16;
+  ClientStoreOptions options;
+  if (bytes_of(process_.initial_client_state->type().result()) >
+      options.memory_bytes / kFewestInMemory)
+    options.memory_bytes = 0;
+  store_.emplace(setup.runtime.run(*process_.initial_client_state), options);
 }
 
 RoundResult RunningProcess::next(const Value& client_data, const Metrics& cohort,

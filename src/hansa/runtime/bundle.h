@@ -1,6 +1,7 @@
 // Internal. Moves tensors between a stage's clients, its aggregations and the store.
 #pragma once
 
+#include <set>
 #include <span>
 #include <vector>
 
@@ -9,6 +10,10 @@
 namespace hansa::internal {
 
 using Tensors = std::vector<Tensor>;
+
+/// What the stage releases, and neither its clients nor its aggregations read. A tree reads its
+/// `initial` only if the cohort is empty.
+std::set<compiler::ValueId> unread_by_clients(const compiler::Stage& stage, bool may_be_empty);
 
 /// A stage's aggregations of one kind. Their tensors travel together, as one list.
 class Bundle {

@@ -1,6 +1,7 @@
 #include "hansa/runtime/call.h"
 
 #include "hansa/base/profile.h"
+#include "hansa/runtime/bundle.h"
 #include "hansa/runtime/device_plan.h"
 #include "hansa/tensor/random_dataset.h"
 
@@ -21,7 +22,12 @@ void run_server_stage(const compiler::Stage& stage, CallState& call) {
   }
   RoutineRunner runner(call.program, stage.server);
   auto parameter = runner.parameters().begin();
-  for (const ValueId id : stage.server.captured) *parameter++ = call.store.server[id];
+  // A sum that nothing else holds becomes the mean, and then the next weights, in place.
+  const std::set<ValueId> unread = unread_by_clients(stage, true);
+  for (const ValueId id : stage.server.captured) {
+    Tensor& value = call.store.server[id];
+    *parameter++ = unread.contains(id) ? std::move(value) : Tensor(value);
+  }
   auto result = runner.run({call.random_key, &call.arguments}).begin();
   for (const ValueId id : stage.server_outputs) call.store.server[id] = std::move(*result++);
 }

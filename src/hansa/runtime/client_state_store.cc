@@ -13,6 +13,15 @@ namespace {
 
 using internal::SpillFile;
 
+// Zeros of this size are made again for each new client, not held.
+constexpr size_t kLargeZeros = size_t{1} << 20;
+
+bool is_large_zero(const Tensor& leaf) {
+  if (leaf.bytes() < kLargeZeros) return false;
+  const std::span bytes(static_cast<const char*>(leaf.raw()), leaf.bytes());
+  return std::ranges::all_of(bytes, [](char byte) { return byte == 0; });
+}
+
 /// The room for one state: in `memory`, or else in a `file`.
 struct Slot {
   char* memory = nullptr;
@@ -33,8 +42,8 @@ struct Slot {
 }  // namespace
 
 struct ClientStateStore::State {
-  State(Value first, ClientStoreOptions settings)
-      : initial(std::move(first)), type(type_of(initial)), options(std::move(settings)) {
+  State(Value&& first, ClientStoreOptions settings)
+      : type(type_of(first)), options(std::move(settings)) {
     if (options.memory_bytes < 0)
       throw ValueError("memory_bytes: expected at least 0, got {}", options.memory_bytes);
     for (const Type& leaf : type.leaves()) {
@@ -45,6 +54,8 @@ struct ClientStateStore::State {
       specs.push_back(leaf.spec());
       bytes += leaf.shape().elements() * static_cast<int64_t>(size_of(leaf.dtype()));
     }
+    for (const Tensor& leaf : flatten(first, type))
+      initial.push_back(is_large_zero(leaf) ? Tensor() : leaf);
   }
 
   Slot take_slot() {
@@ -73,7 +84,16 @@ struct ClientStateStore::State {
   Value get(const std::string& id) {
     std::optional<std::vector<Tensor>> leaves = read(id);
     if (!leaves && directory) leaves = directory->fetch(id);
-    return leaves ? unflatten(*leaves, type) : initial;
+    return unflatten(leaves ? *leaves : initial_leaves(), type);
+  }
+
+  std::vector<Tensor> initial_leaves() const {
+    std::vector<Tensor> leaves = initial;
+    for (size_t index = 0; index < leaves.size(); ++index) {
+      if (!leaves[index].is_valid())
+        leaves[index] = Tensor::zeros(specs[index].dtype, specs[index].shape);
+    }
+    return leaves;
   }
 
   /// Nothing unless this process has it.
@@ -129,8 +149,9 @@ struct ClientStateStore::State {
     place(staged, id, slot);
   }
 
-  const Value initial;
   const Type type;
+  /// Invalid where it is a large zero.
+  std::vector<Tensor> initial;
   const ClientStoreOptions options;
   std::vector<TensorSpec> specs;
   int64_t bytes = 0;

@@ -3,11 +3,15 @@
 #include "hansa/base/profile.h"
 #include "hansa/base/random.h"
 #include "hansa/runtime/stage_waves.h"
+#include "hansa/runtime/waiting_sums.h"
 
 namespace hansa::internal {
 namespace {
 
 using compiler::Aggregation;
+
+// What the longest run of clients holds at once.
+constexpr size_t kMostSubtrees = 6;
 
 int64_t bytes_to_send(const Tensor& tensor) {
   if (is_plain(tensor.dtype())) return static_cast<int64_t>(tensor.bytes());
@@ -16,6 +20,16 @@ int64_t bytes_to_send(const Tensor& tensor) {
     for (const std::string& text : tensor.values<std::string>()) bytes += std::ssize(text);
   }
   return bytes;
+}
+
+/// A sum's result for no clients is as large as any other, and would be held all through the stage.
+void drop_empty_results(const compiler::Stage& stage, Store& store) {
+  const std::set<compiler::ValueId> unread = unread_by_clients(stage, false);
+  for (const Aggregation& aggregation : stage.aggregations) {
+    for (const compiler::ValueId id : aggregation.initial) {
+      if (unread.contains(id)) store.server[id].reset();
+    }
+  }
 }
 
 }  // namespace
@@ -35,10 +49,15 @@ StageWork::StageWork(const compiler::Stage& stage, const StageSinks& sinks, Call
       folds_(stage, Aggregation::Kind::kFold),
       collects_(stage, Aggregation::Kind::kCollect),
       queue_(ids_.size(), workers, !folds_.empty(), call.arguments.client_costs(), elsewhere),
-      tree_(ids_.size()),
+      tree_(ids_.size(),
+            [workers](Tensors& sum, size_t count) {
+              return may_wait_in_memory(sum, count, workers) ? nullptr
+                                                             : put_in_file(std::move(sum));
+            }),
       fold_runners_(folds_.make_runners(call.program)),
       fold_state_(folds_.initial(call.store)),
       collected_(collects_.empty() ? 0 : ids_.size()) {
+  if (!ids_.empty()) drop_empty_results(stage, call.store);
   for (size_t index = 0; index < stage.kept.size(); ++index) {
     if (!sinks.drops(index)) call.store.clients[stage.kept[index]].resize(ids_.size());
   }
@@ -76,6 +95,8 @@ void StageWork::work() {
     size_t position = run->first;
     try {
       size_t height = 0;
+      // Large sums wait only in the tree, which bounds their memory.
+      bool is_large = false;
       for (size_t done = 1; done <= run->size; ++done) {
         position = run->first + done - 1;
         if (subtrees.size() == height) subtrees.emplace_back();
@@ -83,10 +104,16 @@ void StageWork::work() {
         trees_.take_inputs(inputs, subtrees[height++]);
         if (!collects_.empty()) collects_.take_inputs(inputs, collected_[position]);
         if (!folds_.empty()) fold_in_order(position, inputs);
+        if (done == 1) is_large = !may_wait_in_memory(subtrees[0], kMostSubtrees, 0);
+        if (is_large) {
+          tree_.add(position, 1, std::move(subtrees[--height]), merge);
+          continue;
+        }
         for (size_t carry = done; carry % 2 == 0; carry /= 2, --height)
           merge(subtrees[height - 2], subtrees[height - 1]);
       }
-      if (!trees_.empty()) tree_.add(run->first, run->size, std::move(subtrees[0]), merge);
+      if (!trees_.empty() && !is_large)
+        tree_.add(run->first, run->size, std::move(subtrees[0]), merge);
       report(run->size);
     } catch (...) {
       queue_.fail(position);

@@ -2,7 +2,9 @@
 // has the same bits whichever threads compute which parts, in whatever order.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -15,7 +17,12 @@ namespace hansa::internal {
 template <typename Part>
 class TreeReducer {
  public:
-  explicit TreeReducer(size_t count) : count_(count) {}
+  /// It is shown the node that has waited longest in memory, and how many do. It may move that node
+  /// elsewhere, and then gives what fetches it.
+  using PutAway = std::function<std::function<Part()>(Part& oldest, size_t in_memory)>;
+
+  explicit TreeReducer(size_t count, PutAway put_away = {})
+      : count_(count), put_away_(std::move(put_away)) {}
 
   /// Adds the node of `size` positions from `first`. `merge(left, right)` leaves its result in
   /// `left`, and is called with no lock held. Threads may add at once.
@@ -46,13 +53,21 @@ class TreeReducer {
     size_t first;
     size_t size;
     Part part;
+    /// Set if it was put away.
+    std::function<Part()> fetch;
   };
 
   /// Takes the sibling if it is waiting, and else leaves `part` to wait.
   std::optional<Part> exchange(size_t first, size_t sibling, size_t size, Part& part) {
     const std::lock_guard lock(mutex_);
     std::optional<Part> found = remove(sibling, size);
-    if (!found) waiting_.push_back({first, size, std::move(part)});
+    if (found) return found;
+    waiting_.push_back({first, size, std::move(part)});
+    if (!put_away_) return found;
+    // Those that were put away are the first.
+    const auto oldest =
+        std::ranges::find_if(waiting_, [](const auto& node) { return !node.fetch; });
+    oldest->fetch = put_away_(oldest->part, waiting_.end() - oldest);
     return found;
   }
 
@@ -60,7 +75,7 @@ class TreeReducer {
   std::optional<Part> remove(size_t first, size_t size) {
     for (auto node = waiting_.begin(); node != waiting_.end(); ++node) {
       if (node->first != first || node->size != size) continue;
-      std::optional<Part> found = std::move(node->part);
+      std::optional<Part> found = node->fetch ? node->fetch() : std::move(node->part);
       waiting_.erase(node);
       return found;
     }
@@ -68,6 +83,7 @@ class TreeReducer {
   }
 
   size_t count_;
+  PutAway put_away_;
   std::mutex mutex_;
   std::vector<Waiting> waiting_;
   std::optional<Part> root_;

@@ -100,15 +100,17 @@ class MemoryPlanner {
   }
 
   /// An owned output with no owned input to take over makes one, so that a chain of updates that
-  /// ends in a result stays in one buffer.
+  /// ends in a result stays in one buffer. So does a choice between a new value and the old one,
+  /// which its caller usually still holds: the new one would stay in the arena as another copy.
   void own_donors(size_t index) {
     const Step& step = plan_.steps[index];
     if (step.kind != Step::Kind::kKernel) return;
+    const bool chooses = step.instruction->is("SelectV2");
     for (int output = 0; output < std::ssize(step.instruction->outputs); ++output) {
       if (kind(step.instruction->outputs[output]) != Home::Kind::kOwned) continue;
       const std::vector<Id> found = donors(index, output);
       const auto is_owned = [&](Id id) { return kind(id) == Home::Kind::kOwned; };
-      if (!found.empty() && std::ranges::none_of(found, is_owned))
+      if (!found.empty() && (chooses || std::ranges::none_of(found, is_owned)))
         kind(found[0]) = Home::Kind::kOwned;
     }
   }
