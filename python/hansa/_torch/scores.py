@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
+
+import torch
 
 from hansa._torch import nodes, sizes
 from hansa._torch.capture import Captured
@@ -72,12 +74,56 @@ def _are_given(labels: Any, ignored: int | None) -> bool:
     return bool(source.op == "placeholder")
 
 
-def kind_of_output(captured: Captured) -> OutputKind | None:
-    """What the loss takes all of the module's one output for, unless integer labels tell that."""
+def _is_all_of(node: Any, whole: Any) -> bool:
+    return nodes.origin(node) is nodes.origin(whole) and _elements(node) == _elements(whole)
+
+
+def _batch_of(captured: Captured) -> tuple[list[Any], list[Any]]:
+    """The nodes of its features, and those of its labels and weights."""
+    inputs = list(captured.graph.find_nodes(op="placeholder"))[-len(captured.lengths.shapes) :]
+    return inputs[: captured.lengths.features], inputs[captured.lengths.features :]
+
+
+def _needs_labels(captured: Captured, node: Any) -> bool:
+    """Whether it reads them, or a length that only they have."""
+    features, rest = _batch_of(captured)
+    lengths = set().union(*map(nodes.symbols_of, rest)).difference(*map(nodes.symbols_of, features))
+    return any(each in rest or nodes.symbols_of(each) & lengths for each in nodes.ancestors(node))
+
+
+def has_aligned_labels(captured: Captured) -> bool:
+    """Whether the loss is a cross-entropy of the batch's labels in their places, with no shift."""
+    loss = _only_loss(captured)
+    return (
+        loss is not None
+        and nodes.name_of(loss) in nodes.LABEL_LOSSES
+        and any(_is_all_of(loss.args[1], labels) for labels in _batch_of(captured)[1])
+    )
+
+
+def prediction_of(captured: Captured, takes_labels: bool) -> Any:
+    """The node that `hansa predict` gives and `evaluate.metrics` holds against the labels, or None.
+
+    That is the module's one output, or else its `logits` if they are that without the labels.
+    """
+    if not isinstance(captured.outputs, Mapping):
+        return None if takes_labels else captured.output
+    logits = captured.outputs.get("logits")
+    if not isinstance(logits, torch.fx.Node) or _needs_labels(captured, logits):
+        return None
+    if nodes.origin(logits) not in nodes.ancestors(captured.results[0]):
+        return None
+    if _batch_of(captured)[1][0].meta["val"].is_floating_point():
+        return logits
+    is_aligned = has_aligned_labels(captured) and _is_all_of(_only_loss(captured).args[0], logits)
+    return logits if is_aligned else None
+
+
+def kind_of_output(captured: Captured, prediction: Any) -> OutputKind | None:
+    """What the loss takes all of that node for, unless integer labels tell that."""
 
     def takes_all(node: Any) -> bool:
-        is_same = nodes.origin(node.args[0]) is nodes.origin(captured.output)
-        return is_same and _elements(node.args[0]) == _elements(captured.output)
+        return _is_all_of(node.args[0], prediction)
 
     # PyTorch rewrites a binary cross-entropy of logits in terms of this.
     terms = nodes.ancestors(captured.results[0])
@@ -89,7 +135,7 @@ def kind_of_output(captured: Captured) -> OutputKind | None:
     if nodes.name_of(loss) in _BINARY_LOSSES:
         has_logits = nodes.name_of(loss).endswith("logits")
         return OutputKind.BINARY_LOGITS if has_logits else OutputKind.BINARY_PROBABILITIES
-    output, scores, labels = (node.meta["val"] for node in (captured.output, *loss.args[:2]))
+    output, scores, labels = (node.meta["val"] for node in (prediction, *loss.args[:2]))
     is_matrix = output.dim() == scores.dim() == 2
     return OutputKind.CLASS_LOGITS if is_matrix and labels.is_floating_point() else None
 

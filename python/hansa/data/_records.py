@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hansa import _core
+from hansa.data._tokenizing import SURROGATE
 
 _ENDINGS = [".jsonl", ".ndjson", ".json"]
 _SPACE = re.compile(r"[\s\ufeff]*")
@@ -65,6 +66,8 @@ class Record:
         text = value.strip() if isinstance(value, str) else json.dumps(value)
         if not text or value != value:
             raise ValueError(f"{self.place}: the field {name!r} has no value")
+        if SURROGATE.search(text):
+            raise ValueError(f"{self.place}: the field {name!r} has half of a character: {text!a}")
         return str(text)
 
 

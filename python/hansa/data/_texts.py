@@ -33,12 +33,16 @@ class Texts:
         test: Those that are held out: by client or, if they belong to none, in a list; or `None`.
         classes: The name of each class, by number; empty for a language model or a regression.
         has_found_classes: Whether they were numbered from this data, as other data might not be.
+        has_default_test: Whether `test` was held out though no `test_fraction` asked for it.
+        vocabulary_size: The tokenizer's, if it tells.
     """
 
     train: ByClient = dataclasses.field(repr=False)
     test: ByClient | list[Example] | None = dataclasses.field(repr=False)
     classes: list[str]
     has_found_classes: bool = False
+    has_default_test: bool = dataclasses.field(default=False, repr=False)
+    vocabulary_size: int | None = dataclasses.field(default=None, repr=False)
 
     def example_batch(self) -> dict[str, Any]:
         """Two of the longest examples as one batch, for `from_torch_module`."""
@@ -61,6 +65,7 @@ def _check_keys(keys: dict[str, Any]) -> None:
 
 
 def _deal(
+    tokenizing: Tokenizing,
     records: Sequence[Record],
     examples: Sequence[list[Example]],
     labels: Sequence[Any] | None = None,
@@ -100,7 +105,9 @@ def _deal(
     classes = dealt.classes if labels else []
     are_numbers = classes == [str(number) for number in range(len(classes))]
     is_found = not are_numbers and keys.get("classes") is None
-    return Texts(dict(examples_of(dealt.train)), test, classes, is_found)
+    is_default = test is not None and keys.get("test_fraction") is None
+    train = dict(examples_of(dealt.train))
+    return Texts(train, test, classes, is_found, is_default, tokenizing.vocabulary_size)
 
 
 def _warn_of(tokenizing: Tokenizing, path: Path) -> None:
@@ -142,7 +149,7 @@ def read_text(
                 examples += [group] if group else []
     if not records:
         raise ValueError(f"{path}: there is no text to learn from")
-    return _deal(records, examples, **keys)
+    return _deal(tokenizing, records, examples, **keys)
 
 
 def _text_of(record: Record, name: str) -> str:
@@ -211,7 +218,7 @@ def read_jsonl(
         name = text if isinstance(text, str) else None
         examples = [_for_language_model(record, tokenizing, name) for record in records]
         _warn_of(tokenizing, path)
-        return _deal(records, examples, **keys)
+        return _deal(tokenizing, records, examples, **keys)
     names = [text or "text"] if isinstance(text, str | None) else list(text)
     if len(names) not in (1, 2):
         raise TypeError(f"text must name one field or two, got {names}")
@@ -222,4 +229,6 @@ def read_jsonl(
             examples.append([tokenizing.features(*texts)])
     _warn_of(tokenizing, path)
     labels = [record.name(label) for record in records]
-    return _deal(records, examples, labels, classes=classes, regression=regression, **keys)
+    return _deal(
+        tokenizing, records, examples, labels, classes=classes, regression=regression, **keys
+    )

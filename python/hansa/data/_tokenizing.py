@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ import numpy as np
 IGNORED = -100
 # A tokenizer that knows of no limit gives a huge one.
 _NO_LIMIT = 10**9
+# JSON can spell these, as it does where a program has cut an emoji in two.
+SURROGATE = re.compile(r"[\ud800-\udfff]")
+_OTHER_NAMES_OF_ASSISTANT = {"assistant", "ai", "bot", "gpt", "model"}
 
 Example = dict[str, Any]
 
@@ -22,6 +26,25 @@ def _ids_of(encoded: Any) -> list[int]:
 def _shared_start(first: Sequence[int], second: Sequence[int]) -> int:
     pairs = zip(first, second, strict=False)
     return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+
+
+def _turns_to_learn(messages: Sequence[Any]) -> list[int]:
+    """The places of the assistant's, but for those with a `weight` of 0."""
+    turns = []
+    for at, message in enumerate(messages):
+        role, weight = message["role"], message.get("weight")
+        if role != "assistant":
+            if str(role).strip().lower() in _OTHER_NAMES_OF_ASSISTANT:
+                raise ValueError(f'the role "{role}" would not be learned; write "assistant"')
+        elif weight not in (None, 0, 1):
+            raise ValueError(f"a message's weight is 0 or 1, got {weight!r}")
+        elif weight != 0:
+            turns.append(at)
+    if not turns or turns[0] == 0:
+        raise ValueError(
+            'expected a message with the role "assistant", after some other, whose weight is not 0'
+        )
+    return turns
 
 
 class Tokenizing:
@@ -42,8 +65,11 @@ class Tokenizing:
         self._truncates = truncate
         # How many examples have lost their ends.
         self.truncated = 0
+        self.vocabulary_size = len(tokenizer) if isinstance(tokenizer, Sized) else None
 
     def _encode(self, *texts: str, **options: Any) -> Any:
+        if half := SURROGATE.search("".join(texts)):
+            raise ValueError(f"the text has {half[0]!a}, which is half of a character; remove it")
         # Otherwise it warns of lengths that are dealt with here.
         return self._tokenizer(*texts, verbose=False, **options)
 
@@ -92,9 +118,7 @@ class Tokenizing:
             raise ValueError('each of the messages needs a "role" and a "content"')
         if not getattr(self._tokenizer, "chat_template", None):
             raise ValueError("the tokenizer has no chat_template; use that of a model for chat")
-        turns = [at for at, message in enumerate(messages) if message["role"] == "assistant"]
-        if not turns or turns[0] == 0:
-            raise ValueError('expected a message with the role "assistant", after some other')
+        turns = _turns_to_learn(messages)
 
         def rendered(count: int, prompts: bool = False) -> str:
             try:

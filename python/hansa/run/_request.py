@@ -17,9 +17,10 @@ from hansa._settings import plain_settings
 from hansa._types import SequenceType, StructType, Type, member_of
 from hansa.aggregators._factory import Lowering
 from hansa.data._given import data_settings
+from hansa.data._texts import Texts
 from hansa.learning._algorithm import Algorithm as RoundAlgorithm
 from hansa.learning.models._lowered import lower_model
-from hansa.run import _eager, _swept
+from hansa.run import _eager, _swept, _text_checks
 from hansa.run._algorithm import Algorithm, Tracer
 from hansa.run._plain import _clients
 from hansa.run._results import Round, WeightsLayout
@@ -146,6 +147,7 @@ class Request:
         self._take_clients(scratch, is_served)
         self._is_served = is_served
         self._model_file: _core.program.LentModelFile | None = None
+        self._model: object = None
         if (model := arguments.get("model")) is not None:
             self._take_model(model, scratch / _core.run.MODEL_FILE)
         # Whether `eager=True` was given, and has not met an algorithm that it applies to.
@@ -181,7 +183,7 @@ class Request:
                 "model must be a model or a function that makes one; a file is model.path"
             )
         lowered = lower_model(model)
-        self.batch_type = lowered.batch_type
+        self._model, self.batch_type = lowered.source, lowered.batch_type
         self._layout = WeightsLayout(lowered.weights_type, lowered.native.weight_names)
         # Each rank's module has drawn weights of its own, and the file has rank 0's.
         self._model_file = _core.program.LentModelFile(file, lowered.native)
@@ -245,6 +247,9 @@ class Request:
                 pathlib.Path(file).unlink(missing_ok=True)
             raise
 
+    def _is_private(self) -> bool:
+        return self.settings.has("privacy") or self.settings.has("sweep", "grid", "privacy")
+
     def _take_data(self, data: Any, file: Path | None) -> None:
         test = self.arguments.get("test")
         if data is None:
@@ -254,6 +259,11 @@ class Request:
                         f"{name}= goes with data=; the table [data] has keys of its own"
                     )
             return
+        if isinstance(data, Texts):
+            _text_checks.check_model(data, self._model, warn)
+            # A coordinator's data is a public sample.
+            if self._is_private() and not self._is_served:
+                _text_checks.check_private(data, test is None)
         settings = data_settings(data, test, self.batch_type)
         self.given.set_data(settings)
         if file is not None:

@@ -75,12 +75,24 @@ class TrainResult:
 
         return _ranks.on_first(read)
 
+    def _whole_model(self, client: Any) -> Any:
+        if client is not None:
+            return self._packed(self.weights_of(client))
+        weights = self.model_weights
+        if _ranks.rank() == 0 and _has_local_tensors(self.folder):
+            print(
+                "warning: this is the server's model, whose tensors of train.local are untrained; "
+                "client=ID gives a client's own",
+                file=sys.stderr,
+            )
+        return weights
+
     def assign_weights_to(self, model: Any, client: Any = None) -> None:
         """Sets the weights of the `torch.nn.Module` or the Keras model that was trained.
 
         With the id of a `client`, they are those of its own model.
         """
-        weights = self.model_weights if client is None else self._packed(self.weights_of(client))
+        weights = self._whole_model(client)
         if not isinstance(weights, ModelWeights):
             raise TypeError(
                 f"the process's weights are no ModelWeights, but {type(weights).__name__}; set "
@@ -96,7 +108,7 @@ class TrainResult:
         `module` is the `PeftModel` that was converted, and is not changed. With the id of a
         `client`, the adapters are those of its own model.
         """
-        weights = self.model_weights if client is None else self._packed(self.weights_of(client))
+        weights = self._whole_model(client)
         trained = {name: array for part in weights for name, array in dict(part).items()}
         _ranks.on_first(lambda: adapters.save(module, trained, folder))
 
@@ -149,6 +161,10 @@ def _read_metrics(file: pathlib.Path) -> Arrays:
             )
             for name, *cells in columns
         }
+
+
+def _has_local_tensors(folder: pathlib.Path) -> bool:
+    return _core.program.Settings.from_file(folder / "resolved.toml").has("train", "local")
 
 
 def _read_record(folder: pathlib.Path) -> bytes:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <iterator>
 #include <numeric>
 #include <set>
 #include <utility>
@@ -16,6 +17,7 @@
 #include "hansa/data/grouping.h"
 #include "hansa/data/private_clients.h"
 #include "hansa/data/tokens.h"
+#include "hansa/data/unlabelled.h"
 
 namespace hansa::data {
 namespace {
@@ -419,6 +421,10 @@ Federation federate(const RawData& raw, const Preparation& preparation,
   for (ClientDataPtr* clients : {&federation.train, &federation.test, &federation.validation}) {
     *clients = internal::with_rules(federation.encoding.tokens, *clients);
     if (request.keeps_secrets()) *clients = internal::with_hidden_cells(*clients);
+  }
+  if (!request.keeps_secrets()) {
+    std::ranges::move(internal::describe_unlabelled(federation.encoding.tokens, federation.train),
+                      std::back_inserter(federation.warnings));
   }
   return federation;
 }

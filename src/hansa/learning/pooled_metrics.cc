@@ -132,7 +132,11 @@ PooledMetrics classification_metrics(const std::vector<std::string>& names, cons
 }
 
 std::pair<Type, Type> outputs_and_labels(const Model& model) {
-  if (!model.predict) throw ValueError("the model gives no single tensor of outputs to measure");
+  if (!model.predict) {
+    throw ValueError(
+        "the model gives no single tensor of outputs to measure; name the metrics where you make "
+        "the model, as in from_torch_module's metrics=");
+  }
   const auto [x, y] = features_and_labels(model.batch);
   return {local_computation(Type::tuple({model.weights, model.batch[x]}), model.predict)
               .type()

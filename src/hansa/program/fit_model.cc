@@ -300,8 +300,8 @@ Model fit_model(const Model& model, const Type& batch) {
       metrics = leafwise::with_field(metrics, name, metric);
     return leafwise::with_field(metrics, "examples", totals["examples"]);
   };
+  if (!model.predict) return fitted;
   fitted.predict = [=](const Symbols& weights, const Symbols& given) -> Symbols {
-    if (!model.predict) throw ValueError("the model's file says nothing of how to predict");
     return checked_outputs(model.predict(weights, features(given)), labels_of(model));
   };
   return fitted;

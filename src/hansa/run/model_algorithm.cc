@@ -166,6 +166,11 @@ Value weights_from_named(const Value& named, const Type& type,
 }
 
 Value ModelAlgorithm::predict(const Value& features) {
+  if (!model_.predict) {
+    throw ValueError(
+        "the model's file says nothing of how to predict, as that of a language model does not; "
+        "load the run's weights into the model in Python, and call that");
+  }
   if (!prediction_)
     prediction_ = local_computation(Type::tuple({model_.weights, model_.batch[0]}), model_.predict);
   return setup_.runtime.run(*prediction_, Value::tuple({model_weights(), features}));

@@ -75,6 +75,17 @@ def test_only_answers_are_labelled():
     assert shown(texts.train, "labels") == {"0": ["____4$", "__________2$______4$"]}
 
 
+def test_a_turn_with_no_weight_is_not_learned():
+    asked = {"role": "user", "content": "q"}
+    bad, good = ({"role": "assistant", "content": str(n), "weight": n} for n in (0, 1))
+    texts = read([{"messages": [asked, bad, asked, good]}])
+    assert shown(texts.train, "labels") == {"0": ["______________1$"]}
+    with pytest.raises(ValueError, match=r"line 1: a message's weight is 0 or 1, got 0\.5"):
+        read([{"messages": [asked, good | {"weight": 0.5}]}])
+    with pytest.raises(ValueError, match='line 1: the role "gpt" would not be learned'):
+        read([{"messages": [asked, good, asked, good | {"role": "gpt"}]}])
+
+
 def test_classes_are_names_or_numbers():
     def labels(values, **keys):
         texts = read([{"text": "t", "y": value} for value in values], label="y", **keys)
@@ -143,6 +154,8 @@ def test_a_folder_has_a_file_for_each_client():
         ("{'text': 'b'}", {}, "this is not JSON"),
         ('"b"', {}, "expected an object"),
         ('{"text": "b", "who": ""}', {"client": "who"}, "the field 'who' has no value"),
+        (r'{"text": "b\ud83d"}', {}, "the text has '.ud83d', which is half of a character"),
+        (r'{"text": "b", "who": "\ud83d"}', {"client": "who"}, "the field 'who' has half of a"),
         ('{"prompt": "b"}', {}, "the field 'completion' is missing"),
         ('{"messages": [{"role": "user", "content": "b"}]}', {}, 'expected a .* "assistant"'),
         ('{"prompt": "abc", "completion": "d"}', {"max_length": 4}, "the example has 5 tokens"),

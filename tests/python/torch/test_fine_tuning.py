@@ -123,6 +123,14 @@ def test_a_classifier_on_a_decoder_keeps_its_head_in_the_adapters():
         result.save_adapters(load(), "other")
 
 
+def test_a_masked_language_model_is_not_given_its_answers():
+    texts = hansa.data.read_text("play.txt", make_tokenizer())
+    module = hub.DistilBertForMaskedLM(hub.DistilBertConfig(hidden_dim=24, **SMALL))
+    model = models.from_torch_module(module, texts.example_batch())
+    with pytest.raises(ValueError, match="would find the answers in its input"):
+        hansa.train({"rounds": 1}, model=model, data=texts)
+
+
 def test_a_trained_tensor_is_never_left_out_of_the_adapters():
     layers = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Linear(2, 2))
     module = peft.get_peft_model(layers, peft.LoraConfig(r=1, target_modules=["0"]))

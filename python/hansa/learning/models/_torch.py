@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from hansa import _core
 from hansa._errors import shows_users_line
 from hansa._torch.datasets import is_module
 from hansa._types import StructWithPythonType
@@ -15,6 +16,9 @@ from hansa.learning.models._translated import TranslatedModel
 class TorchModel(TranslatedModel):
     """What `from_torch_module` gives. Each builder takes one in place of a `model_fn`."""
 
+    # Whether its loss takes each label at its own position, as a next-token model's does not.
+    _has_aligned_labels = False
+
 
 @shows_users_line
 def from_torch_module(
@@ -24,6 +28,7 @@ def from_torch_module(
     metrics: Metrics = (),
     *,
     variable_axes: Mapping[str, Sequence[int]] | Sequence[int] | None = None,
+    precision: str = "float32",
 ) -> TorchModel:
     """Translates a `torch.nn.Module`, so that it trains on Hansa's engine.
 
@@ -45,6 +50,8 @@ def from_torch_module(
             all batches and clients together. Weights do not apply to them.
         variable_axes: Further axes whose lengths vary from batch to batch, by tensor, as in
             `{"x": [2, 3]}`, or in a list for the features. Those of tokens vary by themselves.
+        precision: With "bfloat16", its matrix products and convolutions round their operands, as
+            under a run's `train.precision`. Those of a module in bfloat16 do so in any case.
 
     Raises:
         ValueError: Something has no exact translation, or a metric's function is not a mean over
@@ -56,12 +63,20 @@ def from_torch_module(
         raise TypeError(
             f"loss must be a function of (output, y), such as nn.CrossEntropyLoss(); got {loss!r}"
         )
+    if precision not in ("float32", "bfloat16"):
+        raise ValueError(f'precision must be "float32" or "bfloat16", got {precision!r}')
     for name, tensor in (*module.named_parameters(), *module.named_buffers()):
         if tensor.device.type != "cpu":
             raise ValueError(f"the module's '{name}' is on {tensor.device}; give it module.cpu()")
     from hansa.learning.models._torch_conversion import convert
 
     metrics = named(metrics, ["loss", "num_examples"])
-    native, batch_type, weights_type = convert(module, input_spec, loss, metrics, variable_axes)
+    native, batch_type, weights_type, is_aligned = convert(
+        module, input_spec, loss, metrics, variable_axes
+    )
     assert isinstance(weights_type, StructWithPythonType)
-    return TorchModel(native, batch_type, weights_type)
+    if precision == "bfloat16":
+        native = _core.learning.in_bfloat16(native)
+    model = TorchModel(native, batch_type, weights_type)
+    model._has_aligned_labels = is_aligned
+    return model

@@ -20,7 +20,14 @@ from hansa._torch.own_loss import OwnLoss
 from hansa._torch.padding import token_rules
 from hansa._torch.problems import Problems
 from hansa._torch.rules.registry import array_of, dtype_of
-from hansa._torch.scores import OutputKind, ignored_label, kind_of_output, reads_weights
+from hansa._torch.scores import (
+    OutputKind,
+    has_aligned_labels,
+    ignored_label,
+    kind_of_output,
+    prediction_of,
+    reads_weights,
+)
 from hansa._torch.state_dict import constants_of, unlisted_constant
 from hansa._torch.storage import Storage
 from hansa._torch.translate import translate
@@ -51,8 +58,11 @@ def convert(
     loss: Callable[..., Any] | None,
     metrics: Mapping[str, Any],
     variable_axes: Any,
-) -> tuple[_core.learning.Model, Type, Type]:
-    """The C++ model, which holds nothing of the module, and the types of its batch and weights."""
+) -> tuple[_core.learning.Model, Type, Type, bool]:
+    """The C++ model, the types of its batch and weights, and whether it `has_aligned_labels`.
+
+    They hold nothing of the module.
+    """
     example = examples.example_of(input_spec, by_keyword=loss is None)
     if loss is None:
         loss = OwnLoss.of(module, example)
@@ -109,7 +119,7 @@ class _Conversion:
             chosen = self._storage[True].get(name) or self._storage[False].get(name) or plain
             self._storage[True][name] = self._storage[False][name] = chosen
         self._layouts = self._storage[False] | self._storage[True]
-        self._token_rules = token_rules(module, loss, example, self._graphs)
+        self._token_rules = token_rules(module, loss, self._report.functions, example, self._graphs)
         self._constants, self._listed = constants_of(module, set(self._weight_names), self._layouts)
 
     @property
@@ -195,12 +205,12 @@ class _Conversion:
             values[name] = Value(array, storage.shape, storage.layout()).reshape(shape)
         return values
 
-    def _predict(self, weights: Any, x: list[Array]) -> Array:
+    def _predict(self, node: Any, weights: Any, x: list[Array]) -> Array:
         graph, values = self._graphs[False], self._values(False, self._laid_out(weights))
-        (output,) = translate(graph, values, x, [("module", graph.output)], self._problems)
+        (output,) = translate(graph, values, x, [("module", node)], self._problems)
         if self._problems:
             raise self._problems.error()
-        kind = kind_of_output(graph)
+        kind = kind_of_output(graph, node)
         if kind is None:
             return output.dense()
         # The last op tells `hansa predict` and `evaluate.metrics` what they are.
@@ -248,7 +258,7 @@ class _Conversion:
         )
         return outcome
 
-    def model(self) -> tuple[_core.learning.Model, Type, Type]:
+    def model(self) -> tuple[_core.learning.Model, Type, Type, bool]:
         initial = ModelWeights(
             *(
                 _Named((_own(x), array_of(self._tensors[True][x])) for x in names)
@@ -264,9 +274,9 @@ class _Conversion:
             for training in self._graphs
         }
         predict = None
-        if self._graphs[False].output is not None and not self._takes_labels:
-            features = self._batch_type[0]
-            predict = _constantly(self._trace_on_batch(False, self._predict, weights, features))
+        if (node := prediction_of(self._graphs[False], self._takes_labels)) is not None:
+            features, function = self._batch_type[0], functools.partial(self._predict, node)
+            predict = _constantly(self._trace_on_batch(False, function, weights, features))
         reached = self._graphs[True].reached
         unreached = [_own(x) for x in self._names.trainable if x not in reached]
         native = _core.learning.traced_model(
@@ -284,4 +294,4 @@ class _Conversion:
             self._constants,
         )
         native.token_rules = self._token_rules
-        return native, self._batch_type, weights
+        return native, self._batch_type, weights, has_aligned_labels(self._graphs[True])
