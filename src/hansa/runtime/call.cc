@@ -3,6 +3,7 @@
 #include "hansa/base/profile.h"
 #include "hansa/runtime/bundle.h"
 #include "hansa/runtime/device_plan.h"
+#include "hansa/tensor/kept_blocks.h"
 #include "hansa/tensor/random_dataset.h"
 
 namespace hansa::internal {
@@ -82,6 +83,7 @@ Call::Call(std::shared_ptr<const LoadedProgram> program, Arguments& arguments, u
 }
 
 void Call::run_stages(ThreadPool* server, const std::function<void(size_t)>& run_clients) {
+  const KeptBlocks kept;
   for (size_t index = 0; index < program_->staged.stages.size(); ++index) {
     const compiler::Stage& stage = program_->staged.stages[index];
     const auto name = [&](const char* party) {

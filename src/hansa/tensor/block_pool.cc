@@ -1,5 +1,7 @@
 #include "hansa/tensor/block_pool.h"
 
+#include <sys/mman.h>
+
 #include <array>
 #include <bit>
 #include <memory>
@@ -7,6 +9,7 @@
 #include <new>
 
 #include "hansa/base/system.h"
+#include "hansa/tensor/kept_blocks.h"
 
 namespace hansa::internal {
 namespace {
@@ -20,14 +23,25 @@ constexpr bool kKeepBlocks = true;
 constexpr int kSmallClasses = 17;
 constexpr size_t kLargestSmall = size_t{1} << (kSmallClasses - 1);
 
+// The heap would keep the gaps between such blocks, which came to two copies of a large model.
+constexpr size_t kSmallestMapped = size_t{1} << 20;
+
+bool is_mapped(size_t bytes) { return kKeepBlocks && bytes >= kSmallestMapped; }
+
 void* allocate(size_t bytes) {
-  void* const block = ::operator new (bytes, std::align_val_t{kBlockAlignment});
+  if (!is_mapped(bytes)) return ::operator new (bytes, std::align_val_t{kBlockAlignment});
+  void* const block =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (block == MAP_FAILED) throw std::bad_alloc();
   // Shuffled examples and large weights would otherwise miss the cache of page addresses each time.
   prefer_huge_pages(block, bytes);
   return block;
 }
 
-void release(void* block) { ::operator delete (block, std::align_val_t{kBlockAlignment}); }
+void release(void* block, size_t bytes = 0) {
+  if (!is_mapped(bytes)) return ::operator delete (block, std::align_val_t{kBlockAlignment});
+  munmap(block, bytes);
+}
 
 /// A free block holds its own place in a list.
 struct FreeBlock {
@@ -88,30 +102,48 @@ class LargeBlocks {
         --count_;
         return block;
       }
+      for (const size_t before = bytes_; bytes_ > kSpareBytes && before - bytes_ < bytes;)
+        drop_oldest();
     }
     return allocate(bytes);
   }
 
   void give(void* block, size_t bytes) {
-    if (bytes > kLargestKept) return release(block);
     const std::lock_guard lock(mutex_);
+    if (keepers_ == 0 && bytes > kMostBytes) return release(block, bytes);
     head_ = new (block) FreeBlock{head_, bytes};
     bytes_ += bytes;
     ++count_;
-    while (bytes_ > kMostBytes || count_ > kMostBlocks) drop_oldest();
+    trim();
+  }
+
+  void add_keepers(int count) {
+    const std::lock_guard lock(mutex_);
+    keepers_ += count;
+    trim();
+  }
+
+  size_t bytes() {
+    const std::lock_guard lock(mutex_);
+    return bytes_;
   }
 
  private:
-  static constexpr size_t kLargestKept = size_t{32} << 20;
+  /// So much may wait even when a block of another size is wanted.
+  static constexpr size_t kSpareBytes = size_t{32} << 20;
   static constexpr size_t kMostBytes = size_t{256} << 20;
-  static constexpr size_t kMostBlocks = 256;
+  static constexpr size_t kMostBlocks = 512;
+
+  void trim() {
+    while ((keepers_ == 0 && bytes_ > kMostBytes) || count_ > kMostBlocks) drop_oldest();
+  }
 
   void drop_oldest() {
     FreeBlock** link = &head_;
     while ((*link)->next != nullptr) link = &(*link)->next;
     bytes_ -= (*link)->bytes;
     --count_;
-    release(*link);
+    release(*link, (*link)->bytes);
     *link = nullptr;
   }
 
@@ -119,6 +151,7 @@ class LargeBlocks {
   FreeBlock* head_ = nullptr;
   size_t bytes_ = 0;
   size_t count_ = 0;
+  int keepers_ = 0;
 };
 
 constinit thread_local SmallBlocks small_blocks;
@@ -129,6 +162,11 @@ int size_class(size_t bytes) {
 }
 
 }  // namespace
+
+KeptBlocks::KeptBlocks() { large_blocks.add_keepers(1); }
+KeptBlocks::~KeptBlocks() { large_blocks.add_keepers(-1); }
+
+size_t pooled_bytes() { return large_blocks.bytes(); }
 
 void* take_block(size_t bytes) {
   if (!kKeepBlocks) return allocate(bytes);
