@@ -43,7 +43,7 @@ foreach(folder IN LISTS test_folders)
 endforeach()
 
 # Their time goes to convolutions by definition, which are the reference.
-set_source_files_properties(backends/cpu/kernels/conv_test.cc backends/cpu/kernels/support.cc
+set_source_files_properties(backends/cpu/kernels/conv_support.cc backends/cpu/kernels/support.cc
   PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
 
 # These tests write the files that they read with the formats' own libraries.

@@ -10,9 +10,11 @@ bool is_in_bfloat16(const Attrs& attrs) {
 }
 
 bool put_in_bfloat16(Node& node) {
-  static const std::set<std::string> products = {"MatMul", "BatchMatMul", "BatchMatMulV2",
-                                                 "BatchMatMulV3", "Einsum"};
-  if (!products.contains(node.op) || node.inputs.size() != 2) return false;
+  static const std::set<std::string> products = {
+      "MatMul", "BatchMatMul", "BatchMatMulV2",       "BatchMatMulV3",
+      "Einsum", "Conv2D",      "Conv2DBackpropInput", "Conv2DBackpropFilter"};
+  const size_t inputs = node.op.starts_with("Conv2DBackprop") ? 3 : 2;
+  if (!products.contains(node.op) || node.inputs.size() != inputs) return false;
   const auto dtype = node.attrs.find(node.op == "BatchMatMulV3" ? "Tout" : "T");
   if (dtype == node.attrs.end() || dtype->second != Attr(DType::kFloat32)) return false;
   node.attrs[kPrecision] = "bfloat16";

@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "hansa/graph/precision.h"
+
 namespace hansa::internal {
 namespace {
 
@@ -96,7 +98,7 @@ kernels::ConvShape resolve_convolution(const Attrs& attrs, const Shape& images,
     throw ValueError("the images have {} channels, but the filter {} takes {}", window.channels,
                      filter, filter[2]);
   }
-  return {window, filter[3]};
+  return {window, filter[3], is_in_bfloat16(attrs)};
 }
 
 Shape window_result(const kernels::Window& window, int64_t channels) {

@@ -17,7 +17,7 @@ from hansa._torch.rules.planes import (
     planes_of,
     volumes_of,
 )
-from hansa._torch.rules.products import linear
+from hansa._torch.rules.products import linear, precision_attributes
 from hansa._torch.rules.registry import Call, rule
 from hansa._torch.rules.shapes import pad, stepped
 from hansa._torch.sizes import Shape
@@ -32,15 +32,17 @@ class _Geometry(NamedTuple):
     widths: Widths
     dilations: Sequence[int]
     groups: int
+    rounds: bool
 
 
 def _of_images(x: Value, weight: Value, geometry: _Geometry) -> Array:
-    strides, widths, dilations, groups = geometry
+    strides, widths, dilations, groups, rounds = geometry
     attrs = {"strides": [1, *strides, 1], "dilations": [1, *dilations, 1]}
     attrs |= padding_attributes(widths)
     images = x.ordered(NHWC)
+    dense = attrs | precision_attributes(rounds)
     if groups == 1:
-        return apply("Conv2D", images, weight.ordered(_HWIO), **attrs)
+        return apply("Conv2D", images, weight.ordered(_HWIO), **dense)
     outputs, inputs, *window = weight.shape
     if inputs == 1 and strides[0] == strides[1]:
         filters = weight.permute(_HWIO).dense((*window, groups, outputs // groups))
@@ -50,14 +52,16 @@ def _of_images(x: Value, weight: Value, geometry: _Geometry) -> Array:
     pairs = zip(
         add("Split", 3, images, num_split=groups), add("Unpack", stacked, num=groups), strict=True
     )
-    return apply("ConcatV2", *(apply("Conv2D", *pair, **attrs) for pair in pairs), 3)
+    return apply("ConcatV2", *(apply("Conv2D", *pair, **dense) for pair in pairs), 3)
 
 
 def _convolve(x: Value, weight: Value, bias: Value | None, at: _Geometry, shape: Shape) -> Value:
     """`shape` is that of the result."""
     if x.rank == 3:
         x, weight = (one.reshape(replaced(one.shape, 2, 1, one.shape[2])) for one in (x, weight))
-        at = _Geometry([*at.strides] * 2, [(0, 0), *at.widths], [1, *at.dilations], at.groups)
+        at = _Geometry(
+            [*at.strides] * 2, [(0, 0), *at.widths], [1, *at.dilations], at.groups, at.rounds
+        )
         return _convolve(x, weight, bias, at, replaced(shape, 2, 1, shape[2])).reshape(shape)
     if x.rank == 5:
         return _of_volumes(x, weight, bias, at, shape)
@@ -76,7 +80,7 @@ def _of_volumes(x: Value, weight: Value, bias: Value | None, at: _Geometry, shap
     grouped = [one.reshape(replaced(one.shape, 1, at.groups, inputs)) for one in covered]
     joined = concatenate(grouped, 2).reshape((count, x.shape[1] * taps, depth, *x.shape[3:]))
     filters = weight.move(2, 1).reshape((outputs, taps * inputs, *window))
-    rest = _Geometry(at.strides[1:], at.widths[1:], at.dilations[1:], at.groups)
+    rest = _Geometry(at.strides[1:], at.widths[1:], at.dilations[1:], at.groups, at.rounds)
     planes = (sizes.product((count, depth)), outputs, *plane)
     return volumes_of(_convolve(planes_of(joined), filters, bias, rest, planes), count, depth)
 
@@ -91,12 +95,13 @@ def _spread(x: Value, strides: Sequence[int]) -> Value:
     return x
 
 
-def _tiles(x: Value, weight: Value, bias: Value | None, shape: Shape) -> Value:
+def _tiles(x: Value, weight: Value, bias: Value | None, rounds: bool, shape: Shape) -> Value:
     """A transposed convolution whose windows neither overlap nor leave gaps is one product."""
     inputs, outputs, *window = weight.shape
     count = len(window)
     matrix = weight.move(1, -1).reshape((inputs, math.prod(window) * outputs))
-    tiles = linear(x.move(1, -1), matrix).reshape((x.shape[0], *x.shape[2:], *window, outputs))
+    tiles = linear(x.move(1, -1), matrix, None, rounds)
+    tiles = tiles.reshape((x.shape[0], *x.shape[2:], *window, outputs))
     pairs = (axis for at in range(1, count + 1) for axis in (at, at + count))
     joined = tiles.permute([0, *pairs, 2 * count + 1]).dense((shape[0], *shape[2:], outputs))
     result = Value.of(joined, shape, [0, *range(2, count + 2), 1])
@@ -109,8 +114,8 @@ def _transposed(x: Value, weight: Value, bias: Value | None, at: _Geometry, shap
     inputs, outputs, *window = weight.shape
     count, groups = len(window), at.groups
     is_filled = shape[2:] == tuple(a * b for a, b in zip(x.shape[2:], window, strict=True))
-    if is_filled and at == _Geometry(window, [(0, 0)] * count, [1] * count, 1):
-        return _tiles(x, weight, bias, shape)
+    if is_filled and at == _Geometry(window, [(0, 0)] * count, [1] * count, 1, at.rounds):
+        return _tiles(x, weight, bias, at.rounds, shape)
     swapped = weight.reshape((groups, inputs // groups, outputs, *window)).move(1, 2)
     turned, order = (groups * outputs, inputs // groups, *window), (*range(2, count + 2), 1, 0)
     flipped = apply("ReverseV2", swapped.reshape(turned).ordered(order), indices([*range(count)]))
@@ -120,7 +125,7 @@ def _transposed(x: Value, weight: Value, bias: Value | None, at: _Geometry, shap
         before = reach - at.widths[axis][0]
         after = sizes.plain(shape[2 + axis] + reach - before - x.shape[2 + axis])
         widths.append((before, sizes.fixed(after, "the padding")))
-    plain = _Geometry([1] * count, [(0, 0)] * count, at.dilations, groups)
+    plain = _Geometry([1] * count, [(0, 0)] * count, at.dilations, groups, at.rounds)
     return _convolve(pad(x, widths), Value.of(flipped, turned, order), bias, plain, shape)
 
 
@@ -140,5 +145,5 @@ def _convolution(
     strides, padding, dilations = (
         for_each_axis(numbers, x.rank - 2) for numbers in (strides, padding, dilations)
     )
-    at = _Geometry(strides, [(width, width) for width in padding], dilations, groups)
+    at = _Geometry(strides, [(width, width) for width in padding], dilations, groups, c.is_bfloat16)
     return (_transposed if transposed else _convolve)(x, weight, bias, at, c.shape)

@@ -28,6 +28,10 @@ def _matrices(x: Value, stack: Layout, rows: Layout, columns: Layout) -> tuple[A
     return upright.dense((*leading, rows.size, columns.size)), False
 
 
+def precision_attributes(rounds: bool) -> dict[str, Any]:
+    return {"_precision": "bfloat16"} if rounds else {}
+
+
 def linear(x: Value, matrix: Value, bias: Value | None = None, rounds: bool = False) -> Value:
     """`x @ matrix + bias`. The matrix's rows take the order in which `x` has its last axis.
 
@@ -37,7 +41,7 @@ def linear(x: Value, matrix: Value, bias: Value | None = None, rounds: bool = Fa
     none, columns = Layout.of(()), Layout.of(matrix.shape[1:])
     a, turn_a = _matrices(x, none, rows, inner)
     b, turn_b = _matrices(matrix, none, inner, columns)
-    precision = {"_precision": "bfloat16"} if rounds else {}
+    precision = precision_attributes(rounds)
     product = apply("MatMul", a, b, transpose_a=turn_a, transpose_b=turn_b, **precision)
     if bias is not None and bias.shape == columns.shape:
         product, bias = apply("BiasAdd", product, bias.dense()), None

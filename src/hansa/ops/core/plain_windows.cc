@@ -51,7 +51,10 @@ void convolve(const kernels::ConvShape& shape, int64_t groups, ConvResult result
               const KernelContext& c) {
   std::vector<double> sums(c.output().size());
   const auto at = [&](size_t input, int64_t index) -> double {
-    return static_cast<Arithmetic<T>>(c.in<T>(input)[index]);
+    const auto value = static_cast<Arithmetic<T>>(c.in<T>(input)[index]);
+    if (std::is_same_v<T, float> && shape.in_bfloat16)
+      return static_cast<float>(BFloat16(static_cast<float>(value)));
+    return value;
   };
   const int64_t channels = shape.window.channels;
   const auto visit = [&](int64_t pixel, const Taps& taps) {

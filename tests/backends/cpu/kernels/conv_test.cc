@@ -6,115 +6,11 @@
 #include <optional>
 #include <thread>
 
-#include "hansa/backends/cpu/kernels/conv_methods.h"
 #include "hansa/base/threads.h"
-#include "tests/backends/cpu/kernels/support.h"
+#include "tests/backends/cpu/kernels/conv_support.h"
 
 namespace hansa::kernels {
 namespace {
-
-struct Arrays {
-  std::vector<float> input, filter, bias, output_grad;
-};
-
-struct Expected {
-  std::vector<Sum> output, input_grad, filter_grad;
-};
-
-Expected reference(const ConvShape& shape, const Arrays& given, Activation activation) {
-  const Window& window = shape.window;
-  const int64_t channels = window.channels, filters = shape.filters;
-  Expected e{std::vector<Sum>(given.output_grad.size()), std::vector<Sum>(given.input.size()),
-             std::vector<Sum>(given.filter.size())};
-  for (int64_t o = 0; o < output_pixels(window); ++o) {
-    Sum* output = e.output.data() + o * filters;
-    const float* output_grad = given.output_grad.data() + o * filters;
-    for (int64_t tap = 0; tap < window.height.size * window.width.size; ++tap) {
-      const int64_t pixel =
-          tapped_pixel(window, o, tap / window.width.size, tap % window.width.size);
-      for (int64_t c = 0; pixel >= 0 && c < channels; ++c) {
-        const double input = given.input[pixel * channels + c];
-        Sum& input_grad = e.input_grad[pixel * channels + c];
-        const float* filter = given.filter.data() + (tap * channels + c) * filters;
-        Sum* filter_grad = e.filter_grad.data() + (tap * channels + c) * filters;
-        for (int64_t f = 0; f < filters; ++f) {
-          output[f].add(input * filter[f]);
-          input_grad.add(double{filter[f]} * output_grad[f]);
-          filter_grad[f].add(input * output_grad[f]);
-        }
-      }
-    }
-    for (int64_t f = 0; f < filters; ++f) {
-      if (!given.bias.empty()) output[f].add(given.bias[f]);
-      if (activation == Activation::kRelu) output[f].value = std::max(output[f].value, 0.0);
-    }
-  }
-  return e;
-}
-
-using Results = std::vector<std::vector<float>>;
-
-struct Passes {
-  Passes(const ConvShape& shape, bool has_bias, Activation activation)
-      : forward(shape, has_bias, activation), backward_input(shape), backward_filter(shape) {}
-
-  Results run(const Arrays& given, size_t slack) const {
-    const Array input(given.input, slack), filter(given.filter, slack), bias(given.bias, slack);
-    const Array output_grad(given.output_grad, slack), output(given.output_grad.size(), slack);
-    const Array input_grad(given.input.size(), slack), filter_grad(given.filter.size(), slack);
-    forward.run(input, filter, bias, output, Array::scratch(forward.scratch_bytes()));
-    backward_input.run(filter, output_grad, input_grad,
-                       Array::scratch(backward_input.scratch_bytes()));
-    backward_filter.run(input, output_grad, filter_grad,
-                        Array::scratch(backward_filter.scratch_bytes()));
-    return {output.values(), input_grad.values(), filter_grad.values()};
-  }
-
-  ConvForward forward;
-  ConvBackwardInput backward_input;
-  ConvBackwardFilter backward_filter;
-};
-
-ConvShape same_padding(int64_t batch, int64_t side, int64_t size, int64_t channels,
-                       int64_t filters) {
-  const WindowAxis axis{.input = side, .output = side, .size = size, .pad_before = size / 2};
-  return {{batch, axis, axis, channels}, filters};
-}
-
-class ConvTest : public KernelTest {
- protected:
-  Arrays random_arrays(const ConvShape& shape, bool has_bias) {
-    const Window& w = shape.window;
-    return {random_floats(input_pixels(w) * w.channels),
-            random_floats(w.height.size * w.width.size * w.channels * shape.filters),
-            random_floats(has_bias ? shape.filters : 0),
-            random_floats(output_pixels(w) * shape.filters)};
-  }
-
-  // Zeroes about six in seven, as a ReLU and a max pooling do.
-  void thin_out(std::vector<float>& gradient) {
-    for (float& value : gradient) value = between(0, 6) == 0 ? value : 0;
-  }
-
-  // Checks the values, and that the bits are the same at another alignment.
-  void check(const ConvShape& shape, bool is_sparse = false) {
-    SCOPED_TRACE(testing::Message() << describe(shape.window) << ", " << shape.filters);
-    const bool has_bias = coin();
-    const Activation activation = coin() ? Activation::kRelu : Activation::kNone;
-    Arrays given = random_arrays(shape, has_bias);
-    if (is_sparse) thin_out(given.output_grad);
-    const Passes passes(shape, has_bias, activation);
-    const Results results = passes.run(given, 0);
-    const Expected expected = reference(shape, given, activation);
-    EXPECT_TRUE(matches(results[0].data(), expected.output));
-    EXPECT_TRUE(matches(results[1].data(), expected.input_grad));
-    EXPECT_TRUE(matches(results[2].data(), expected.filter_grad));
-    EXPECT_TRUE(passes.run(given, 5) == results);
-  }
-};
-
-INSTANTIATE_TEST_SUITE_P(, ConvTest, testing::ValuesIn(KernelTest::targets()),
-                         KernelTest::target_name);
 
 TEST_P(ConvTest, FewChannels) {
   for (int i = 0; i < 60; ++i) {

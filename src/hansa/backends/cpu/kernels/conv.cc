@@ -1,8 +1,10 @@
 #include "hansa/backends/cpu/kernels/conv.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "hansa/backends/cpu/kernels/conv_methods.h"
+#include "hansa/backends/cpu/kernels/tile_kernel.h"
 
 namespace hansa::kernels {
 namespace {
@@ -29,6 +31,12 @@ constexpr double kMostNonzero = 0.25;
 
 // Up to this many channels, bands and the skipping of zeros beat the others by a safe margin.
 constexpr int64_t kFewChannels = 10;
+
+// With fewer channels or filters, the packing costs more than the instructions for bfloat16 save.
+constexpr int64_t kFewestNarrow = 24;
+
+// From so many on, AMX beats Winograd's method, by the count of instructions.
+constexpr int64_t kFewestForMatrixUnit = 64;
 
 bool prefers_bands(const ConvProblem& problem) {
   const auto& [batch, height, width, channels] = problem.shape.window;
@@ -81,13 +89,36 @@ std::unique_ptr<ConvMethod> choose(const ConvProblem& problem) {
   return method;
 }
 
+// Winograd's method in float32 saves more than AVX512-BF16 does, but not more than AMX.
+std::unique_ptr<ConvMethod> choose_in_bfloat16(const ConvProblem& problem) {
+  const std::optional<TileKernel> tile = bfloat16_tile();
+  const auto& [batch, height, width, channels] = problem.shape.window;
+  const int64_t fewest = std::min(channels, problem.shape.filters);
+  const bool has_matrix_unit = tile && tile->word_step == kWordGroup;
+  std::unique_ptr<ConvMethod> method;
+  if (!(has_matrix_unit && fewest >= kFewestForMatrixUnit) && winograd_pays(problem))
+    method = conv_by_winograd(problem);
+  // A packed product multiplies the padding too.
+  const bool is_mostly_padding = height.input * width.input < height.size * width.size;
+  if (!method && tile && fewest >= kFewestNarrow && (has_matrix_unit || !is_mostly_padding))
+    method = conv_by_packing(problem);
+  if (method) return method;
+  ConvProblem wide = problem;
+  wide.shape.in_bfloat16 = false;
+  return on_rounded_copies(problem, choose(wide));
+}
+
 struct Chosen {
-  explicit Chosen(const ConvProblem& problem) : method(choose(problem)) {}
+  explicit Chosen(const ConvProblem& problem) : method(best_method(problem)) {}
 
   std::unique_ptr<const ConvMethod> method;
 };
 
 }  // namespace
+
+std::unique_ptr<ConvMethod> best_method(const ConvProblem& problem) {
+  return problem.shape.in_bfloat16 ? choose_in_bfloat16(problem) : choose(problem);
+}
 
 struct ConvForward::Strategy : Chosen {
   using Chosen::Chosen;

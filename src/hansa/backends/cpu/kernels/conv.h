@@ -15,6 +15,8 @@ namespace hansa::kernels {
 struct ConvShape {
   Window window;
   int64_t filters = 0;
+  /// Whether the two given arrays are rounded to bfloat16 first. Sums stay float32.
+  bool in_bfloat16 = false;
 };
 
 class ConvForward {

@@ -8,14 +8,13 @@
 #define HWY_TARGET_INCLUDE "hansa/backends/cpu/kernels/conv_bands.cc"
 #include <hwy/foreach_target.h>
 
-#include "hansa/backends/cpu/kernels/vector-inl.h"
+#include "hansa/backends/cpu/kernels/winograd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hansa::kernels::HWY_NAMESPACE {
 namespace {
 
-// A band is 4 lines of output. Its 8 lines of input and the filter's 5 rows are taken as
-// polynomials at the points 0, 1, -1, 2, -2, 1/2, -1/2 and infinity.
+// A band is 4 lines of output, from 8 lines of input and the filter's 5 rows.
 constexpr size_t kBand = 4, kRows = 5, kPoints = 8;
 // Bands go through the steps together until they have so many pixels, which tiles of 6 or 8 cover.
 constexpr size_t kChunkPixels = 24;
@@ -62,23 +61,14 @@ class Bands {
 
  private:
   void transform_filter() const {
-    constexpr float kPoint[] = {1, -1, 2, -2, 0.5f, -0.5f};
-    constexpr float kScale[] = {-2.0f / 9, 1.0f / 90, 32.0f / 45};
     for (size_t k = 0; k < run_; ++k) {
       for_each_vector(filters_, [&](size_t f, auto lanes) HWY_ATTR {
-        Vector rows[kRows];
+        Vector rows[kRows], points[kPoints];
         for (size_t i = 0; i < kRows; ++i)
           rows[i] = lanes.load(args_.second + (i * run_ + k) * filters_ + f);
-        const auto at = [&](size_t point) {
-          return weights_ + (point * run_ + k) * padded_filters_ + f;
-        };
-        store(rows[0], at(0));
-        for (size_t p = 0; p < std::size(kPoint); ++p) {
-          Vector value = zeros();
-          for (size_t i = kRows; i-- > 0;) value = hn::MulAdd(value, splat(kPoint[p]), rows[i]);
-          store(hn::Mul(value, splat(kScale[p / 2])), at(p + 1));
-        }
-        store(rows[kRows - 1], at(kPoints - 1));
+        BandTransform<&AxisMatrices::filter, true>::apply(rows, points);
+        for (size_t p = 0; p < kPoints; ++p)
+          store(points[p], weights_ + (p * run_ + k) * padded_filters_ + f);
       });
     }
   }
@@ -96,22 +86,12 @@ class Bands {
     to += window_.width.pad_before * window_.channels;
     const size_t line = line_;
     for_each_vector(input_line_, [&](size_t at, auto lanes) HWY_ATTR {
-      Vector d[kPoints];
+      Vector d[kPoints], points[kPoints];
       HANSA_UNROLL
       for (size_t i = 0; i < kPoints; ++i) d[i] = lanes.load(lines[i] + at);
-      const auto add = [](Vector sum, float factor, Vector x)
-                           HWY_ATTR { return hn::MulAdd(splat(factor), x, sum); };
-      const auto store_pair = [&](size_t point, Vector even, Vector odd) HWY_ATTR {
-        store(hn::Add(even, odd), to + point * line + at);
-        store(hn::Sub(even, odd), to + (point + 1) * line + at);
-      };
-      const Vector middle = hn::Mul(splat(-2.5f), d[3]);
-      store(add(hn::Sub(d[0], d[6]), 5.25f, hn::Sub(d[4], d[2])), to + at);
-      store_pair(1, add(hn::Add(d[2], d[6]), -4.25f, d[4]), add(hn::Add(d[1], d[5]), -4.25f, d[3]));
-      store_pair(3, add(add(d[6], 0.25f, d[2]), -1.25f, d[4]),
-                 add(add(middle, 0.5f, d[1]), 2, d[5]));
-      store_pair(5, add(add(d[6], 4, d[2]), -5, d[4]), add(add(middle, 2, d[1]), 0.5f, d[5]));
-      store(add(hn::Sub(d[7], d[1]), 5.25f, hn::Sub(d[3], d[5])), to + 7 * line + at);
+      BandTransform<&AxisMatrices::input, true>::apply(d, points);
+      HANSA_UNROLL
+      for (size_t p = 0; p < kPoints; ++p) store(points[p], to + p * line + at);
     });
   }
 
@@ -156,19 +136,13 @@ class Bands {
     for_each_vector(filters, [&](size_t f, auto lanes) HWY_ATTR {
       const Vector bias = bias_ ? lanes.load(bias_ + f) : zeros();
       for (size_t x = 0; x < width; ++x) {
-        Vector m[kPoints];
+        Vector m[kPoints], results[kBand];
         HANSA_UNROLL
         for (size_t p = 0; p < kPoints; ++p) m[p] = load(sums + (x * kPoints + p) * stride + f);
-        const Vector even[] = {hn::Add(m[1], m[2]), hn::Add(m[3], m[4]), hn::Add(m[5], m[6])};
-        const Vector odd[] = {hn::Sub(m[1], m[2]), hn::Sub(m[3], m[4]), hn::Sub(m[5], m[6])};
+        BandTransform<&AxisMatrices::output, false>::apply(m, results);
         HANSA_UNROLL
         for (size_t i = 0; i < kBand; ++i) {
-          const Vector* pairs = i % 2 == 0 ? even : odd;
-          const auto power = static_cast<float>(1 << i);
-          Vector sum = hn::MulAdd(splat(power), pairs[1], pairs[0]);
-          sum = hn::MulAdd(splat(1 / power), pairs[2], sum);
-          if (i == 0 || i == kBand - 1) sum = hn::Add(sum, m[i == 0 ? 0 : kPoints - 1]);
-          sum = hn::Add(sum, bias);
+          const Vector sum = hn::Add(results[i], bias);
           if (i < lines)
             lanes.store(rectifies ? relu(sum) : sum, output + (i * width + x) * filters + f);
         }
@@ -211,16 +185,21 @@ namespace hansa::kernels {
 
 HWY_EXPORT(convolve_bands);
 
-std::unique_ptr<ConvMethod> conv_by_bands(const ConvProblem& problem) {
-  const auto& [batch, height, width, channels] = problem.shape.window;
+bool suits_bands(const Window& window) {
+  const auto& [batch, height, width, channels] = window;
   const auto is_plain = [](const WindowAxis& axis) {
     return axis.stride == 1 && axis.dilation == 1 && axis.pad_before >= 0 && axis.output > 0 &&
            axis.input > 0 && axis.size > 0 && Interior(axis).count == axis.output;
   };
   // A line whose window is partly padding would have a whole band's error on fewer terms.
   const bool is_padded = height.pad_before > 0 || height.output > height.input - height.size + 1;
-  if (problem.pass != ConvPass::kForward || height.size != 5 || is_padded || !is_plain(height) ||
-      !is_plain(width) || std::min({batch, channels, problem.shape.filters}) == 0) {
+  return height.size == 5 && !is_padded && is_plain(height) && is_plain(width);
+}
+
+std::unique_ptr<ConvMethod> conv_by_bands(const ConvProblem& problem) {
+  const Window& window = problem.shape.window;
+  if (problem.pass != ConvPass::kForward || !suits_bands(window) ||
+      std::min({window.batch, window.channels, problem.shape.filters}) == 0) {
     return nullptr;
   }
   return forward_by_images(problem, [](const ConvProblem& own, const ConvArgs& args, Range images) {

@@ -9,7 +9,8 @@ namespace {
 
 class ImageForward final : public ConvMethod {
  public:
-  ImageForward(const ConvProblem& problem, ImageLoop loop) : problem_(problem), loop_(loop) {}
+  ImageForward(const ConvProblem& problem, ImageLoop loop, size_t step)
+      : problem_(problem), loop_(loop), step_(step) {}
 
   size_t scratch_bytes() const override { return 0; }
 
@@ -17,7 +18,7 @@ class ImageForward final : public ConvMethod {
     const auto& [batch, height, width, channels] = problem_.shape.window;
     const size_t products =
         height.output * width.output * height.size * width.size * channels * problem_.shape.filters;
-    share(batch, fewest_shared(products), 1, [&](size_t first, size_t count) {
+    share(batch, fewest_shared(products), step_, [&](size_t first, size_t count) {
       loop_(problem_, args, {first, count});
     });
   }
@@ -25,12 +26,14 @@ class ImageForward final : public ConvMethod {
  private:
   ConvProblem problem_;
   ImageLoop loop_;
+  size_t step_;
 };
 
 }  // namespace
 
-std::unique_ptr<ConvMethod> forward_by_images(const ConvProblem& problem, ImageLoop loop) {
-  return std::make_unique<ImageForward>(problem, loop);
+std::unique_ptr<ConvMethod> forward_by_images(const ConvProblem& problem, ImageLoop loop,
+                                              size_t step) {
+  return std::make_unique<ImageForward>(problem, loop, step);
 }
 
 float* zeroed_thread_buffer(size_t floats) {

@@ -8,8 +8,10 @@ namespace hansa::kernels {
 
 using ImageLoop = void (*)(const ConvProblem& problem, const ConvArgs& args, Range images);
 
-/// Shares the batch with idle threads. An image's result must not depend on its range.
-std::unique_ptr<ConvMethod> forward_by_images(const ConvProblem& problem, ImageLoop loop);
+/// Shares the batch with idle threads, at multiples of `step`. An image's result must not depend on
+/// its range.
+std::unique_ptr<ConvMethod> forward_by_images(const ConvProblem& problem, ImageLoop loop,
+                                              size_t step = 1);
 
 /// Zeros, aligned to 64 bytes, that are the thread's own until it calls this again.
 float* zeroed_thread_buffer(size_t floats);

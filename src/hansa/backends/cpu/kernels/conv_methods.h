@@ -8,6 +8,8 @@
 
 namespace hansa::kernels {
 
+struct TileKernel;
+
 /// Which of a convolution's three arrays is computed from the other two.
 enum class ConvPass { kForward, kBackwardInput, kBackwardFilter };
 
@@ -24,6 +26,9 @@ struct ConvArgs {
   const float* second = nullptr;
   const float* bias = nullptr;
   float* result = nullptr;
+  /// For pooled_conv.h: those that the forward pass stores, and those that a gradient reads.
+  int32_t* choices = nullptr;
+  const int32_t* given_choices = nullptr;
 };
 
 /// One pass, prepared for one shape. Threads may share it.
@@ -35,9 +40,22 @@ class ConvMethod {
   virtual void run(const ConvArgs& args, std::byte* scratch) const = 0;
 };
 
+/// The one that conv.h takes.
+std::unique_ptr<ConvMethod> best_method(const ConvProblem& problem);
+
 /// Copies the windows into a matrix, a few lines of output at a time, and calls `Gemm`.
 /// It takes every shape.
 std::unique_ptr<ConvMethod> conv_by_patches(const ConvProblem& problem);
+
+/// One packed product, whose windows are gathered as they are packed, in bfloat16 if the shape says
+/// so. Null if a size is zero. `tile` is as in packed_product.h.
+std::unique_ptr<ConvMethod> conv_by_packing(const ConvProblem& problem,
+                                            const TileKernel* tile = nullptr);
+
+/// Gives `method` copies of the arrays that are rounded to bfloat16. Only this, patches,
+/// packing and Winograd's method heed `ConvShape::in_bfloat16`.
+std::unique_ptr<ConvMethod> on_rounded_copies(const ConvProblem& problem,
+                                              std::unique_ptr<ConvMethod> method);
 
 /// Multiplies the arrays where they lie, and skips the taps that fall on padding. Null if a window
 /// or a tap meets only padding, for a dilated width except in the filter's gradient, and for a
@@ -57,9 +75,9 @@ struct Interior {
 /// The forward pass by taps, but for the outputs that are interior on both axes. Null as above.
 std::unique_ptr<ConvMethod> rim_by_taps(const ConvProblem& problem);
 
-/// Winograd's method, for square filters of side 3 or 5 without stride or dilation; else null,
-/// as for the filter's gradient if some outputs are not interior. An input that is not finite
-/// spoils its whole tile of outputs, and not only those that it touches.
+/// Winograd's method, for square filters of side 3 or 5, or of side 3 at a stride of 2, without
+/// dilation; else null, as for the filter's gradient if some outputs are not interior. An input
+/// that is not finite spoils its whole tile of outputs, and not only those that it touches.
 std::unique_ptr<ConvMethod> conv_by_winograd(const ConvProblem& problem);
 /// Whether that method takes the problem, and saves more products than its transforms cost.
 bool winograd_pays(const ConvProblem& problem);
@@ -76,6 +94,7 @@ std::unique_ptr<ConvMethod> input_gradient_by(std::unique_ptr<ConvMethod> forwar
 /// few channels. Null unless the filter is 5 high, without stride or dilation, and every output is
 /// interior. An input that is not finite spoils up to 8 lines in the columns that it touches.
 std::unique_ptr<ConvMethod> conv_by_bands(const ConvProblem& problem);
+bool suits_bands(const Window& window);
 
 /// The forward pass with a line of output along the lanes, which fills them with any number of
 /// filters. Null unless the filter is 3 or 5 high, without stride or dilation, and the image small.

@@ -45,7 +45,8 @@ ConvShape mirrored(const ConvShape& shape) {
   };
   const Window& window = shape.window;
   return {{window.batch, mirror(window.height), mirror(window.width), shape.filters},
-          window.channels};
+          window.channels,
+          shape.in_bfloat16};
 }
 
 std::unique_ptr<ConvMethod> input_gradient_by(std::unique_ptr<ConvMethod> forward,

@@ -11,6 +11,8 @@ namespace {
 // over the filter.
 constexpr int64_t kChunkFloats = 4096;
 constexpr int64_t kFewestChunkRows = 96;
+// In bfloat16 that pass packs the filter, and takes as long as far more rows.
+constexpr int64_t kNarrowChunkRows = 480;
 
 class PatchConv final : public ConvMethod {
  public:
@@ -63,17 +65,21 @@ class PatchConv final : public ConvMethod {
   int64_t choose_chunk_lines() const {
     if (lines_ == 0) return 1;
     const int64_t rows =
-        std::max(kFewestChunkRows, kChunkFloats / std::max<int64_t>(patch_size_, 1));
+        problem_.shape.in_bfloat16
+            ? kNarrowChunkRows
+            : std::max(kFewestChunkRows, kChunkFloats / std::max<int64_t>(patch_size_, 1));
     return std::clamp<int64_t>(rows / window_.width.output, 1, lines_);
   }
 
   GemmShape product_shape(int64_t lines) const {
     const int64_t rows = lines * window_.width.output, filters = problem_.shape.filters;
-    if (problem_.pass == ConvPass::kForward) return {rows, filters, patch_size_};
-    if (problem_.pass == ConvPass::kBackwardInput) {
-      return {.m = rows, .n = patch_size_, .k = filters, .transpose_b = true};
-    }
-    return {.m = patch_size_, .n = filters, .k = rows, .transpose_a = true};
+    GemmShape shape{rows, filters, patch_size_};
+    if (problem_.pass == ConvPass::kBackwardInput)
+      shape = {.m = rows, .n = patch_size_, .k = filters, .transpose_b = true};
+    if (problem_.pass == ConvPass::kBackwardFilter)
+      shape = {.m = patch_size_, .n = filters, .k = rows, .transpose_a = true};
+    shape.in_bfloat16 = problem_.shape.in_bfloat16;
+    return shape;
   }
 
   size_t patch_bytes() const {

@@ -87,26 +87,34 @@ class Slab {
   }
 
   /// For an operand whose lines are terms: one word of each of `count` rows or columns.
-  void pack_word(const Matrix& x, const Packing& how, size_t word, size_t first, size_t count,
+  template <typename Line>
+  void pack_word(const Line& line_of, const Packing& how, size_t word, size_t count,
                  const Pieces& to) const {
-    const auto line = [&](size_t term) {
-      return term < terms_.size() ? x.from(terms_[term], first).data : nullptr;
-    };
     const size_t term = word * tile_.terms_per_word;
-    how.across(line(term), line(term + 1), line(term) == nullptr ? 0 : count, to);
+    const auto line = [&](size_t half) -> const void* {
+      const bool exists = half < tile_.terms_per_word && term + half < terms_.size();
+      return exists ? line_of(terms_[term + half], half) : nullptr;
+    };
+    how.across(line(0), line(1), term < terms_.size() ? count : 0, to);
   }
 
   void pack_a(size_t first_strip, size_t strips) {
     const Packing how = packing(p_.a);
     const size_t first = first_strip * tile_.rows, count = strips * tile_.rows;
     const size_t group_words = tile_.rows * kWordGroup;
+    const size_t length = p_.a.transposed ? std::min(count, rows_.size() - first) : terms_.size();
+    const size_t start = p_.a.transposed ? rows_[first] : terms_[0];
+    const Workspace gathered(p_.gather_a ? 2 * length : 0);
+    const auto line_of = [&](size_t line, size_t half) {
+      return p_.gather_a ? p_.gather_a(line, start, length, gathered.data() + half * length)
+                         : p_.a.from(line, start).data;
+    };
     if (!p_.a.transposed) {
       for (size_t row = first; row < first + count; ++row) {
         const Pieces to{a_.data() + row / tile_.rows * strip_words_ + row % tile_.rows * kWordGroup,
                         parts_of(words_, kWordGroup), kWordGroup, group_words};
         const bool exists = row < rows_.size();
-        how.along(exists ? p_.a.from(rows_[row], terms_[0]).data : nullptr,
-                  exists ? terms_.size() : 0, to);
+        how.along(exists ? line_of(rows_[row], 0) : nullptr, exists ? length : 0, to);
       }
       return;
     }
@@ -114,8 +122,8 @@ class Slab {
     const Workspace lines(kWordGroup * width);
     for (size_t group = 0; group < parts_of(words_, kWordGroup); ++group) {
       for (size_t word = 0; word < kWordGroup; ++word) {
-        pack_word(p_.a, how, group * kWordGroup + word, rows_[first],
-                  std::min(count, rows_.size() - first), {lines.data() + word * width, 1, width});
+        pack_word(line_of, how, group * kWordGroup + word, length,
+                  {lines.data() + word * width, 1, width});
       }
       for (size_t strip = 0; strip < strips; ++strip) {
         transpose(lines.data() + strip * tile_.rows, kWordGroup, tile_.rows, width,
@@ -129,9 +137,9 @@ class Slab {
     const Packing how = packing(p_.b);
     const size_t width = tile_.columns, panels = parts_of(count, width);
     if (!p_.b.transposed) {
+      const auto line_of = [&](size_t line, size_t) { return p_.b.from(line, first).data; };
       for (size_t word = 0; word < words_; ++word)
-        pack_word(p_.b, how, word, first, count,
-                  {block + word * width, panels, width, panel_words_});
+        pack_word(line_of, how, word, count, {block + word * width, panels, width, panel_words_});
       return;
     }
     const size_t length = round_up(words_, kWordGroup);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 
 #include "hansa/backends/cpu/kernels/gemm.h"
 
@@ -39,6 +40,9 @@ struct PackedProduct {
   size_t out_stride = 0;
   /// As in `GemmShape`.
   bool in_bfloat16 = false;
+  /// If set, `a` has no data, and this gives `count` elements of a line from `first` on. It may
+  /// put them in `buffer`.
+  std::function<const void*(size_t line, size_t first, size_t count, void* buffer)> gather_a;
 };
 
 /// Idle threads take part, which changes no bit. `tile` is this CPU's best, if null.

@@ -11,7 +11,7 @@
 #define HWY_TARGET_INCLUDE "hansa/backends/cpu/kernels/packing.cc"
 #include <hwy/foreach_target.h>
 
-#include "hansa/backends/cpu/kernels/vector-inl.h"
+#include "hansa/backends/cpu/kernels/rounding-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hansa::kernels::HWY_NAMESPACE {
@@ -27,14 +27,6 @@ using Element = std::conditional_t<kSource == Source::kNarrow, uint16_t, float>;
 
 HWY_INLINE Bits same(uint32_t bits) { return hn::Set(Unsigned(), bits); }
 
-/// To the nearest bfloat16, ties to even. The carry would turn some NaNs into numbers.
-HWY_INLINE Bits rounded(Vector x) {
-  const Bits bits = hn::BitCast(Unsigned(), x);
-  const Bits odd = hn::And(hn::ShiftRight<16>(bits), same(1));
-  const Bits near = hn::And(hn::Add(hn::Add(bits, odd), same(0x7fff)), same(0xffff0000));
-  return hn::IfThenElse(hn::RebindMask(Unsigned(), hn::IsNaN(x)), same(0x7fc00000), near);
-}
-
 /// As float32.
 template <Source kSource>
 HWY_INLINE Bits load_bits(const Element<kSource>* from) {
@@ -42,7 +34,7 @@ HWY_INLINE Bits load_bits(const Element<kSource>* from) {
     const hn::Rebind<uint16_t, Floats> halves;
     return hn::ShiftLeft<16>(hn::PromoteTo(Unsigned(), hn::LoadU(halves, from)));
   } else if constexpr (kSource == Source::kRounded) {
-    return rounded(load(from));
+    return hn::BitCast(Unsigned(), rounded(load(from)));
   } else {
     return hn::BitCast(Unsigned(), load(from));
   }

@@ -5,7 +5,7 @@
 #define HWY_TARGET_INCLUDE "hansa/backends/cpu/kernels/tile_float.cc"
 #include <hwy/foreach_target.h>
 
-#include "hansa/backends/cpu/kernels/vector-inl.h"
+#include "hansa/backends/cpu/kernels/multiply-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hansa::kernels::HWY_NAMESPACE {
@@ -22,13 +22,8 @@ struct FloatUnit {
   static HWY_INLINE Vector load(const float* from) { return HWY_NAMESPACE::load(from); }
   static HWY_INLINE Vector splat(const float* from) { return HWY_NAMESPACE::splat(*from); }
   static HWY_INLINE Vector add_product(Vector sum, Vector a, Vector b) {
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-    // Given the choice of the instruction's forms, GCC moves sums about, and spills some.
-    asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    HWY_NAMESPACE::add_product(sum, a, b);
     return sum;
-#else
-    return hn::MulAdd(a, b, sum);
-#endif
   }
   static HWY_INLINE void store(Vector sum, float* to) { HWY_NAMESPACE::store(sum, to); }
 };

@@ -8,175 +8,119 @@
 #define HWY_TARGET_INCLUDE "hansa/backends/cpu/kernels/winograd.cc"
 #include <hwy/foreach_target.h>
 
-#include "hansa/backends/cpu/kernels/vector-inl.h"
+#include "hansa/backends/cpu/kernels/rounding-inl.h"
+#include "hansa/backends/cpu/kernels/winograd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hansa::kernels::HWY_NAMESPACE {
 namespace {
 
-using winograd::Square;
-
-// Polynomials are evaluated at 0, at plus and minus each of these, and at infinity. Near 1 and
-// exact in few bits, they lose much less precision than the usual 1 and 2.
-constexpr float kA = 0.625f;
-constexpr float kB = 1.5f;
-
-constexpr float power(float x, size_t exponent) {
-  return exponent == 0 ? 1 : x * power(x, exponent - 1);
-}
-
-HWY_INLINE Vector plus_scaled(Vector sum, float factor, Vector x) {
-  return hn::MulAdd(splat(factor), x, sum);
-}
-
-// Each transform maps kIn values along one axis to kOut.
-
-/// Row by row, the coefficients of the polynomial that vanishes at all the finite points but one.
-struct Input {
-  static constexpr size_t kIn = 6, kOut = 6;
-
-  static HWY_INLINE void apply(const Vector (&x)[kIn], Vector (&y)[kOut]) {
-    constexpr float kSum = kA * kA + kB * kB, kProduct = kA * kA * kB * kB;
-    y[0] = plus_scaled(plus_scaled(x[4], -kSum, x[2]), kProduct, x[0]);
-    y[5] = plus_scaled(plus_scaled(x[5], -kSum, x[3]), kProduct, x[1]);
-    HANSA_UNROLL
-    for (size_t pair = 0; pair < 2; ++pair) {
-      const float own = pair == 0 ? kA : kB, other = pair == 0 ? kB : kA;
-      const Vector even = plus_scaled(x[4], -other * other, x[2]);
-      const Vector odd = plus_scaled(x[3], -other * other, x[1]);
-      y[1 + 2 * pair] = plus_scaled(even, own, odd);
-      y[2 + 2 * pair] = plus_scaled(even, -own, odd);
-    }
-  }
-};
-
-/// One over the product of a point's distances from the others.
-constexpr float weight_of(size_t point) {
-  constexpr double kA2 = double{kA} * kA, kB2 = double{kB} * kB;
-  if (point == 5) return 1;
-  return static_cast<float>(1 / (point == 0  ? kA2 * kB2
-                                 : point < 3 ? 2 * kA2 * (kA2 - kB2)
-                                             : 2 * kB2 * (kB2 - kA2)));
-}
-
-/// The polynomial with these coefficients at each point, perhaps times the point's weight.
-template <size_t kCount, bool kWeighted>
-struct Evaluate {
-  static constexpr size_t kIn = kCount, kOut = 6;
-
-  static HWY_INLINE void apply(const Vector (&x)[kIn], Vector (&y)[kOut]) {
-    y[0] = x[0];
-    y[5] = x[kIn - 1];
-    HANSA_UNROLL
-    for (size_t pair = 0; pair < 2; ++pair) {
-      const float point = pair == 0 ? kA : kB;
-      Vector parts[2] = {x[0], x[1]};
-      HANSA_UNROLL
-      for (size_t k = 2; k < kIn; ++k)
-        parts[k % 2] = plus_scaled(parts[k % 2], power(point, k - k % 2), x[k]);
-      y[1 + 2 * pair] = plus_scaled(parts[0], point, parts[1]);
-      y[2 + 2 * pair] = plus_scaled(parts[0], -point, parts[1]);
-    }
-    HANSA_UNROLL
-    for (size_t i = 0; i < (kWeighted ? 5 : 0); ++i) y[i] = hn::Mul(y[i], splat(weight_of(i)));
-  }
-};
-
-/// The transpose of `Evaluate`.
-template <size_t kCount, bool kWeighted>
-struct Gather {
-  static constexpr size_t kIn = 6, kOut = kCount;
-
-  static HWY_INLINE void apply(const Vector (&x)[kIn], Vector (&y)[kOut]) {
-    const Vector at_a[2] = {hn::Add(x[1], x[2]), hn::Sub(x[1], x[2])};
-    const Vector at_b[2] = {hn::Add(x[3], x[4]), hn::Sub(x[3], x[4])};
-    const auto weight = [](size_t point) { return kWeighted ? weight_of(point) : 1; };
-    HANSA_UNROLL
-    for (size_t k = 0; k < kOut; ++k) {
-      const Vector ends = k == 0 ? hn::Mul(x[0], splat(weight(0))) : k + 1 == kOut ? x[5] : zeros();
-      y[k] = plus_scaled(plus_scaled(ends, weight(1) * power(kA, k), at_a[k % 2]),
-                         weight(3) * power(kB, k), at_b[k % 2]);
-    }
-  }
-};
+using winograd::Form;
+using winograd::Pixels;
 
 /// Along both axes. The loops stay rolled: unrolled, they would spill as much, and be far longer.
-template <typename Transform, typename Load, typename Store>
-HWY_INLINE void transform(const Load& load_at, const Store& store_at) {
-  constexpr size_t kIn = Transform::kIn, kOut = Transform::kOut;
-  Vector middle[kOut][kIn];
-  for (size_t column = 0; column < kIn; ++column) {
-    Vector x[kIn], y[kOut];
-    HANSA_UNROLL
-    for (size_t row = 0; row < kIn; ++row) x[row] = load_at(row, column);
-    Transform::apply(x, y);
-    HANSA_UNROLL
-    for (size_t row = 0; row < kOut; ++row) middle[row][column] = y[row];
-  }
-  for (size_t row = 0; row < kOut; ++row) {
-    Vector y[kOut];
-    Transform::apply(middle[row], y);
-    HANSA_UNROLL
-    for (size_t column = 0; column < kOut; ++column) store_at(row, column, y[column]);
-  }
-}
+template <Form kForm, winograd::AxisMatrix AxisMatrices::*kWhich, bool kToPoints>
+struct Square {
+  using Down = AxisTransform<kForm, kWhich, kToPoints>;
+  using Across = AxisTransform<winograd::width_rule(kForm), kWhich, kToPoints>;
 
-HWY_INLINE bool exists(const Square& square, int64_t row, int64_t column) {
-  return row >= square.top && row < square.bottom && column >= square.left && column < square.right;
-}
-
-HWY_INLINE int64_t offset(const Square& square, int64_t row, int64_t column) {
-  return square.origin + row * square.row_stride + column * square.column_stride;
-}
+  template <typename Load, typename Store>
+  static HWY_INLINE void apply(const Load& load_column, const Store& store_row) {
+    Vector middle[Down::kOut][Across::kIn];
+    for (size_t column = 0; column < Across::kIn; ++column) {
+      Vector x[Down::kIn], y[Down::kOut];
+      load_column(column, x);
+      Down::apply(x, y);
+      HANSA_UNROLL
+      for (size_t row = 0; row < Down::kOut; ++row) middle[row][column] = y[row];
+    }
+    for (size_t row = 0; row < Down::kOut; ++row) {
+      Vector x[Across::kIn], y[Across::kOut];
+      HANSA_UNROLL
+      for (size_t column = 0; column < Across::kIn; ++column) x[column] = middle[row][column];
+      Across::apply(x, y);
+      store_row(row, y);
+    }
+  }
+};
 
 template <typename Transform>
-HWY_FLATTEN void to_points(const float* image, const Square square, float* points, size_t stride) {
-  for_each_vector(square.channels, [&](int64_t c, auto lanes) HWY_ATTR {
-    transform<Transform>(
-        [&](size_t row, size_t column) HWY_ATTR {
-          return exists(square, row, column) ? lanes.load(image + (offset(square, row, column) + c))
-                                             : zeros();
+HWY_FLATTEN void to_points(const Pixels<const float> given, bool rounds, float* points,
+                           size_t stride) {
+  constexpr size_t kIn = Transform::Down::kIn, kWidth = Transform::Across::kIn;
+  constexpr size_t kOut = Transform::Across::kOut;
+  const Pixels<const float> from = given;
+  for_each_vector(from.count, [&](size_t c, auto lanes) HWY_ATTR {
+    float* to = points + c;
+    Transform::apply(
+        [&](size_t column, Vector(&x)[kIn]) HWY_ATTR {
+          HANSA_UNROLL
+          for (size_t row = 0; row < kIn; ++row)
+            x[row] = in_register(lanes.load(from.at[row * kWidth + column] + from.offset + c));
+          if (!rounds) return;
+          HANSA_UNROLL
+          for (Vector& value : x) value = rounded(value);
         },
-        [&](size_t row, size_t column, Vector value) HWY_ATTR {
-          lanes.store(value, points + (row * winograd::kSide + column) * stride + c);
+        [&](size_t, const Vector(&y)[kOut]) HWY_ATTR {
+          HANSA_UNROLL
+          for (size_t column = 0; column < kOut; ++column, to += stride) store(y[column], to);
         });
   });
 }
 
 template <typename Transform>
-HWY_FLATTEN void from_points(const float* points, size_t stride, const float* bias,
-                             Activation activation, const Square square, float* image) {
-  for_each_vector(square.channels, [&](int64_t c, auto lanes) HWY_ATTR {
-    const Vector shift = bias == nullptr ? zeros() : lanes.load(bias + c);
-    transform<Transform>(
-        [&](size_t row, size_t column)
-            HWY_ATTR { return lanes.load(points + (row * winograd::kSide + column) * stride + c); },
-        [&](size_t row, size_t column, Vector value) HWY_ATTR {
-          if (!exists(square, row, column)) return;
-          value = hn::Add(value, shift);
-          lanes.store(activation == Activation::kRelu ? relu(value) : value,
-                      image + (offset(square, row, column) + c));
+HWY_FLATTEN void to_pixels(const float* points, size_t stride, const winograd::Finish& wanted,
+                           const Pixels<float> given) {
+  constexpr size_t kIn = Transform::Down::kIn, kWidth = Transform::Across::kIn;
+  constexpr size_t kOut = Transform::Across::kOut;
+  const winograd::Finish finish = wanted;
+  const Pixels<float> to = given;
+  for_each_vector(to.count, [&](size_t c, auto lanes) HWY_ATTR {
+    const size_t at = to.offset + c;
+    Transform::apply(
+        [&](size_t column, Vector(&x)[kIn]) HWY_ATTR {
+          HANSA_UNROLL
+          for (size_t row = 0; row < kIn; ++row)
+            x[row] = in_register(load(points + (row * kWidth + column) * stride + c));
+        },
+        [&](size_t row, Vector(&y)[kOut]) HWY_ATTR {
+          if (finish.addends != nullptr) {
+            HANSA_UNROLL
+            for (size_t i = 0; i < kOut; ++i)
+              y[i] = hn::Add(y[i], lanes.load(finish.addends[row * kOut + i] + at));
+          }
+          if (finish.bias != nullptr) {
+            HANSA_UNROLL
+            for (Vector& value : y) value = hn::Add(value, lanes.load(finish.bias + at));
+          }
+          if (finish.activation == Activation::kRelu) {
+            HANSA_UNROLL
+            for (Vector& value : y) value = relu(value);
+          }
+          HANSA_UNROLL
+          for (size_t i = 0; i < kOut; ++i) lanes.store(y[i], to.at[row * kOut + i] + at);
         });
   });
 }
 
-void input_points(const float* image, const Square& square, float* points, size_t stride) {
-  to_points<Input>(image, square, points, stride);
+template <Form kForm>
+constexpr winograd::Transforms transforms() {
+  winograd::Transforms all{to_points<Square<kForm, &AxisMatrices::input, true>>,
+                           to_points<Square<kForm, &AxisMatrices::filter, true>>,
+                           to_points<Square<kForm, &AxisMatrices::output, true>>,
+                           nullptr,
+                           to_pixels<Square<kForm, &AxisMatrices::filter, false>>,
+                           to_pixels<Square<kForm, &AxisMatrices::output, false>>};
+  if constexpr (winograd::kMatrices<kForm>.stride > 1)
+    all.to_input = to_pixels<Square<kForm, &AxisMatrices::input, false>>;
+  return all;
 }
 
-void evaluated_points(int64_t count, const float* from, const Square& square, float* points,
-                      size_t stride) {
-  // Filters have odd sides, and tiles of outputs even ones.
-  constexpr std::array kByCount = {to_points<Evaluate<2, false>>, to_points<Evaluate<3, true>>,
-                                   to_points<Evaluate<4, false>>, to_points<Evaluate<5, true>>};
-  kByCount[count - 2](from, square, points, stride);
-}
-
-void gathered_points(int64_t count, const float* points, size_t stride, const float* bias,
-                     Activation activation, const Square& square, float* to) {
-  constexpr std::array kByCount = {from_points<Gather<2, false>>, from_points<Gather<3, true>>,
-                                   from_points<Gather<4, false>>, from_points<Gather<5, true>>};
-  kByCount[count - 2](points, stride, bias, activation, square, to);
+winograd::Transforms find_transforms(Form form) {
+  constexpr std::array kAll = {transforms<Form::kFourOfThree>(), transforms<Form::kTwoOfFive>(),
+                               transforms<Form::kFourOfFive>(),
+                               transforms<Form::kFourOfThreeStrided>()};
+  return kAll[static_cast<size_t>(form)];
 }
 
 }  // namespace
@@ -186,34 +130,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace hansa::kernels {
 
-HWY_EXPORT(input_points);
-HWY_EXPORT(evaluated_points);
-HWY_EXPORT(gathered_points);
+HWY_EXPORT(find_transforms);
 
-void winograd::from_input(const float* image, const Square& square, float* points, size_t stride) {
-  HWY_DYNAMIC_DISPATCH(input_points)(image, square, points, stride);
-}
-
-void winograd::from_filter(int64_t side, const float* filter, const Square& square, float* points,
-                           size_t stride) {
-  HWY_DYNAMIC_DISPATCH(evaluated_points)(side, filter, square, points, stride);
-}
-
-void winograd::from_output_grad(int64_t side, const float* image, const Square& square,
-                                float* points, size_t stride) {
-  HWY_DYNAMIC_DISPATCH(evaluated_points)(outputs(side), image, square, points, stride);
-}
-
-void winograd::to_output(int64_t side, const float* points, size_t stride, const float* bias,
-                         Activation activation, const Square& square, float* image) {
-  HWY_DYNAMIC_DISPATCH(gathered_points)
-  (outputs(side), points, stride, bias, activation, square, image);
-}
-
-void winograd::to_filter_grad(int64_t side, const float* points, size_t stride,
-                              const Square& square, float* filter) {
-  HWY_DYNAMIC_DISPATCH(gathered_points)
-  (side, points, stride, nullptr, Activation::kNone, square, filter);
+winograd::Transforms winograd::transforms_of(Form form) {
+  return HWY_DYNAMIC_DISPATCH(find_transforms)(form);
 }
 
 }  // namespace hansa::kernels
