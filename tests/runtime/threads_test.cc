@@ -88,9 +88,12 @@ TEST(Share, ChangesNoBitOfAProduct) {
       {10, 200, 784}, {784, 200, 10}, {785, 531, 7},  {1001, 70, 33}, {9, 1030, 301},
       {3001, 27, 45}, {800, 90, 70},  {70, 1200, 90}, {64, 19, 4000}};
   for (const auto& [m, n, k] : sizes) {
-    for (int transposes = 0; transposes < 4; ++transposes) {
+    for (int transposes = 0; transposes < 6; ++transposes) {
       const kernels::Gemm gemm({m, n, k, (transposes & 1) != 0, (transposes & 2) != 0});
-      const Tensor a = random_tensor(random, {m, k});
+      Tensor a = random_tensor(random, {m, k});
+      // The last two are sparse.
+      for (float& value : a.mutable_values<float>())
+        value = transposes < 4 || value > 0.5 ? value : 0;
       const Tensor b = random_tensor(random, {k, n});
       const Tensor addend = random_tensor(random, {m, n});
       const Tensor bias = random_tensor(random, {n});

@@ -1,5 +1,7 @@
 #include "hansa/runtime/bundle.h"
 
+#include "hansa/runtime/plain_sums.h"
+
 namespace hansa::internal {
 namespace {
 
@@ -16,6 +18,19 @@ void check_same_shapes(const Aggregation& aggregation, std::span<const Tensor> p
 }
 
 }  // namespace
+
+std::set<compiler::ValueId> unread_by_clients(const compiler::Stage& stage, bool may_be_empty) {
+  std::set<compiler::ValueId> unread(stage.released.begin(), stage.released.end());
+  const auto read = [&](const compiler::ValueIds& ids) {
+    for (const compiler::ValueId id : ids) unread.erase(id);
+  };
+  read(stage.client.captured);
+  for (const Aggregation& aggregation : stage.aggregations) {
+    if (aggregation.combine) read(aggregation.combine->captured);
+    if (may_be_empty || aggregation.kind != Aggregation::Kind::kTree) read(aggregation.initial);
+  }
+  return unread;
+}
 
 Bundle::Bundle(const compiler::Stage& stage, Aggregation::Kind kind) {
   size_t first_result = 0;
@@ -53,18 +68,20 @@ void Bundle::combine(std::vector<RoutineRunner>& runners, std::span<Tensor> stat
                      std::span<Tensor> other, const Store& store, uint64_t key) const {
   for (size_t index = 0; index < members_.size(); ++index) {
     const Aggregation& aggregation = *members_[index].aggregation;
+    const std::span<Tensor> left = state.first(aggregation.outputs.size());
+    const std::span<Tensor> right = other.first(aggregation.inputs.size());
+    state = state.subspan(left.size());
+    other = other.subspan(right.size());
+    if (add_in_place(aggregation, left, right)) continue;
     auto parameter = runners[index].parameters().begin();
-    parameter = std::ranges::move(state.first(aggregation.outputs.size()), parameter).out;
-    parameter = std::ranges::move(other.first(aggregation.inputs.size()), parameter).out;
+    parameter = std::ranges::move(right, std::ranges::move(left, parameter).out).out;
     if (aggregation.kind == Aggregation::Kind::kTree)
       check_same_shapes(aggregation, runners[index].parameters());
     for (const compiler::ValueId id : aggregation.combine->captured)
       *parameter++ = store.server[id];
     std::ranges::move(with_context([&] { return to_string(aggregation.intrinsic); },
                                    [&] { return runners[index].run({key}); }),
-                      state.begin());
-    state = state.subspan(aggregation.outputs.size());
-    other = other.subspan(aggregation.inputs.size());
+                      left.begin());
   }
 }
 

@@ -19,6 +19,16 @@ void find_calls(const Routine& routine, std::set<size_t>& called) {
   }
 }
 
+/// Whether it hands its parameters to a graph, in order, and gives that graph's results.
+bool is_one_call(const Routine& routine) {
+  if (routine.code.size() != 1) return false;
+  const Operation& call = routine.code[0];
+  compiler::ValueId next = 0;
+  return call.kind == Operation::Kind::kCall && call.inputs.size() == routine.parameter_count &&
+         std::ranges::all_of(call.inputs, [&](compiler::ValueId id) { return id == next++; }) &&
+         call.outputs == routine.results;
+}
+
 /// Fills the parameters that follow `first` with an element and then the captured values.
 void pass_element(std::span<Tensor> parameters, size_t first, std::vector<Tensor>& element,
                   std::span<const Tensor> captured) {
@@ -119,15 +129,21 @@ RoutineRunner::RoutineRunner(const LoadedProgram& program, const Routine& routin
 
 std::span<Tensor> RoutineRunner::run(const Party& party) {
   check_interruption();
+  // A step of a loop is often one call, which can take the registers as they are.
+  if (is_one_call(routine_)) {
+    const Operation& call = routine_.code[0];
+    Invocation invocation{derive_key(party.random_key, call.site)};
+    program_.callables[call.index]->call(parameters(), results_, invocation);
+    HANSA_CHECK(results_.size() == call.outputs.size());
+    for (Tensor& value : parameters()) value.reset();
+    return results_;
+  }
   const auto take = [&](const compiler::ValueIds& ids, const std::vector<uint8_t>& moves,
                         std::vector<Tensor>& into) {
-    into.resize(ids.size());
+    into.clear();
     for (size_t index = 0; index < ids.size(); ++index) {
-      if (moves[index] != 0) {
-        into[index] = std::move(values_[ids[index]]);
-      } else {
-        into[index] = values_[ids[index]];
-      }
+      Tensor& value = values_[ids[index]];
+      moves[index] != 0 ? into.push_back(std::move(value)) : into.push_back(value);
     }
   };
   for (const Operation& operation : routine_.code) {
@@ -136,7 +152,7 @@ std::span<Tensor> RoutineRunner::run(const Party& party) {
     HANSA_CHECK(outputs_.size() == operation.outputs.size());
     for (size_t index = 0; index < outputs_.size(); ++index)
       values_[operation.outputs[index]] = std::move(outputs_[index]);
-    for (Tensor& input : inputs_) input.reset();
+    inputs_.clear();
   }
   take(routine_.results, routine_.moves_result, results_);
   for (Tensor& value : values_) value.reset();

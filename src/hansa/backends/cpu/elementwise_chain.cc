@@ -1,8 +1,5 @@
 #include "hansa/backends/cpu/elementwise_chain.h"
 
-#include <array>
-
-#include "hansa/backends/cpu/kernels/chain.h"
 #include "hansa/base/threads.h"
 
 namespace hansa::engine {
@@ -25,33 +22,19 @@ struct Link {
   int16_t result = 0;
 };
 
-struct Chain : Opaque {
-  std::vector<ChainLink> links;
-  std::vector<ChainOperand::Kind> kinds;
-  std::vector<Reuse> reuse;
-
-  void run(const KernelContext& c) const {
-    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init)
-    std::array<ChainOperand, kernels::kMostChainOperands> operands;
-    size_t count = 0;
-    for (const auto& tensors : {c.inputs, c.outputs}) {
-      for (Tensor* tensor : tensors) {
-        operands[count] = {kinds[count], static_cast<float*>(const_cast<void*>(tensor->raw()))};
-        ++count;
-      }
-    }
-    for (; count < kinds.size(); ++count) operands[count] = {kinds[count], nullptr};
-    share(c.output().size(), kFewestSharedResults / links.size(), kSharedStep,
-          [&](size_t first, size_t size) {
-            kernels::run_chain(links, std::span(operands).first(count), first, first + size);
-          });
-  }
-};
-
 Kernel prepare_chain(const OpCall& call) {
-  const auto chain =
-      std::static_pointer_cast<const Chain>(call.attr<Tensor>("chain").item<Handle>());
-  return {[chain](const KernelContext& c) { chain->run(c); }, chain->reuse};
+  const std::shared_ptr<const FusedChain> chain = chain_of(call.attrs);
+  return {[chain](const KernelContext& c) {
+            // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init)
+            ChainData data;
+            size_t count = 0;
+            for (const auto& tensors : {c.inputs, c.outputs}) {
+              for (const Tensor* tensor : tensors) data[count++] = floats_of(*tensor);
+            }
+            share(c.output().size(), chain->fewest_shared, kSharedStep,
+                  [&](size_t first, size_t size) { chain->run(data, first, size); });
+          },
+          chain->reuse};
 }
 
 /// An output may be stored over any input that no later link reads.
@@ -80,7 +63,7 @@ std::vector<Reuse> possible_reuse(const std::vector<Link>& links, int inputs, in
 /// stored if it is an output, or if an op reads it from memory.
 std::vector<ChainLink> route(const std::vector<const Instruction*>& members,
                              const std::vector<Link>& links,
-                             const std::vector<ChainOperand::Kind>& kinds) {
+                             const std::vector<ChainOperand>& kinds) {
   std::vector<ChainLink> routed(links.size());
   for (size_t index = 0; index < links.size(); ++index) {
     const auto [first, second, result] = links[index];
@@ -94,7 +77,7 @@ std::vector<ChainLink> route(const std::vector<const Instruction*>& members,
       link.op = std::get<kernels::BinaryOp>(members[index]->op->loop);
       link.other = link.is_swapped ? first : second;
     }
-    if (kinds[result] == ChainOperand::Kind::kArray) link.store = result;
+    if (kinds[result] == ChainOperand::kArray) link.store = result;
     for (size_t earlier = 0; earlier < index; ++earlier) {
       const int16_t made = links[earlier].result;
       if (made == link.load || made == link.other) routed[earlier].store = made;
@@ -104,6 +87,20 @@ std::vector<ChainLink> route(const std::vector<const Instruction*>& members,
 }
 
 }  // namespace
+
+void FusedChain::run(const ChainData& data, size_t first, size_t count, size_t given,
+                     float* values) const {
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init)
+  ChainData part;
+  for (size_t i = 0; i < kinds.size(); ++i)
+    part[i] = i == given ? values : data[i] + (kinds[i] == ChainOperand::kArray ? first : 0);
+  kernel.run(part.data(), count);
+}
+
+std::shared_ptr<const FusedChain> chain_of(const Attrs& attrs) {
+  return std::static_pointer_cast<const FusedChain>(
+      get_attr<Tensor>(attrs, "chain").item<Handle>());
+}
 
 Instruction chain_instruction(const Program& program,
                               const std::vector<const Instruction*>& members,
@@ -131,21 +128,21 @@ Instruction chain_instruction(const Program& program,
     return program.values[id].shape.elements() == program.values[outputs[0]].shape.elements();
   };
 
-  auto chain = std::make_shared<Chain>();
+  std::vector<ChainOperand> kinds;
   for (const Id id : operands) {
-    using enum ChainOperand::Kind;
-    chain->kinds.push_back(contains(intermediates, id) ? kTemporary
-                           : is_full(id)               ? kArray
-                                                       : kScalar);
+    using enum ChainOperand;
+    kinds.push_back(contains(intermediates, id) ? kTemporary : is_full(id) ? kArray : kScalar);
   }
   std::vector<Link> links;
   for (const Instruction* member : members) {
     links.push_back({number(member->inputs.front()), number(member->inputs.back()),
                      number(member->outputs[0])});
   }
-  chain->links = route(members, links, chain->kinds);
+  auto chain = std::make_shared<FusedChain>(kernels::Chain(route(members, links, kinds), kinds));
+  chain->kinds.assign(kinds.begin(), kinds.end() - std::ssize(intermediates));
   chain->reuse =
       possible_reuse(links, static_cast<int>(inputs.size()), static_cast<int>(outputs.size()));
+  chain->fewest_shared = kFewestSharedResults / links.size();
   return {&op, std::make_shared<const Attrs>(Attrs{{"chain", Tensor::scalar<Handle>(chain)}}),
           inputs, outputs, members.back()->name};
 }

@@ -43,7 +43,10 @@ bool serves(const Plan& plan, std::span<const Tensor> arguments) {
   bool has_handles = false;
   for (size_t index = 0; index < arguments.size(); ++index) {
     const TensorInfo& info = plan.program.values[plan.program.parameters[index]];
-    if (info.dtype != arguments[index].dtype() || info.shape != arguments[index].shape())
+    // A loop over so few sizes takes less than the call that compares whole shapes.
+    if (info.dtype != arguments[index].dtype() ||
+        !std::ranges::equal(info.shape.dims(), arguments[index].shape().dims(),
+                            std::equal_to<int64_t>()))
       return false;
     if (info.dtype != DType::kResource && info.dtype != DType::kVariant) continue;
     if (info.spelled != shape_within(arguments[index])) return false;

@@ -64,8 +64,8 @@ void Frame::bind_arena(std::byte* arena) {
 
 void Frame::run(std::span<Tensor> arguments, std::vector<Tensor>& results, Invocation& invocation) {
   Interruption* const interruption = Interruption::current();
-  // A loop's body may have no step at all.
-  if (interruption != nullptr && plan_->steps.empty()) interruption->check();
+  // A loop's body may have only brief steps, or none.
+  if (interruption != nullptr) interruption->check();
   thread_local Workspace workspace;
   const NestingGuard guard(workspace.depth, "a chain of function calls");
   std::byte* arena = workspace.arena(plan_->arena_bytes);
@@ -87,7 +87,7 @@ void Frame::run(std::span<Tensor> arguments, std::vector<Tensor>& results, Invoc
     const ProfiledSpan span(Profile::Level::kOp,
                             [&] { return describe_work(program, instruction); });
     try {
-      if (interruption != nullptr) interruption->check();
+      if (interruption != nullptr && !step.is_brief) interruption->check();
       with_context([&] { return describe_node(instruction.name, instruction.op->name()); },
                    [&] { run_step(step, context); });
     } catch (...) {
@@ -97,14 +97,10 @@ void Frame::run(std::span<Tensor> arguments, std::vector<Tensor>& results, Invoc
   }
   busy_ = false;
 
-  results.resize(program.results.size());
-  for (size_t index = 0; index < results.size(); ++index) {
+  results.clear();
+  for (size_t index = 0; index < program.results.size(); ++index) {
     Tensor& slot = slots_[program.results[index]];
-    if (plan_->moves_result[index] != 0) {
-      results[index] = std::move(slot);
-    } else {
-      results[index] = slot;
-    }
+    plan_->moves_result[index] != 0 ? results.push_back(std::move(slot)) : results.push_back(slot);
   }
   // One that no step read is still here.
   for (const Id id : program.parameters) slots_[id].reset();
@@ -138,7 +134,9 @@ void Frame::make_output(const Step::OwnedOutput& output) {
   const TensorInfo& info = plan_->program.values[output.value];
   for (const Id donor : output.donors) {
     if (!slots_[donor].is_unique()) continue;
-    slots_[output.value] = slots_[donor].reshaped(info.shape);
+    Tensor& slot = slots_[output.value] = slots_[donor];
+    if (!std::ranges::equal(slot.shape().dims(), info.shape.dims(), std::equal_to<int64_t>()))
+      slot = std::move(slot).reshaped(info.shape);
     return;
   }
   slots_[output.value] = Tensor(info.dtype, info.shape);

@@ -109,8 +109,10 @@ class Fuser {
       return false;
     // A bias is not scaled.
     if (roles.size() > 1 && has_role(*found, Role::kBias)) return false;
-    // A sum of weights' gradients that is then scaled, as momentum's is, costs less in that chain.
-    if (get_attr<bool>(*found->attrs, "transpose_a") && factors_.contains(add.outputs[0]))
+    // A sum with a weights' gradient costs less in an optimizer's chain, where there is one: if it
+    // is then scaled, as momentum's is, or if the addend is, as a weight decay's is.
+    if (get_attr<bool>(*found->attrs, "transpose_a") &&
+        (factors_.contains(add.outputs[0]) || source(addend, "Mul") != nullptr))
       return false;
     return absorb(add, found, roles);
   }

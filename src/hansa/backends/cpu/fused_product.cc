@@ -100,4 +100,9 @@ bool has_role(const Instruction& product, Role role) {
   return is_fused(product) && position(*product.attrs, role) >= 0;
 }
 
+std::optional<Id> role_input(const Instruction& product, Role role) {
+  if (!has_role(product, role)) return std::nullopt;
+  return product.inputs[position(*product.attrs, role)];
+}
+
 }  // namespace hansa::engine

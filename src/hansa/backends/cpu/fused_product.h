@@ -29,5 +29,7 @@ void make_fused(Instruction& product);
 void add_role(Instruction& product, Role role, std::optional<Id> value = {});
 
 bool has_role(const Instruction& product, Role role);
+/// The input that has a role with a value, if it has that role.
+std::optional<Id> role_input(const Instruction& product, Role role);
 
 }  // namespace hansa::engine

@@ -45,6 +45,10 @@ void fuse_norms(Program& program);
 /// batch norms on either side, and take both their gradients at once.
 void fuse_light_convs(Program& program);
 
+/// Comes between `fuse_light_convs` and `fuse_products`. Makes a batch norm with fixed moments a
+/// part of the filter and the bias of the convolution before it.
+void fold_norms(Program& program);
+
 /// Needs inferred shapes. Takes the gradients of a ReLU and a bias that come before a max pooling
 /// at the pooled size. Leaves dead code.
 void shrink_pool_gradients(Program& program);
@@ -63,6 +67,10 @@ void fuse_sign_checks(Program& program);
 /// Needs inferred shapes, and no dead code. Runs connected float32 elementwise instructions block
 /// by block, so that their intermediate results stay in the first-level cache.
 void fuse_elementwise(Program& program);
+
+/// Comes after `fuse_elementwise`. For a small batch, makes one pass over a dense layer's weights
+/// of their gradient, the chain that reads it, and the gradient of an input that a ReLU made.
+void fuse_weight_passes(Program& program);
 
 /// Comes last, and changes no bit. If the values that are held at once take more than `budget`
 /// bytes, drops most of those that wait for the gradient, and computes them again there.

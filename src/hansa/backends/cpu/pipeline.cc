@@ -23,12 +23,14 @@ void optimize(Program& program, const PassObserver& observe, int64_t activation_
   run("split_norms", split_norms);
   run("fuse_norms", fuse_norms);
   run("fuse_light_convs", fuse_light_convs);
+  run("fold_norms", fold_norms);
   run("fuse_products", fuse_products);
   run("fuse_finite_checks", fuse_finite_checks);
   run("fuse_sign_checks", fuse_sign_checks);
   run("remove_dead_code", remove_dead_code);
   run("fuse_pooling", fuse_pooling);
   run("fuse_elementwise", fuse_elementwise);
+  run("fuse_weight_passes", fuse_weight_passes);
   run("recompute_activations", [&](Program& all) { recompute_activations(all, activation_bytes); });
 }
 

@@ -5,6 +5,8 @@
 namespace hansa::engine {
 namespace {
 
+constexpr int64_t kBriefElements = 1024;
+
 Step make_step(const Program& program, const Instruction& instruction, bool use_shapes) {
   Step step{.instruction = &instruction};
   const OpKind kind = instruction.op->kind;
@@ -14,6 +16,13 @@ Step make_step(const Program& program, const Instruction& instruction, bool use_
     return step;
   }
   step.kind = kind == OpKind::kProduce ? Step::Kind::kProduce : Step::Kind::kKernel;
+  const auto is_small = [&](Id id) {
+    const TensorInfo& info = program.values[id];
+    return is_plain(info.dtype) && info.shape.elements() <= kBriefElements;
+  };
+  step.is_brief = step.kind == Step::Kind::kKernel && !instruction.is_stateful() &&
+                  std::ranges::all_of(instruction.inputs, is_small) &&
+                  std::ranges::all_of(instruction.outputs, is_small);
   std::vector<TensorInfo> outputs = program.infos(instruction.outputs);
   for (const TensorInfo& output : outputs) check_tensor_size(output.dtype, output.shape);
   const FunctionLoader load_function = [&](const FunctionRef& wanted) {
@@ -34,7 +43,7 @@ bool is_training_step(const Program& program) {
   for (const Instruction& instruction : program.code) {
     if (instruction.is("MatMul") || instruction.is("_FusedMatMul"))
       (get_attr<bool>(*instruction.attrs, "transpose_a") ? backward : forward) = true;
-    backward = backward || instruction.is("HansaAttentionGrad");
+    backward = backward || instruction.is("HansaAttentionGrad") || instruction.is("_WeightPass");
     forward = forward || instruction.is("Conv2D") || instruction.is("_FusedConv2D");
     forward = forward || instruction.is("_PooledConv2D");
     backward = backward || instruction.op->name().ends_with("Conv2DBackpropFilter");

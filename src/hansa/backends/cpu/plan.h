@@ -28,6 +28,8 @@ struct Step {
   };
 
   Kind kind = Kind::kDynamic;
+  /// Whether it is over too soon to look for an interruption first.
+  bool is_brief = false;
   const Instruction* instruction = nullptr;
   Kernel kernel;
   /// For `kKernel`.

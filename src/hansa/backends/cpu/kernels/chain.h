@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 #include <variant>
+#include <vector>
 
 #include "hansa/backends/cpu/kernels/elementwise.h"
 
@@ -25,18 +26,43 @@ struct ChainLink {
   int16_t store = kNone;
 };
 
-struct ChainOperand {
-  /// A temporary needs no `data`: it is stored by one link and read by later ones.
-  enum class Kind : uint8_t { kArray, kScalar, kTemporary };
-
-  Kind kind;
-  float* data;
-};
+/// A temporary is stored by one link and read by later ones.
+enum class ChainOperand : uint8_t { kArray, kScalar, kTemporary };
 
 inline constexpr size_t kMostChainOperands = 72;
 
-/// Computes the elements from `first` to `end`.
-void run_chain(std::span<const ChainLink> links, std::span<const ChainOperand> operands,
-               size_t first, size_t end);
+/// Threads may share one.
+class Chain {
+ public:
+  Chain(std::span<const ChainLink> links, std::span<const ChainOperand> operands);
+
+  /// Computes `count` elements. `data` has the first of them for each array, and each scalar.
+  void run(float* const* data, size_t count) const;
+
+  /// Internal.
+  struct Place {
+    size_t operand = 0;
+    /// Zero for a scalar, and for a temporary, whose one block serves for every element.
+    size_t index_mask = 0;
+  };
+
+  /// Internal. A function for this CPU, which goes on with the next step, and its link's operands.
+  struct Step {
+    void (*run)() = nullptr;
+    Place load;
+    Place other;
+    Place store;
+  };
+
+  /// Internal.
+  struct Code {
+    std::vector<Step> steps;
+    std::vector<ChainOperand> operands;
+    std::vector<bool> is_stored;
+  };
+
+ private:
+  Code code_;
+};
 
 }  // namespace hansa::kernels

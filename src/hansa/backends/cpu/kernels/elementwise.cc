@@ -65,13 +65,14 @@ void bytes_to_floats_loop(const uint8_t* x, float divisor, float* out, size_t co
   const bool multiplies = HWY_NATIVE_FMA != 0 && divisor > 0x1p-60F && divisor < 0x1p60F;
   const Vector reciprocal = splat(1 / divisor);
   size_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    const Vector value = hn::ConvertTo(Floats(), hn::PromoteTo(Ints(), hn::LoadU(bytes, x + i)));
-    const Vector near = hn::Mul(value, reciprocal);
-    store(multiplies ? hn::MulAdd(hn::NegMulAdd(near, splat(divisor), value), reciprocal, near)
-                     : hn::Div(value, splat(divisor)),
-          out + i);
+  const auto read = [&]() HWY_ATTR {
+    return hn::ConvertTo(Floats(), hn::PromoteTo(Ints(), hn::LoadU(bytes, x + i)));
+  };
+  for (; multiplies && i + kLanes <= count; i += kLanes) {
+    const Vector value = read(), near = hn::Mul(value, reciprocal);
+    store(hn::MulAdd(hn::NegMulAdd(near, splat(divisor), value), reciprocal, near), out + i);
   }
+  for (; i + kLanes <= count; i += kLanes) store(hn::Div(read(), splat(divisor)), out + i);
   for (; i < count; ++i) out[i] = static_cast<float>(x[i]) / divisor;
 }
 

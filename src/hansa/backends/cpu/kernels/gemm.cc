@@ -3,16 +3,21 @@
 #include <algorithm>
 
 #include "hansa/backends/cpu/kernels/gemm_methods.h"
+#include "hansa/backends/cpu/kernels/gemm_sparse.h"
 #include "hansa/backends/cpu/kernels/packed_product.h"
 #include "hansa/backends/cpu/kernels/transpose.h"
 
 namespace hansa::kernels {
 namespace {
 
-enum class Method { kEmpty, kTiles, kTransposedTiles, kDots, kPacked };
+enum class Method { kEmpty, kTiles, kTransposedTiles, kDots, kLibrary, kPacked };
 
-// With every side longer than this, packing pays for itself.
+// With every side longer than this, oneDNN is faster than the tiles.
 constexpr int64_t kThin = 64;
+// With every side longer than this, packing pays for itself. So it does for rows of `b` that would
+// crowd a few sets of the cache.
+constexpr int64_t kMiddling = 256;
+constexpr int64_t kCrowdingWidth = 256;
 // Below this k, adding up the lanes of each dot product costs more than transposing `b`.
 constexpr int64_t kShortestDot = 32;
 // Dot products pass over `a` once per four columns, so a tall `a` must have few.
@@ -31,7 +36,9 @@ GemmShape simplify(GemmShape shape) {
 Method choose(const GemmShape& shape) {
   const int64_t m = shape.m, n = shape.n, k = shape.k;
   if (m == 0 || n == 0 || k == 0) return Method::kEmpty;
-  if (std::min({m, n, k}) > kThin || needs_packing(shape)) return Method::kPacked;
+  if (needs_packing(shape) || std::min({m, n, k}) > kMiddling) return Method::kPacked;
+  if (std::min({m, n, k}) > kThin)
+    return !shape.transpose_b && n % kCrowdingWidth == 0 ? Method::kPacked : Method::kLibrary;
   if (!shape.transpose_b) return Method::kTiles;
   if (!shape.transpose_a && k >= kShortestDot && (m <= kThin || n <= kMostTallDotColumns))
     return Method::kDots;
@@ -43,6 +50,12 @@ void multiply_by_transposed_tiles(GemmShape shape, GemmArgs args, float* scratch
   shape.transpose_b = false;
   args.b = scratch;
   gemm_by_tiles(shape, args);
+}
+
+/// Whether so many lines of `a` are dead that it pays to leave them out.
+bool skips_lines(const GemmShape& shape, const GemmArgs& args) {
+  const int64_t lines = shape.transpose_a ? shape.k : shape.m;
+  return args.live != nullptr && 8 * std::count(args.live, args.live + lines, false) > lines;
 }
 
 void multiply_by_packing(const GemmShape& shape, GemmArgs args) {
@@ -78,6 +91,7 @@ size_t Gemm::scratch_bytes() const {
 
 void Gemm::run(const GemmArgs& args, void* scratch) const {
   const auto& [shape, method] = *strategy_;
+  if (multiply_if_sparse(shape, args)) return;
   float* const spare = static_cast<float*>(scratch);
   // The bare product goes straight to `out` unless that would overwrite the addend.
   float* const product = args.addend == args.out ? spare : args.out;
@@ -92,6 +106,9 @@ void Gemm::run(const GemmArgs& args, void* scratch) const {
     case Method::kDots:
       gemm_by_dots(shape, args.a, args.b, product);
       return finish_gemm(shape, product, args);
+    case Method::kLibrary:
+      return skips_lines(shape, args) ? multiply_by_packing(shape, args)
+                                      : gemm_by_library(shape, args);
     case Method::kPacked:
       return multiply_by_packing(shape, args);
   }

@@ -20,17 +20,22 @@ constexpr size_t fewest_shared(size_t products_per_line) { return 1 + 400'000 / 
 /// take part, which changes no bit: every kernel here sums a result's terms in the same order.
 void gemm_by_tiles(const GemmShape& shape, const GemmArgs& args);
 
-/// Two kernels for weight updates: `a` is transposed, `b` is not, k is small, and there is no bias
-/// or activation.
-/// @{
-/// For rows narrower than a vector. It treats `out` as one flat array, so no lane idles. It
-/// computes the first rows and returns how many, which is none if the shape does not suit it.
+/// For a weight update whose rows fill at most half a vector: `a` is transposed, `b` is not, k is
+/// small, and there is no bias or activation. It treats `out` as one flat array, so no lane idles.
+/// It computes the first rows and returns how many, which is none if the shape does not suit it.
 size_t update_by_shuffles(const GemmShape& shape, const GemmArgs& args);
-/// For wide rows. It passes over `out` and the addend in memory order, and computes only
-/// `rows`. The shape must suit it.
-void update_by_streaming(const GemmShape& shape, const GemmArgs& args, Range rows);
-constexpr bool suits_streaming(const GemmShape& shape) { return shape.k <= 40 && shape.n >= 32; }
+
+/// Two kernels for a small batch, in tiles two vectors wide. They leave out the inputs that are
+/// zero in the whole batch, unless a value of `b` is not finite. `b` is not transposed.
+/// @{
+/// Nor is `a`, and m is the batch.
+void forward_by_live_inputs(const GemmShape& shape, const GemmArgs& args);
+/// `a` is, k is the batch, and there is no bias or activation. It computes only `rows`.
+void update_by_live_inputs(const GemmShape& shape, const GemmArgs& args, Range rows);
 /// @}
+
+/// By oneDNN. Idle threads take part, which changes no bit.
+void gemm_by_library(const GemmShape& shape, const GemmArgs& args);
 
 /// Stores the dot products of the rows of `a` (m x k) and of `b` (n x k) in `product`.
 void gemm_by_dots(const GemmShape& shape, const float* a, const float* b, float* product);

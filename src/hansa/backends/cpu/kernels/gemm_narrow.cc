@@ -17,7 +17,7 @@ namespace hansa::kernels::HWY_NAMESPACE {
 namespace {
 
 // Past this width the shuffles cost more than the idle lanes of a tile.
-constexpr size_t kMostColumns = std::max<size_t>(kLanes * 3 / 4, 1);
+constexpr size_t kMostColumns = std::max<size_t>(kLanes / 2, 1);
 // The shuffled `b` must stay in the first-level cache.
 constexpr size_t kMaxDepth = 32;
 // Fewer do not repay shuffling `b`.
@@ -47,15 +47,18 @@ size_t multiply_groups(const GemmShape& shape, const GemmArgs args) {
   const size_t m = shape.m, k = shape.k;
   hn::Vec<Ints> rows[kColumns];
   Vector b[kMaxDepth][kColumns];
-  Scaler scaler(args.alpha);
+  FiniteCheck check;
   HANSA_UNROLL
   for (size_t v = 0; v < kColumns; ++v) {
     const Pattern pattern(kColumns, v);
     rows[v] = pattern.row;
-    for (size_t p = 0; p < k; ++p)
-      b[p][v] = shuffle(scaler.scale(Part(kColumns).load(args.b + p * kColumns)), pattern.column);
+    for (size_t p = 0; p < k; ++p) {
+      const Vector line = hn::Mul(Part(kColumns).load(args.b + p * kColumns), splat(args.alpha));
+      check.see(line);
+      b[p][v] = shuffle(line, pattern.column);
+    }
   }
-  const bool skips = scaler.all_finite();
+  const bool skips = check.holds();
   size_t row = 0;
   for (; row + kLanes <= m; row += kLanes) {
     const float* addend = args.addend ? args.addend + row * kColumns : nullptr;

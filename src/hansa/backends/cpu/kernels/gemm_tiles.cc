@@ -2,11 +2,19 @@
 #include <vector>
 
 #include "hansa/backends/cpu/kernels/gemm_methods.h"
+#include "hansa/backends/cpu/kernels/gemm_sparse.h"
 #include "hansa/backends/cpu/kernels/tiles.h"
 #include "hansa/base/threads.h"
 
 namespace hansa::kernels {
 namespace {
+
+// In a larger batch, few inputs are zero throughout.
+constexpr size_t kLargestLiveBatch = 24;
+// Up to here, an update gains more from its pass in memory order than from larger tiles.
+constexpr size_t kLargestStreamedBatch = 40;
+// With fewer inputs, leaving some out gains nothing.
+constexpr size_t kFewestInputs = 64;
 
 // A tile walks down columns of `b`, which hardware prefetches badly, so the sum is cut into slabs
 // of rows of `b`.
@@ -107,12 +115,15 @@ void gemm_by_tiles(const GemmShape& shape, const GemmArgs& args) {
   if (shape.transpose_a && !args.bias && args.activation == Activation::kNone) {
     if (const size_t done = update_by_shuffles(shape, args))
       return multiply({done, m - done}, {0, n});
-    if (suits_streaming(shape)) {
+    if (k <= kLargestStreamedBatch) {
       return share(m, fewest_shared(n * k), kLineFloats, [&](size_t first, size_t count) {
-        update_by_streaming(shape, args, {first, count});
+        update_by_live_inputs(shape, args, {first, count});
       });
     }
   }
+  if (!shape.transpose_a && !suits_nonzeros(shape) && m <= kLargestLiveBatch &&
+      k >= kFewestInputs && !looks_dense(shape, args.a))
+    return forward_by_live_inputs(shape, args);
   // The slabs' results must be small beside `b`.
   if (args.alpha == 1 && slabs.count() > 1 && 4 * m * slabs.count() <= k &&
       internal::threads_at_hand() > 1) {

@@ -84,10 +84,14 @@ float extreme_loop(const float* x, size_t count, float start, float sign) {
 bool all_finite_loop(const float* x, size_t count) {
   // x - x is zero for a finite x and NaN otherwise, and NaN's bits survive an OR.
   Vector seen = zeros();
-  for_each_vector(count, [&](size_t i, auto lanes) HWY_ATTR {
-    const Vector value = lanes.load(x + i);
-    seen = hn::Or(seen, hn::Sub(value, value));
-  });
+  const auto spoil = [](Vector value) HWY_ATTR { return hn::Sub(value, value); };
+  for (; count >= 4 * kLanes; count -= 4 * kLanes, x += 4 * kLanes) {
+    const Vector low = hn::Or(spoil(load(x)), spoil(load(x + kLanes)));
+    const Vector high = hn::Or(spoil(load(x + 2 * kLanes)), spoil(load(x + 3 * kLanes)));
+    seen = hn::Or(seen, hn::Or(low, high));
+  }
+  for_each_vector(
+      count, [&](size_t i, auto lanes) HWY_ATTR { seen = hn::Or(seen, spoil(lanes.load(x + i))); });
   return hn::AllFalse(Floats(), hn::IsNaN(seen));
 }
 
