@@ -11,7 +11,8 @@ from unittest import mock
 
 import tensorflow as tf
 
-from hansa.learning._keras_lstm import whole_sequence_lstms
+from hansa.learning._keras_norms import whole_norms
+from hansa.learning._keras_recurrent import whole_sequences
 from hansa.learning._variable_writes import written_inputs
 
 # The shared name by which TensorFlow asks for a new variable on each run.
@@ -93,7 +94,7 @@ class Recording:
     """
 
     def __init__(self, fn: Callable[..., Any], *specs: Any) -> None:
-        with whole_sequence_lstms():
+        with whole_sequences(), whole_norms():
             self._concrete = tf.function(fn).get_concrete_function(*specs)
         self._graph_def = _portable_graph_def(self._concrete.graph)
         # TensorFlow lists them by their addresses, which differ from process to process.

@@ -158,6 +158,16 @@ TEST(FuseNorms, KeepsTheResultsOfAnyWiring) {
   }
 }
 
+TEST(FoldNorms, LeavesOnlyConvolutionsInAnEvaluation) {
+  Counts ops = Net({4, 8, 7, 3}, [](Net& net, const Symbol& x) {
+                 const Symbol y = relu(net.norm(net.conv(x, 5, 3), Net::Norm::kFrozen));
+                 const Symbol z = net.conv(y, 9, 3);
+                 return net.norm(bias_add(z, net.weight({9})), Net::Norm::kFrozen);
+               }).check([](size_t) { return false; });
+  EXPECT_EQ(ops["_FoldNorm"], 2);
+  EXPECT_EQ(ops["_MapPixels"] + ops["BiasAdd"] + ops["Relu"], 0);
+}
+
 TEST(FoldPads, LeavesNoPadOrSlice) {
   Counts ops = Net({2, 6, 7, 16}, [](Net& net, const Symbol& x) {
                  const auto pad = [](const Symbol& y) {

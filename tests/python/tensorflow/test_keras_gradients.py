@@ -25,7 +25,9 @@ NETWORKS = {
             k.Flatten(),
         ],
     ),
+    "group_norm": (IMAGES, lambda k: [k.Conv2D(4, 2), k.GroupNormalization(2), k.Flatten()]),
     "lstm": (WORDS, lambda k: [k.Embedding(5, 2), k.LSTM(3)]),
+    "gru": (WORDS, lambda k: [k.Embedding(5, 2), k.GRU(3)]),
     "masked_gru": (WORDS, lambda k: [k.Embedding(5, 2, mask_zero=True), k.GRU(3)]),
 }
 
