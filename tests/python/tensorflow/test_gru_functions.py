@@ -8,7 +8,6 @@ import hansa
 from hansa.arrays._array import add
 from hansa.learning import _gru_functions
 from hansa.learning._implemented_ops import call_as_op
-from hansa.learning._implemented_ops import call_as_op
 
 STEPS, BATCH, UNITS = 4, 3, 5
 GATES, OUTPUTS, KERNEL = (STEPS, BATCH, 3 * UNITS), (STEPS, BATCH, UNITS), (UNITS, 3 * UNITS)
