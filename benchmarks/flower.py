@@ -9,7 +9,6 @@ import contextlib
 import itertools
 import json
 import os
-import re
 import statistics
 import subprocess
 import sys
@@ -22,19 +21,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.idx import read_idx
-from benchmarks.runs import argument_parser, print_header, print_row, usable_cores
+from benchmarks.peers.clock import proportional_bytes
+from benchmarks.runs import ISOLATED, QUIET, argument_parser, print_header, print_row, usable_cores
 
-QUIET = {
-    "FLWR_TELEMETRY_ENABLED": "0",
-    "FLWR_DISABLE_UPDATE_CHECK": "1",
-    "FLWR_LOG_LEVEL": "ERROR",
-    "RAY_USAGE_STATS_ENABLED": "0",
-    # On any system, this keeps Ray to loopback, and from looking for the machine's address.
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-}
-# No process of the run outlives it, or leaves its family.
-ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
-ISOLATED += ["sh", "-c", 'ip link set lo up && "$@"', "-"]
 WARM_UP_ROUNDS = 2
 
 
@@ -84,14 +73,6 @@ def family_of(pid: int) -> list[Path]:
     for process in family:
         family += children[process.name]
     return family
-
-
-def proportional_bytes(process: Path) -> int:
-    try:
-        found = re.search(r"^Pss: +(\d+) kB", (process / "smaps_rollup").read_text(), re.MULTILINE)
-    except OSError:
-        return 0
-    return 1024 * int(found[1]) if found else 0
 
 
 def measure(folder: Path, engine: str, cpus: int, cohort: int) -> Figures:

@@ -9,20 +9,28 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.contest import STACKED_PEERS, Contest, Result
+from benchmarks import networks
+from benchmarks.contest import Contest, Result
 from benchmarks.idx import write_idx
 from benchmarks.runs import print_header, print_row, usable_cores
-from benchmarks.workloads import OWN_EXPERIMENTS
+from benchmarks.workloads import CNN, MLP, WORKLOADS, Workload, sgd
 
-LOOP = "PyTorch"
-PEERS = [LOOP, *STACKED_PEERS]
-# How many times as fast as the loop Hansa must be. It may not be behind the other peers.
-TARGETS = {"cohort": 30, "mlp": 15, "cnn": 4, "resnet18": 1.5}
-EXAMPLES_EACH = {"cohort": 20, "mlp": 600, "cnn": 600, "resnet18": 100}
+LOOP = "torch"
+PEERS = [LOOP, "torch-vmap", "jax-vmap"]
+RESNET = partial(networks.resnet18, groups=True, large_stem=True)
+# A target is against the loop. Hansa may not be behind the other peers.
+CASES = {
+    "cohort": replace(WORKLOADS["cohort"], cohort=100, rounds=20, target=30),
+    "mlp": replace(MLP, cohort=100, rounds=4, target=15),
+    "cnn": replace(CNN, population=100, cohort=100, steps=60, rounds=3, target=4),
+    "resnet18": Workload(RESNET, "colour", 100, 100, 5, 20, sgd(0.0002), target=1.5),
+}
 TESTS = Path(__file__).parents[1] / "tests" / "python" / "xla"
 MOST_SECONDS = 600
 MOST_TEST_PROCESSES = 8
@@ -88,7 +96,7 @@ def compare(name: str, results: dict[str, Result]) -> list[str]:
     """Prints a row for each peer, and gives the targets that are missed."""
     ours, missed = results["Hansa"].seconds, []
     for peer in PEERS:
-        target, cells = TARGETS[name] if peer == LOOP else 1, ["not measured", ""]
+        target, cells = CASES[name].target if peer == LOOP else 1, ["not measured", ""]
         if peer in results:
             ratio = results[peer].seconds / ours
             cells = [f"{1e3 * results[peer].seconds:,.1f}", f"{ratio:.2f}x"]
@@ -103,14 +111,14 @@ def parse() -> argparse.Namespace:
     parser.add_argument("wheel", type=Path)
     parser.add_argument("--device", default="/GPU:0")
     parser.add_argument("--small", action="store_true", help="a trial: tiny rounds, and no targets")
-    parser.add_argument("--only", nargs="*", choices=list(TARGETS), default=list(TARGETS))
+    parser.add_argument("--only", nargs="*", choices=list(CASES), default=list(CASES))
     parser.add_argument("--no-tests", action="store_true")
     for name in ("jax", "torch"):
         parser.add_argument(f"--{name}-python", type=Path, default=Path(sys.executable))
     parser.add_argument(
         "--folder", type=Path, default=Path("build/gpu-check"), help="for its files"
     )
-    parser.set_defaults(experiments=OWN_EXPERIMENTS / "gpu", peers=PEERS, repeats=1)
+    parser.set_defaults(hansa_python=Path(sys.executable), peers=PEERS, repeats=1)
     options = parser.parse_args()
     if not options.wheel.is_file():
         parser.error(f"there is no wheel {options.wheel}; `make wheel` builds one in dist/")
@@ -120,23 +128,21 @@ def parse() -> argparse.Namespace:
 
 def main() -> int:
     options, start = parse(), time.monotonic()
-    options.hansa = install(options.wheel, options.folder / "wheel")
-    print(f"Device: {describe(options.hansa, options.device)}", flush=True)
-    write_digits(options.folder / "data" / "mnist")
-    contest = Contest(options, options.folder / "data")
+    hansa = install(options.wheel, options.folder / "wheel")
+    print(f"Device: {describe(hansa, options.device)}", flush=True)
+    options.data = options.folder / "data"
+    write_digits(options.data / "mnist")
+    contest = Contest(options, options.device)
     if not options.no_tests and not tests_pass(options.device):
         contest.faults.append("The comparisons with the native engine failed.")
 
     print()
     print_header("Workload", "Hansa (ms)", "Peer", "Peer (ms)", "Speed-up", "Target")
     for name in options.only:
-        experiment, each = contest.workloads.experiment(name), EXAMPLES_EACH[name]
-        train, partition = experiment["train"], experiment["data"]["partition"]
+        work = CASES[name]
         if options.small:
-            experiment["rounds"], each = 2, 2 * train["batch_size"]
-            train["clients_per_round"] = partition["clients"] = 2
-        workload = contest.workloads.make(name, experiment, each * partition["clients"])
-        missed = compare(name, contest.run(name, workload, usable_cores(), options.device))
+            work = replace(work, population=2, cohort=2, steps=2, rounds=2, repeats_batch=True)
+        missed = compare(name, contest.run(name, work, usable_cores()))
         contest.faults += [] if options.small else missed
     seconds = time.monotonic() - start
     print(f"\nIt took {seconds:.0f} s, of the {MOST_SECONDS} s that it should take at most.")

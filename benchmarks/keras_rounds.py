@@ -1,5 +1,6 @@
 """Times the experiments' rounds with Keras models and with the built-in ones, in turns."""
 
+import argparse
 import importlib
 import statistics
 import sys
@@ -10,9 +11,10 @@ from typing import Any
 import numpy as np
 
 import hansa
-from benchmarks.peers.job import Array, Table
-from benchmarks.runs import argument_parser, print_header, print_row
-from benchmarks.workloads import NAMES, Workloads
+from benchmarks.examples import write_examples
+from benchmarks.peers.job import Array, Table, read_examples
+from benchmarks.runs import print_header, print_row
+from benchmarks.workloads import WORKLOADS
 from hansa import _values
 from hansa.learning import algorithms, layers, models, optimizers
 
@@ -25,8 +27,7 @@ KERAS_CLASSES = {
     "lstm": "LSTM",
     "max_pool2d": "MaxPool2D",
 }
-# The slowest rounds are cut down, so that each form has many turns.
-COHORTS = {"cnn": 1, "cifar": 6, "lstm": 3}
+NAMES = ["cohort", "mlp", "cnn", "cifar", "lstm"]
 MOST_SLOWDOWN = 1.15
 
 
@@ -82,7 +83,10 @@ def time_rounds(
 
 
 def main() -> None:
-    parser = argument_parser(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--data", type=Path, required=True, help="it has mnist/ and shakespeare.txt"
+    )
     parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES)
     parser.add_argument("--folder", type=Path, default=Path("build/workloads"), help="for data")
     parser.add_argument("--libraries", nargs="+", default=["keras", "tf_keras"])
@@ -91,13 +95,12 @@ def main() -> None:
     hansa.backends.native.set_execution_context(threads=1, engine="native")
 
     print_header("Experiment", "Library", "Built-in (ms)", "Keras (ms)", "Median ratio")
-    workloads = Workloads(options.hansa, options.experiments, options.folder)
     ratios = []
     for name in options.only:
-        experiment = workloads.experiment(name)
-        stack, train = experiment["model"]["layers"], experiment["train"]
-        clients = COHORTS.get(name, train["clients_per_round"])
-        x, y = (array[:clients] for array in workloads.clients(name))
+        work = WORKLOADS[name]
+        stack, train = work.layers, work.train
+        arrays = write_examples(work, options.data, options.folder / "examples")[1]
+        x, y = (read_examples(arrays, part)[: work.cohort] for part in "xy")
         batch = hansa.to_type(
             {"x": (x.dtype, [None, *x.shape[2:]]), "y": (y.dtype, [None, *y.shape[2:]])}
         )

@@ -1,4 +1,8 @@
-"""Times Keras's train steps in Hansa's native engine and in TensorFlow, in turns, on one core."""
+"""Times Keras's train steps in Hansa's native engine and in TensorFlow, in turns, on one core.
+
+It first checks that three steps give TensorFlow's loss and variables. MobileNetV2 agrees only as
+well as TensorFlow does with itself when that model's first weights change in their last bit.
+"""
 
 import argparse
 import importlib

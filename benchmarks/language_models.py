@@ -5,9 +5,8 @@ import contextlib
 import json
 import subprocess
 import sys
-from pathlib import Path
 
-from benchmarks.runs import print_header, print_row, usable_cores
+from benchmarks.runs import has_bfloat16, print_header, print_row, usable_cores
 
 # With the lead that each must have, on a CPU with bfloat16 instructions.
 MODELS = {
@@ -18,10 +17,6 @@ MODELS = {
 MOST_LOSS_GAP = 0.1
 
 Report = dict[str, float]
-
-
-def has_bfloat16() -> bool:
-    return "_bf16" in Path("/proc/cpuinfo").read_text("ascii")
 
 
 def one_round(worker: subprocess.Popen[str], is_ragged: bool, cores: list[int]) -> Report:

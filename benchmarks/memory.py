@@ -1,4 +1,8 @@
-"""Measures how the peak memory of mlp.toml grows with the cohort and with the rounds."""
+"""Measures how the peak memory of mlp.toml grows with the cohort and with the rounds.
+
+A partial sum waits until its sibling in the reduction tree is done. So the peak grows with the
+logarithm of the cohort, and differs by about one model with the threads' timing.
+"""
 
 from benchmarks.runs import argument_parser, print_header, print_row, train, usable_cores
 

@@ -1,4 +1,7 @@
-"""Measures what differential privacy adds to a round of mlp.toml, and that the cohort streams."""
+"""Measures what differential privacy adds to a round of mlp.toml, and that the cohort streams.
+
+A round's time leaves out the accountant and the write to the ledger.
+"""
 
 import statistics
 import sys

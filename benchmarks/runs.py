@@ -12,7 +12,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,9 +21,20 @@ PEER_SETTINGS = {
     "JAX_PLATFORMS": "cpu",
     "TF_ENABLE_ONEDNN_OPTS": "1",
     "PFL_PYTORCH_DEVICE": "cpu",
-    # Hansa compiles afresh, as the peers do.
+    # Hansa compiles afresh, as the peers do on a device.
     "HANSA_XLA_CACHE": "",
 }
+QUIET = {
+    "FLWR_TELEMETRY_ENABLED": "0",
+    "FLWR_DISABLE_UPDATE_CHECK": "1",
+    "FLWR_LOG_LEVEL": "ERROR",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # On any system, this keeps Ray to loopback, and from looking for the machine's address.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+}
+# No process of the run outlives it, or leaves its family.
+ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
+ISOLATED += ["sh", "-c", 'ip link set lo up && "$@"', "-"]
 
 
 @dataclass(frozen=True)
@@ -50,13 +61,21 @@ def usable_cores() -> list[int]:
     return sorted(os.sched_getaffinity(0))
 
 
+def has_bfloat16() -> bool:
+    return "_bf16" in Path("/proc/cpuinfo").read_text("ascii")
+
+
 def _read_rows(path: Path) -> list[dict[str, str]]:
     with path.open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
 
 
 def train(
-    command: Sequence[str | Path], cores: Sequence[int], threads: int, may_diverge: bool = False
+    command: Sequence[str | Path],
+    cores: Sequence[int],
+    threads: int,
+    may_diverge: bool = False,
+    settings: Mapping[str, str] | None = None,
 ) -> Run:
     """Runs a command that takes `--threads` and `--out`, tells of its first round on standard
     output, and writes metrics.csv. A private run must write its diagnostics too."""
@@ -76,7 +95,7 @@ def train(
                 pinned,
                 stdout=subprocess.PIPE,
                 stderr=stderr,
-                env=os.environ | PEER_SETTINGS,
+                env={**os.environ, **PEER_SETTINGS, **(settings or {})},
                 process_group=0,
             ) as process,
         ):
@@ -89,11 +108,11 @@ def train(
                 drain.start()
                 process.wait()
             finally:
-                # TFF leaves its worker running.
+                # Nothing that it started outlives it.
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
             drain.join()
-        complaint = errors.read_text("utf-8")
+        complaint = errors.read_text("utf-8", "replace")
         diverged = may_diverge and "the run diverged" in complaint
         if process.returncode != 0 and not diverged:
             raise RuntimeError(f"{shlex.join(pinned)} failed:\n{complaint}")

@@ -1,6 +1,7 @@
 // Whether time grows linearly from 10,000 to 100,000 block locals or graph nodes. Each line gives
 // the processor time at both sizes, and their ratio: 10 is linear and 100 quadratic.
 // Each try starts with cold caches and a trimmed heap, or only the small size would enjoy them.
+// The larger size does not fit the caches, so check a high ratio by counting instructions.
 #include <benchmark/benchmark.h>
 #include <malloc.h>
 

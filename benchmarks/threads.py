@@ -1,4 +1,9 @@
-"""Measures what a second thread gains, beside what a second process gains on the same cores."""
+"""Measures what a second thread gains, beside what a second process gains on the same cores.
+
+A gain is the median of the repeats, and one above 2x is the machine's noise. Serial work is the
+share of a round on one thread that is outside the clients' stages. With one client, the second
+thread takes parts of the larger products and convolutions, which does not pay in a step of 0.1 ms.
+"""
 
 import re
 import statistics

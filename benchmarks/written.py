@@ -1,4 +1,7 @@
-"""Times FedAvg and SCAFFOLD as a user writes them in Python, in turns with the built-in ones."""
+"""Times FedAvg and SCAFFOLD as a user writes them in Python, in turns with the built-in ones.
+
+SCAFFOLD's memory includes a state as large as the model for each client that has trained.
+"""
 
 import argparse
 import statistics

@@ -1,48 +1,39 @@
 """Times the XLA engine on the CPU plugin, beside hand-written JAX with the whole round compiled."""
 
 import sys
+from dataclasses import replace
 
 from benchmarks.contest import Contest, contest_parser
 from benchmarks.runs import print_header, print_row, usable_cores
+from benchmarks.workloads import WORKLOADS
 
-PEER = "jax.vmap"
+PEER = "jax-vmap"
 MOST_OF_PEERS_TIME = 1.15
-# The first round compiles, and the others count.
-ROUNDS = {"cohort": 20, "mlp": 6, "cnn": 3}
-IMAGES = 60_000
 # On a CPU, JAX takes minutes for a round of ten clients' convolutions.
-SHARE_OF_COHORT = {"cnn": 0.2}
+CASES = {
+    "cohort": replace(WORKLOADS["cohort"], rounds=20),
+    "mlp": replace(WORKLOADS["mlp"], rounds=6),
+    "cnn": replace(WORKLOADS["cnn"], population=100, cohort=2, steps=60, rounds=3),
+}
 
 
 def main() -> int:
     parser = contest_parser(__doc__, [PEER])
-    parser.add_argument("--only", nargs="+", choices=list(ROUNDS), default=list(ROUNDS))
-    parser.add_argument("--scales", nargs="+", type=float, default=[1, 10], help="of each cohort")
-    parser.add_argument("--rounds", type=int, help="in place of each workload's own number")
+    parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--cohorts", nargs="+", type=float, default=[1, 10], help="factors")
     options = parser.parse_args()
-    if options.repeats < 1 or min(options.scales) <= 0 or (options.rounds or 2) < 2:
-        parser.error("expected at least one repeat and two rounds, and scales above 0")
+    if min(options.cohorts) <= 0:
+        parser.error("expected factors above 0")
 
-    contest = Contest(options)
+    contest = Contest(options, "/CPU:0")
     figures = ("Round (ms)", "Compiling (s)", "Peak memory (MB)")
     headings = (f"{figure}: Hansa / JAX" for figure in figures)
     print_header("Workload", "Clients a round", *headings, "Hansa's time over JAX's")
     for name in options.only:
-        for scale in options.scales:
-            experiment = contest.workloads.experiment(name)
-            train, partition = experiment["train"], experiment["data"]["partition"]
-            experiment["rounds"] = options.rounds or ROUNDS[name]
-            usual = train["clients_per_round"] * SHARE_OF_COHORT.get(name, 1)
-            cohort = train["clients_per_round"] = max(1, round(scale * usual))
-            # A cohort beyond the population gets more clients of the same size.
-            examples = None
-            if cohort > partition["clients"]:
-                examples, partition["clients"] = IMAGES // partition["clients"] * cohort, cohort
-            title, workload = (
-                f"{name} x{scale:g}",
-                contest.workloads.make(name, experiment, examples),
-            )
-            results = contest.run(title, workload, usable_cores(), "/CPU:0")
+        for factor in options.cohorts:
+            title = f"xla-{name}-x{factor:g}"
+            work = CASES[name].with_cohort(max(1, round(factor * CASES[name].cohort)))
+            results = contest.run(title, work, usable_cores())
             if PEER not in results:
                 print("\n".join(contest.faults))
                 return 1
@@ -50,7 +41,7 @@ def main() -> int:
             ratio = both[0].seconds / both[1].seconds
             print_row(
                 name,
-                f"{cohort:,}",
+                f"{work.cohort:,}",
                 " / ".join(f"{1e3 * one.seconds:,.1f}" for one in both),
                 " / ".join(f"{one.compile_seconds:.1f}" for one in both),
                 " / ".join(f"{one.peak_bytes / 1e6:,.0f}" for one in both),

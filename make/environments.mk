@@ -2,15 +2,14 @@
 ##   build/venv        NumPy and the tools; also JAX, unless JAX_PYTHON is set
 ##   build/tensorflow  TENSORFLOW_PYTHON
 ##   build/pytorch     PYTORCH_PYTHON, of python3's version and with pytest, pytest-xdist,
-##                     transformers and peft; also pfl, unless TORCH_PYTHON is set. It takes micromamba
+##                     transformers and peft. It takes micromamba
 ##   build/tff         TFF_PYTHON, with TFF 0.87. It takes a python3 below 3.12
-##   build/flower      Flower, beside the packages of PYTORCH_PYTHON
+##   build/flower      Flower, beside the packages of PYTORCH_PYTHON; build/pfl is pfl's likewise
 
 VENV = build/venv
 TENSORFLOW_PYTHON ?= build/tensorflow/bin/python
 PYTORCH_PYTHON ?= build/pytorch/bin/python
 TFF_PYTHON ?= build/tff/bin/python
-TORCH_PYTHON ?= build/pytorch/bin/python
 JAX_PYTHON ?= $(VENV)/bin/python
 
 # $(call needs,PYTHON,STAMP) is STAMP if PYTHON is that of STAMP's environment, and else nothing.
@@ -39,8 +38,8 @@ build/tff/ready: tools/interop-requirements.txt | packages-interop
 # PyPI's PyTorch brings several gigabytes of CUDA. The range is that of python/hansa/_torch/versions.py.
 build/pytorch/ready:
 	@command -v micromamba >/dev/null || { \
-	  echo "Install micromamba, or name a Python that has PyTorch with PYTORCH_PYTHON=..." \
-	    "(for the benchmarks' peers, TORCH_PYTHON=...)" >&2; exit 1; }
+	  echo "Install micromamba, or name a Python that has PyTorch with PYTORCH_PYTHON=..." >&2; \
+	  exit 1; }
 	$(CONDA_CREATE) "pytorch-cpu>=2.9,!=2.11.*,<2.15" \
 	  python=$$(python3 -c 'import sysconfig; print(sysconfig.get_python_version())')
 	touch $@
@@ -66,14 +65,12 @@ build/pytorch/with-transformers: build/pytorch/ready make/environments.mk
 	$(PIP_INSTALL) transformers==5.27.1 peft==0.22.0
 	touch $@
 
-build/pytorch/with-pfl: build/pytorch/ready
-	$(PIP_INSTALL) pfl
-	touch $@
-
-# It sees the packages of PYTORCH_PYTHON, so pip fetches no other PyTorch.
-build/flower/ready: $(PYTORCH_READY)
+# These see the packages of PYTORCH_PYTHON, so pip fetches no other PyTorch.
+PEER_flower = flwr[simulation]==1.42.0
+PEER_pfl = pfl==0.6.0
+build/flower/ready build/pfl/ready: build/%/ready: $(PYTORCH_READY)
 	"$(PYTORCH_PYTHON)" -m venv --system-site-packages $(@D)
-	$(PIP_INSTALL) "flwr[simulation]==1.42.0"
+	$(PIP_INSTALL) "$(PEER_$*)"
 	touch $@
 
 PACKAGE_GROUPS = packages-build packages-demo packages-bench packages-lint \

@@ -1,1 +1,1 @@
-"""The same rounds of federated averaging, in each framework that Hansa is measured against."""
+"""The programs that the benchmark times: Hansa and its peers. Each runs in its own environment."""

@@ -1,7 +1,6 @@
 """Trains one `NumPyClient` in Hansa or in one of Flower's simulations, and writes result.json."""
 
 import argparse
-import contextlib
 import json
 import os
 import time
@@ -12,6 +11,7 @@ from typing import Any
 import torch
 
 from benchmarks.peers import flower_client
+from benchmarks.peers.clock import namespace_seconds
 from benchmarks.peers.flower_client import Client
 from benchmarks.peers.job import Array, Table
 
@@ -21,12 +21,8 @@ Note = Callable[[Callable[[], list[Array]], float], None]
 
 def cpu_seconds() -> tuple[float, float]:
     """The run's, whose /proc has only its own processes, and the whole machine's."""
-    ticks = 0
-    for file in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError):
-            ticks += sum(map(int, file.read_text().rpartition(")")[2].split()[11:15]))
     busy = sum(map(int, Path("/proc/stat").read_text().split()[1:4]))
-    return ticks / os.sysconf("SC_CLK_TCK"), busy / os.sysconf("SC_CLK_TCK")
+    return namespace_seconds(), busy / os.sysconf("SC_CLK_TCK")
 
 
 def in_hansa(job: Table, folder: Path, first: list[Array], note: Note) -> None:
@@ -49,12 +45,8 @@ def in_hansa(job: Table, folder: Path, first: list[Array], note: Note) -> None:
 def in_flower(
     job: Table, folder: Path, first: list[Array], note: Note, engine: str, cpus: int
 ) -> None:
-    import flwr
-    import ray._private.node
+    from benchmarks.peers.flower_simulation import simulate
 
-    # Even with no dashboard and no usage reports, that process would ask the clouds' metadata
-    # services where it runs, and report that reports are off.
-    ray._private.node.Node.start_api_server = lambda *_, **__: None
     seconds = [0.0]
 
     def note_seconds(results: list[tuple[int, Table]]) -> Table:
@@ -69,40 +61,9 @@ def in_flower(
         torch.set_num_threads(cpus)
         return Client(folder, int(context.node_config["partition-id"])).to_client()
 
-    strategy = flwr.server.strategy.FedAvg(
-        fraction_fit=job["cohort"] / job["population"],
-        fraction_evaluate=0,
-        min_available_clients=job["population"],
-        initial_parameters=flwr.common.ndarrays_to_parameters(first),
-        on_fit_config_fn=lambda _: job["config"],
-        fit_metrics_aggregation_fn=note_seconds,
-        evaluate_fn=after_round,
-    )
-    config = flwr.server.ServerConfig(num_rounds=job["rounds"])
-    resources = {"num_cpus": cpus, "num_gpus": 0.0}
-    ray_arguments = {
-        "num_cpus": len(os.sched_getaffinity(0)),
-        "include_dashboard": False,
-        "log_to_driver": False,
-        "object_store_memory": 100 << 20,
-        "_node_ip_address": "127.0.0.1",
-    }
-    if engine == "start_simulation":
-        flwr.simulation.start_simulation(
-            client_fn=make_client,
-            num_clients=job["population"],
-            client_resources=resources,
-            config=config,
-            strategy=strategy,
-            ray_init_args=ray_arguments,
-        )
-        return
-    parts = flwr.server.ServerAppComponents(strategy=strategy, config=config)
-    flwr.simulation.run_simulation(
-        flwr.server.ServerApp(server_fn=lambda _: parts),
-        flwr.client.ClientApp(client_fn=make_client),
-        job["population"],
-        backend_config={"client_resources": resources, "init_args": ray_arguments},
+    hooks = {"fit_metrics_aggregation_fn": note_seconds, "evaluate_fn": after_round}
+    simulate(
+        make_client, first, job, engine, cpus, on_fit_config_fn=lambda _: job["config"], **hooks
     )
 
 

@@ -1,10 +1,10 @@
-"""What the benchmark hands a peer, and how the peer reports back, as `hansa train` does."""
+"""What the benchmark hands a program, which is Hansa or a peer."""
 
 import argparse
 import json
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,24 +15,49 @@ Table = dict[str, Any]
 Array = NDArray[Any]
 
 
+def read_examples(arrays: Path, name: str) -> Array:
+    """Pixels come as float32, from 0 to 1."""
+    stored: Array = np.load(arrays)[name]
+    return stored / np.float32(255) if stored.dtype == np.uint8 else stored
+
+
 @dataclass(frozen=True)
 class Job:
-    """The tables are the experiment file's. All data is in memory, as float32 or int32."""
+    """The tables are the experiment file's."""
 
+    folder: Path
     rounds: int
     layers: list[Table]
     train: Table
-    # By client, and then by example.
-    x: Array
-    y: Array
-    test_x: Array
-    test_y: Array
-    # Hansa's first weights, layer by layer, in Keras's layouts.
-    weights: list[Array]
+    # Whether a round only measures the test examples.
+    evaluates: bool
+    arrays: Path
+    # Which of a program's ways to take.
+    form: str
     threads: int
+    # That share each cohort. This one has only its share.
+    processes: int
     out: Path
-    # As Hansa names it, such as "/GPU:0".
-    device: str
+    # As Hansa names it, such as "/GPU:0". With one, Hansa takes its XLA engine.
+    device: str | None
+
+    @cached_property
+    def x(self) -> Array:
+        """By client, and then by example, as `y` is."""
+        return read_examples(self.arrays, "x")
+
+    @cached_property
+    def y(self) -> Array:
+        return read_examples(self.arrays, "y")
+
+    @cached_property
+    def test(self) -> tuple[Array, Array]:
+        return read_examples(self.arrays, "test_x"), read_examples(self.arrays, "test_y")
+
+    @cached_property
+    def weights(self) -> list[Array]:
+        """Hansa's first ones, layer by layer, in Keras's layouts. Its run leaves them here."""
+        return list(np.load(self.folder / "weights.npz").values())
 
     @property
     def optimizer(self) -> Table:
@@ -42,76 +67,38 @@ class Job:
     @property
     def gpu(self) -> int | None:
         """Its number, unless the device is the CPU."""
-        kind, _, number = self.device.upper().rpartition(":")
+        kind, _, number = (self.device or "").upper().rpartition(":")
         return int(number) if kind.endswith("GPU") else None
 
-    @property
-    def plain_rate(self) -> float:
-        """That of SGD without momentum, which is all that the stacked peers have."""
-        if self.optimizer.keys() != {"kind", "learning_rate"} or self.optimizer["kind"] != "sgd":
-            raise ValueError(f"this peer has only plain SGD, not {self.optimizer}")
-        return float(self.optimizer["learning_rate"])
+    def cohort(self, number: int) -> Array:
+        draw = np.random.default_rng(number).permutation(len(self.y))
+        return draw[: self.train["clients_per_round"]].astype(np.int32)
 
     def batches(self, number: int) -> Array:
-        """A round's examples as places among all clients', by step, client and row of a batch."""
-        cohort, each, size = (
-            np.array(self.cohort(number)),
-            self.x.shape[1],
-            self.train["batch_size"],
-        )
-        if each % size:
-            raise ValueError(f"this peer needs whole batches, but {size} does not divide {each}")
-        rows = np.arange(each, dtype=np.int32) + each * cohort[:, None].astype(np.int32)
-        shuffled = np.random.default_rng(number).permuted(rows, axis=1)
-        return np.ascontiguousarray(shuffled.reshape(len(cohort), -1, size).swapaxes(0, 1))
+        """A round's examples as places among all clients', by client, step and row of a batch."""
+        cohort, each = self.cohort(number), self.y.shape[1]
+        rows = np.arange(each, dtype=np.int32) + each * cohort[:, None, None]
+        epochs = rows.repeat(self.train["local_epochs"], axis=1)
+        shuffled: Array = np.random.default_rng(number).permuted(epochs, axis=2)
+        return shuffled.reshape(len(cohort), -1, self.train["batch_size"])
 
-    def cohort(self, number: int) -> list[int]:
-        draw = np.random.default_rng(number).permutation(len(self.x))
-        return [int(client) for client in draw[: self.train["clients_per_round"]]]
-
-    def test_loss(self, mean_loss: Callable[[Array, Array], float]) -> float:
-        size = 50
-        starts = range(0, len(self.test_x), size)
-        losses = [mean_loss(self.test_x[i : i + size], self.test_y[i : i + size]) for i in starts]
-        return float(np.mean(losses))
+    def test_loss(self, mean_loss: Callable[[Array, Array], Any]) -> float:
+        (x, y), size = self.test, self.train["batch_size"] if self.evaluates else 50
+        batches = [(x[at : at + size], y[at : at + size]) for at in range(0, len(x), size)]
+        return sum(float(mean_loss(*batch)) * len(batch[0]) for batch in batches) / len(x)
 
 
 def read_job(description: str | None) -> Job:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("job", type=Path)
+    parser.add_argument("--form", default="")
+    parser.add_argument("--processes", type=int, default=1)
     parser.add_argument("--threads", type=int, required=True)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--device", default="/CPU:0")
+    parser.add_argument("--device")
     options = parser.parse_args()
     job = json.loads(options.job.read_text(encoding="utf-8"))
-    data, weights = dict(np.load(job.pop("data"))), np.load(job.pop("weights"))
-    clients = job.pop("clients")
-    data |= {name: data[name].reshape(clients, -1, *data[name].shape[2:]) for name in "xy"}
-    return Job(
-        **job,
-        **data,
-        weights=[weights[name] for name in weights.files],
-        threads=options.threads,
-        out=options.out,
-        device=options.device,
-    )
-
-
-class Clock:
-    """Times the rounds, each from the end of the one before."""
-
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._seconds: list[float] = []
-        self._last = time.perf_counter()
-
-    def round_done(self) -> None:
-        self._seconds.append(time.perf_counter() - self._last)
-        print(f"round {len(self._seconds)}/{self._job.rounds}", flush=True)
-        self._last = time.perf_counter()
-
-    def finish(self, test_loss: float, other_processes_bytes: int = 0) -> None:
-        rows = ["round,seconds,test_loss,other_processes_bytes"]
-        rows += [f"{number},{seconds},," for number, seconds in enumerate(self._seconds, start=1)]
-        rows[-1] = f"{rows[-1][:-1]}{test_loss},{other_processes_bytes}"
-        (self._job.out / "metrics.csv").write_text("\n".join(rows) + "\n", encoding="utf-8")
+    job["train"]["clients_per_round"] //= options.processes
+    job |= {"arrays": Path(job["arrays"]), "folder": options.job.parent, "form": options.form}
+    job["processes"] = options.processes
+    return Job(**job, threads=options.threads, out=options.out, device=options.device)

@@ -1,13 +1,13 @@
 """Federated averaging in TensorFlow Federated 0.87, with oneDNN's kernels on."""
 
 from collections import OrderedDict
-from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 import tensorflow_federated as tff
 
-from benchmarks.peers.job import Clock, Job, Table, read_job
+from benchmarks.peers.clock import Clock
+from benchmarks.peers.job import Job, Table, read_job
 
 LAYERS = {
     "flatten": "Flatten",
@@ -17,6 +17,7 @@ LAYERS = {
     "dropout": "Dropout",
     "embedding": "Embedding",
     "lstm": "LSTM",
+    "gru": "GRU",
 }
 
 
@@ -28,14 +29,6 @@ def make_layer(layer: Table) -> Any:
 def make_keras(job: Job) -> Any:
     inputs = tf.keras.Input(job.x.shape[2:], dtype=job.x.dtype)
     return tf.keras.Sequential([inputs, *map(make_layer, job.layers)])
-
-
-def children_peak_bytes() -> int:
-    """TFF computes in a process of its own."""
-    lists = Path("/proc/self/task").glob("*/children")
-    children = [pid for path in lists for pid in path.read_text(encoding="ascii").split()]
-    statuses = [Path("/proc", pid, "status").read_text(encoding="ascii") for pid in children]
-    return sum(1024 * int(status.partition("VmHWM:")[2].split()[0]) for status in statuses)
 
 
 def main() -> None:
@@ -62,14 +55,16 @@ def main() -> None:
     cohorts = [job.cohort(number) for number in range(job.rounds)]
     datasets = {client: dataset(client) for client in set().union(*cohorts)}
 
-    clock = Clock(job)
+    def test_loss() -> float:
+        model = make_keras(job)
+        process.get_model_weights(state).assign_weights_to(model)
+        return job.test_loss(tf.function(lambda x, y: loss(y, model(x))))
+
+    clock = Clock(job, isolated=True)
     for cohort in cohorts:
         state = process.next(state, [datasets[client] for client in cohort]).state
-        clock.round_done()
-    model = make_keras(job)
-    process.get_model_weights(state).assign_weights_to(model)
-    mean_loss = tf.function(lambda x, y: loss(y, model(x)))
-    clock.finish(job.test_loss(lambda x, y: float(mean_loss(x, y))), children_peak_bytes())
+        clock.round_done(test_loss)
+    clock.finish()
 
 
 if __name__ == "__main__":

@@ -5,11 +5,11 @@ import torch
 from torch import nn
 
 import hansa
-from benchmarks import torch_models
-from benchmarks.torch_models import cross_entropy
 from hansa import _computation
 from hansa.learning import algorithms, optimizers
+from tests.python.torch import torch_models
 from tests.python.torch.beside_torch import check
+from tests.python.torch.torch_models import cross_entropy
 
 
 def images(shape, sizes):

@@ -1,4 +1,4 @@
-"""PyTorch's usual models, written as people write them. The tests use them too."""
+"""PyTorch's usual models, written as people write them."""
 
 from collections.abc import Callable
 
@@ -39,7 +39,7 @@ def group_norm(channels: int) -> nn.Module:
     return nn.GroupNorm(2, channels)
 
 
-class _Block(nn.Module):  # type: ignore[misc]
+class _Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, norm: Norm) -> None:
         super().__init__()
         stride = outputs // inputs
@@ -76,7 +76,7 @@ def resnet18(norm: Norm, width: int = 64, small_stem: bool = False) -> nn.Module
     )
 
 
-class CharacterLstm(nn.Module):  # type: ignore[misc]
+class CharacterLstm(nn.Module):
     """McMahan et al. 2017's model of Shakespeare."""
 
     def __init__(self, characters: int = 90, units: int = 256) -> None:
@@ -89,7 +89,7 @@ class CharacterLstm(nn.Module):  # type: ignore[misc]
         return self.head(self.lstm(self.embedding(x))[0])
 
 
-class _Adapted(nn.Module):  # type: ignore[misc]
+class _Adapted(nn.Module):
     """A linear layer with a low-rank adapter (Hu et al. 2022)."""
 
     def __init__(self, width: int, rank: int) -> None:
@@ -102,7 +102,7 @@ class _Adapted(nn.Module):  # type: ignore[misc]
         return self.base(x) + (x @ self.lora_a.T @ self.lora_b.T) * 2
 
 
-class _Decoder(nn.Module):  # type: ignore[misc]
+class _Decoder(nn.Module):
     def __init__(self, width: int, heads: int, rank: int) -> None:
         super().__init__()
         self.heads = heads
@@ -125,7 +125,7 @@ class _Decoder(nn.Module):  # type: ignore[misc]
         return x + self.mlp(x)
 
 
-class LoraTransformer(nn.Module):  # type: ignore[misc]
+class LoraTransformer(nn.Module):
     """A language model whose head is tied to its embedding. Only the adapters are trained."""
 
     def __init__(
