@@ -151,7 +151,9 @@ class Contest:
                         raise
                     self.faults.append(f"{title}: {error}")
                     del results[name]
-        self._check_losses(title, work, job, results)
+        # A process with a part of the cohort learns something else, and has the same code.
+        whole = {name: one for name, one in results.items() if entries[name][1] == self._run}
+        self._check_losses(title, work, job, whole)
         return results
 
     def verdict(self) -> int:

@@ -26,8 +26,9 @@ def as_cifar(digits: Array) -> Array:
 
 def write_images(work: Workload, mnist: Path, folder: Path) -> list[Array]:
     """MNIST's images are cut or repeated to make as many as the workload has."""
-    test = ("train", work.batch) if work.repeats_batch else ("t10k", work.evaluates or TEST_IMAGES)
-    splits = {"train": ("train", work.population * work.examples_each), "t10k": test}
+    train = "train", work.population * work.examples_each
+    test = train if work.repeats_batch else ("t10k", work.evaluates or TEST_IMAGES)
+    splits = {"train": train, "t10k": test}
     arrays = []
     for split, (source, count) in splits.items():
         labels = read_idx(mnist, f"{source}-labels")
@@ -67,7 +68,7 @@ def make_volumes(work: Workload) -> list[Array]:
     grid = np.indices([VOLUME_SIDE] * 3) / VOLUME_SIDE
     y = (np.linalg.norm(grid - centres, axis=1) < 0.3).astype(np.int32)
     x = (y + random.normal(size=y.shape)).astype(np.float32)[:, None]
-    return [x, y, x[: work.batch], y[: work.batch]]
+    return [x, y, x, y]
 
 
 def write_examples(work: Workload, source: Path, root: Path) -> tuple[Table | None, Path]:
