@@ -15,7 +15,7 @@
 #define HWY_TARGET_INCLUDE "hansa/backends/cpu/kernels/panels.cc"
 #include <hwy/foreach_target.h>
 
-#include "hansa/backends/cpu/kernels/vector-inl.h"
+#include "hansa/backends/cpu/kernels/multiply-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hansa::kernels::HWY_NAMESPACE {
@@ -43,16 +43,6 @@ Panels::Tiling choose_tiling(size_t rows) {
   return best;
 }
 
-HWY_INLINE Vector add_product(Vector sum, Vector a, Vector b) {
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  // Given the choice of the instruction's forms, GCC moves sums about, and spills some.
-  asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-  return sum;
-#else
-  return hn::MulAdd(a, b, sum);
-#endif
-}
-
 template <size_t kRows, size_t kVectors>
 void tile(const float* a, const float* b, size_t terms, float* out, size_t stride) {
   Vector sums[kRows * kVectors];
@@ -69,7 +59,7 @@ void tile(const float* a, const float* b, size_t terms, float* out, size_t strid
         const Vector factor = splat(a[row * kGroup + term]);
         HANSA_UNROLL
         for (size_t v = 0; v < kVectors; ++v)
-          sums[row * kVectors + v] = add_product(sums[row * kVectors + v], factor, line[v]);
+          add_product(sums[row * kVectors + v], factor, line[v]);
       }
     }
   }
@@ -138,8 +128,6 @@ namespace {
 // Lines that are packed together, so that each strip gets whole cache lines from few pages.
 constexpr size_t kPackedLines = 8;
 
-size_t round_up(size_t count, size_t step) { return (count + step - 1) / step * step; }
-
 }  // namespace
 
 HWY_EXPORT(choose_tiling);
@@ -152,8 +140,8 @@ Panels::Panels(const float* matrix, size_t depth, size_t columns, bool transpose
       depth_(depth),
       columns_(columns),
       tiling_(HWY_DYNAMIC_DISPATCH(choose_tiling)(rows)),
-      terms_(round_up(depth, kGroup)),
-      stride_(round_up(columns, tiling_.lanes)),
+      terms_(hwy::RoundUpTo(depth, kGroup)),
+      stride_(hwy::RoundUpTo(columns, tiling_.lanes)),
       strips_(terms_ * stride_),
       factors_(rows * terms_),
       product_(rows * stride_) {
