@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "hansa/base/fetch_ahead.h"
 #include "hansa/base/random.h"
 #include "hansa/data/cells.h"
 #include "hansa/data/remote_clients.h"
@@ -9,7 +10,18 @@
 namespace hansa::data {
 namespace {
 
-class PartitionedTable : public ClientData {
+/// Clients whose examples may lie in a table already.
+class Fetchable : public ClientData {
+ public:
+  /// Has this thread fetch a small client's examples into its cache, during the work before them.
+  virtual void fetch_ahead(size_t client) const = 0;
+};
+
+const Fetchable* as_fetchable(const ClientDataPtr& source) {
+  return dynamic_cast<const Fetchable*>(source.get());
+}
+
+class PartitionedTable : public Fetchable {
  public:
   PartitionedTable(TablePtr table, Partition partition, std::vector<std::string> ids)
       : table_(std::move(table)), partition_(std::move(partition)), ids_(std::move(ids)) {}
@@ -23,6 +35,22 @@ class PartitionedTable : public ClientData {
   int64_t size_hint(size_t client) const override {
     return partition_.bounds.at(client + 1) - partition_.bounds[client];
   }
+  void fetch_ahead(size_t client) const override {
+    // More would leave the cache again before its turn.
+    constexpr size_t kMostBytes = size_t{64} << 10;
+    const int64_t begin = partition_.bounds[client], end = partition_.bounds[client + 1];
+    // Its own turn reports a partition that is wrong.
+    if (begin < 0 || begin > end || end > partition_.rows.shape().elements()) return;
+    const std::span rows = partition_.rows.values<int64_t>().subspan(begin, end - begin);
+    auto& queue = hansa::internal::FetchQueue::of_thread();
+    queue.clear();
+    for (const Column& column : table_->columns()) {
+      const size_t bytes = row_bytes(column.values);
+      if (rows.size() * bytes > kMostBytes) return;
+      const auto* first = static_cast<const std::byte*>(column.values.raw());
+      for (const int64_t row : rows) queue.add(first + row * bytes, bytes);
+    }
+  }
 
  private:
   TablePtr table_;
@@ -30,7 +58,7 @@ class PartitionedTable : public ClientData {
   std::vector<std::string> ids_;
 };
 
-class Subset : public ClientData {
+class Subset : public Fetchable {
  public:
   Subset(ClientDataPtr source, std::vector<size_t> clients)
       : source_(std::move(source)), clients_(std::move(clients)) {}
@@ -42,13 +70,17 @@ class Subset : public ClientData {
   int64_t size_hint(size_t client) const override {
     return source_->size_hint(clients_.at(client));
   }
+  void fetch_ahead(size_t client) const override {
+    if (fetchable_ != nullptr) fetchable_->fetch_ahead(clients_.at(client));
+  }
 
  private:
   ClientDataPtr source_;
+  const Fetchable* fetchable_ = as_fetchable(source_);
   std::vector<size_t> clients_;
 };
 
-class Transformed : public ClientData {
+class Transformed : public Fetchable {
  public:
   Transformed(ClientDataPtr source, Type batch_type, Transform transform)
       : source_(std::move(source)),
@@ -62,9 +94,13 @@ class Transformed : public ClientData {
     return transform_(source_->load(client), source_->id(client));
   }
   int64_t size_hint(size_t client) const override { return source_->size_hint(client); }
+  void fetch_ahead(size_t client) const override {
+    if (fetchable_ != nullptr) fetchable_->fetch_ahead(client);
+  }
 
  private:
   ClientDataPtr source_;
+  const Fetchable* fetchable_ = as_fetchable(source_);
   Type type_;
   Transform transform_;
 };
@@ -137,9 +173,13 @@ Value cohort_batches(ClientDataPtr source, std::vector<size_t> cohort, const Bat
     return Value::clients(std::move(ids),
                           [order = std::move(order)](size_t /*position*/) { return order; });
   }
-  auto load = [source = std::move(source), cohort = std::move(cohort), batching,
+  const Fetchable* const fetchable = as_fetchable(source);
+  auto load = [source = std::move(source), fetchable, cohort = std::move(cohort), batching,
                stop_after = std::move(stop_after)](size_t position) {
     const size_t client = cohort[position];
+    // A thread takes a run of neighbours.
+    if (fetchable != nullptr && position + 1 < cohort.size())
+      fetchable->fetch_ahead(cohort[position + 1]);
     Batching own = batching;
     if (own.shuffle_key) own.shuffle_key = derive_key(*own.shuffle_key, source->id(client));
     Examples examples = source->load(client);

@@ -196,6 +196,73 @@ TEST(Passes, CheckFinitenessInOnePass) {
       run_all(check, {floats({2}, {1, std::numeric_limits<float>::infinity()})})[0].item<bool>());
 }
 
+TEST(Passes, CheckADifferenceWhileTakingIt) {
+  const auto change = [](Inputs in) {
+    const Symbol difference = in[0] - in[1];
+    return std::vector{reduce_all(is_finite(difference)), difference};
+  };
+  EXPECT_EQ(optimized_ops(change, {{3, 50}, {3, 50}}), "_FiniteSub");
+  EXPECT_EQ(optimized_ops(change, {{3, 50}, {50}}), "Sub _AllFinite");
+  constexpr float kLargest = std::numeric_limits<float>::max();
+  for (int place = 0; place < 19; ++place) {
+    for (const float other : {kLargest, -kLargest, std::numeric_limits<float>::quiet_NaN()}) {
+      std::vector<float> a(19), b(19);
+      a[place] = kLargest;
+      b[place] = other;
+      EXPECT_EQ(run_all(change, {floats({19}, a), floats({19}, b)})[0].item<bool>(),
+                other == kLargest);
+    }
+  }
+}
+
+TEST(Passes, RunScalarsTogetherUntilAnotherOpReadsOne) {
+  const auto build = [](Inputs in) {
+    const Symbol first = cast(in[0], DType::kFloat64);
+    const Symbol scaled = exp(in[1]) * where(first > 0, in[0], scalar_like(in[0], 2));
+    return std::vector{scaled, first + cast(reduce_sum(scaled), DType::kFloat64)};
+  };
+  EXPECT_EQ(optimized_ops(build, {{}, {3}}), "_Scalars _FusedElementwise Sum _Scalars");
+  const auto count = [](Inputs in) {
+    Symbol total = cast(in[0], DType::kInt64);
+    for (int step = 0; step < 60; ++step) total = total + step;
+    return std::vector{total};
+  };
+  EXPECT_EQ(optimized_ops(count, {{}}), "_Scalars _Scalars");
+}
+
+TEST(Passes, KeepTheBitsOfScalars) {
+  const auto build = [](Inputs in) {
+    const Symbol more = in[0] > in[1], less = in[0] < in[1];
+    std::vector out{in[0] + in[1],
+                    in[0] - in[1],
+                    equal(in[0], in[1]),
+                    logical_or(more, less),
+                    logical_and(logical_not(more), less),
+                    where(more, in[0], in[1]),
+                    cast(less, in[0].dtype())};
+    for (const DType to :
+         {DType::kBool, DType::kInt32, DType::kInt64, DType::kFloat32, DType::kFloat64})
+      out.push_back(cast(in[0], to));
+    return out;
+  };
+  const std::vector<double> numbers = {0, -2.5, 0x1p31 - 1, -0x1p63,
+                                       std::numeric_limits<double>::quiet_NaN()};
+  for (const DType dtype : {DType::kInt32, DType::kInt64, DType::kFloat32, DType::kFloat64}) {
+    for (const double a : numbers) {
+      for (const double b : numbers) {
+        // Vectors go through the ops' own kernels.
+        const auto of_shape = [&](const Shape& shape) {
+          return run_all(build, {Tensor::full(dtype, shape, a), Tensor::full(dtype, shape, b)});
+        };
+        const std::vector<Tensor> fused = of_shape({}), plain = of_shape({1});
+        for (size_t index = 0; index < fused.size(); ++index)
+          ASSERT_TRUE(identical(fused[index], plain[index].reshaped({})))
+              << index << ": " << a << ", " << b;
+      }
+    }
+  }
+}
+
 TEST(Passes, AreShownOneByOne) {
   const std::vector<Tensor> inputs = {floats({2}, {1, 2})};
   engine::Program program = test::lowered(

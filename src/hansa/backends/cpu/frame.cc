@@ -1,6 +1,7 @@
 #include "hansa/backends/cpu/frame.h"
 
 #include "hansa/base/denormals.h"
+#include "hansa/base/fetch_ahead.h"
 #include "hansa/base/interrupt.h"
 #include "hansa/base/nesting.h"
 #include "hansa/base/profile.h"
@@ -78,8 +79,10 @@ void Frame::run(std::span<Tensor> arguments, std::vector<Tensor>& results, Invoc
   Tensor* const* operands = operands_.data();
   std::optional<DenormalMode> denormals;
   if (plan_->is_training_step) denormals.emplace(true);
+  internal::FetchQueue& fetches = internal::FetchQueue::of_thread();
   busy_ = true;
   for (const Step& step : plan_->steps) {
+    fetches.advance();
     const Instruction& instruction = *step.instruction;
     context.inputs = {operands, instruction.inputs.size()};
     context.outputs = {operands + context.inputs.size(), instruction.outputs.size()};

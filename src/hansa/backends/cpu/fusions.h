@@ -57,7 +57,8 @@ void shrink_pool_gradients(Program& program);
 /// convolution before it. Their gradients then read which pixels won, and not that one's result.
 void fuse_pooling(Program& program);
 
-/// Needs inferred shapes. Makes `All(IsFinite(x))` one pass over `x`. Leaves dead code.
+/// Needs inferred shapes. Makes `All(IsFinite(x))` one pass over `x`, or a part of the pass that
+/// makes `x` as the difference of two parameters. Leaves dead code.
 void fuse_finite_checks(Program& program);
 
 /// Needs inferred shapes. Makes one pass of the six ops by which Keras 3's `argmax`, and so each of
@@ -71,6 +72,10 @@ void fuse_elementwise(Program& program);
 /// Comes after `fuse_elementwise`. For a small batch, makes one pass over a dense layer's weights
 /// of their gradient, the chain that reads it, and the gradient of an input that a ReLU made.
 void fuse_weight_passes(Program& program);
+
+/// Needs inferred shapes, and comes after the passes that match ops by name. Runs the additions,
+/// comparisons, casts and choices of single numbers together, in as few instructions as it can.
+void fuse_scalars(Program& program);
 
 /// Comes last, and changes no bit. If the values that are held at once take more than `budget`
 /// bytes, drops most of those that wait for the gradient, and computes them again there.

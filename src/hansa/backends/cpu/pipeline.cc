@@ -31,6 +31,7 @@ void optimize(Program& program, const PassObserver& observe, int64_t activation_
   run("fuse_pooling", fuse_pooling);
   run("fuse_elementwise", fuse_elementwise);
   run("fuse_weight_passes", fuse_weight_passes);
+  run("fuse_scalars", fuse_scalars);
   run("recompute_activations", [&](Program& all) { recompute_activations(all, activation_bytes); });
 }
 

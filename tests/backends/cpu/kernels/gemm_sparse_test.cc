@@ -118,5 +118,17 @@ TEST_P(SparseGemmTest, OnePassTakesTheInputsGradientBeforeItChangesTheWeights) {
   }
 }
 
+TEST_P(SparseGemmTest, ALineLooksDenseWithUnderATenthOfZeros) {
+  for (const int64_t k : {7, 40, 103}) {
+    for (const bool at_end : {false, true}) {
+      const Array x(std::vector<float>(k, 1));
+      for (int64_t zeros = 0; zeros < k; ++zeros) {
+        ASSERT_EQ(looks_dense({.m = 1, .k = k}, x), 10 * zeros < k) << zeros << " of " << k;
+        x[at_end ? k - 1 - zeros : zeros] = 0;
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace hansa::kernels

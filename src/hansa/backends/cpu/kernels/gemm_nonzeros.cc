@@ -56,6 +56,15 @@ size_t count_bits(const uint32_t* words, size_t count) {
   return sum;
 }
 
+bool has_few_zeros(const float* x, size_t count) {
+  const size_t most = count / 10;
+  size_t found = 0;
+  for (size_t at = 0; at + kLanes <= count && found <= most; at += kLanes)
+    found += hn::CountTrue(Floats(), hn::Eq(load(x + at), zeros()));
+  for (size_t at = count / kLanes * kLanes; at < count; ++at) found += x[at] == 0 ? 1 : 0;
+  return 10 * found < count;
+}
+
 size_t fewest_columns() { return 5 * kLanes + 1; }
 
 }  // namespace
@@ -68,6 +77,7 @@ namespace hansa::kernels {
 HWY_EXPORT(mark_rows);
 HWY_EXPORT(mark_columns);
 HWY_EXPORT(count_bits);
+HWY_EXPORT(has_few_zeros);
 HWY_EXPORT(fewest_columns);
 
 bool suits_nonzeros(const GemmShape& shape) {
@@ -93,7 +103,7 @@ double Nonzeros::density() const {
 }
 
 bool looks_dense(const GemmShape& shape, const float* a) {
-  return Nonzeros({.m = 1, .k = shape.transpose_a ? shape.m : shape.k}, a).density() > 0.9;
+  return HWY_DYNAMIC_DISPATCH(has_few_zeros)(a, shape.transpose_a ? shape.m : shape.k);
 }
 
 bool multiply_if_sparse(const GemmShape& shape, const GemmArgs& args) {
