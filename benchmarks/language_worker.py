@@ -14,6 +14,8 @@ import peft
 import torch
 import transformers
 
+from benchmarks.peers.torch_steps import compiled
+
 Batch = dict[str, torch.Tensor]
 Cohort = list[list[Batch]]
 Round = Callable[[Cohort, int], float]
@@ -24,7 +26,7 @@ RATE = 1e-4
 
 def load(name: str, dtype: torch.dtype) -> Any:
     """A frozen base has the dtype. Whatever trains is float32."""
-    if "bert" in name:
+    if name.endswith("uncased"):
         return transformers.AutoModelForSequenceClassification.from_pretrained(name).train()
     base = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype, use_cache=False)
     lora = peft.LoraConfig(r=8, task_type="CAUSAL_LM", fan_in_fan_out="gpt2" in name)
@@ -50,7 +52,7 @@ def cohort_of(module: Any, steps: int, rows: int, length: int, is_ragged: bool) 
 def torch_round(module: Any, is_compiled: bool, autocasts: bool) -> Round:
     trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
     server = [parameter.detach().clone() for parameter in trained]
-    call = torch.compile(module) if is_compiled else module
+    call = compiled(module) if is_compiled else module
 
     def run(cohort: Cohort, threads: int) -> float:
         nonlocal server
@@ -109,9 +111,9 @@ def main() -> None:
     del module
     for line in sys.stdin:
         is_ragged, cores = json.loads(line)
-        for thread in os.listdir("/proc/self/task"):
+        for thread in Path("/proc/self/task").iterdir():
             with contextlib.suppress(ProcessLookupError):
-                os.sched_setaffinity(int(thread), cores)
+                os.sched_setaffinity(int(thread.name), cores)
         cohort = cohorts[is_ragged]
         clock = time.process_time if len(cores) == 1 else time.perf_counter
         start = clock()

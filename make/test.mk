@@ -40,8 +40,8 @@ test-xla: python $(VENV)/with-xla $(VENV)/with-jax $(TENSORFLOW_READY)
 	"$(TENSORFLOW_PYTHON)" -m tests.tensorflow --xla --xla-plugin "$(CPU_PLUGIN)" $(COMPARE_FLAGS)
 	HANSA_TEST_PLUGIN="$(CPU_PLUGIN)" "$(TENSORFLOW_PYTHON)" $(XLA_MODELS)::test_keras
 
-test-xla-torch: python $(VENV)/with-xla $(PYTORCH_READY)
-	HANSA_TEST_PLUGIN="$(CPU_PLUGIN)" "$(PYTORCH_PYTHON)" $(XLA_MODELS)::test_pytorch -p no:logging
+test-xla-torch: python $(VENV)/with-xla $(call needs,$(PYTORCH_PYTHON),build/pytorch/with-transformers)
+	HANSA_TEST_PLUGIN="$(CPU_PLUGIN)" "$(PYTORCH_PYTHON)" $(XLA_MODELS) -k pytorch -p no:logging
 
 PYTORCH_TESTS = -m pytest --quiet -p no:logging --numprocesses $(JOBS) --maxprocesses 4 \
   tests/python/torch tests/python/test_process.py::test_pytorch_in_either_order
