@@ -27,7 +27,8 @@ WHEEL ?=
 EXPERIMENTS = --experiments "$(SHARED)/experiments"
 BENCH_DATA = --data "$(SHARED)/data"
 ROUNDS = PYTHONPATH=python $(VENV)/bin/python -m benchmarks.rounds $(BENCH_DATA) \
-  --torch-python "$(PYTORCH_PYTHON)" --jax-python "$(JAX_PYTHON)" --tff-python "$(TFF_PYTHON)"
+  --torch-python "$(PYTORCH_PYTHON)" --jax-python "$(JAX_PYTHON)" --tff-python "$(TFF_PYTHON)" \
+  --flower-python "$(FLOWER_PYTHON)" --pfl-python "$(PFL_PYTHON)"
 
 .PHONY: benchmarks bench bench-rounds bench-sweep bench-threads bench-ranks bench-parts bench-keras
 .PHONY: bench-assets bench-written bench-flower bench-language bench-xla gpu-check peers reproduce
@@ -76,8 +77,8 @@ bench-assets: all python $(PYTORCH_READY)
 bench-written: shared-folder all python
 	PYTHONPATH=python $(VENV)/bin/python -m benchmarks.written $(EXPERIMENTS) $(BENCH_FLAGS)
 
-bench-flower: shared-folder python build/flower/ready
-	PYTHONPATH=python build/flower/bin/python -m benchmarks.flower $(EXPERIMENTS) $(BENCH_FLAGS)
+bench-flower: shared-folder python $(FLOWER_READY)
+	PYTHONPATH=python "$(FLOWER_PYTHON)" -m benchmarks.flower $(EXPERIMENTS) $(BENCH_FLAGS)
 
 bench-xla: shared-folder packages-bench python $(VENV)/with-xla $(call needs,$(JAX_PYTHON),$(VENV)/with-jax)
 	PYTHONPATH=python $(VENV)/bin/python -m benchmarks.xla $(BENCH_DATA) \
@@ -90,7 +91,7 @@ gpu-check: $(if $(WHEEL),,wheel)
 
 # The benchmark goes on without a peer that cannot be installed, and says so.
 peers:
-	-$(MAKE) --keep-going packages-bench $(PYTORCH_READY) build/pfl/ready build/flower/ready \
+	-$(MAKE) --keep-going packages-bench $(PYTORCH_READY) $(PFL_READY) $(FLOWER_READY) \
 	  $(call needs,$(JAX_PYTHON),$(VENV)/with-jax) $(TFF_READY)
 
 reproduce: shared-folder all $(VENV)/with-plots

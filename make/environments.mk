@@ -4,12 +4,15 @@
 ##   build/pytorch     PYTORCH_PYTHON, of python3's version and with pytest, pytest-xdist,
 ##                     transformers and peft. It takes micromamba
 ##   build/tff         TFF_PYTHON, with TFF 0.87. It takes a python3 below 3.12
-##   build/flower      Flower, beside the packages of PYTORCH_PYTHON; build/pfl is pfl's likewise
+##   build/flower      FLOWER_PYTHON, with Flower beside the packages of PYTORCH_PYTHON
+##   build/pfl         PFL_PYTHON, likewise
 
 VENV = build/venv
 TENSORFLOW_PYTHON ?= build/tensorflow/bin/python
 PYTORCH_PYTHON ?= build/pytorch/bin/python
 TFF_PYTHON ?= build/tff/bin/python
+FLOWER_PYTHON ?= build/flower/bin/python
+PFL_PYTHON ?= build/pfl/bin/python
 JAX_PYTHON ?= $(VENV)/bin/python
 
 # $(call needs,PYTHON,STAMP) is STAMP if PYTHON is that of STAMP's environment, and else nothing.
@@ -17,6 +20,8 @@ needs = $(if $(filter $(dir $2)%,$1),$2)
 TENSORFLOW_READY = $(call needs,$(TENSORFLOW_PYTHON),build/tensorflow/ready)
 PYTORCH_READY = $(call needs,$(PYTORCH_PYTHON),build/pytorch/ready)
 TFF_READY = $(call needs,$(TFF_PYTHON),build/tff/ready)
+FLOWER_READY = $(call needs,$(FLOWER_PYTHON),build/flower/ready)
+PFL_READY = $(call needs,$(PFL_PYTHON),build/pfl/ready)
 
 PIP_INSTALL = $(@D)/bin/python -m pip install --quiet --disable-pip-version-check
 CONDA_CREATE = micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --channel conda-forge \

@@ -46,9 +46,9 @@ class MakefileTest(unittest.TestCase):
         self.assertIn("demo", shown)
         self.assertEqual(shown - self.listed - {"help"}, set())
 
-    def test_five_pythons_serve_every_command(self):
+    def test_six_pythons_serve_every_command(self):
         installed = environments(*self.listed - {"test-pytorch-version"})
-        self.assertEqual(installed, {"venv", "tensorflow", "pytorch", "tff", "flower"})
+        self.assertEqual(installed, {"venv", "tensorflow", "pytorch", "tff", "flower", "pfl"})
 
     def test_the_demo_and_the_tests_need_no_peer_and_no_reference_material(self):
         self.assertEqual(environments("demo"), set())
@@ -56,7 +56,7 @@ class MakefileTest(unittest.TestCase):
         self.assertNotRegex(commands("demo", "test", "SHARED=elsewhere"), "elsewhere|/with-")
 
     def test_a_python_of_your_own_takes_the_place_of_ours(self):
-        names = ("TENSORFLOW", "PYTORCH", "TFF", "TORCH", "JAX")
+        names = ("TENSORFLOW", "PYTORCH", "TFF", "FLOWER", "PFL", "JAX")
         arguments = ["bench", "interop", *(f"{name}_PYTHON=/mine/python" for name in names)]
         self.assertEqual(environments(*arguments), {"venv"})
         self.assertNotIn("with-jax", commands(*arguments))
