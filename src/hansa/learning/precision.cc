@@ -32,7 +32,12 @@ Model in_bfloat16(const Model& model) {
                 measures = marked(parts.step(false), products)](bool training) {
     return training ? trains : measures;
   };
-  if (products == 0) throw ValueError("the model has no float32 matrix product or convolution");
+  if (products == 0) {
+    throw ValueError(
+        "the model has no float32 dense layer or convolution; LSTMs and depthwise convolutions "
+        "stay "
+        "float32");
+  }
   if (parts.predict) parts.predict = [own = marked(parts.predict(), products)] { return own; };
   parts.keeps_draws = true;
   const Model assembled = assemble_model(parts);
