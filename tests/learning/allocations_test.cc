@@ -55,6 +55,8 @@ TEST(Training, AllocatesNothingPerStep) {
       return allocations - before;
     };
     const size_t planning = allocations_for(5);
+    // The plans' constants keep some blocks of the pool, which the next call replaces.
+    allocations_for(5);
     const size_t steady = allocations_for(5);
     EXPECT_LT(steady, planning);
     EXPECT_EQ(allocations_for(200), steady);
