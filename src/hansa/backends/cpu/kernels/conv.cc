@@ -79,9 +79,10 @@ bool prefers_patches(const ConvProblem& problem) {
 
 std::unique_ptr<ConvMethod> choose(const ConvProblem& problem) {
   std::unique_ptr<ConvMethod> method;
-  if (prefers_bands(problem)) method = conv_by_bands(problem);
+  if (prefers_bands(problem)) method = exact_on_blanks(problem, conv_by_bands(problem));
   if (!method && prefers_lines(problem)) method = conv_by_lines(problem);
-  if (!method && winograd_pays(problem)) method = conv_by_winograd(problem);
+  if (!method && winograd_pays(problem))
+    method = exact_on_blanks(problem, conv_by_winograd(problem));
   if (!method && prefers_taps(problem)) method = conv_by_taps(problem);
   if (!method && !prefers_patches(problem)) method = conv_by_library(problem);
   if (!method) method = conv_by_patches(problem);
@@ -97,7 +98,7 @@ std::unique_ptr<ConvMethod> choose_in_bfloat16(const ConvProblem& problem) {
   const bool has_matrix_unit = tile && tile->word_step == kWordGroup;
   std::unique_ptr<ConvMethod> method;
   if (!(has_matrix_unit && fewest >= kFewestForMatrixUnit) && winograd_pays(problem))
-    method = conv_by_winograd(problem);
+    method = exact_on_blanks(problem, conv_by_winograd(problem));
   // A packed product multiplies the padding too.
   const bool is_mostly_padding = height.input * width.input < height.size * width.size;
   if (!method && tile && fewest >= kFewestNarrow && (has_matrix_unit || !is_mostly_padding))

@@ -82,6 +82,14 @@ std::unique_ptr<ConvMethod> conv_by_winograd(const ConvProblem& problem);
 /// Whether that method takes the problem, and saves more products than its transforms cost.
 bool winograd_pays(const ConvProblem& problem);
 
+/// Winograd's method gives a window of zeros the rounding errors of its neighbours, and a ReLU
+/// would then pass a gradient there. With this, a forward pass gives zero for it, if its bias is
+/// zero. `method` may be null.
+std::unique_ptr<ConvMethod> exact_on_blanks(const ConvProblem& problem,
+                                            std::unique_ptr<ConvMethod> method);
+/// Whether any filter's is, or there is none. Beside any other, that error is ordinary rounding.
+bool has_zero_bias(const ConvProblem& problem, const ConvArgs& args);
+
 /// At stride 1 the input's gradient is the output's gradient convolved with the mirrored filter.
 /// `forward` is that convolution, of the shape `mirrored(shape)`.
 /// @{

@@ -192,7 +192,8 @@ class Across {
 void pool_across(const ConvProblem& problem, const ConvArgs& args, Range images) {
   const Window& window = problem.shape.window;
   // With fewer terms in a row, the transforms would neither pay nor be precise enough.
-  if (window.channels > 1 && window.width.size >= 4 && suits_bands(window))
+  if (window.channels > 1 && window.width.size >= 4 && suits_bands(window) &&
+      !has_zero_bias(problem, args))
     return Across<true>(problem, args).run(images);
   Across<false>(problem, args).run(images);
 }

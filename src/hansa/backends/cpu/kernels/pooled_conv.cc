@@ -45,8 +45,8 @@ class Unpooled final : public ConvMethod {
 bool prefers_across(const ConvShape& shape) {
   const auto lanes = static_cast<int64_t>(images_across());
   const auto fill = [lanes](int64_t count) {
-    return static_cast<double>(count) /
-           static_cast<double>((count / lanes + (count % lanes > 0)) * lanes);
+    const int64_t padded = (count + lanes - 1) / lanes * lanes;
+    return static_cast<double>(count) / static_cast<double>(padded);
   };
   const int64_t batch = shape.window.batch;
   return std::min(batch, shape.filters) > 0 && shape.window.channels <= kFewChannels &&
