@@ -161,7 +161,12 @@ def test_an_axis_that_shrinks_to_one_is_squeezed():
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x, other: overwrite_end(x),
+        pytest.param(
+            lambda x, other: overwrite_end(x),
+            marks=pytest.mark.skipif(
+                torch.__version__ < "2.12", reason="its export fixes the length"
+            ),
+        ),
         lambda x, other: x.squeeze(1).softmax(1).mean(1),
         lambda x, other: (
             fn.conv1d(x.mT, torch.ones(3, 3, 1)).mean(2) + (9 if x.size(1) == 1 else 0)
