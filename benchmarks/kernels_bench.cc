@@ -53,8 +53,10 @@ void dense(State& state) {
   const GemmShape shapes[] = {{batch, units, inputs, false, false},
                               {batch, inputs, units, false, true},
                               {inputs, units, batch, true, false}};
-  const auto [m, n, k, transpose_a, transpose_b] = shapes[kPass];
-  const Gemm gemm(shapes[kPass]);
+  const GemmShape& shape = shapes[kPass];
+  const int64_t m = shape.m, n = shape.n, k = shape.k;
+  const bool transpose_a = shape.transpose_a, transpose_b = shape.transpose_b;
+  const Gemm gemm(shape);
   const Array a(m * k), b(k * n), out(m * n), scratch = Array::scratch(gemm.scratch_bytes());
   GemmArgs args{.a = a, .b = b, .out = out};
   if (kPass == kUpdate) {
